@@ -1,0 +1,65 @@
+import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+import { text } from "node:stream/consumers";
+import { refusal } from "../model/errors.ts";
+
+/** How to call the `docker` command so that it reaches the engine that the user chose. */
+export interface DockerCli {
+  readonly program: string;
+  /** The flags before the subcommand, such as `--context X`. The CLI does not put them in the environment. */
+  readonly flags: readonly string[];
+  readonly env: Readonly<Record<string, string | undefined>>;
+  readonly cwd: string;
+}
+
+export interface RunOptions {
+  readonly input?: string;
+  readonly env?: Readonly<Record<string, string>>;
+  readonly signal?: AbortSignal;
+  /** Receives each line of either output as it comes. */
+  readonly onLine?: (line: string) => void;
+}
+
+export interface RunResult {
+  readonly ok: boolean;
+  readonly stdout: string;
+  readonly stderr: string;
+}
+
+export function spawnDocker(
+  cli: DockerCli,
+  args: readonly string[],
+  options: RunOptions = {},
+): ChildProcessWithoutNullStreams {
+  const env = { ...cli.env, ...options.env };
+  return spawn(cli.program, [...cli.flags, ...args], { cwd: cli.cwd, env, signal: options.signal });
+}
+
+export async function runDocker(cli: DockerCli, args: readonly string[], options: RunOptions = {}): Promise<RunResult> {
+  const child = spawnDocker(cli, args, options);
+  // A child that fails early closes its input; its exit status tells why.
+  child.stdin.on("error", () => {}).end(options.input);
+  const read = async (input: NodeJS.ReadableStream): Promise<string> => {
+    if (!options.onLine) return text(input);
+    const lines: string[] = [];
+    for await (const line of createInterface({ input })) {
+      options.onLine(line);
+      lines.push(line);
+    }
+    return lines.join("\n");
+  };
+  try {
+    const [[status], stdout, stderr] = await Promise.all([
+      once(child, "close"),
+      read(child.stdout),
+      read(child.stderr),
+    ]);
+    options.signal?.throwIfAborted();
+    return { ok: status === 0, stdout, stderr: stderr.trim() };
+  } catch (error) {
+    options.signal?.throwIfAborted();
+    if ((error as NodeJS.ErrnoException).code !== "ENOENT") throw error;
+    throw refusal("The docker command was not found.", "Install Docker, or put it on your PATH.");
+  }
+}

@@ -1,0 +1,182 @@
+import { type IncomingMessage, request } from "node:http";
+import type { Duplex } from "node:stream";
+import { buffer } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+import { messageOf, Problem, refusal } from "../model/errors.ts";
+import type { DockerCli } from "./cli.ts";
+import { openTransport, type Transport } from "./transport.ts";
+
+/** Engine 20.10. */
+const OLDEST_API = 41;
+/** Long enough for an engine to restart or a dropped ssh connection to come back. */
+const RECONNECT_MS = 60_000;
+
+export interface Call {
+  readonly query?: Readonly<Record<string, string | number | boolean | object | undefined>>;
+  /** Sent as JSON, unless it is bytes. */
+  readonly body?: object;
+  readonly headers?: Readonly<Record<string, string>>;
+  readonly unqueued?: boolean;
+}
+
+/** The engine answered, and said no. */
+export class EngineError extends Problem {
+  constructor(
+    readonly status: number,
+    message: string,
+  ) {
+    super("failed", message);
+  }
+}
+
+/** For `.catch`: turns the given refusals, such as 404, into `undefined`. */
+export const tolerate =
+  (...statuses: number[]) =>
+  (error: unknown): undefined => {
+    if (!(error instanceof EngineError && statuses.includes(error.status))) throw error;
+  };
+
+interface Link extends Transport {
+  /** The minor number of the engine's API version: 44 for 1.44. */
+  api?: number;
+  /** How far the engine's clock is ahead of ours, to the second. */
+  skewMs: number;
+  closed: boolean;
+}
+
+export class Engine {
+  private constructor(
+    private readonly link: Link,
+    private readonly beforeChange?: () => Promise<void>,
+  ) {}
+
+  static async connect(cli: DockerCli): Promise<Engine> {
+    const link: Link = { ...(await openTransport(cli)), skewMs: 0, closed: false };
+    const engine = new Engine(link);
+    const { response } = await engine.open("GET", "/_ping", {}).catch((error) => {
+      engine.close();
+      throw refusal(
+        `Cannot reach the Docker engine at ${link.address}: ${messageOf(error)}`,
+        "Start Docker, or choose an engine with DOCKER_HOST or --context.",
+      );
+    });
+    const { "api-version": version, date } = response.resume().headers;
+    link.api = Number(String(version).split(".")[1]);
+    if (!(link.api >= OLDEST_API)) {
+      engine.close();
+      throw refusal(
+        `The engine at ${link.address} has API ${version}. Docker Engine 20.10 (API 1.41) or later is needed.`,
+      );
+    }
+    const skewMs = Date.parse(date ?? "") + 500 - Date.now();
+    if (Math.abs(skewMs) > 1000) link.skewMs = skewMs;
+    return engine;
+  }
+
+  get api(): number {
+    return this.link.api ?? OLDEST_API;
+  }
+
+  /** The time on the engine's clock, which stamps its objects. */
+  now(): number {
+    return Date.now() + this.link.skewMs;
+  }
+
+  /** The same engine, with a check that can veto each change. */
+  guardedBy(check: () => Promise<void>): Engine {
+    return new Engine(this.link, check);
+  }
+
+  close(): void {
+    this.link.closed = true;
+    this.link.pooled.destroy();
+    this.link.unqueued.destroy();
+  }
+
+  get<T>(path: string, query?: Call["query"]): Promise<T> {
+    return this.json<T>("GET", path, { query });
+  }
+
+  post<T = void>(path: string, call: Call = {}): Promise<T> {
+    return this.json<T>("POST", path, call);
+  }
+
+  delete(path: string, query?: Call["query"]): Promise<void> {
+    return this.json("DELETE", path, { query });
+  }
+
+  async json<T>(method: string, path: string, call: Call): Promise<T> {
+    const body = await this.bytes(method, path, call);
+    return body.length > 0 ? JSON.parse(body.toString()) : (undefined as T);
+  }
+
+  /** A call whose connection breaks is sent again, so callers must cope with it having worked the first time. */
+  async bytes(method: string, path: string, call: Call = {}): Promise<Buffer> {
+    let deadline: number | undefined;
+    for (;;) {
+      if (method !== "GET") await this.beforeChange?.();
+      try {
+        return await buffer((await this.open(method, path, call)).response);
+      } catch (error) {
+        if (error instanceof EngineError) throw error;
+        deadline ??= Date.now() + RECONNECT_MS;
+        if (this.link.closed || Date.now() > deadline) {
+          throw new Problem(
+            "failed",
+            `Lost the connection to the Docker engine at ${this.link.address}: ${messageOf(error)}`,
+            "Run the command again when the engine is back: it carries on from what it finds.",
+          );
+        }
+        await sleep(250);
+      }
+    }
+  }
+
+  async stream(path: string, query?: Call["query"]): Promise<IncomingMessage> {
+    return (await this.open("GET", path, { query, unqueued: true })).response;
+  }
+
+  /** Takes the connection over, for a process's input and output. */
+  async hijack(path: string, body: object): Promise<Duplex> {
+    await this.beforeChange?.();
+    const headers = { connection: "Upgrade", upgrade: "tcp" };
+    const { response, socket } = await this.open("POST", path, { body, headers, unqueued: true });
+    return socket ?? response.socket;
+  }
+
+  private open(method: string, path: string, call: Call): Promise<{ response: IncomingMessage; socket?: Duplex }> {
+    const query = new URLSearchParams();
+    for (const [key, value] of Object.entries(call.query ?? {})) {
+      if (value !== undefined) query.set(key, typeof value === "object" ? JSON.stringify(value) : String(value));
+    }
+    const raw = call.body instanceof Uint8Array;
+    const options = {
+      method,
+      path: `${this.link.api ? `/v1.${this.link.api}` : ""}${encodeURI(path)}?${query}`,
+      agent: call.unqueued ? this.link.unqueued : this.link.pooled,
+      headers: { "content-type": raw ? "application/x-tar" : "application/json", ...call.headers },
+    };
+    return new Promise((resolve, reject) => {
+      request(options)
+        .on("error", reject)
+        .on("upgrade", (response, socket, head) => {
+          if (head.length > 0) socket.unshift(head);
+          resolve({ response, socket });
+        })
+        .on("response", (response) => {
+          const status = response.statusCode ?? 500;
+          if (status < 400) return resolve({ response });
+          buffer(response).then((body) => reject(new EngineError(status, reasonIn(body.toString()))), reject);
+        })
+        .end(raw ? call.body : call.body && JSON.stringify(call.body));
+    });
+  }
+}
+
+function reasonIn(body: string): string {
+  try {
+    return JSON.parse(body).message;
+  } catch {
+    return body.trim();
+  }
+}

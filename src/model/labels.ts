@@ -1,0 +1,30 @@
+export const COMPOSE_LABEL = {
+  project: "com.docker.compose.project",
+  service: "com.docker.compose.service",
+  number: "com.docker.compose.container-number",
+  oneOff: "com.docker.compose.oneoff",
+  hash: "com.docker.compose.config-hash",
+  image: "com.docker.compose.image",
+  version: "com.docker.compose.version",
+  dependsOn: "com.docker.compose.depends_on",
+  directory: "com.docker.compose.project.working_dir",
+  files: "com.docker.compose.project.config_files",
+  envFiles: "com.docker.compose.project.environment_file",
+} as const;
+
+export const LABEL = {
+  /** Compose's hash of the definition before references to other services become container IDs. */
+  hash: "docker-orchestrate.hash",
+  /** A keyed digest of the configs and secrets that were copied into the container. */
+  files: "docker-orchestrate.files",
+  /** The ID of the replica that this one was made to replace. */
+  replaces: "docker-orchestrate.replaces",
+  /** On the further containers of a replica: the ID of its first. */
+  memberOf: "docker-orchestrate.member-of",
+  /** On a mould, which is never started: the project that it was made for. */
+  mould: "docker-orchestrate.mould",
+  /** On a `pre_start` hook's container: the project that it runs for. */
+  helper: "docker-orchestrate.helper",
+  /** On a gateway: the service that it stands in front of. */
+  gatewayFor: "docker-orchestrate.gateway-for",
+} as const;

@@ -1,0 +1,125 @@
+import { randomBytes, randomInt } from "node:crypto";
+import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { stringify } from "yaml";
+import { expectStatus, run, start } from "./run.js";
+
+export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
+export const BIN = join(ROOT, "dist/docker-orchestrate.js");
+export const APP = "orchestrate-lab/app:1";
+export const HAPROXY = "orchestrate-lab/haproxy:1";
+export const NGINX = "orchestrate-lab/nginx:1";
+export const TRAEFIK = "orchestrate-lab/traefik:1";
+
+const lines = (text) => text.split("\n").filter(Boolean);
+const words = (args) => (typeof args === "string" ? args.split(" ") : args);
+
+/** lab/app.cjs with a health check. VERSION and BROKEN come from the environment of the command. */
+export function app({ replicas, update, rollback, environment, ...rest } = {}) {
+  return {
+    image: APP,
+    environment: { VERSION: "${VERSION:-v1}", BROKEN: "${BROKEN:-}", ...environment },
+    healthcheck: { test: ["CMD", "wget", "-qO-", "http://127.0.0.1:8080/health"], interval: "1s" },
+    deploy: { replicas, update_config: { delay: "0s", ...update }, rollback_config: rollback },
+    ...rest,
+  };
+}
+
+/** The cheapest service: a shell that is healthy at once (never with BROKEN=1) and stops at once. */
+export const idle = (options = {}) =>
+  app({
+    command: ["sh", "-c", "trap 'exit 0' TERM; sleep 100000 & wait"],
+    healthcheck: { test: ["CMD-SHELL", 'echo probe says $$VERSION; test -z "$$BROKEN"'], interval: "500ms" },
+    ...options,
+  });
+
+/** A free port below the range from which the engine and the kernel pick their own. */
+export async function freePort() {
+  for (;;) {
+    const port = randomInt(15000, 32000);
+    const server = createServer();
+    const free = await new Promise((resolve) =>
+      server.on("error", () => resolve(false)).listen(port, () => resolve(true)),
+    );
+    if (free) return new Promise((resolve) => server.close(() => resolve(port)));
+  }
+}
+
+/**
+ * A Compose project in a folder of its own. All that it made on the engine is removed after the test.
+ * `model` is an object or YAML text. `env` applies to every command, for example to choose an engine.
+ */
+export function project(t, model, { files = {}, env = {} } = {}) {
+  const name = `ot${randomBytes(4).toString("hex")}`;
+  const parent = realpathSync(mkdtempSync(join(tmpdir(), "orchestrate-")));
+  const dir = join(parent, name);
+  mkdirSync(dir);
+  const started = [];
+  const launch = (program, args, variables, options) => {
+    started.push(start(program, words(args), { cwd: dir, env: { ...env, ...variables }, ...options }));
+    return started.at(-1);
+  };
+  const self = {
+    name,
+    dir,
+    write(path, content, mode) {
+      mkdirSync(dirname(join(dir, path)), { recursive: true });
+      const text = typeof content === "string" ? content : stringify(content, { version: "1.1" });
+      writeFileSync(join(dir, path), text, { mode });
+    },
+    /** Starts the command without waiting for it. */
+    start: (args, variables, options) => launch(BIN, args, variables, options),
+    /** Runs the command and expects the given exit status. */
+    exits: async (status, ...call) => expectStatus(await self.start(...call).done, status),
+    ok: (...call) => self.exits(0, ...call),
+    json: async (...call) => JSON.parse((await self.ok(...call)).stdout),
+    docker: async (...args) => expectStatus(await launch("docker", args).done, 0).stdout.trim(),
+    compose: async (args, variables) =>
+      expectStatus(await launch("docker", ["compose", ...words(args)], variables).done, 0),
+    /** `docker inspect` of a service's containers, or of all the project's, by name. */
+    async containers(service) {
+      const filters = [`project=${name}`, ...(service ? [`service=${service}`] : [])];
+      const flags = filters.map((filter) => `--filter=label=com.docker.compose.${filter}`);
+      const ids = lines(await self.docker("ps", "-aq", ...flags));
+      // One that was removed meanwhile is left out.
+      const found = ids.length > 0 ? JSON.parse((await launch("docker", ["inspect", ...ids]).done).stdout) : [];
+      return found.sort((a, b) => a.Name.localeCompare(b.Name, "en", { numeric: true }));
+    },
+    running: async (service) => (await self.containers(service)).filter((container) => container.State.Running),
+    ids: async (service) => (await self.containers(service)).map((container) => container.Id),
+    /** The VERSION of each running container. */
+    versions: async (service) => (await self.running(service)).map(versionOf),
+    /** Runs a shell command in the service's first running container. */
+    sh: async (service, script) => self.docker("exec", (await self.running(service))[0].Id, "sh", "-c", script),
+  };
+  if (model) self.write("compose.yaml", model);
+  for (const [path, content] of Object.entries(files)) self.write(path, content);
+  t.after(async () => {
+    for (const command of started) command.signal("SIGKILL");
+    await removeNamed(name, env);
+    rmSync(parent, { recursive: true, force: true });
+  });
+  return self;
+}
+
+export const versionOf = (container) => container.Config.Env.find((entry) => entry.startsWith("VERSION="))?.slice(8);
+
+/** Everything that a test makes has the project's random name in its own. */
+async function removeNamed(name, env) {
+  const docker = async (...args) => lines((await run("docker", args, { env })).stdout);
+  const remove = (found, ...command) => found.length > 0 && docker(...command, ...found);
+  await remove(await docker("ps", "-aq", `--filter=name=${name}`), "rm", "-fv");
+  await Promise.all([
+    docker("network", "ls", "-q", `--filter=name=${name}`).then((found) => remove(found, "network", "rm")),
+    docker("volume", "ls", "-q", `--filter=name=${name}`).then((found) => remove(found, "volume", "rm")),
+    docker("images", "--format={{.Repository}}:{{.Tag}}").then((tags) =>
+      remove(
+        tags.filter((tag) => tag.includes(name)),
+        "rmi",
+      ),
+    ),
+  ]);
+}
