@@ -1,0 +1,91 @@
+import { OWN_PORT, SCRIPT_PATH, SLOTS } from "./layout.ts";
+
+export type Mode = "http" | "tcp";
+
+export interface Route {
+  /** The gateway's port. */
+  readonly listen: number;
+  /** The replicas' port. */
+  readonly target: number;
+  readonly mode: Mode;
+}
+
+export interface Routing {
+  /** The name under which Docker's DNS lists the replicas. */
+  readonly dnsName: string;
+  readonly routes: readonly Route[];
+  /** Listen on IPv6 too. */
+  readonly ipv6?: boolean;
+  /** Believe nobody's forwarding headers. For Swarm's ingress network, where every client looks like a neighbour. */
+  readonly distrustNeighbours?: boolean;
+}
+
+const COMMON = `global
+  lua-load ${SCRIPT_PATH}
+  maxconn 10000
+  # With one thread, no request can be on its way to a replica that is reported idle.
+  nbthread 1
+
+resolvers docker
+  nameserver docker 127.0.0.11:53
+  accepted_payload_size 8192
+  timeout resolve 250ms
+  timeout retry 250ms
+  hold valid 250ms
+  hold obsolete 500ms
+  hold nx 1s
+  hold other 1s
+
+defaults
+  balance roundrobin
+  # Only a connection that failed is tried again, so no request is sent twice.
+  # With no replica, a request waits for retries x timeout connect: two minutes.
+  retries 480
+  timeout connect 250ms
+  option redispatch 1
+  timeout client 1h
+  timeout server 1h
+  timeout tunnel 24h
+  default-server inter 1s fastinter 100ms downinter 100ms rise 1 fall 2
+
+frontend health
+  mode http
+  bind 127.0.0.1:${OWN_PORT.health}
+  http-request return status 200
+`;
+
+const httpRules = (distrustNeighbours: boolean): string => `
+  timeout http-request 1m
+  timeout http-keep-alive 2m
+  # No idle connection to a replica is kept: it could be closed just as a request is sent on it.
+  option http-server-close
+  # For the same reason, a reload closes a client's connection only after a response.
+  option idle-close-on-response
+  option abortonclose
+  # Whose forwarding headers to believe. For a proxy outside Docker, add: acl proxy src ADDRESS
+  acl proxy ${distrustNeighbours ? "always_false" : "lua.neighbour -m int 1"}
+  acl forwarded req.hdr_names -i -m sub forwarded x-real-ip
+  http-request set-var(txn.forged) bool(true) if forwarded !proxy
+  http-request del-header x-forwarded- -m beg if { var(txn.forged) -m bool }
+  http-request del-header forwarded if { var(txn.forged) -m bool }
+  http-request del-header x-real-ip if { var(txn.forged) -m bool }
+  http-request set-header x-forwarded-proto %[ssl_fc,iif(https,http)] unless { req.hdr(x-forwarded-proto) -m found }
+  option forwardfor if-none`;
+
+function section({ listen, target, mode }: Route, { dnsName, ipv6, distrustNeighbours = false }: Routing): string {
+  const checks = "check observe layer4 error-limit 1 on-error mark-down";
+  return `listen port_${listen}
+  mode ${mode}
+  bind :${listen}${ipv6 ? `\n  bind :::${listen} v6only` : ""}${mode === "http" ? httpRules(distrustNeighbours) : ""}
+  # Keep these names. DNS fills the first kind, a rollout the second, and requests wait on the third.
+  server-template dns ${SLOTS} ${dnsName}:${target} resolvers docker resolve-prefer ipv4 init-addr none ${checks}
+  server-template pin ${SLOTS} 0.0.0.0:${target} disabled ${checks}
+  server wait 127.0.0.1:${OWN_PORT.closed} backup
+`;
+}
+
+/** The text of haproxy.cfg. It needs PINNING_SCRIPT at SCRIPT_PATH. */
+export function haproxyConfiguration(routing: Routing): string {
+  const routes = new Map(routing.routes.map((route) => [route.listen, route]));
+  return [COMMON, ...[...routes.values()].map((route) => section(route, routing))].join("\n");
+}

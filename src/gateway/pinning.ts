@@ -1,0 +1,126 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Engine } from "../docker/engine.ts";
+import { failure } from "../model/errors.ts";
+import type { Endpoint, Front } from "./front.ts";
+import { LEASE_SECONDS } from "./layout.ts";
+import { RuntimeApi } from "./runtime.ts";
+import { probe, type Slot, steer, type Traffic } from "./steering.ts";
+
+const RENEW_MS = (LEASE_SECONDS * 1000) / 6;
+const POLL_MS = { first: 5, last: 100 };
+/** After this, requests wait at the gateway for DNS instead. */
+const DNS_CATCH_UP_MS = 1000;
+
+/** Pins a gateway's traffic to `serving` until the Front is closed. */
+export async function openFront(engine: Engine, gateway: string, serving: readonly Endpoint[]): Promise<Front> {
+  const front = new PinnedFront(engine, gateway, serving);
+  await front.open();
+  return front;
+}
+
+/** Every call sends the whole set of pins, which also mends whatever a restart or an earlier run left. */
+class PinnedFront implements Front {
+  private readonly api: RuntimeApi;
+  /** Container IDs by address: an address passes to a new container once its holder has stopped. */
+  private readonly pins: Map<string, string>;
+  private ports: readonly number[] = [];
+  /** The ports on which a replica answered at the start. An app need not listen on all that it publishes. */
+  private portsInUse: readonly number[] = [];
+  private renewal?: NodeJS.Timeout;
+  private renewing = false;
+
+  constructor(engine: Engine, gateway: string, serving: readonly Endpoint[]) {
+    this.api = new RuntimeApi(engine, gateway, () => this.renew());
+    this.pins = new Map(serving.map(({ id, address }) => [address, id]));
+  }
+
+  async open(): Promise<void> {
+    try {
+      const before = await this.api.converse((send) => steer(send, "status"));
+      if (before.ports.length === 0) {
+        throw failure("The gateway's configuration has no servers named pin.", "Put its server-template lines back.");
+      }
+      this.ports = before.ports;
+      const answering = before.slots.filter(({ state, address }) => state === "up" && this.pins.has(address));
+      this.portsInUse = this.ports.filter((port) => answering.some((slot) => slot.port === port));
+      await this.sendPins();
+    } catch (error) {
+      await this.api.hangUp();
+      throw error;
+    }
+    this.renewal = setInterval(() => this.renew(), RENEW_MS).unref();
+  }
+
+  async accepts({ address }: Endpoint): Promise<boolean> {
+    const needsAll = this.portsInUse.length > 0;
+    for (const port of needsAll ? this.portsInUse : this.ports) {
+      const open = await this.api.converse((send) => probe(send, address, port));
+      if (open !== needsAll) return open;
+    }
+    return needsAll;
+  }
+
+  async admit({ id, address }: Endpoint): Promise<void> {
+    this.pins.set(address, id);
+    await this.sendPins();
+  }
+
+  async drain({ id, address }: Endpoint, limitMs: number, signal?: AbortSignal): Promise<boolean> {
+    for (const [pinned, holder] of this.pins) if (holder === id) this.pins.delete(pinned);
+    const deadline = Date.now() + limitMs;
+    for (let pause = POLL_MS.first; ; pause = Math.min(pause * 2, POLL_MS.last)) {
+      const { slots, oldSlots } = await this.sendPins();
+      const holder = this.pins.get(address) ?? id;
+      const busy = [...slots, ...oldSlots].some((slot) => slot.address === address && slot.connections > 0);
+      if (!busy || holder !== id) return true;
+      if (Date.now() >= deadline) return false;
+      await sleep(pause);
+      signal?.throwIfAborted();
+    }
+  }
+
+  async close(): Promise<void> {
+    if (!this.renewal) return;
+    clearInterval(this.renewal);
+    this.renewal = undefined;
+    try {
+      const deadline = Date.now() + DNS_CATCH_UP_MS;
+      while (!dnsCanTakeOver((await this.sendPins()).slots) && Date.now() < deadline) await sleep(25);
+      await this.api.converse((send) => steer(send, "release"));
+    } finally {
+      await this.api.hangUp();
+    }
+  }
+
+  private renew(): void {
+    if (!this.renewal || this.renewing) return;
+    this.renewing = true;
+    // A gateway that stays out of reach fails the next call that somebody waits for.
+    this.sendPins()
+      .catch(() => {})
+      .finally(() => {
+        this.renewing = false;
+      });
+  }
+
+  private sendPins(): Promise<Traffic> {
+    return this.api.converse(async (send) => {
+      const addresses = [...this.pins.keys()];
+      const traffic = await steer(send, `pin ${addresses.join(",")}`);
+      const placed = traffic.slots.filter(({ kind, state }) => kind === "pin" && state !== "off");
+      const missing = addresses.find((address) => !placed.some((slot) => slot.address === address));
+      if (missing === undefined) return traffic;
+      throw failure(
+        `The gateway has no free slot for the replica at ${missing}.`,
+        "Raise the numbers on the server-template lines of its configuration.",
+      );
+    });
+  }
+}
+
+function dnsCanTakeOver(slots: readonly Slot[]): boolean {
+  const up = (kind: Slot["kind"]): Slot[] => slots.filter((slot) => slot.kind === kind && slot.state === "up");
+  const pinned = up("pin");
+  const listed = up("dns").filter(({ address }) => pinned.some((pin) => pin.address === address));
+  return pinned.every(({ port }) => listed.some((slot) => slot.port === port));
+}

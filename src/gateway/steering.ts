@@ -1,0 +1,63 @@
+import { failure } from "../model/errors.ts";
+import { listProcesses, type Send } from "./runtime.ts";
+
+/** One of HAProxy's servers: a replica's port, as DNS listed it or as it was pinned. */
+export interface Slot {
+  readonly kind: "pin" | "dns";
+  readonly address: string;
+  readonly port: number;
+  readonly state: "up" | "down" | "off";
+  readonly connections: number;
+}
+
+export interface Traffic {
+  /** The replicas' ports. */
+  readonly ports: readonly number[];
+  readonly slots: readonly Slot[];
+  /** Those of workers that a reload has replaced. */
+  readonly oldSlots: readonly Slot[];
+}
+
+type Order = `pin ${string}` | "release" | "status";
+
+/** Gives an order to the script (script.ts) in every worker, and reads back where traffic goes. */
+export async function steer(send: Send, order: Order): Promise<Traffic> {
+  const { worker, oldWorkers } = await listProcesses(send);
+  const lines = await ask(send, worker, order);
+  const oldSlots: Slot[] = [];
+  for (const old of oldWorkers) {
+    try {
+      oldSlots.push(...slotsIn(await ask(send, old, order)));
+    } catch (error) {
+      // An old worker exits with its last connection.
+      if ((await listProcesses(send)).oldWorkers.includes(old)) throw error;
+    }
+  }
+  const ports = lines.filter(([kind]) => kind === "port").map(([, port]) => Number(port));
+  return { ports: [...new Set(ports)], slots: slotsIn(lines), oldSlots };
+}
+
+export async function probe(send: Send, address: string, port: number): Promise<boolean> {
+  const { worker } = await listProcesses(send);
+  return (await ask(send, worker, `probe ${address}:${port}`))[0]?.[0] === "open";
+}
+
+/** A refused command is only a line of text, so the script ends each reply with "ok". */
+async function ask(send: Send, worker: string, order: string): Promise<string[][]> {
+  const reply = await send(`@!${worker} gateway ${order}`);
+  const lines = reply.split("\n");
+  if (lines.pop() === "ok") return lines.map((line) => line.split(" "));
+  if (!reply.startsWith("Unknown command")) throw new Error(`it replied "${reply}" to "${order}"`);
+  throw failure("The gateway's configuration does not load pinning.lua.", "Put its lua-load line back.");
+}
+
+const slotsIn = (lines: readonly string[][]): Slot[] =>
+  lines
+    .filter(([kind]) => kind === "pin" || kind === "dns")
+    .map(([kind, address = "", port, state, connections]) => ({
+      kind: kind as Slot["kind"],
+      address,
+      port: Number(port),
+      state: state as Slot["state"],
+      connections: Number(connections),
+    }));
