@@ -1,0 +1,89 @@
+import { filterEntries, omit } from "../model/data.ts";
+import type { ComposeModel, Resources, ServiceDefinition } from "../model/definition.ts";
+import { refusal } from "../model/errors.ts";
+import type { HostHooks } from "../model/hooks.ts";
+import { copiedFiles } from "../model/traits.ts";
+import type { Workload } from "../model/workload.ts";
+import { type Project, uninterpolated, variables } from "./project.ts";
+import { mayHideZero, projectSettings, serviceSettings, withoutHostCommands } from "./settings.ts";
+
+/** A service as the files have it. */
+export interface Declared {
+  readonly workload: Workload;
+  readonly hooks: HostHooks;
+}
+
+export async function declaredServices(project: Project): Promise<Map<string, Declared>> {
+  const { model, compose } = project;
+  const written = Object.values(model.services).some(mayHideZero) ? await uninterpolated(project) : undefined;
+  const compatible = /^(1|true)$/i.test(compose.cli.env.COMPOSE_COMPATIBILITY ?? "");
+  return new Map(
+    Object.keys(model.services).map((name) => [name, declare(model, name, written, compatible ? "_" : "-")]),
+  );
+}
+
+export function declare(model: ComposeModel, name: string, written?: ComposeModel, separator: string = "-"): Declared {
+  const definition = model.services[name] ?? {};
+  const settings = serviceSettings(name, definition, written?.services?.[name]);
+  if (definition.pull_policy === "build" && !definition.build) {
+    throw refusal(`Service ${name}: pull_policy is build, but there is no build section.`);
+  }
+  const workload: Workload = {
+    name,
+    image: definition.image ?? `${model.name}${separator}${name}`,
+    definition: withoutHostCommands(omit(definition, "profiles")),
+    resources: resourcesOf(definition, model),
+    strategy: settings.strategy,
+    oneShot: oneShotKind(model, name, settings.oneShot),
+    historyLimit: settings.historyLimit ?? projectSettings(model).historyLimit,
+    hostHookKeys: Object.values(settings.hooks).map((hook) => hook.key),
+  };
+  const [copied] = copiedFiles(workload);
+  if (copied && definition.read_only) {
+    throw refusal(
+      `Service ${name} is read_only, so ${copied.kind} ${copied.source} cannot be copied into it.`,
+      "Give it as a file.",
+    );
+  }
+  return { workload, hooks: settings.hooks };
+}
+
+function oneShotKind(model: ComposeModel, name: string, stated: boolean | undefined): Workload["oneShot"] {
+  if (stated !== undefined) return stated ? "declared" : undefined;
+  const awaited = Object.values(model.services).some(
+    (other) => other.depends_on?.[name]?.condition === "service_completed_successfully",
+  );
+  if (awaited) return "declared";
+  const { restart, ports, healthcheck } = model.services[name] ?? {};
+  const checked = healthcheck && !healthcheck.disable && healthcheck.test?.[0] !== "NONE";
+  return restart === "no" && !ports?.length && !checked ? "inferred" : undefined;
+}
+
+function resourcesOf(definition: ServiceDefinition, model: Resources): Resources {
+  const used = <T>(
+    all: Readonly<Record<string, T>> | undefined,
+    references: readonly { source?: string }[] = [],
+  ): Record<string, T> => filterEntries(all, (key) => references.some(({ source }) => source === key));
+  return {
+    networks: filterEntries(model.networks, (key) => key in (definition.networks ?? {})),
+    volumes: used(model.volumes, definition.volumes),
+    configs: used(model.configs, definition.configs),
+    secrets: used(model.secrets, definition.secrets),
+  };
+}
+
+/** The values of the secrets that the given workloads take from the environment, by key, as far as they are set. */
+export async function secretValues(project: Project, workloads: readonly Workload[]): Promise<Record<string, string>> {
+  const wanted = workloads
+    .flatMap((workload) => Object.entries(workload.resources.secrets ?? {}))
+    .flatMap(([key, { environment }]) => (environment ? [{ key, environment }] : []));
+  const flags = { ...project.flags, projectDirectory: project.origin.directory };
+  const values = await variables(
+    project.compose.cli,
+    flags,
+    wanted.map(({ environment }) => environment),
+  );
+  return Object.fromEntries(
+    wanted.flatMap(({ key, environment }) => (values[environment] === undefined ? [] : [[key, values[environment]]])),
+  );
+}

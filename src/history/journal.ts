@@ -1,0 +1,130 @@
+import { randomBytes, randomInt } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { brotliCompressSync, brotliDecompressSync, constants } from "node:zlib";
+import { refusal } from "../model/errors.ts";
+import type { History, ServiceRecord } from "../model/history.ts";
+import type { Entry, Shelf } from "./shelf.ts";
+
+const FORMAT = 1;
+const LARGEST_BYTES = 256 * 1024 * 1024;
+
+/** `writes` marks the last few writes, by which a writer finds its own in a later generation. */
+type Stored = History & { readonly writes: readonly string[] };
+type Change = (history: History) => History;
+
+/** The format's number stands outside the compressed part, so that any version can tell what it cannot read. */
+export function encode(record: Stored): string {
+  const params = { [constants.BROTLI_PARAM_QUALITY]: 4, [constants.BROTLI_PARAM_LGWIN]: 24 };
+  return `${FORMAT}:${brotliCompressSync(JSON.stringify(record), { params }).toString("base64")}`;
+}
+
+export function decode(data: string, project: string): Stored {
+  const [format, payload = ""] = data.split(":");
+  if (Number(format) > FORMAT) {
+    throw refusal(
+      `The history of project ${project} has format ${format}, from a newer docker orchestrate. It was left as it is.`,
+      "Upgrade docker orchestrate on this machine.",
+    );
+  }
+  try {
+    return JSON.parse(
+      brotliDecompressSync(Buffer.from(payload, "base64"), { maxOutputLength: LARGEST_BYTES }).toString(),
+    );
+  } catch {
+    throw refusal(
+      `The history of project ${project} cannot be read. It was left as it is.`,
+      `To start a new one, remove what \`docker network ls\` or \`docker config ls\` lists as orchestrate.${project}.history.`,
+    );
+  }
+}
+
+/** A project's history. Updates are safe without the lock, which `rollout pause` relies on. */
+export class Journal {
+  private stored: Stored = {
+    format: FORMAT,
+    key: randomBytes(16).toString("hex"),
+    changes: 0,
+    services: {},
+    writes: [],
+  };
+  private entries: readonly Entry[] = [];
+  private waiting?: { readonly changes: Change[]; readonly done: Promise<void> };
+  private queue: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly shelf: Shelf,
+    private readonly project: string,
+  ) {}
+
+  /** As last read or written. */
+  get history(): History {
+    return this.stored;
+  }
+
+  get exists(): boolean {
+    return this.entries.length > 0;
+  }
+
+  read(): Promise<History> {
+    return this.inTurn(() => this.load());
+  }
+
+  /** `change` may run more than once. Changes that queue up behind a write go out together. */
+  update(change: Change): Promise<void> {
+    if (!this.waiting) {
+      const changes: Change[] = [];
+      const done = this.inTurn(() => {
+        this.waiting = undefined;
+        return this.write((history) => changes.reduce((result, next) => next(result), history));
+      });
+      this.waiting = { changes, done };
+    }
+    this.waiting.changes.push(change);
+    return this.waiting.done;
+  }
+
+  amend(service: string, change: (record: ServiceRecord) => ServiceRecord): Promise<void> {
+    return this.update((history) => {
+      const record = history.services[service];
+      return record ? { ...history, services: { ...history.services, [service]: change(record) } } : history;
+    });
+  }
+
+  async erase(): Promise<void> {
+    for (const entry of await this.shelf.list("history")) await this.shelf.remove(entry.id);
+  }
+
+  private inTurn<T>(work: () => Promise<T>): Promise<T> {
+    const result = this.queue.then(work);
+    this.queue = result.catch(() => {});
+    return result;
+  }
+
+  private async load(known?: { readonly data: string; readonly record: Stored }): Promise<Stored> {
+    const entries = await this.shelf.list("history");
+    const latest = entries.at(-1);
+    if (latest && latest.id !== this.entries.at(-1)?.id) {
+      this.stored = latest.data === known?.data ? known.record : decode(latest.data, this.project);
+    }
+    this.entries = entries;
+    return this.stored;
+  }
+
+  private async write(change: Change): Promise<void> {
+    const mark = randomBytes(6).toString("hex");
+    for (;;) {
+      const changed = change(this.stored);
+      if (changed === this.stored) return;
+      const record = { ...changed, writes: [...this.stored.writes.slice(-19), mark] };
+      const data = encode(record);
+      const id = await this.shelf.create("history", (this.entries.at(-1)?.generation ?? 0) + 1, data);
+      // Removing old generations frees their names, so having made one proves nothing until it is seen to be the latest.
+      if ((await this.load({ data, record })).writes.includes(mark)) {
+        await Promise.all(this.entries.slice(0, -1).map((entry) => this.shelf.remove(entry.id)));
+        return;
+      }
+      if (id) await this.shelf.remove(id);
+      await sleep(randomInt(50));
+    }
+  }
+}

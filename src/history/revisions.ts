@@ -1,0 +1,100 @@
+// How a service's record changes. Pure: times and users come in as arguments.
+import {
+  currentRevision,
+  type History,
+  type Revision,
+  type RolloutState,
+  type ServiceRecord,
+} from "../model/history.ts";
+import { sameIdentity } from "../model/identity.ts";
+import type { Origin } from "../model/workload.ts";
+
+const EVENTS_KEPT = 40;
+
+export const newRecord = (origin: Origin): ServiceRecord => ({
+  revisions: [],
+  current: 0,
+  count: 0,
+  state: "complete",
+  origin,
+  forced: {},
+  detached: {},
+  events: [],
+});
+
+export const withRecord = (history: History, service: string, record: ServiceRecord): History => ({
+  ...history,
+  services: { ...history.services, [service]: record },
+});
+
+export const withEvents = (record: ServiceRecord, events: ServiceRecord["events"]): ServiceRecord => ({
+  ...record,
+  events: [...record.events, ...events].slice(-EVENTS_KEPT),
+});
+
+export const amendRevisions = (
+  record: ServiceRecord,
+  change: (revision: Revision) => Partial<Revision> | false,
+): ServiceRecord => ({
+  ...record,
+  revisions: record.revisions.map((revision) => ({ ...revision, ...change(revision) })),
+});
+
+/** Makes a revision the wanted one. Any other that was still under way is left behind. */
+export const withCurrent = (record: ServiceRecord, current: number): ServiceRecord =>
+  amendRevisions({ ...record, current }, ({ number, outcome }) => {
+    if (number === current) return false;
+    return outcome === "rolling"
+      ? { outcome: "interrupted" }
+      : ["pending", "paused"].includes(outcome) && { outcome: "superseded" };
+  });
+
+export function withRevision(record: ServiceRecord, revision: Omit<Revision, "number">): ServiceRecord {
+  const number = (record.revisions.at(-1)?.number ?? 0) + 1;
+  return withCurrent({ ...record, revisions: [...record.revisions, { ...revision, number }] }, number);
+}
+
+/** Ends a rollout. A revision that once worked keeps that outcome, whatever becomes of a later scaling or repair. */
+export const withOutcome = (record: ServiceRecord, state: RolloutState): ServiceRecord =>
+  amendRevisions(
+    { ...record, state, run: undefined, forced: state === "paused" || state === "interrupted" ? record.forced : {} },
+    ({ number, outcome }) => number === record.current && outcome === "rolling" && { outcome: state },
+  );
+
+/** The revision that an undo goes back to: the last that worked, other than the configuration that works now. */
+export function undoTarget(record: ServiceRecord): Revision | undefined {
+  const current = currentRevision(record);
+  if (!current || record.removed !== undefined)
+    return current?.outcome === "complete" ? current : lastGood(record.revisions);
+  const earlier = record.revisions.filter((revision) => revision.number < current.number);
+  const works = current.outcome === "complete";
+  return lastGood(works ? earlier.filter((revision) => !sameIdentity(revision.pinned, current.pinned)) : earlier);
+}
+
+const lastGood = (revisions: readonly Revision[]): Revision | undefined =>
+  revisions.findLast((revision) => revision.outcome === "complete");
+
+/** Marks what an undo to `target` leaves behind, so that no later undo comes back to it. */
+export function withUndone(record: ServiceRecord, target: Revision): ServiceRecord {
+  const left = record.revisions.filter(
+    ({ number, outcome }) => outcome === "complete" && (number > target.number || number === record.current),
+  );
+  return amendRevisions(
+    record,
+    ({ number, pinned }) =>
+      left.some((revision) => revision.number === number) &&
+      !sameIdentity(pinned, target.pinned) && { outcome: "undone" },
+  );
+}
+
+/** Drops the oldest revisions beyond the limit, but never the last good one, nor one that `inUse` says still runs. */
+export function trimmed(record: ServiceRecord, inUse: readonly number[]): ServiceRecord {
+  const limit = currentRevision(record)?.workload.historyLimit ?? 0;
+  const good = limit > 0 ? undoTarget(record)?.number : undefined;
+  const old = record.revisions
+    .map(({ number }) => number)
+    .filter((number) => number !== record.current && number !== good);
+  const room = limit - (good === undefined || good === record.current ? 0 : 1);
+  const kept = [record.current, good, ...inUse, ...old.slice(Math.max(0, old.length - room))];
+  return { ...record, revisions: record.revisions.filter(({ number }) => kept.includes(number)) };
+}

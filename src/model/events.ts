@@ -1,0 +1,47 @@
+import type { RolloutState } from "./history.ts";
+import type { Action, ProjectPlan } from "./plan.ts";
+
+export type RunEvent =
+  | { readonly type: "plan"; readonly plan: ProjectPlan }
+  /** A step of the work. `output` is a line that a container, a hook or a build wrote. */
+  | { readonly type: "progress" | "output" | "note" | "warning"; readonly service?: string; readonly text: string }
+  | { readonly type: "finished"; readonly service?: string }
+  /** Values that must not be printed from now on. */
+  | { readonly type: "mask"; readonly values: readonly string[] };
+
+export type Emit = (event: RunEvent) => void;
+
+export interface ReplicaFailure {
+  readonly replica: string;
+  readonly reason: string;
+  readonly logs: readonly string[];
+  readonly probes: readonly string[];
+}
+
+export interface Outcome {
+  readonly state: Exclude<RolloutState, "rolling">;
+  readonly failures: readonly ReplicaFailure[];
+  /** Why it failed, where no replica is to blame. */
+  readonly error?: string;
+}
+
+export interface ServiceResult extends Omit<Outcome, "state"> {
+  readonly service: string;
+  readonly action: Action;
+  readonly state: Outcome["state"] | "unchanged" | "not-started";
+  readonly revision?: number;
+  readonly seconds: number;
+  /** The replicas that run now, for a service that did not complete. */
+  readonly serving?: readonly { readonly name: string; readonly revision?: number; readonly ready: boolean }[];
+  /** What the user can type next. */
+  readonly next?: readonly string[];
+}
+
+export interface Summary {
+  readonly project: string;
+  readonly result: "ok" | "failed" | "interrupted" | "dry-run";
+  readonly plan: ProjectPlan;
+  readonly services: readonly ServiceResult[];
+  /** A failure after the services, such as the project's post-deploy command. */
+  readonly error?: string;
+}

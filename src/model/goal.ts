@@ -1,0 +1,39 @@
+import type { HostHooks } from "./hooks.ts";
+import type { Origin, Pinned, Workload } from "./workload.ts";
+
+/** What is wanted of one service. Every command that changes something comes down to a list of these. */
+export interface Goal {
+  readonly workload: Workload;
+  readonly origin: Origin;
+  readonly count: number;
+  /** Set for a stored revision; a goal from a file gets it when the target has prepared it. */
+  readonly pinned?: Pinned;
+  /** The values of its secrets, by key, as far as they are at hand. */
+  readonly secrets: Readonly<Record<string, string>>;
+  readonly hooks: HostHooks;
+  /** Why every replica is to be replaced, changed or not. */
+  readonly force?: string;
+  /** Replace no replica; only reach the count. */
+  readonly scaleOnly?: boolean;
+  /** Stop when this many replicas are new. */
+  readonly pauseAfter?: number;
+  /** It was not asked for, and is touched only if a service that it is tied to is replaced. */
+  readonly follower?: boolean;
+  /** It is an undo: its image may be older than its data, and a secret whose old value is gone takes today's. */
+  readonly goesBack?: boolean;
+  readonly notes?: readonly string[];
+}
+
+export type PullPolicy = "always" | "missing" | "never";
+
+export interface Wish {
+  readonly goals: readonly Goal[];
+  /** Services to remove, with the cause. */
+  readonly removals: Readonly<Record<string, string>>;
+  readonly pull?: PullPolicy;
+  /** Build every image that has a `build` section. */
+  readonly rebuild?: boolean;
+  /** Builds the images of the given services. Only a wish from files has it. */
+  readonly build?: (services: readonly string[]) => Promise<void>;
+  readonly nameTemplate?: string;
+}

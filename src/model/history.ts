@@ -1,0 +1,56 @@
+import type { Mount } from "./replica.ts";
+import type { Origin, Pinned, Workload } from "./workload.ts";
+
+/** Everything here is stored. Once released, a change of shape needs a new format number and a migration. */
+export interface History {
+  readonly format: 1;
+  /** Keys the digests of secrets. */
+  readonly key: string;
+  /** Counts the commands that changed something. */
+  readonly changes: number;
+  readonly services: Readonly<Record<string, ServiceRecord>>;
+}
+
+export type RolloutState = "rolling" | "complete" | "paused" | "failed" | "rolled-back" | "interrupted";
+
+export interface Revision {
+  readonly number: number;
+  readonly time: string;
+  readonly user: string;
+  readonly cause: string;
+  /** `pending` was recorded during a pause, and `superseded` was overtaken before it finished. */
+  readonly outcome: RolloutState | "pending" | "superseded" | "undone";
+  /** The change that brought this configuration; an undo or a restart repeats the number. 0 when it was taken over. */
+  readonly change: number;
+  /** That change added the service to a project that was already running. */
+  readonly added?: true;
+  readonly workload: Workload;
+  readonly pinned: Pinned;
+}
+
+export interface ServiceRecord {
+  /** Oldest first. */
+  readonly revisions: readonly Revision[];
+  /** The number of the revision that is wanted. */
+  readonly current: number;
+  /** How many replicas were last wanted. */
+  readonly count: number;
+  /** The count that `scale` set, which a deploy keeps unless the file states one. */
+  readonly scaled?: number;
+  /** How the last rollout or scaling went. */
+  readonly state: RolloutState;
+  /** The run that is, or was, `rolling`. */
+  readonly run?: string;
+  readonly paused?: boolean;
+  /** The change that removed the service. */
+  readonly removed?: number;
+  readonly origin: Origin;
+  /** Replicas that must go although their configuration is right, with the cause, by ID. */
+  readonly forced: Readonly<Record<string, string>>;
+  /** The anonymous volumes of removed replicas, by replica number, for the next replica of that number. */
+  readonly detached: Readonly<Record<string, readonly Mount[]>>;
+  readonly events: readonly { readonly time: string; readonly text: string }[];
+}
+
+export const currentRevision = (record: ServiceRecord | undefined): Revision | undefined =>
+  record?.revisions.find((revision) => revision.number === record.current);

@@ -1,0 +1,36 @@
+import { createHmac } from "node:crypto";
+import { digest, same } from "./data.ts";
+import type { Revision, ServiceRecord } from "./history.ts";
+import type { Replica } from "./replica.ts";
+import type { Identity } from "./workload.ts";
+
+/** Keyed, so that a short secret cannot be guessed from a label. */
+export const fileDigest = (key: string, content: Uint8Array | string): string =>
+  createHmac("sha256", key).update(content).digest("hex").slice(0, 32);
+
+export const filesLabel = (files: Identity["files"]): string =>
+  Object.keys(files).length > 0 ? digest(files).slice(0, 32) : "";
+
+export const sameIdentity = (a: Identity, b: Identity): boolean =>
+  a.hashes.some((hash) => b.hashes.includes(hash)) && a.imageId === b.imageId && same(a.files, b.files);
+
+export const runs = (replica: Replica, identity: Identity): boolean =>
+  identity.hashes.includes(replica.hash) &&
+  replica.imageId === identity.imageId &&
+  (replica.files === undefined || replica.files === filesLabel(identity.files));
+
+/** The revision that a replica runs: the wanted one if that fits, else the latest that does. */
+export function revisionOf(replica: Replica, record: ServiceRecord | undefined): Revision | undefined {
+  const fitting = record?.revisions.filter((revision) => runs(replica, revision.pinned)) ?? [];
+  return fitting.find((revision) => revision.number === record?.current) ?? fitting.at(-1);
+}
+
+/** A replica set's name, such as `web-5f7c`. */
+export const setName = (service: string, { hashes, imageId, files }: Identity): string =>
+  `${service}-${digest([hashes[0], imageId, files]).slice(0, 4)}`;
+
+export const setNameOf = (replica: Replica, record: ServiceRecord | undefined): string =>
+  setName(
+    replica.service,
+    revisionOf(replica, record)?.pinned ?? { hashes: [replica.hash], imageId: replica.imageId, files: {} },
+  );

@@ -1,0 +1,98 @@
+import type { Order } from "./workload.ts";
+
+/** One policy for every rollout: Compose's `order` and `parallelism` are translated into it. */
+export interface Policy {
+  /** How many replicas may run beyond the count. */
+  readonly surge: number;
+  /** How many of the count may be missing. */
+  readonly unavailable: number;
+  readonly delayMs: number;
+  /** Old replicas stay until every batch has passed, so that they can be put back. */
+  readonly keepOld: boolean;
+}
+
+export interface ReplicaRef {
+  readonly id: string;
+  readonly name: string;
+}
+
+/** What happens to one place in a service: a replica comes, one goes, or both. */
+export interface Move {
+  readonly number: number;
+  /** A replica to create, or one that an earlier run started and did not see pass. */
+  readonly incoming?: "new" | ReplicaRef;
+  readonly outgoing?: ReplicaRef;
+  /** The outgoing replica stops before any of the batch starts. */
+  readonly stopFirst: boolean;
+}
+
+export interface RolloutPlan {
+  /** Leftovers of earlier runs, removed before the first batch. */
+  readonly sweep: readonly ReplicaRef[];
+  readonly batches: readonly (readonly Move[])[];
+  /** Removed when every batch has passed. */
+  readonly retire: readonly ReplicaRef[];
+}
+
+export type Action = "skip" | "create" | "update" | "scale" | "run" | "reload" | "tidy" | "remove";
+
+export interface ServicePlan extends RolloutPlan {
+  readonly service: string;
+  readonly action: Action;
+  readonly causes: readonly string[];
+  /** What runs differs from what is wanted. A one-shot runs either way. */
+  readonly changed: boolean;
+  /** What the step hangs on that only a real run can tell. */
+  readonly condition?: string;
+  readonly from: number;
+  readonly to: number;
+  readonly order?: Order;
+  readonly policy?: Policy;
+  /** A `pause` recorded the change; only the count is acted on. */
+  readonly held?: boolean;
+  readonly notes: readonly string[];
+  /** The services that must be done first. */
+  readonly after: readonly string[];
+  /** Replicas of other services that hold a host port which this one needs. */
+  readonly evicts: readonly (ReplicaRef & { readonly service: string })[];
+  /** Services whose nginx is reloaded when this one's addresses change. */
+  readonly reloads: readonly string[];
+  /** Services that are replaced once this one has been. */
+  readonly restarts: readonly string[];
+}
+
+export interface ResourceStep {
+  readonly kind: "network" | "volume" | "image";
+  readonly name: string;
+  readonly action: "create" | "replace" | "pull" | "build";
+  readonly cause: string;
+}
+
+export interface ProjectPlan {
+  readonly project: string;
+  readonly resources: readonly ResourceStep[];
+  /** In the order in which they begin. */
+  readonly services: readonly ServicePlan[];
+  /** Risks that the user must accept first. */
+  readonly questions: readonly string[];
+}
+
+export const startsReplicas = (plan: RolloutPlan): boolean =>
+  plan.batches.some((batch) => batch.some((move) => move.incoming === "new"));
+
+export const emptyPlan = (service: string, action: Action): ServicePlan => ({
+  service,
+  action,
+  causes: [],
+  changed: action !== "skip",
+  from: 0,
+  to: 0,
+  sweep: [],
+  batches: [],
+  retire: [],
+  notes: [],
+  after: [],
+  evicts: [],
+  reloads: [],
+  restarts: [],
+});

@@ -1,0 +1,52 @@
+import type { Labels } from "./definition.ts";
+
+export interface Mount {
+  readonly type: string;
+  /** A volume's name, or a path on the host. */
+  readonly source: string;
+  readonly target: string;
+  readonly writable: boolean;
+}
+
+export interface HostPort {
+  /** Empty for every address. */
+  readonly address: string;
+  readonly port: number;
+  readonly protocol: string;
+}
+
+/** One instance of a service as the engine shows it now. Its ID and name are those of its first container. */
+export interface Replica {
+  readonly id: string;
+  readonly name: string;
+  readonly service: string;
+  readonly number: number;
+  /** The IDs of its further containers. A Compose service has none. */
+  readonly members: readonly string[];
+  readonly state: "created" | "running" | "restarting" | "stopped";
+  readonly health?: "starting" | "healthy" | "unhealthy";
+  /** The engine's words, such as "Up 3 minutes". */
+  readonly status: string;
+  readonly createdAt: number;
+  readonly image: string;
+  readonly imageId: string;
+  readonly command: string;
+  readonly hash: string;
+  /** The digest of its copied files. Unknown for a container that Compose made, until they are read. */
+  readonly files?: string;
+  /** The replica that it was made to replace. While that one exists, the replacement is not finished. */
+  readonly replaces?: string;
+  readonly labels: Labels;
+  readonly mounts: readonly Mount[];
+  readonly ports: readonly HostPort[];
+  readonly networks: Readonly<Record<string, { readonly id: string; readonly address: string }>>;
+  /** The containers whose namespaces or volumes it shares. */
+  readonly parents: readonly string[];
+}
+
+export const isLive = (replica: Replica): boolean => replica.state === "running" || replica.state === "restarting";
+
+export const isReady = (replica: Replica): boolean =>
+  replica.state === "running" && (replica.health ?? "healthy") === "healthy";
+
+export const isAnonymous = (mount: Mount): boolean => mount.type === "volume" && /^[0-9a-f]{64}$/.test(mount.source);

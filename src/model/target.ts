@@ -1,0 +1,62 @@
+import type { Outcome } from "./events.ts";
+import type { Goal, Wish } from "./goal.ts";
+import type { History, ServiceRecord } from "./history.ts";
+import type { ProjectPlan, ServicePlan } from "./plan.ts";
+import type { Replica } from "./replica.ts";
+import type { Identity, Origin, Pinned, Workload } from "./workload.ts";
+
+export interface Assessment {
+  readonly plan: ProjectPlan;
+  /** The wish's goals, pinned where the target knows how they run. */
+  readonly goals: readonly Goal[];
+  readonly identities: Readonly<Record<string, Identity>>;
+  /** The project's replicas when the plan was made. */
+  readonly replicas: readonly Replica[];
+}
+
+/** A service that runs in a way that history does not know. */
+export interface Adoption {
+  readonly workload: Workload;
+  readonly pinned: Pinned;
+  readonly origin: Origin;
+  readonly count: number;
+  readonly ready: boolean;
+  readonly createdAt: number;
+}
+
+/** What a rollout may ask of, and tell, the command that runs it. */
+export interface RolloutLink {
+  /** The service's record before this run. */
+  readonly before?: ServiceRecord;
+  history(): History;
+  /** Whether the service has been paused since the rollout began. */
+  paused(): Promise<boolean>;
+  /** Adds a line to the service's events. */
+  note(text: string): void;
+  amend(service: string, change: (record: ServiceRecord) => ServiceRecord): Promise<void>;
+}
+
+/** An outcome that may still be overturned: a first deploy's containers are watched while other work goes on. */
+export interface Verdict extends Outcome {
+  readonly later?: Promise<Outcome>;
+}
+
+/** Where a project runs. Order, history, hooks and the lock are the caller's. */
+export interface Target {
+  replicas(): Promise<Replica[]>;
+  /** Finds the given services where they run unknown to history. A hint is the best guess at a service's workload. */
+  adopt(hints: Readonly<Record<string, Workload | undefined>>, history: History): Promise<Adoption[]>;
+  /** Plans, and changes nothing. Throws when the wish cannot be met. */
+  assess(wish: Wish, history: History): Promise<Assessment>;
+  /** Gets images and pins every goal that has work, touching nothing that runs. Returns the final plan. */
+  prepare(wish: Wish, history: History, first: Assessment): Promise<Assessment>;
+  /** Does the steps of the plan that belong to no one service. */
+  begin(assessment: Assessment, history: History): Promise<void>;
+  /** Carries out one service's part. There is no goal for a removal. */
+  rollOut(plan: ServicePlan, goal: Goal | undefined, link: RolloutLink, wish: Wish): Promise<Verdict>;
+  /** Keeps what the given history needs, such as images, and lets the rest go. */
+  retain(history: History | undefined): Promise<void>;
+  /** Removes what is left of the project once its services are gone. Never a volume. */
+  dismantle(): Promise<void>;
+  close(): void;
+}

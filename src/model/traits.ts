@@ -1,0 +1,112 @@
+// What a service's definition implies for a rollout.
+import { filterEntries, isRecord, omit, unique } from "./data.ts";
+import type { FileReference, Labels, ServiceDefinition } from "./definition.ts";
+import { LABEL } from "./labels.ts";
+import type { HostPort } from "./replica.ts";
+import type { Workload } from "./workload.ts";
+
+export const NAMESPACE_KEYS = ["network_mode", "ipc", "pid"] as const;
+
+export const serviceIn = (mode: string | undefined): string | undefined => /^service:(.+)/.exec(mode ?? "")?.[1];
+
+/** The services whose namespaces or volumes it shares, and whose container it is therefore tied to. */
+export const parentsOf = (definition: ServiceDefinition): string[] =>
+  unique([
+    ...NAMESPACE_KEYS.flatMap((key) => serviceIn(definition[key]) ?? []),
+    ...(definition.volumes_from ?? []).flatMap((from) => (from.startsWith("container:") ? [] : from.split(":", 1))),
+  ]);
+
+export const statedCount = (definition: ServiceDefinition): number | undefined =>
+  definition.deploy?.replicas ?? definition.scale;
+
+export const gatewayFor = (workload: Workload): string | undefined => workload.definition.labels?.[LABEL.gatewayFor];
+
+export const traefikLabels = (labels: Labels | undefined): Labels =>
+  labels?.["traefik.enable"] === "false" ? {} : filterEntries(labels, (key) => key.startsWith("traefik."));
+
+export const networkNames = ({ definition, resources }: Workload): string[] =>
+  Object.keys(definition.networks ?? {}).map((key) => resources.networks?.[key]?.name ?? key);
+
+/** Each published port that the file names, with how many containers can have it: more than one for a range. */
+export function publishedPorts(definition: ServiceDefinition): (HostPort & { readonly holders: number })[] {
+  if (definition.network_mode === "host") return [];
+  return (definition.ports ?? []).flatMap(({ published, host_ip: address = "", protocol = "tcp" }) => {
+    const [port = 0, last = port] = String(published ?? 0)
+      .split("-")
+      .map(Number);
+    return port > 0 ? [{ address, port, protocol, holders: last - port + 1 }] : [];
+  });
+}
+
+export const fixedPorts = (definition: ServiceDefinition): HostPort[] =>
+  publishedPorts(definition).filter((port) => port.holders === 1);
+
+/** The paths at which each container gets a volume of its own. */
+export function anonymousPaths(definition: ServiceDefinition, imageVolumes: readonly string[]): string[] {
+  const mounts = definition.volumes ?? [];
+  const covered = [...mounts.map((mount) => mount.target), ...(definition.tmpfs ?? []).map((t) => t.split(":")[0])];
+  const trimmed = (path: string | undefined): string => path?.replace(/(.)\/+$/, "$1") ?? "";
+  return [
+    ...mounts.filter((mount) => mount.type === "volume" && !mount.source).map((mount) => trimmed(mount.target)),
+    ...imageVolumes.map(trimmed).filter((path) => !covered.map(trimmed).includes(path)),
+  ];
+}
+
+/** Names the data that one container has to itself, if there is any. */
+export function privateData(
+  definition: ServiceDefinition,
+  imageVolumes: readonly string[],
+  count: number,
+): string | undefined {
+  const [anonymous] = anonymousPaths(definition, imageVolumes);
+  if (anonymous) return `the anonymous volume at ${anonymous}`;
+  // Several replicas share their volumes already.
+  if (count > 1) return undefined;
+  const mount = definition.volumes?.find(
+    ({ type, source = "", read_only }) =>
+      !read_only && (type === "volume" || (type === "bind" && !/\.sock(et)?$/.test(source))),
+  );
+  if (mount) return mount.type === "volume" ? `the volume ${mount.source}` : `the bind mount at ${mount.target}`;
+  const from = definition.volumes_from?.find((entry) => !entry.endsWith(":ro"));
+  return from && `the volumes of ${from}`;
+}
+
+export const API_SOCKET_CONFIG = "/run/secrets/docker/config.json";
+
+/** A config or secret that is copied into the container, not mounted. */
+export interface CopiedFile extends FileReference {
+  readonly kind: "config" | "secret";
+  readonly path: string;
+  /** A config's content. A secret's is never part of a workload. */
+  readonly content?: string;
+}
+
+export function copiedFiles({ definition, resources }: Workload): CopiedFile[] {
+  const secrets = (definition.secrets ?? [])
+    .filter(({ source }) => resources.secrets?.[source]?.environment)
+    .map((reference): CopiedFile => {
+      const target = reference.target ?? reference.source;
+      return { ...reference, kind: "secret", path: target.startsWith("/") ? target : `/run/secrets/${target}` };
+    });
+  const configs = (definition.configs ?? []).flatMap((reference): CopiedFile[] => {
+    const content = resources.configs?.[reference.source]?.content;
+    const path = (reference.target ?? reference.source).replace(/^\/?/, "/");
+    return content ? [{ ...reference, kind: "config", path, content }] : [];
+  });
+  return [...secrets, ...configs];
+}
+
+/** The part of a definition that Compose's hash covers. */
+export function hashedPart(definition: ServiceDefinition): ServiceDefinition {
+  const withoutExtensions = <T>(value: T): T =>
+    isRecord(value) ? (filterEntries(value, (key) => !key.startsWith("x-")) as T) : value;
+  const { deploy } = definition;
+  return {
+    ...withoutExtensions(omit(definition, "build", "pull_policy", "scale", "depends_on", "profiles")),
+    deploy: deploy && {
+      ...withoutExtensions(omit(deploy, "replicas")),
+      update_config: withoutExtensions(deploy.update_config),
+      rollback_config: withoutExtensions(deploy.rollback_config),
+    },
+  };
+}

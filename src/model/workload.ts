@@ -1,0 +1,80 @@
+import type { Resources, ServiceDefinition } from "./definition.ts";
+
+export type Order = "start-first" | "stop-first";
+export type FailureAction = "pause" | "rollback" | "continue";
+
+/** An `update_config` or `rollback_config`. What the file leaves out stays unset where that makes a difference. */
+export interface Pace {
+  /** 0 is all at once. */
+  readonly parallelism?: number;
+  readonly delayMs: number;
+  readonly order?: Order;
+  readonly monitorMs?: number;
+}
+
+export interface Strategy {
+  readonly update: Pace;
+  readonly rollback: Pace;
+  readonly onFailure: FailureAction;
+  readonly maxFailureRatio: number;
+  /** `x-healthcheck-wait` */
+  readonly upForMs?: number;
+  /** `x-wait-after-healthy` */
+  readonly afterReadyMs?: number;
+  /** `x-pre-stop-command`, which runs in the container. */
+  readonly preStopScript?: string;
+}
+
+export const DEFAULT_DELAY_MS = 10_000;
+export const DEFAULT_MONITOR_MS = 5000;
+export const DEFAULT_GRACE_MS = 10_000;
+export const DEFAULT_HISTORY_LIMIT = 10;
+
+export const DEFAULT_STRATEGY: Strategy = {
+  update: { delayMs: DEFAULT_DELAY_MS },
+  rollback: { delayMs: DEFAULT_DELAY_MS },
+  onFailure: "pause",
+  maxFailureRatio: 0,
+};
+
+/** Where a service's files were, as Compose writes it in its labels. */
+export interface Origin {
+  readonly directory: string;
+  readonly files: readonly string[];
+  readonly envFiles: readonly string[];
+}
+
+/** One service, complete in itself. History stores it, so it holds no secret's value and no host command. */
+export interface Workload {
+  readonly name: string;
+  readonly image: string;
+  readonly definition: ServiceDefinition;
+  /** Only those that the service uses. */
+  readonly resources: Resources;
+  readonly strategy: Strategy;
+  readonly oneShot?: "declared" | "inferred";
+  readonly historyLimit: number;
+  /** The keys of the host commands that its file had, so that a run without the file can name them. */
+  readonly hostHookKeys: readonly string[];
+  /** Read back from a container that Compose made: the definition has only the main keys. */
+  readonly reconstructed?: true;
+}
+
+/** What tells one replica set from another. */
+export interface Identity {
+  /** Every config hash that is known to mean this configuration. The first is the one that we label replicas with. */
+  readonly hashes: readonly string[];
+  /** Unknown until the image is pulled or built. */
+  readonly imageId?: string;
+  /** A keyed digest of each config and secret that is copied in, by its path in the container. */
+  readonly files: Readonly<Record<string, string>>;
+}
+
+/** A workload fixed to one image and one container specification, so that it can run again without the files. */
+export interface Pinned extends Identity {
+  readonly imageId: string;
+  /** `name@sha256:…`, if a registry has the image. */
+  readonly imageDigest?: string;
+  /** The target's own specification of a replica. */
+  readonly template: object;
+}

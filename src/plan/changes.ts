@@ -1,0 +1,121 @@
+// Whether a replica is what is wanted, and if not, why.
+import { differingKeys, same } from "../model/data.ts";
+import type { Goal } from "../model/goal.ts";
+import type { ServiceRecord } from "../model/history.ts";
+import { filesLabel, revisionOf } from "../model/identity.ts";
+import { isAnonymous, isLive, isReady, type Replica } from "../model/replica.ts";
+import { copiedFiles, gatewayFor, hashedPart, networkNames, parentsOf } from "../model/traits.ts";
+import type { Identity, Workload } from "../model/workload.ts";
+import type { Standing } from "./rollout.ts";
+
+/** Names the keys that differ, never their values. */
+export function describeChange(before: Workload, after: Workload): string {
+  const keys = differingKeys(hashedPart(before.definition), hashedPart(after.definition));
+  const partial = before.reconstructed || after.reconstructed;
+  const parts = keys.flatMap((key) => {
+    if (key === "image") return before.image === after.image ? [] : `image (${before.image} to ${after.image})`;
+    if (key !== "environment") return partial ? [] : key;
+    return changedVariables(before, after).length > 0
+      ? `environment (${changedVariables(before, after).join(", ")})`
+      : [];
+  });
+  return `${parts.join(", ") || "configuration"} changed`;
+}
+
+export const changedVariables = (before: Workload, after: Workload): string[] =>
+  differingKeys(before.definition.environment, after.definition.environment).filter(
+    (key) => (before.definition.environment?.[key] ?? after.definition.environment?.[key] ?? null) !== null,
+  );
+
+export function describeFiles(
+  workload: Workload,
+  before: Identity["files"] | undefined,
+  after: Identity["files"],
+): string {
+  const changed = copiedFiles(workload).filter(({ path }) => before && !same(before[path], after[path]));
+  return `${changed.map(({ kind, source }) => `${kind} ${source}`).join(", ") || "a config or secret"} changed`;
+}
+
+export interface Yardstick {
+  readonly goal: Goal;
+  readonly identity: Identity;
+  /** The service's record before this run. */
+  readonly record?: ServiceRecord;
+  /** Replicas that must go, with the cause, by ID. */
+  readonly forced: Readonly<Record<string, string>>;
+  /** All the project's replicas. */
+  readonly project: readonly Replica[];
+}
+
+function whyStale(replica: Replica, { goal, identity, record, forced, project }: Yardstick): string | undefined {
+  const { workload } = goal;
+  if (!identity.hashes.includes(replica.hash)) {
+    const before = revisionOf(replica, record)?.workload;
+    return before ? describeChange(before, workload) : "configuration changed";
+  }
+  if (identity.imageId && replica.imageId !== identity.imageId) return `another image is behind ${workload.image}`;
+  // A gateway's files are reloaded in place.
+  if (!gatewayFor(workload) && replica.files !== undefined && replica.files !== filesLabel(identity.files)) {
+    return describeFiles(workload, revisionOf(replica, record)?.pinned.files, identity.files);
+  }
+  const network = networkNames(workload).find((name) => !replica.networks[name]);
+  if (network) return `it is not on network ${network}`;
+  const volume = workload.definition.volumes
+    ?.map(({ type, source }) => (type === "volume" && source ? workload.resources.volumes?.[source]?.name : undefined))
+    .find((name) => name && !replica.mounts.some((mount) => mount.source === name));
+  if (volume) return `it does not have volume ${volume}`;
+  const parent = parentsOf(workload.definition).find(
+    (service) => !project.some((other) => other.service === service && replica.parents.includes(other.id)),
+  );
+  if (parent) return `the container of ${parent} that it shared is gone`;
+  if (forced[replica.id]) return forced[replica.id];
+  if (replica.state === "restarting") return "it keeps restarting";
+  return replica.health === "unhealthy" && !settled(record) ? "it is unhealthy" : undefined;
+}
+
+const settled = (record: ServiceRecord | undefined): boolean =>
+  !record || ["complete", "paused"].includes(record.state);
+
+export function judge(replicas: readonly Replica[], yardstick: Yardstick): Standing[] {
+  const { goal, record } = yardstick;
+  const ids = new Set(replicas.map((replica) => replica.id));
+  // After a failure, only a replica of a revision that once completed is beyond doubt.
+  const trusted = (replica: Replica): boolean =>
+    settled(record) ||
+    (record?.state !== "rolling" && revisionOf(replica, record)?.outcome === "complete" && isReady(replica));
+  return replicas.map((replica) => ({
+    id: replica.id,
+    name: replica.name,
+    number: replica.number,
+    live: isLive(replica),
+    ready: isReady(replica),
+    stale: goal.scaleOnly ? undefined : whyStale(replica, yardstick),
+    proven: trusted(replica) && !ids.has(replica.replaces ?? ""),
+    replaces: replica.replaces,
+    createdAt: replica.createdAt,
+    volumes: replica.mounts
+      .filter((mount) => isAnonymous(mount) && !isShared(mount.source, replica, yardstick))
+      .map((mount) => mount.source),
+  }));
+}
+
+const isShared = (volume: string, replica: Replica, { project }: Yardstick): boolean =>
+  project.some((other) => replica.parents.includes(other.id) && other.mounts.some((mount) => mount.source === volume));
+
+/** The replicas that must go whatever their configuration: those recorded, and those that this run adds. */
+export function forcedReplicas(
+  replicas: readonly Replica[],
+  record: ServiceRecord | undefined,
+  cause: string | undefined,
+): Record<string, string> {
+  // A killed run may have told one to stop already, and the engine sees that through.
+  const doomed =
+    record?.state === "rolling" ? replicas.filter((r) => r.state !== "stopped").map((r) => r.replaces) : [];
+  return Object.fromEntries(
+    replicas.flatMap(({ id }) => {
+      const why =
+        record?.forced[id] ?? cause ?? (doomed.includes(id) ? "an interrupted run was replacing it" : undefined);
+      return why ? [[id, why]] : [];
+    }),
+  );
+}

@@ -1,0 +1,106 @@
+import { plural } from "../model/data.ts";
+import { refusal } from "../model/errors.ts";
+import type { Policy } from "../model/plan.ts";
+import { gatewayFor, publishedPorts, serviceIn } from "../model/traits.ts";
+import type { Order, Workload } from "../model/workload.ts";
+
+export interface Circumstances {
+  readonly count: number;
+  /** The data that one container has to itself. */
+  readonly data?: string;
+  /** Traefik would drop the route while old and new replicas disagree on this label. */
+  readonly conflictingLabel?: string;
+}
+
+export interface Choice {
+  readonly policy: Policy;
+  readonly order: Order;
+  readonly notes: readonly string[];
+}
+
+/** Something that two of the service's containers cannot have at once. */
+interface Obstacle {
+  readonly reason: string;
+  readonly cure?: string;
+  /** How many containers can run at all. */
+  readonly holders: number;
+}
+
+function obstacleOf(workload: Workload, count: number): Obstacle | undefined {
+  const { definition, name } = workload;
+  const port = publishedPorts(definition)
+    .sort((a, b) => a.holders - b.holders)
+    .find(({ holders }) => holders <= Math.max(count, 1));
+  if (port) {
+    const ports = port.holders > 1 ? `ports ${port.port}-${port.port + port.holders - 1}` : `port ${port.port}`;
+    const cure = `\`docker orchestrate expose ${name}\` moves the port to a gateway, and updates then have no gap.`;
+    return {
+      reason: `${ports} can have ${port.holders > 1 ? plural(port.holders, "holder") : "one holder"}`,
+      cure: gatewayFor(workload) || port.protocol !== "tcp" ? undefined : cure,
+      holders: port.holders,
+    };
+  }
+  const attachments = Object.values(definition.networks ?? {});
+  const address = [
+    definition.mac_address,
+    ...attachments.flatMap((network) => [network?.ipv4_address, network?.ipv6_address, network?.mac_address]),
+  ].find(Boolean);
+  if (address) return { reason: `the address ${address} can have one holder`, holders: 1 };
+  const mode = definition.network_mode;
+  if (mode !== "host" && !/^(service|container):/.test(mode ?? "")) return undefined;
+  const owner = mode === "host" ? "the host" : (serviceIn(mode) ?? mode);
+  return { reason: `two containers would compete for ports on the network of ${owner}`, holders: Infinity };
+}
+
+/** How many replicas the service can have at all. */
+export const capacityOf = (workload: Workload, count: number): number =>
+  workload.definition.container_name ? 1 : (obstacleOf(workload, count)?.holders ?? Infinity);
+
+/** Translates `update_config`, or `rollback_config`, into a policy. Refuses what cannot work. */
+export function choosePolicy(
+  workload: Workload,
+  facts: Circumstances,
+  phase: "update" | "rollback" = "update",
+): Choice {
+  const { name, strategy, definition } = workload;
+  const { count, data, conflictingLabel } = facts;
+  const pace = strategy[phase];
+  const stated = pace.order ?? strategy.update.order;
+  const obstacle = obstacleOf(workload, count);
+  if (count > capacityOf(workload, count)) {
+    const reason = definition.container_name ? "container_name names one container" : obstacle?.reason;
+    throw refusal(`Service ${name} cannot have ${count} replicas: ${reason}.`, obstacle?.cure);
+  }
+  if (obstacle && stated === "start-first") {
+    const key = `deploy.${pace.order ? phase : "update"}_config.order`;
+    throw refusal(
+      `Service ${name}: ${key} cannot be start-first, because ${obstacle.reason}.`,
+      ["Remove the order, or make it stop-first.", obstacle.cure ?? []].flat().join(" Or: "),
+    );
+  }
+
+  const order = stated ?? (obstacle || data ? "stop-first" : "start-first");
+  const notes: string[] = [];
+  if (obstacle) notes.push([`stop-first, because ${obstacle.reason}.`, obstacle.cure ?? []].flat().join(" "));
+  else if (data && !stated) notes.push(`stop-first, because two containers at once could corrupt ${data}.`);
+  else if (data && order === "start-first") notes.push(`As the file asks, two containers will have ${data} at once.`);
+
+  let parallelism = pace.parallelism ?? 1;
+  if (conflictingLabel && (order === "start-first" || count > 1)) {
+    const conflict = `Traefik drops the route while old and new containers disagree on ${conflictingLabel}`;
+    if (pace.parallelism === undefined) parallelism = 0;
+    notes.push(parallelism === 0 ? `${conflict}, so all are replaced in one batch.` : `${conflict}.`);
+  }
+  const size = Math.max(1, parallelism === 0 ? count : Math.min(parallelism, count));
+  const spare = Math.min(...publishedPorts(definition).map(({ holders }) => holders - count));
+  return {
+    order,
+    notes,
+    policy: {
+      surge: order === "start-first" ? Math.min(size, spare) : 0,
+      unavailable: order === "stop-first" ? size : 0,
+      delayMs: pace.delayMs,
+      keepOld: strategy.onFailure === "rollback",
+    },
+  };
+}

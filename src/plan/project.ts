@@ -1,0 +1,156 @@
+import { unique } from "../model/data.ts";
+import { refusal } from "../model/errors.ts";
+import { LABEL } from "../model/labels.ts";
+import { emptyPlan, type ProjectPlan, type ResourceStep, type ServicePlan, startsReplicas } from "../model/plan.ts";
+import { isLive, type Replica } from "../model/replica.ts";
+import { gatewayFor, networkNames, parentsOf, traefikLabels } from "../model/traits.ts";
+import { forcedReplicas } from "./changes.ts";
+import { checkNames } from "./names.ts";
+import { planHandovers, type Stranger } from "./ports.ts";
+import { sequence } from "./sequence.ts";
+import { planService, questionsFor, type ServiceFacts } from "./service.ts";
+
+export interface ProjectFacts {
+  readonly project: string;
+  readonly services: readonly ServiceFacts[];
+  readonly removals: Readonly<Record<string, string>>;
+  readonly replicas: readonly Replica[];
+  readonly strangers: readonly Stranger[];
+  readonly resources: readonly ResourceStep[];
+}
+
+/** The whole plan, as a pure function of what is wanted and what the engine shows. */
+export function planProject(world: ProjectFacts): ProjectPlan {
+  const facts = new Map(world.services.map((service) => [service.goal.workload.name, service]));
+  const plans = planServices(world, facts);
+  for (const [service, cause] of Object.entries(world.removals)) {
+    const replicas = world.replicas.filter((replica) => replica.service === service);
+    const retire = replicas.map(({ id, name }) => ({ id, name }));
+    plans.set(service, {
+      ...emptyPlan(service, "remove"),
+      causes: [cause],
+      from: replicas.filter(isLive).length,
+      retire,
+    });
+  }
+  checkContainerNames(world, plans);
+
+  const musts: [string, string][] = [];
+  const leaving = new Set([...plans.values()].filter((p) => p.action === "update" || p.to === 0).map((p) => p.service));
+  const goals = world.services.map((service) => service.goal);
+  for (const [name, { goal }] of facts) {
+    const plan = plans.get(name);
+    if (!plan || (!startsReplicas(plan) && plan.action !== "run")) continue;
+    const handovers = planHandovers(goal, { ...world, goals, leaving });
+    for (const { holder } of handovers) {
+      const giver = plans.get(holder.service);
+      // Where it can, the giver's new version proves itself while the old one still has the port.
+      if (giver?.action === "update")
+        musts.push(giver.order === "start-first" ? [giver.service, name] : [name, giver.service]);
+    }
+    const gaps = handovers.map(
+      ({ port, holder }) =>
+        `Port ${port.port} passes from ${holder.name}. It is closed once, while that container shuts down.`,
+    );
+    const evicts = unique(handovers.map(({ holder }) => holder)).map(({ id, name, service }) => ({
+      id,
+      name,
+      service,
+    }));
+    plans.set(name, { ...plan, evicts, notes: [...plan.notes, ...unique(gaps)] });
+  }
+  for (const [name, { goal }] of facts) {
+    const behind = gatewayFor(goal.workload);
+    if (behind) musts.push([name, behind]);
+  }
+
+  const steps = [...plans.keys()].map((service) => ({ service, workload: facts.get(service)?.goal.workload }));
+  const services = [...sequence(steps, musts)].flatMap(([service, after]) => {
+    const plan = plans.get(service);
+    return plan ? { ...withProxies(plan, facts.get(service), world), after } : [];
+  });
+  const questions = services.flatMap((plan) => {
+    const service = facts.get(plan.service);
+    return service ? questionsFor(service, plan) : [];
+  });
+  return { project: world.project, resources: world.resources, services, questions };
+}
+
+/** Plans dependencies first, because replacing one service can force the replacement of another. */
+function planServices(world: ProjectFacts, facts: ReadonlyMap<string, ServiceFacts>): Map<string, ServicePlan> {
+  const plans = new Map<string, ServicePlan>();
+  const visit = (name: string): void => {
+    const service = facts.get(name);
+    if (!service || plans.has(name)) return;
+    const { definition, oneShot } = service.goal.workload;
+    const parents = parentsOf(definition);
+    const dependencies = Object.entries(definition.depends_on ?? {});
+    for (const [dependency] of dependencies) visit(dependency);
+    const triggers = dependencies.flatMap(([dependency, { restart }]) => {
+      const plan = plans.get(dependency);
+      if (!plan || oneShot) return [];
+      const replaced =
+        plan.action === "update" || (plan.action === "run" && plan.changed && plan.causes[0] !== "first run");
+      const shared = parents.includes(dependency) && (replaced || plan.action === "create");
+      // Compose adds `restart: true` to links too, but a link is only a name.
+      const linked = definition.links?.some((link) => link.split(":")[0] === dependency);
+      return shared || (restart && replaced && !linked) ? [plan] : [];
+    });
+    const [trigger] = triggers;
+    if (service.goal.follower && !trigger) return;
+    const how = trigger && parents.includes(trigger.service) ? "whose container it shares" : "with restart: true";
+    const cause = trigger && `it depends on ${trigger.service}, ${how}`;
+    for (const plan of triggers) plans.set(plan.service, { ...plan, restarts: [...plan.restarts, name] });
+    const forced = { ...forcedReplicas(service.replicas, undefined, cause), ...service.forced };
+    plans.set(name, planService({ ...service, forced }));
+  };
+  for (const service of world.services) visit(service.goal.workload.name);
+  return plans;
+}
+
+function checkContainerNames(
+  { services, strangers, replicas }: ProjectFacts,
+  plans: ReadonlyMap<string, ServicePlan>,
+): void {
+  const wanted = services.flatMap(({ goal, nameOf }) =>
+    Array.from({ length: goal.count }, (_, index) => ({ service: goal.workload.name, name: nameOf(index + 1) })),
+  );
+  checkNames(wanted.map(({ name }) => name));
+  const staying = replicas.filter((replica) => !plans.get(replica.service)?.changed);
+  const holders = new Map<string, string | undefined>([
+    ...strangers.map(({ name }): [string, undefined] => [name, undefined]),
+    ...staying.map(({ name, service }): [string, string] => [name, service]),
+  ]);
+  const taken = wanted.find(
+    ({ service, name }) => plans.get(service)?.changed && holders.has(name) && holders.get(name) !== service,
+  );
+  if (taken) {
+    throw refusal(
+      `Service ${taken.service} needs the container name ${taken.name}, which another container has.`,
+      "Rename or remove that container, or choose another name.",
+    );
+  }
+}
+
+const isNginx = ({ image, command, labels }: Replica): boolean =>
+  /nginx|openresty/i.test(`${image} ${command} ${labels.maintainer}`) && !/exporter/.test(image);
+
+/** New replicas have new addresses, which a proxy in front of them has to learn. */
+function withProxies(plan: ServicePlan, facts: ServiceFacts | undefined, world: ProjectFacts): ServicePlan {
+  if (!facts || !["create", "update", "scale", "tidy"].includes(plan.action)) return plan;
+  const { workload } = facts.goal;
+  const live = world.replicas.filter((replica) => isLive(replica) && replica.service !== plan.service);
+  const neighbours = live.filter((replica) => networkNames(workload).some((network) => replica.networks[network]));
+  const reloads = unique(neighbours.filter(isNginx).map((replica) => replica.service));
+  const gateway = live.find((replica) => replica.labels[LABEL.gatewayFor] === plan.service);
+  const routed = Object.keys(traefikLabels(workload.definition.labels)).length > 0;
+  const notes = [
+    gateway && `Traffic moves at ${gateway.service}: only to ready containers, and old ones finish their requests.`,
+    reloads.length > 0 && `nginx in ${reloads.join(", ")} is reloaded, so that it finds the new addresses.`,
+    routed &&
+      plan.action === "update" &&
+      plan.order === "start-first" &&
+      "Traefik gets time to see each new container before the old one stops.",
+  ];
+  return { ...plan, reloads, notes: [...plan.notes, ...notes.filter((note) => typeof note === "string")] };
+}

@@ -1,0 +1,49 @@
+import type { Workload } from "../model/workload.ts";
+
+export interface Step {
+  readonly service: string;
+  /** Absent for a service that is being removed. */
+  readonly workload?: Workload;
+}
+
+/**
+ * What each service waits for: one-shots with no dependencies go first, then `web` if it has none, then the rest as
+ * they depend on each other, and removals last. Each of `musts` (first, second) overrides the stages, unless it goes
+ * against a dependency. The map is in an order in which the services can run one by one.
+ */
+export function sequence(steps: readonly Step[], musts: readonly (readonly [string, string])[]): Map<string, string[]> {
+  const after = new Map(steps.map((step): [string, string[]] => [step.service, []]));
+  const dependencies = (step: Step): string[] => Object.keys(step.workload?.definition.depends_on ?? {});
+  const waitsFor = (service: string, other: string, seen = new Set<string>()): boolean =>
+    service === other ||
+    (after.get(service) ?? []).some((next) => !seen.has(next) && waitsFor(next, other, seen.add(next)));
+  const order = (first: string, second: string): void => {
+    if (after.has(first) && !after.get(second)?.includes(first) && !waitsFor(first, second))
+      after.get(second)?.push(first);
+  };
+
+  for (const step of steps) for (const dependency of dependencies(step)) order(dependency, step.service);
+  for (const [first, second] of musts) order(first, second);
+
+  const independent = steps.filter((step) => step.workload && dependencies(step).length === 0);
+  const early = [
+    ...independent.filter((step) => step.workload?.oneShot),
+    ...independent.filter((step) => !step.workload?.oneShot && step.service === "web"),
+  ];
+  const rest = steps.filter((step) => step.workload && !early.includes(step));
+  const removals = steps.filter((step) => !step.workload);
+  early.forEach((step, index) => {
+    for (const later of [...early.slice(index + 1), ...rest]) order(step.service, later.service);
+  });
+  for (const removal of removals) after.get(removal.service)?.push(...[...early, ...rest].map((step) => step.service));
+
+  const sorted = new Map<string, string[]>();
+  const visit = (service: string): void => {
+    if (sorted.has(service)) return;
+    const waits = after.get(service) ?? [];
+    waits.forEach(visit);
+    sorted.set(service, waits);
+  };
+  for (const step of [...early, ...rest, ...removals]) visit(step.service);
+  return sorted;
+}
