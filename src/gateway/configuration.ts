@@ -22,7 +22,7 @@ export interface Routing {
 
 const COMMON = `global
   lua-load ${SCRIPT_PATH}
-  maxconn 10000
+  fd-hard-limit 50000
   # With one thread, no request can be on its way to a replica that is reported idle.
   nbthread 1
 
