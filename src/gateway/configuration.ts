@@ -21,6 +21,8 @@ export interface Routing {
 }
 
 const COMMON = `global
+  # The script's commands must run to their end without a pause.
+  tune.lua.forced-yield 10000000
   lua-load ${SCRIPT_PATH}
   fd-hard-limit 50000
   # With one thread, no request can be on its way to a replica that is reported idle.

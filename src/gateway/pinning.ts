@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Engine } from "../docker/engine.ts";
+import { type Engine, tolerate } from "../docker/engine.ts";
+import { exec } from "../docker/exec.ts";
 import { failure } from "../model/errors.ts";
 import type { Endpoint, Front } from "./front.ts";
 import { LEASE_SECONDS } from "./layout.ts";
 import { RuntimeApi } from "./runtime.ts";
-import { probe, type Slot, steer, type Traffic } from "./steering.ts";
+import { type Slot, steer, type Traffic } from "./steering.ts";
 
 const RENEW_MS = (LEASE_SECONDS * 1000) / 6;
 const POLL_MS = { first: 5, last: 100 };
@@ -29,7 +30,11 @@ class PinnedFront implements Front {
   private renewal?: NodeJS.Timeout;
   private renewing = false;
 
-  constructor(engine: Engine, gateway: string, serving: readonly Endpoint[]) {
+  constructor(
+    private readonly engine: Engine,
+    private readonly gateway: string,
+    serving: readonly Endpoint[],
+  ) {
     this.api = new RuntimeApi(engine, gateway, () => this.renew());
     this.pins = new Map(serving.map(({ id, address }) => [address, id]));
   }
@@ -54,7 +59,7 @@ class PinnedFront implements Front {
   async accepts({ address }: Endpoint): Promise<boolean> {
     const needsAll = this.portsInUse.length > 0;
     for (const port of needsAll ? this.portsInUse : this.ports) {
-      const open = await this.api.converse((send) => probe(send, address, port));
+      const open = await this.connects(address, port);
       if (open !== needsAll) return open;
     }
     return needsAll;
@@ -104,17 +109,14 @@ class PinnedFront implements Front {
   }
 
   private sendPins(): Promise<Traffic> {
-    return this.api.converse(async (send) => {
-      const addresses = [...this.pins.keys()];
-      const traffic = await steer(send, `pin ${addresses.join(",")}`);
-      const placed = traffic.slots.filter(({ kind, state }) => kind === "pin" && state !== "off");
-      const missing = addresses.find((address) => !placed.some((slot) => slot.address === address));
-      if (missing === undefined) return traffic;
-      throw failure(
-        `The gateway has no free slot for the replica at ${missing}.`,
-        "Raise the numbers on the server-template lines of its configuration.",
-      );
-    });
+    return this.api.converse((send) => steer(send, `pin ${[...this.pins.keys()].join(",")}`));
+  }
+
+  private async connects(address: string, port: number): Promise<boolean> {
+    const command = ["nc", "-w", "1", address, String(port), "-e", "true"];
+    // 409: the gateway is restarting.
+    const result = await exec(this.engine, this.gateway, command).catch(tolerate(409));
+    return result?.status === 0;
   }
 }
 

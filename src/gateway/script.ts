@@ -39,41 +39,40 @@ local function release()
   deadline = nil
   os.remove(LEASE_FILE)
 end
-local function slot_for(pool, address)
+-- HAProxy 3 applies a new address a moment later, so placing one can take a second call.
+local function place(pool, address, wanted)
+  local free
   for _, server in ipairs(pool.pin) do
-    if host(server) == address then return server end
+    if pool.given[server] == address then free = server break end
   end
-  for _, server in ipairs(pool.pin) do
+  for _, server in ipairs(free and {} or pool.pin) do
     local state, busy = look(server)
-    if state == "off" and busy == 0 then
+    if state == "off" and busy == 0 and not wanted[pool.given[server]] then
+      free, pool.given[server] = server, address
       server:set_addr(address, pool.port)
-      while host(server) ~= address do core.msleep(1) end
-      return server
+      break
     end
   end
+  if not free or host(free) ~= address then return false end
+  if look(free) == "off" then free:set_ready() free:check_force_up() end
+  return true
 end
 local function pin(list)
-  local wanted = {}
-  for address in list:gmatch("[%d.]+") do
-    wanted[address] = true
-    for _, pool in ipairs(pools) do
-      local server = slot_for(pool, address)
-      if server and look(server) == "off" then server:set_ready() server:check_force_up() end
-    end
+  local wanted, placed = {}, true
+  for address in list:gmatch("[%d.]+") do wanted[address] = true end
+  for address in pairs(wanted) do
+    for _, pool in ipairs(pools) do placed = place(pool, address, wanted) and placed end
   end
+  if not placed then return false end
   each("pin", function(server, address) if not wanted[address] then server:set_maint() end end)
   renew()
+  return true
 end
 
-core.register_cli({"gateway"}, "gateway [pin ADDRESS,...|release|probe ADDRESS:PORT]", function(cli, _, verb, value)
-  if verb == "probe" then
-    local socket = core.tcp()
-    socket:settimeout(0.3)
-    local open = socket:connect(value:match("(.+):"), tonumber(value:match(":(.+)")))
-    socket:close()
-    return cli:send(open and "open\nok\n" or "closed\nok\n")
-  end
-  if verb == "pin" then pin(value or "") elseif verb == "release" then release() end
+-- This must never sleep or yield: HAProxy can crash when a command does.
+core.register_cli({"gateway"}, "gateway status | pin ADDRESS,... | release", function(cli, _, verb, list)
+  if verb == "pin" and not pin(list or "") then return cli:send("unplaced\n") end
+  if verb == "release" then release() end
   local lines = {not deadline and "lease none\n" or core.now().sec > deadline and "lease lapsed\n" or "lease held\n"}
   for _, pool in ipairs(pools) do lines[#lines + 1] = "port " .. pool.port .. "\n" end
   for _, kind in ipairs({"pin", "dns"}) do
@@ -101,10 +100,10 @@ end
 
 core.register_task(function()
   for _, backend in pairs(core.backends) do
-    local pool = {pin = {}, dns = {}}
+    local pool = {pin = {}, dns = {}, given = {}}
     for name, server in pairs(backend.servers) do
       local kind, number = name:match("^(%a+)(%d+)")
-      if pool[kind] then pool[kind][tonumber(number)] = server end
+      if kind == "pin" or kind == "dns" then pool[kind][tonumber(number)] = server end
     end
     if pool.pin[1] then
       pool.port = tonumber(pool.pin[1]:get_addr():match(":(%d+)"))

@@ -18,6 +18,10 @@ export interface Traffic {
   readonly oldSlots: readonly Slot[];
 }
 
+/** The script's reply while an address is not in its slot yet, or when it finds no slot. */
+const UNPLACED = "unplaced";
+const PLACING_TRIES = 20;
+
 type Order = `pin ${string}` | "release" | "status";
 
 /** Gives an order to the script (script.ts) in every worker, and reads back where traffic goes. */
@@ -37,14 +41,18 @@ export async function steer(send: Send, order: Order): Promise<Traffic> {
   return { ports: [...new Set(ports)], slots: slotsIn(lines), oldSlots };
 }
 
-export async function probe(send: Send, address: string, port: number): Promise<boolean> {
-  const { worker } = await listProcesses(send);
-  return (await ask(send, worker, `probe ${address}:${port}`))[0]?.[0] === "open";
-}
-
 /** A refused command is only a line of text, so the script ends each reply with "ok". */
-async function ask(send: Send, worker: string, order: string): Promise<string[][]> {
-  const reply = await send(`@!${worker} gateway ${order}`);
+async function ask(send: Send, worker: string, order: Order): Promise<string[][]> {
+  let reply = UNPLACED;
+  for (let tries = 0; reply === UNPLACED && tries < PLACING_TRIES; tries++) {
+    reply = await send(`@!${worker} gateway ${order}`);
+  }
+  if (reply === UNPLACED) {
+    throw failure(
+      "The gateway has no free slot for another replica.",
+      "Raise the numbers on the server-template lines of its configuration.",
+    );
+  }
   const lines = reply.split("\n");
   if (lines.pop() === "ok") return lines.map((line) => line.split(" "));
   if (!reply.startsWith("Unknown command")) throw new Error(`it replied "${reply}" to "${order}"`);

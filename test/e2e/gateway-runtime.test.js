@@ -1,0 +1,194 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import http from "node:http";
+import { describe, test } from "node:test";
+import { openFront } from "../../src/gateway/pinning.ts";
+import { checkGateway, reloadGateway } from "../../src/gateway/reload.ts";
+import { behindGateway, moreRequests } from "../support/gateway.js";
+import { send, startLoad } from "../support/load.js";
+import { ROOT } from "../support/project.js";
+import { start, until } from "../support/run.js";
+
+const ECHO = {
+  command: ["node", "-e", readFileSync(`${ROOT}/test/support/echo-app.cjs`, "utf8").replaceAll("$", "$$$$")],
+};
+
+async function load(t, port, options) {
+  await until(async () => (await send(port)).body, "a first answer");
+  const running = startLoad(port, { clients: 4, pauseMs: 10, ...options });
+  t.after(() => running.stop());
+  return running;
+}
+
+const assertNoneFailed = async (running) => assert.deepEqual((await running.stop()).errors, {});
+const answered = (running, version) => until(() => running.tally.answers[version], `an answer from ${version}`);
+const listening = (front, endpoint) => until(() => front.accepts(endpoint), "the replica to listen");
+
+/** A streamed response that has begun, and ends when its replica is told to finish. */
+async function heldRequest(port) {
+  const [response] = await once(http.get({ host: "127.0.0.1", port, path: "/hold", agent: false }), "response");
+  return { body: response.toArray().then((chunks) => chunks.join("")) };
+}
+const finishHeld = (p, { id }) => p.docker("exec", id, "wget", "-qO-", "http://127.0.0.1:8080/finish");
+
+describe("the gateway", { concurrency: 2 }, () => {
+  test("loses nothing in an update, a rollback, a stop-first update and 50 more rollouts", async (t) => {
+    const { engine, gateway, port, tcpPort, endpoints, add, remove } = await behindGateway(t);
+    const traffic = await load(t, port);
+    const [v1] = await endpoints();
+    let front = await openFront(engine, gateway, [v1]);
+    const v2 = await add({ VERSION: "v2" });
+    await listening(front, v2);
+    await moreRequests(traffic, 200);
+    assert.deepEqual(Object.keys(traffic.tally.answers), ["v1"]);
+
+    assert.deepEqual(await Promise.all([front.admit(v2), front.drain(v1, 30_000)]), [undefined, true]);
+    assert.deepEqual(await send(tcpPort), { body: "v2" });
+    await Promise.all([front.admit(v1), front.drain(v2, 30_000)]);
+    assert.deepEqual(await send(port), { body: "v1" });
+    await remove(v2);
+    assert.equal(await front.accepts(v2), false);
+
+    await front.drain(v1, 30_000);
+    await remove(v1);
+    const waiting = [send(port, { method: "POST" }), send(tcpPort)];
+    let serving = await add({ VERSION: "v3" });
+    assert.equal(serving.address, v1.address);
+    await listening(front, serving);
+    await front.admit(serving);
+    assert.equal(await front.drain(v1, 30_000), true);
+    assert.deepEqual(await Promise.all(waiting), [{ body: "v3" }, { body: "v3" }]);
+
+    let spare = await add({ VERSION: "v4" });
+    await listening(front, spare);
+    await front.close();
+    for (let round = 0; round < 50; round++) {
+      front = await openFront(engine, gateway, [serving]);
+      await front.admit(spare);
+      assert.equal(await front.drain(serving, 30_000), true);
+      await front.close();
+      [serving, spare] = [spare, serving];
+    }
+    await moreRequests(traffic);
+    await assertNoneFailed(traffic);
+  });
+
+  test("keeps to its pins after the rollout is killed, until replicas change by hand", async (t) => {
+    const { p, gateway, port, endpoints, add, remove } = await behindGateway(t);
+    const traffic = await load(t, port);
+    const script = `
+      import { connectEngine } from "./test/support/gateway.js";
+      import { openFront } from "./src/gateway/pinning.ts";
+      await openFront(await connectEngine({ after() {} }), "${gateway}", ${JSON.stringify(await endpoints())});
+      console.log("pinned");`;
+    const rollout = start(process.execPath, ["--import=tsx", "--input-type=module", "-e", script], { cwd: ROOT });
+    t.after(() => rollout.signal("SIGKILL"));
+    await rollout.printed(/pinned/);
+    const broken = await add({ BROKEN: "1" });
+    rollout.signal("SIGKILL");
+    const status = () => p.docker("exec", gateway, "sh", "-c", "echo '@1 gateway status; quit' | nc 127.0.0.1 61999");
+    await until(async () => /lease lapsed/.test(await status()), "the lease to end");
+    await moreRequests(traffic, 200);
+
+    await remove(broken);
+    await until(async () => !(await status()).match(`${broken.address} 8080 (up|down)`), "DNS to drop it");
+    await moreRequests(traffic);
+    await add({ VERSION: "by-hand" });
+    await answered(traffic, "by-hand");
+    await assertNoneFailed(traffic);
+  });
+
+  test("reloads without loss, refuses a bad configuration, and drains old workers", async (t) => {
+    const { p, engine, gateway, port, endpoints, add, remove, files } = await behindGateway(t, { web: ECHO });
+    const traffic = await load(t, port);
+    const [v1] = await endpoints();
+    const inOldWorker = await heldRequest(port);
+    const idle = new http.Agent({ keepAlive: true });
+    t.after(() => idle.destroy());
+    await send(port, { agent: idle });
+
+    const misspelt = files((text) => text.replace("retries 480", "retrys 480"));
+    await assert.rejects(checkGateway(engine, gateway, misspelt), /haproxy\.cfg:\d+.*retrys/);
+    await assert.rejects(reloadGateway(engine, gateway, misspelt), /retrys/);
+
+    const front = await openFront(engine, gateway, [v1]);
+    const v2 = await add({ VERSION: "v2" });
+    await listening(front, v2);
+    const marked = files((text) => text.replace("bind :80", "bind :80\n  http-request set-header x-edit yes"));
+    await reloadGateway(engine, gateway, marked);
+    assert.equal(JSON.parse((await send(port, { path: "/headers" })).body)["x-edit"], "yes");
+    await moreRequests(traffic);
+    assert.deepEqual(Object.keys(traffic.tally.answers), ["v1"]);
+
+    await front.admit(v2);
+    assert.equal(await front.drain(v1, 200), false);
+    await finishHeld(p, v1);
+    assert.equal(await front.drain(v1, 30_000), true);
+    await remove(v1);
+    assert.equal(await inOldWorker.body, "begun ended");
+    await front.close();
+    assert.deepEqual(await send(port, { agent: idle }), { body: "v2" });
+    await assertNoneFailed(traffic);
+  });
+
+  test("survives a failed reload, and gets its pins back after a restart", async (t) => {
+    const { p, engine, gateway, port, endpoints, add, files } = await behindGateway(t);
+    const unbindable = files((text) => text.replace("bind :81", "bind :81\n  bind 192.0.2.1:82"));
+    await assert.rejects(reloadGateway(engine, gateway, unbindable), /could not start/);
+    assert.doesNotMatch(await p.docker("exec", gateway, "cat", "/etc/gateway/haproxy.cfg"), /:82/);
+
+    const front = await openFront(engine, gateway, await endpoints());
+    await listening(front, await add({ BROKEN: "1" }));
+    await p.docker("restart", gateway);
+    const traffic = await load(t, port);
+    await moreRequests(traffic, 200);
+    await assertNoneFailed(traffic);
+    await front.close();
+  });
+
+  test("at rest passes upgrades and uploads, sends nothing twice, and holds requests over a crash", async (t) => {
+    const { p, gateway, port, tcpPort } = await behindGateway(t, { web: ECHO });
+    await until(async () => (await send(port)).body, "a first answer");
+    const target = { host: "127.0.0.1", port, agent: false };
+
+    const key = { "sec-websocket-key": "MDEyMzQ1Njc4OWFiY2RlZg==", "sec-websocket-version": "13" };
+    const upgrade = http.get({ ...target, headers: { connection: "Upgrade", upgrade: "websocket", ...key } });
+    const [, socket] = await once(upgrade, "upgrade");
+    socket.write("ping");
+    assert.equal(String(await once(socket, "data")), "ping");
+    socket.destroy();
+
+    const upload = http.request({ ...target, method: "POST", path: "/upload" }).end(Buffer.alloc(50_000_000));
+    assert.equal(String(await (await once(upload, "response"))[0].toArray()), "50000000");
+
+    const forged = { "x-forwarded-for": "203.0.113.9", "X-Forwarded-Proto": "https", "x-real-ip": "203.0.113.9" };
+    const seen = JSON.parse((await send(port, { path: "/headers", headers: forged })).body);
+    const [network] = Object.values((await p.containers("web-gateway"))[0].NetworkSettings.Networks);
+    assert.deepEqual(
+      [seen["x-forwarded-for"], seen["x-forwarded-proto"], seen["x-real-ip"]],
+      [network.Gateway, "http", undefined],
+    );
+    const relayed = "--header 'X-Forwarded-For: 203.0.113.9' --header 'X-Forwarded-Proto: https'";
+    const passed = JSON.parse(await p.sh("web", `wget -qO- ${relayed} http://web-gateway/headers`));
+    assert.deepEqual([passed["x-forwarded-for"], passed["x-forwarded-proto"]], ["203.0.113.9", "https"]);
+    assert.match(await p.sh("web", "nc -w 1 web-gateway 61999 </dev/null 2>&1 || echo unreachable"), /unreachable/);
+    assert.equal(await p.docker("exec", gateway, "id", "-u"), "99");
+
+    assert.deepEqual(await send(port, { path: "/drop" }), { error: 502 });
+    const [replica] = await p.ids("web");
+    assert.equal((await p.docker("logs", replica)).match(/drop/g).length, 1);
+
+    await p.docker("kill", replica);
+    const waiting = [send(port, { method: "POST" }), send(tcpPort)];
+    await p.docker("start", replica);
+    assert.deepEqual(await Promise.all(waiting), [{ body: "v1" }, { body: "v1" }]);
+
+    const inFlight = await heldRequest(port);
+    const stopping = p.docker("stop", gateway);
+    await until(async () => (await send(port)).error, "the gateway to stop listening");
+    await finishHeld(p, { id: replica });
+    assert.equal(await inFlight.body, "begun ended");
+    await stopping;
+  });
+});

@@ -1,0 +1,64 @@
+import { Engine } from "../../src/docker/engine.ts";
+import { defineGateway } from "../../src/gateway/service.ts";
+import { APP, freePort, HAPROXY, project } from "./project.js";
+import { until } from "./run.js";
+
+/** GATEWAY_IMAGE runs the gateway's tests on another HAProxy. */
+export const GATEWAY_IMAGE = process.env.GATEWAY_IMAGE ?? HAPROXY;
+
+export async function connectEngine(t) {
+  const engine = await Engine.connect({ program: "docker", flags: [], env: process.env, cwd: process.cwd() });
+  t.after(() => engine.close());
+  return engine;
+}
+
+/** A project in which a gateway publishes `web` twice: as HTTP on `port`, and as TCP on `tcpPort`. */
+export async function behindGateway(t, { web = {}, replicas = 1, services = {} } = {}) {
+  const [engine, port, tcpPort] = await Promise.all([connectEngine(t), freePort(), freePort()]);
+  const { name, service, configs } = defineGateway({
+    service: "web",
+    image: GATEWAY_IMAGE,
+    networks: ["default"],
+    ports: [
+      { listen: 80, target: 8080, published: String(port), mode: "http" },
+      { listen: 81, target: 8080, published: String(tcpPort), mode: "tcp" },
+    ],
+  });
+  const definition = { image: APP, environment: { VERSION: "${VERSION:-v1}", BROKEN: "${BROKEN:-}" }, ...web };
+  const p = project(t, { services: { web: definition, [name]: service, ...services }, configs });
+  await p.compose(`up -d --scale web=${replicas}`);
+  const [gateway] = await p.ids(name);
+  const endpoints = async () =>
+    (await p.running("web")).map(({ Id, NetworkSettings }) => ({
+      id: Id,
+      address: Object.values(NetworkSettings.Networks)[0].IPAddress,
+    }));
+  return {
+    p,
+    engine,
+    gateway,
+    port,
+    tcpPort,
+    endpoints,
+    /** The gateway's files, with its configuration edited. */
+    files: (edit) =>
+      service.configs.map(({ source, target }) => ({
+        path: target,
+        mode: 0o444,
+        content: Buffer.from(source === name ? edit(configs[source].content) : configs[source].content),
+      })),
+    /** Starts one more replica, and resolves with its endpoint. */
+    async add(variables) {
+      const before = await p.ids("web");
+      await p.compose(`up -d --no-deps --no-recreate --scale web=${before.length + 1} web`, variables);
+      return (await endpoints()).find(({ id }) => !before.includes(id));
+    },
+    remove: ({ id }) => p.docker("rm", "-f", id),
+  };
+}
+
+/** Resolves when `count` more requests of the load have ended. */
+export function moreRequests({ tally }, count = 100) {
+  const goal = tally.sent + count;
+  return until(() => tally.sent >= goal, `${count} more requests`);
+}
