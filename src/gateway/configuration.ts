@@ -23,6 +23,9 @@ export interface Routing {
 const COMMON = `global
   # The script's commands must run to their end without a pause.
   tune.lua.forced-yield 10000000
+  .if version_atleast(3.2)
+    tune.lua.bool-sample-conversion normal
+  .endif
   lua-load ${SCRIPT_PATH}
   fd-hard-limit 50000
   # With one thread, no request can be on its way to a replica that is reported idle.
@@ -59,11 +62,8 @@ frontend health
 const httpRules = (distrustNeighbours: boolean): string => `
   timeout http-request 1m
   timeout http-keep-alive 2m
-  # No idle connection to a replica is kept: it could be closed just as a request is sent on it.
-  option http-server-close
-  # For the same reason, a reload closes a client's connection only after a response.
+  # A reload closes a client's connection only after a response, never as a request is on its way.
   option idle-close-on-response
-  option abortonclose
   # Whose forwarding headers to believe. For a proxy outside Docker, add: acl proxy src ADDRESS
   acl proxy ${distrustNeighbours ? "always_false" : "lua.neighbour -m int 1"}
   acl forwarded req.hdr_names -i -m sub forwarded x-real-ip
@@ -74,15 +74,33 @@ const httpRules = (distrustNeighbours: boolean): string => `
   http-request set-header x-forwarded-proto %[ssl_fc,iif(https,http)] unless { req.hdr(x-forwarded-proto) -m found }
   option forwardfor if-none`;
 
+const HTTP_BACKEND_RULES = `
+  # No idle connection to a replica is kept: it could be closed just as a request is sent on it.
+  option http-server-close
+  option abortonclose`;
+
 function section({ listen, target, mode }: Route, { dnsName, ipv6, distrustNeighbours = false }: Routing): string {
   const checks = "check observe layer4 error-limit 1 on-error mark-down";
-  return `listen port_${listen}
+  // A loopback address for each port. With an abstract socket, 2.6 exits when a reload fails to bind.
+  const successor = `127.1.${listen >> 8}.${listen & 255}:${OWN_PORT.successor}`;
+  return `frontend port_${listen}
   mode ${mode}
   bind :${listen}${ipv6 ? `\n  bind :::${listen} v6only` : ""}${mode === "http" ? httpRules(distrustNeighbours) : ""}
+  default_backend replicas_${listen}
+
+backend replicas_${listen}
+  mode ${mode}${mode === "http" ? HTTP_BACKEND_RULES : ""}
   # Keep these names. DNS fills the first kind, a rollout the second, and requests wait on the third.
   server-template dns ${SLOTS} ${dnsName}:${target} resolvers docker resolve-prefer ipv4 init-addr none ${checks}
   server-template pin ${SLOTS} 0.0.0.0:${target} disabled ${checks}
   server wait 127.0.0.1:${OWN_PORT.closed} backup
+  # After a reload, the old process passes what still reaches it to the new one.
+  server successor ${successor} disabled
+
+frontend successor_${listen}
+  mode ${mode}
+  bind ${successor}
+  default_backend replicas_${listen}
 `;
 }
 

@@ -9,6 +9,7 @@ export const OWN_PORT = {
   health: 61998,
   /** Nothing listens here: a request waits by retrying it. */
   closed: 61997,
+  successor: 61996,
 } as const;
 
 /** The most replicas that a gateway can reach. */

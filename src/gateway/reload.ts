@@ -5,6 +5,7 @@ import { exec } from "../docker/exec.ts";
 import { failure, refusal } from "../model/errors.ts";
 import { CONFIG_PATH } from "./layout.ts";
 import { listProcesses, type Processes, RuntimeApi } from "./runtime.ts";
+import { retire } from "./steering.ts";
 
 /** Has the running gateway's HAProxy check a copy of the files. Throws its complaint; changes nothing that serves. */
 export async function checkGateway(engine: Engine, container: string, files: readonly ContainerFile[]): Promise<void> {
@@ -71,6 +72,7 @@ function reload(api: RuntimeApi, before: Processes): Promise<boolean> {
     if (now.reloadFailed) return false;
     const started = now.worker !== before.worker && /^Pid: /m.test(await send(`@!${now.worker} show info`));
     if (!started) throw new Error("its new worker has not started");
+    await retire(send, now.oldWorkers);
     return true;
   });
 }

@@ -133,7 +133,10 @@ export async function listProcesses(send: Send): Promise<Processes> {
   const [current = "", old = ""] = reply.split("# old workers");
   const workersIn = (text: string): string[] => text.match(/^\d+(?=\s+worker\b)/gm) ?? [];
   const master = /^\d+\s+master\s+(\d+)(?:\s+\[failed: (\d+)\])?/m.exec(current);
-  const [worker] = workersIn(current);
+  const reloadFailed = Number(master?.[2]) > 0;
+  // Newest first. After a failed reload, HAProxy 3 lists the worker that still serves among the old ones.
+  const replaced = workersIn(old).sort((a, b) => Number(b) - Number(a));
+  const worker = workersIn(current)[0] ?? (reloadFailed ? replaced.shift() : undefined);
   if (!master || !worker) throw new Error(`it lists no worker: ${reply}`);
-  return { reloads: Number(master[1]), reloadFailed: Number(master[2]) > 0, worker, oldWorkers: workersIn(old) };
+  return { reloads: Number(master[1]), reloadFailed, worker, oldWorkers: replaced };
 }

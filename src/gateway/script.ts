@@ -1,12 +1,12 @@
-import { LEASE_SECONDS } from "./layout.ts";
+import { LEASE_SECONDS, OWN_PORT } from "./layout.ts";
 
 /**
- * The Lua that runs in the gateway. Pins are set here rather than with `set server`, which a worker refuses once a
- * reload has replaced it, though it still answers requests on the connections that it has.
+ * The Lua that runs in the gateway. It ends the lease when we cannot, takes a whole set of pins in one step, and can
+ * steer a worker that a reload has replaced, which refuses `set server`.
  */
 export const PINNING_SCRIPT = String.raw`-- Lets docker orchestrate choose the replicas during a rollout. There is nothing to edit here.
 local LEASE, LEASE_FILE = ${LEASE_SECONDS}, "/tmp/gateway-lease"
-local pools, deadline, listed, arrived = {}, nil, {}, {}
+local pools, deadline, listed, arrived, retired = {}, nil, {}, {}, false
 
 local function host(server) return server:get_addr():match("^([%d.]+):") end
 local function look(server)
@@ -39,6 +39,13 @@ local function release()
   deadline = nil
   os.remove(LEASE_FILE)
 end
+local function retire()
+  if retired then return end
+  retired, deadline = true, nil
+  for _, pool in ipairs(pools) do pool.successor:set_ready() end
+  weigh_dns("0")
+  each("pin", function(server) server:set_maint() end)
+end
 -- HAProxy 3 applies a new address a moment later, so placing one can take a second call.
 local function place(pool, address, wanted)
   local free
@@ -70,9 +77,9 @@ local function pin(list)
 end
 
 -- This must never sleep or yield: HAProxy can crash when a command does.
-core.register_cli({"gateway"}, "gateway status | pin ADDRESS,... | release", function(cli, _, verb, list)
+core.register_cli({"gateway"}, "gateway status | pin ADDRESS,... | release | retire", function(cli, _, verb, list)
   if verb == "pin" and not pin(list or "") then return cli:send("unplaced\n") end
-  if verb == "release" then release() end
+  if verb == "release" then release() elseif verb == "retire" then retire() end
   local lines = {not deadline and "lease none\n" or core.now().sec > deadline and "lease lapsed\n" or "lease held\n"}
   for _, pool in ipairs(pools) do lines[#lines + 1] = "port " .. pool.port .. "\n" end
   for _, kind in ipairs({"pin", "dns"}) do
@@ -98,9 +105,21 @@ local function watch_lease()
   if lapsed and (changed or not answers) then release() end
 end
 
+-- Idle connections outlive a reload, but must not hold up a stop. Only after a stop does nothing listen.
+local function stopped_and_idle()
+  if core.get_info().Stopping == 0 then return false end
+  for _, pool in ipairs(pools) do
+    if pool.backend:get_stats().scur > 0 then return false end
+  end
+  local file = io.open("/proc/net/tcp")
+  local sockets = file:read("a")
+  file:close()
+  return not sockets:find(":${OWN_PORT.health.toString(16).toUpperCase()} 00000000:0000 0A", 1, true)
+end
+
 core.register_task(function()
   for _, backend in pairs(core.backends) do
-    local pool = {pin = {}, dns = {}, given = {}}
+    local pool = {pin = {}, dns = {}, given = {}, backend = backend, successor = backend.servers.successor}
     for name, server in pairs(backend.servers) do
       local kind, number = name:match("^(%a+)(%d+)")
       if kind == "pin" or kind == "dns" then pool[kind][tonumber(number)] = server end
@@ -113,8 +132,11 @@ core.register_task(function()
   -- After a restart in the middle of a rollout, requests wait for its pins to come back.
   local file = io.open(LEASE_FILE)
   if file then file:close() renew() end
+  local quiet = 0
   while true do
     core.msleep(250)
+    quiet = stopped_and_idle() and quiet + 1 or 0
+    if quiet == 2 then os.exit(0) end
     if deadline then watch_lease() end
   end
 end)

@@ -22,23 +22,29 @@ export interface Traffic {
 const UNPLACED = "unplaced";
 const PLACING_TRIES = 20;
 
-type Order = `pin ${string}` | "release" | "status";
+type Order = `pin ${string}` | "release" | "retire" | "status";
 
-/** Gives an order to the script (script.ts) in every worker, and reads back where traffic goes. */
+/** Gives an order to the script (script.ts), and reads back where traffic goes. */
 export async function steer(send: Send, order: Order): Promise<Traffic> {
   const { worker, oldWorkers } = await listProcesses(send);
   const lines = await ask(send, worker, order);
-  const oldSlots: Slot[] = [];
-  for (const old of oldWorkers) {
-    try {
-      oldSlots.push(...slotsIn(await ask(send, old, order)));
-    } catch (error) {
-      // An old worker exits with its last connection.
-      if ((await listProcesses(send)).oldWorkers.includes(old)) throw error;
-    }
-  }
+  const oldSlots = await retire(send, oldWorkers);
   const ports = lines.filter(([kind]) => kind === "port").map(([, port]) => Number(port));
   return { ports: [...new Set(ports)], slots: slotsIn(lines), oldSlots };
+}
+
+/** Has old workers pass new requests to the current one. Resolves with what they have in flight themselves. */
+export async function retire(send: Send, oldWorkers: readonly string[]): Promise<Slot[]> {
+  const slots: Slot[] = [];
+  for (const worker of oldWorkers) {
+    try {
+      slots.push(...slotsIn(await ask(send, worker, "retire")));
+    } catch (error) {
+      // An old worker exits with its last connection.
+      if ((await listProcesses(send)).oldWorkers.includes(worker)) throw error;
+    }
+  }
+  return slots;
 }
 
 /** A refused command is only a line of text, so the script ends each reply with "ok". */
