@@ -1,18 +1,21 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import http from "node:http";
 import { describe, test } from "node:test";
+import { detectMode } from "../../src/gateway/detect.ts";
 import { openFront } from "../../src/gateway/pinning.ts";
 import { checkGateway, reloadGateway } from "../../src/gateway/reload.ts";
-import { behindGateway, moreRequests } from "../support/gateway.js";
+import { behindGateway, connectEngine, expose, GATEWAY_IMAGE, moreRequests, replicasOf } from "../support/gateway.js";
 import { send, startLoad } from "../support/load.js";
-import { ROOT } from "../support/project.js";
-import { start, until } from "../support/run.js";
+import { APP, app, freePort, NGINX, project, ROOT, TRAEFIK } from "../support/project.js";
+import { expectStatus, run, start, until } from "../support/run.js";
 
 const ECHO = {
   command: ["node", "-e", readFileSync(`${ROOT}/test/support/echo-app.cjs`, "utf8").replaceAll("$", "$$$$")],
 };
+
+const COMPOSE_2 = `${process.env.LAB_HOME}/compose2/bin/docker-compose`;
 
 async function load(t, port, options) {
   await until(async () => (await send(port)).body, "a first answer");
@@ -132,7 +135,7 @@ describe("the gateway", { concurrency: 2 }, () => {
     await assertNoneFailed(traffic);
   });
 
-  test("survives a failed reload, and gets its pins back after a restart", async (t) => {
+  test("survives a failed reload, and gets its pins back after a restart or a dropped connection", async (t) => {
     const { p, engine, gateway, port, endpoints, add, files } = await behindGateway(t);
     const unbindable = files((text) => text.replace("bind :81", "bind :81\n  bind 192.0.2.1:82"));
     await assert.rejects(reloadGateway(engine, gateway, unbindable), /could not start/);
@@ -142,6 +145,11 @@ describe("the gateway", { concurrency: 2 }, () => {
     await listening(front, await add({ BROKEN: "1" }));
     await p.docker("restart", gateway);
     const traffic = await load(t, port);
+    await p.docker("exec", gateway, "sh", "-c", "kill $(pidof nc)");
+    const v2 = await add({ VERSION: "v2" });
+    await listening(front, v2);
+    await front.admit(v2);
+    await answered(traffic, "v2");
     await moreRequests(traffic, 200);
     await assertNoneFailed(traffic);
     await front.close();
@@ -185,10 +193,123 @@ describe("the gateway", { concurrency: 2 }, () => {
     assert.deepEqual(await Promise.all(waiting), [{ body: "v1" }, { body: "v1" }]);
 
     const inFlight = await heldRequest(port);
+    const idle = new http.Agent({ keepAlive: true });
+    t.after(() => idle.destroy());
+    await send(port, { agent: idle });
     const stopping = p.docker("stop", gateway);
     await until(async () => (await send(port)).error, "the gateway to stop listening");
     await finishHeld(p, { id: replica });
     assert.equal(await inFlight.body, "begun ended");
     await stopping;
+    assert.equal((await p.containers("web-gateway"))[0].State.ExitCode, 0);
+  });
+});
+
+describe("expose", { concurrency: 2 }, () => {
+  test("sends Traefik and nginx through the gateway, and an update loses nothing", async (t) => {
+    const [engine, traefikPort, nginxPort] = await Promise.all([connectEngine(t), freePort(), freePort()]);
+    const p = project(t);
+    const socket = process.env.DOCKER_HOST?.replace("unix://", "") ?? "/var/run/docker.sock";
+    const proxyPass =
+      "events {} http { access_log off; server { listen 80; location / { proxy_pass http://web:8080; } } }";
+    p.write("compose.yaml", {
+      services: {
+        web: app({ ...ECHO, expose: [8080], labels: { "traefik.enable": "true" } }),
+        traefik: {
+          image: TRAEFIK,
+          labels: ["traefik.enable=false"],
+          command: [
+            "traefik",
+            "--entrypoints.web.address=:80",
+            "--providers.providersThrottleDuration=100ms",
+            `--providers.docker.constraints=Label(\`com.docker.compose.project\`,\`${p.name}\`)`,
+            "--providers.docker.defaultRule=Host(`{{ normalize .Name }}`) || Host(`127.0.0.1`)",
+          ],
+          ports: [`${traefikPort}:80`],
+          volumes: [`${socket}:/var/run/docker.sock`],
+          stop_signal: "SIGKILL",
+        },
+        nginx: {
+          image: NGINX,
+          labels: ["traefik.enable=false"],
+          ports: [`${nginxPort}:80`],
+          configs: [{ source: "nginx", target: "/etc/nginx/nginx.conf" }],
+        },
+      },
+      configs: { nginx: { content: proxyPass } },
+    });
+    const byDefaultName = { path: "/headers", headers: { host: `web-${p.name}` } };
+    const forwarded = async () => {
+      const headers = JSON.parse(await until(async () => (await send(traefikPort, byDefaultName)).body, "a route"));
+      return [headers["x-forwarded-for"], headers["x-forwarded-proto"], headers["x-forwarded-host"]];
+    };
+    await p.compose("up -d web traefik");
+    const before = await forwarded();
+    assert.deepEqual((await expose(p, ["compose.yaml"])).notes, []);
+    await p.compose("up -d --wait");
+    assert.deepEqual(await forwarded(), before);
+
+    const { gateway, endpoints, add, remove } = await replicasOf(p);
+    const loads = [await load(t, traefikPort), await load(t, nginxPort)];
+    const [v1] = await endpoints();
+    const front = await openFront(engine, gateway, [v1]);
+    const v2 = await add({ VERSION: "v2" });
+    await listening(front, v2);
+    await front.admit(v2);
+    await front.drain(v1, 30_000);
+    await remove(v1);
+    await front.close();
+    for (const traffic of loads) {
+      await moreRequests(traffic);
+      await answered(traffic, "v2");
+      await assertNoneFailed(traffic);
+    }
+  });
+
+  for (const [version, command] of Object.entries({ installed: ["docker", "compose"], 2: [COMPOSE_2] })) {
+    test(`works with networks and an override file on Compose ${version}`, {
+      skip: version === "2" && !existsSync(COMPOSE_2),
+    }, async (t) => {
+      const [port, otherPort] = await Promise.all([freePort(), freePort()]);
+      const p = project(
+        t,
+        {
+          services: { web: { image: APP, ports: ["${PORT}:8080"], networks: ["back"] } },
+          networks: { back: { labels: { a: "b" } } },
+        },
+        {
+          files: {
+            ".env": `PORT=${port}`,
+            "compose.override.yaml": { services: { web: { ports: [`${otherPort}:8080`] } } },
+          },
+        },
+      );
+      const names = ["compose.yaml", "compose.override.yaml"];
+      assert.equal((await expose(p, names)).kind, "edit");
+      assert.equal((await expose(p, names)).kind, "already-exposed");
+      const compose = async (...args) =>
+        expectStatus(await run(command[0], [...command.slice(1), ...args], { cwd: p.dir }), 0);
+      await compose("up", "-d", "--wait", "--scale", "web=2");
+      assert.deepEqual([await send(port), await send(otherPort)], [{ body: "v1" }, { body: "v1" }]);
+      await compose("down");
+      assert.deepEqual(await p.ids(), []);
+    });
+  }
+
+  test("tells HTTP from TCP by trying a replica", async (t) => {
+    const script = `
+      const { createServer } = require("node:net");
+      createServer((socket) => socket.on("error", () => {}).write("220 ready")).listen(25);
+      createServer((socket) => socket.on("data", () => socket.destroy())).listen(26);
+      createServer((socket) => socket.on("error", () => {})).listen(27);
+      require("/app.js");`;
+    const p = project(t, { services: { web: app({ command: ["node", "-e", script] }) } });
+    const engine = await connectEngine(t);
+    await p.compose("up -d --wait");
+    const [replica] = await p.ids("web");
+    const modes = await Promise.all(
+      [8080, 25, 26, 27, 28].map((port) => detectMode(engine, replica, port, GATEWAY_IMAGE)),
+    );
+    assert.deepEqual(modes, ["http", "tcp", "tcp", undefined, undefined]);
   });
 });

@@ -1,4 +1,7 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { Engine } from "../../src/docker/engine.ts";
+import { planExpose } from "../../src/gateway/expose.ts";
 import { defineGateway } from "../../src/gateway/service.ts";
 import { APP, freePort, HAPROXY, project } from "./project.js";
 import { until } from "./run.js";
@@ -12,7 +15,10 @@ export async function connectEngine(t) {
   return engine;
 }
 
-/** A project in which a gateway publishes `web` twice: as HTTP on `port`, and as TCP on `tcpPort`. */
+/**
+ * A project in which a gateway publishes `web` twice: as HTTP on `port`, and as TCP on `tcpPort`.
+ * `files(edit)` gives the gateway's files with its configuration edited.
+ */
 export async function behindGateway(t, { web = {}, replicas = 1, services = {} } = {}) {
   const [engine, port, tcpPort] = await Promise.all([connectEngine(t), freePort(), freePort()]);
   const { name, service, configs } = defineGateway({
@@ -27,26 +33,36 @@ export async function behindGateway(t, { web = {}, replicas = 1, services = {} }
   const definition = { image: APP, environment: { VERSION: "${VERSION:-v1}", BROKEN: "${BROKEN:-}" }, ...web };
   const p = project(t, { services: { web: definition, [name]: service, ...services }, configs });
   await p.compose(`up -d --scale web=${replicas}`);
-  const [gateway] = await p.ids(name);
+  const files = (edit) =>
+    service.configs.map(({ source, target }) => ({
+      path: target,
+      mode: 0o444,
+      content: Buffer.from(source === name ? edit(configs[source].content) : configs[source].content),
+    }));
+  return { p, engine, port, tcpPort, files, ...(await replicasOf(p)) };
+}
+
+/** Applies `expose web` to the named files of a project. */
+export async function expose(p, names, input) {
+  const model = JSON.parse((await p.compose("config --format json")).stdout);
+  const files = names.map((name) => ({ path: join(p.dir, name), text: readFileSync(join(p.dir, name), "utf8") }));
+  const options = { image: GATEWAY_IMAGE, mode: "http" };
+  const plan = planExpose({ model, files, directory: p.dir, service: "web", options, ...input });
+  for (const { path, after } of plan.files ?? []) writeFileSync(path, after);
+  return plan;
+}
+
+/** The running gateway of `web`, and ways to change its replicas by hand. */
+export async function replicasOf(p) {
+  const [gateway] = await p.ids("web-gateway");
   const endpoints = async () =>
     (await p.running("web")).map(({ Id, NetworkSettings }) => ({
       id: Id,
       address: Object.values(NetworkSettings.Networks)[0].IPAddress,
     }));
   return {
-    p,
-    engine,
     gateway,
-    port,
-    tcpPort,
     endpoints,
-    /** The gateway's files, with its configuration edited. */
-    files: (edit) =>
-      service.configs.map(({ source, target }) => ({
-        path: target,
-        mode: 0o444,
-        content: Buffer.from(source === name ? edit(configs[source].content) : configs[source].content),
-      })),
     /** Starts one more replica, and resolves with its endpoint. */
     async add(variables) {
       const before = await p.ids("web");
