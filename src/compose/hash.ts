@@ -5,6 +5,9 @@ import { API_SOCKET_CONFIG, NAMESPACE_KEYS, serviceIn } from "../model/traits.ts
 import type { Workload } from "../model/workload.ts";
 import { onModel, runCompose } from "./run.ts";
 
+/** Keys that make Compose read files or run programs on this machine, which a definition from history must not. */
+export const LOCAL_KEYS = ["env_file", "label_file", "extends", "provider", "models"] as const;
+
 export function mergedResources(workloads: readonly Workload[]): Required<Resources> {
   const merged = <K extends keyof Resources>(key: K): Required<Resources>[K] =>
     Object.assign({}, ...workloads.map((workload) => workload.resources[key]));
@@ -48,7 +51,7 @@ function asHashed(
   containerOf?: (service: string) => string | undefined,
 ): ServiceDefinition {
   const definition: Record<string, unknown> = {
-    ...omit(original, "depends_on", "build", "pull_policy"),
+    ...omit(original, "depends_on", "build", "pull_policy", ...LOCAL_KEYS),
     ...(original.use_api_socket && withApiSocket(original)),
   };
   if (!containerOf) return definition;

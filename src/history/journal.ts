@@ -47,6 +47,7 @@ export class Journal {
     services: {},
     writes: [],
   };
+  private staged: Change[] = [];
   private entries: readonly Entry[] = [];
   private waiting?: { readonly changes: Change[]; readonly done: Promise<void> };
   private queue: Promise<unknown> = Promise.resolve();
@@ -56,17 +57,23 @@ export class Journal {
     private readonly project: string,
   ) {}
 
-  /** As last read or written. */
+  /** As last read or written, with what is staged. */
   get history(): History {
-    return this.stored;
+    return this.staged.reduce<History>((history, change) => change(history), this.stored);
+  }
+
+  /** Makes a change that is stored only with the next update, so that a dry run or a refusal leaves no trace. */
+  stage(change: Change): void {
+    this.staged.push(change);
   }
 
   get exists(): boolean {
     return this.entries.length > 0;
   }
 
-  read(): Promise<History> {
-    return this.inTurn(() => this.load());
+  async read(): Promise<History> {
+    await this.inTurn(() => this.load());
+    return this.history;
   }
 
   /** `change` may run more than once. Changes that queue up behind a write go out together. */
@@ -113,13 +120,14 @@ export class Journal {
   private async write(change: Change): Promise<void> {
     const mark = randomBytes(6).toString("hex");
     for (;;) {
-      const changed = change(this.stored);
+      const changed = change(this.history);
       if (changed === this.stored) return;
       const record = { ...changed, writes: [...this.stored.writes.slice(-19), mark] };
       const data = encode(record);
       const id = await this.shelf.create("history", (this.entries.at(-1)?.generation ?? 0) + 1, data);
       // Removing old generations frees their names, so having made one proves nothing until it is seen to be the latest.
       if ((await this.load({ data, record })).writes.includes(mark)) {
+        this.staged = [];
         await Promise.all(this.entries.slice(0, -1).map((entry) => this.shelf.remove(entry.id)));
         return;
       }

@@ -135,7 +135,7 @@ export class Lock {
 
 /**
  * Makes the generation after `seen`. Names are freed and used again, so it has won only if the shelf then holds
- * the entry that it built on, and nothing that it has not seen.
+ * the entry that it built on, and no other that is as high as its own.
  */
 async function advance(shelf: Shelf, seen: readonly Entry[], holder: Holder): Promise<Entry | undefined> {
   const base = seen.at(-1);
@@ -145,7 +145,8 @@ async function advance(shelf: Shelf, seen: readonly Entry[], holder: Holder): Pr
   const mine = entries.find((entry) => entry.generation === generation && holderOf(entry).run === holder.run);
   if (!mine) return undefined;
   const others = entries.filter((entry) => entry !== mine);
-  const won = others.every((entry) => seen.some(({ id }) => id === entry.id)) && others.at(-1)?.id === base?.id;
+  const won =
+    others.every((entry) => entry.generation < generation) && (!base || others.some(({ id }) => id === base.id));
   await Promise.all((won ? others : [mine]).map((entry) => shelf.remove(entry.id)));
   return won ? mine : undefined;
 }

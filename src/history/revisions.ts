@@ -6,7 +6,7 @@ import {
   type RolloutState,
   type ServiceRecord,
 } from "../model/history.ts";
-import { sameIdentity } from "../model/identity.ts";
+import { sameConfiguration } from "../model/identity.ts";
 import type { Origin } from "../model/workload.ts";
 
 const EVENTS_KEPT = 40;
@@ -57,7 +57,7 @@ export function withRevision(record: ServiceRecord, revision: Omit<Revision, "nu
 /** Ends a rollout. A revision that once worked keeps that outcome, whatever becomes of a later scaling or repair. */
 export const withOutcome = (record: ServiceRecord, state: RolloutState): ServiceRecord =>
   amendRevisions(
-    { ...record, state, run: undefined, forced: state === "paused" || state === "interrupted" ? record.forced : {} },
+    { ...record, state, forced: state === "paused" || state === "interrupted" ? record.forced : {} },
     ({ number, outcome }) => number === record.current && outcome === "rolling" && { outcome: state },
   );
 
@@ -68,24 +68,18 @@ export function undoTarget(record: ServiceRecord): Revision | undefined {
     return current?.outcome === "complete" ? current : lastGood(record.revisions);
   const earlier = record.revisions.filter((revision) => revision.number < current.number);
   const works = current.outcome === "complete";
-  return lastGood(works ? earlier.filter((revision) => !sameIdentity(revision.pinned, current.pinned)) : earlier);
+  return lastGood(works ? earlier.filter((revision) => !sameConfiguration(revision, current)) : earlier);
 }
 
 const lastGood = (revisions: readonly Revision[]): Revision | undefined =>
   revisions.findLast((revision) => revision.outcome === "complete");
 
 /** Marks what an undo to `target` leaves behind, so that no later undo comes back to it. */
-export function withUndone(record: ServiceRecord, target: Revision): ServiceRecord {
-  const left = record.revisions.filter(
-    ({ number, outcome }) => outcome === "complete" && (number > target.number || number === record.current),
-  );
-  return amendRevisions(
-    record,
-    ({ number, pinned }) =>
-      left.some((revision) => revision.number === number) &&
-      !sameIdentity(pinned, target.pinned) && { outcome: "undone" },
-  );
-}
+export const withUndone = (record: ServiceRecord, target: Revision): ServiceRecord =>
+  amendRevisions(record, (revision) => {
+    const left = revision.number > target.number || revision.number === record.current;
+    return left && revision.outcome === "complete" && !sameConfiguration(revision, target) && { outcome: "undone" };
+  });
 
 /** Drops the oldest revisions beyond the limit, but never the last good one, nor one that `inUse` says still runs. */
 export function trimmed(record: ServiceRecord, inUse: readonly number[]): ServiceRecord {

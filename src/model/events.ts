@@ -21,6 +21,8 @@ export interface ReplicaFailure {
 export interface Outcome {
   readonly state: Exclude<RolloutState, "rolling">;
   readonly failures: readonly ReplicaFailure[];
+  /** Its containers have exited with status 0. */
+  readonly finished?: boolean;
   /** Why it failed, where no replica is to blame. */
   readonly error?: string;
 }

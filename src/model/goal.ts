@@ -30,6 +30,8 @@ export interface Wish {
   readonly goals: readonly Goal[];
   /** Services to remove, with the cause. */
   readonly removals: Readonly<Record<string, string>>;
+  /** Removed services get their own `stop_grace_period`, not the default. */
+  readonly ownGrace?: boolean;
   readonly pull?: PullPolicy;
   /** Build every image that has a `build` section. */
   readonly rebuild?: boolean;

@@ -39,10 +39,12 @@ export interface ServiceRecord {
   readonly scaled?: number;
   /** How the last rollout or scaling went. */
   readonly state: RolloutState;
-  /** The run that is, or was, `rolling`. */
+  /** The last run that worked on the service. */
   readonly run?: string;
   readonly paused?: boolean;
-  /** The change that removed the service. */
+  /** Its containers exited with status 0 on a first deploy, which was taken for their work being done. */
+  readonly finished?: boolean;
+  /** The change that removed the service. Negative when that was an undo, which no later undo takes back. */
   readonly removed?: number;
   readonly origin: Origin;
   /** Replicas that must go although their configuration is right, with the cause, by ID. */

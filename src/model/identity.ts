@@ -1,8 +1,8 @@
 import { createHmac } from "node:crypto";
-import { digest, same } from "./data.ts";
+import { digest, mapValues, same } from "./data.ts";
 import type { Revision, ServiceRecord } from "./history.ts";
 import type { Replica } from "./replica.ts";
-import type { Identity } from "./workload.ts";
+import type { Identity, Workload } from "./workload.ts";
 
 /** Keyed, so that a short secret cannot be guessed from a label. */
 export const fileDigest = (key: string, content: Uint8Array | string): string =>
@@ -11,8 +11,20 @@ export const fileDigest = (key: string, content: Uint8Array | string): string =>
 export const filesLabel = (files: Identity["files"]): string =>
   Object.keys(files).length > 0 ? digest(files).slice(0, 32) : "";
 
+type Configuration = { readonly workload: Workload; readonly pinned: Identity };
+
 export const sameIdentity = (a: Identity, b: Identity): boolean =>
   a.hashes.some((hash) => b.hashes.includes(hash)) && a.imageId === b.imageId && same(a.files, b.files);
+
+/** Compose's hash does not cover which volume or file a name stands for, so that is compared too. */
+export function sameConfiguration(a: Configuration, b: Configuration): boolean {
+  const sources = ({ workload: { resources } }: Configuration): unknown[] => [
+    mapValues(resources.volumes, (volume) => volume.name),
+    mapValues({ ...resources.configs, ...resources.secrets }, ({ file }) => file),
+  ];
+  const partial = a.workload.reconstructed || b.workload.reconstructed;
+  return sameIdentity(a.pinned, b.pinned) && (partial || same(sources(a), sources(b)));
+}
 
 export const runs = (replica: Replica, identity: Identity): boolean =>
   identity.hashes.includes(replica.hash) &&

@@ -19,8 +19,6 @@ export const LABEL = {
   files: "docker-orchestrate.files",
   /** The ID of the replica that this one was made to replace. */
   replaces: "docker-orchestrate.replaces",
-  /** On the further containers of a replica: the ID of its first. */
-  memberOf: "docker-orchestrate.member-of",
   /** On a mould, which is never started: the project that it was made for. */
   mould: "docker-orchestrate.mould",
   /** On a `pre_start` hook's container: the project that it runs for. */

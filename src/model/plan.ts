@@ -55,6 +55,8 @@ export interface ServicePlan extends RolloutPlan {
   readonly after: readonly string[];
   /** Replicas of other services that hold a host port which this one needs. */
   readonly evicts: readonly (ReplicaRef & { readonly service: string })[];
+  /** The IDs of its own replicas that another service evicts, and that it therefore leaves running. */
+  readonly yields: readonly string[];
   /** Services whose nginx is reloaded when this one's addresses change. */
   readonly reloads: readonly string[];
   /** Services that are replaced once this one has been. */
@@ -93,6 +95,7 @@ export const emptyPlan = (service: string, action: Action): ServicePlan => ({
   notes: [],
   after: [],
   evicts: [],
+  yields: [],
   reloads: [],
   restarts: [],
 });

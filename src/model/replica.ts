@@ -15,14 +15,12 @@ export interface HostPort {
   readonly protocol: string;
 }
 
-/** One instance of a service as the engine shows it now. Its ID and name are those of its first container. */
+/** One instance of a service as the engine shows it now. */
 export interface Replica {
   readonly id: string;
   readonly name: string;
   readonly service: string;
   readonly number: number;
-  /** The IDs of its further containers. A Compose service has none. */
-  readonly members: readonly string[];
   readonly state: "created" | "running" | "restarting" | "stopped";
   readonly health?: "starting" | "healthy" | "unhealthy";
   /** The engine's words, such as "Up 3 minutes". */
@@ -50,3 +48,13 @@ export const isReady = (replica: Replica): boolean =>
   replica.state === "running" && (replica.health ?? "healthy") === "healthy";
 
 export const isAnonymous = (mount: Mount): boolean => mount.type === "volume" && /^[0-9a-f]{64}$/.test(mount.source);
+
+/** What takes a closer look than a listing. */
+export interface ReplicaDetails {
+  readonly restarts: number;
+  readonly exitCode?: number;
+  /** The machine that it runs on, where there are several. */
+  readonly node?: string;
+  /** The names of its environment variables. */
+  readonly variables: readonly string[];
+}

@@ -2,7 +2,7 @@ import type { Outcome } from "./events.ts";
 import type { Goal, Wish } from "./goal.ts";
 import type { History, ServiceRecord } from "./history.ts";
 import type { ProjectPlan, ServicePlan } from "./plan.ts";
-import type { Replica } from "./replica.ts";
+import type { Replica, ReplicaDetails } from "./replica.ts";
 import type { Identity, Origin, Pinned, Workload } from "./workload.ts";
 
 export interface Assessment {
@@ -44,6 +44,7 @@ export interface Verdict extends Outcome {
 /** Where a project runs. Order, history, hooks and the lock are the caller's. */
 export interface Target {
   replicas(): Promise<Replica[]>;
+  details(replica: Replica): Promise<ReplicaDetails>;
   /** Finds the given services where they run unknown to history. A hint is the best guess at a service's workload. */
   adopt(hints: Readonly<Record<string, Workload | undefined>>, history: History): Promise<Adoption[]>;
   /** Plans, and changes nothing. Throws when the wish cannot be met. */
@@ -54,8 +55,8 @@ export interface Target {
   begin(assessment: Assessment, history: History): Promise<void>;
   /** Carries out one service's part. There is no goal for a removal. */
   rollOut(plan: ServicePlan, goal: Goal | undefined, link: RolloutLink, wish: Wish): Promise<Verdict>;
-  /** Keeps what the given history needs, such as images, and lets the rest go. */
-  retain(history: History | undefined): Promise<void>;
+  /** Ends a run, however it went: keeps what the history needs, such as images, and lets the rest go. */
+  end(history: History | undefined): Promise<void>;
   /** Removes what is left of the project once its services are gone. Never a volume. */
   dismantle(): Promise<void>;
   close(): void;

@@ -3,6 +3,7 @@ import { differingKeys, same } from "../model/data.ts";
 import type { Goal } from "../model/goal.ts";
 import type { ServiceRecord } from "../model/history.ts";
 import { filesLabel, revisionOf } from "../model/identity.ts";
+import { COMPOSE_LABEL } from "../model/labels.ts";
 import { isAnonymous, isLive, isReady, type Replica } from "../model/replica.ts";
 import { copiedFiles, gatewayFor, hashedPart, networkNames, parentsOf } from "../model/traits.ts";
 import type { Identity, Workload } from "../model/workload.ts";
@@ -64,6 +65,11 @@ function whyStale(replica: Replica, { goal, identity, record, forced, project }:
     ?.map(({ type, source }) => (type === "volume" && source ? workload.resources.volumes?.[source]?.name : undefined))
     .find((name) => name && !replica.mounts.some((mount) => mount.source === name));
   if (volume) return `it does not have volume ${volume}`;
+  // From another checkout every file has another path, which is no reason to restart.
+  const file = Object.values({ ...workload.resources.configs, ...workload.resources.secrets }).find(
+    ({ file }) => file && !replica.mounts.some((mount) => mount.source.endsWith(file)),
+  )?.file;
+  if (file && replica.labels[COMPOSE_LABEL.directory] === goal.origin.directory) return `it does not mount ${file}`;
   const parent = parentsOf(workload.definition).find(
     (service) => !project.some((other) => other.service === service && replica.parents.includes(other.id)),
   );
@@ -73,7 +79,7 @@ function whyStale(replica: Replica, { goal, identity, record, forced, project }:
   return replica.health === "unhealthy" && !settled(record) ? "it is unhealthy" : undefined;
 }
 
-const settled = (record: ServiceRecord | undefined): boolean =>
+export const settled = (record: ServiceRecord | undefined): boolean =>
   !record || ["complete", "paused"].includes(record.state);
 
 export function judge(replicas: readonly Replica[], yardstick: Yardstick): Standing[] {

@@ -1,6 +1,6 @@
 import { unique } from "../model/data.ts";
 import { refusal } from "../model/errors.ts";
-import { LABEL } from "../model/labels.ts";
+import { COMPOSE_LABEL, LABEL } from "../model/labels.ts";
 import { emptyPlan, type ProjectPlan, type ResourceStep, type ServicePlan, startsReplicas } from "../model/plan.ts";
 import { isLive, type Replica } from "../model/replica.ts";
 import { gatewayFor, networkNames, parentsOf, traefikLabels } from "../model/traits.ts";
@@ -45,8 +45,9 @@ export function planProject(world: ProjectFacts): ProjectPlan {
     for (const { holder } of handovers) {
       const giver = plans.get(holder.service);
       // Where it can, the giver's new version proves itself while the old one still has the port.
-      if (giver?.action === "update")
-        musts.push(giver.order === "start-first" ? [giver.service, name] : [name, giver.service]);
+      if (giver?.action !== "update") continue;
+      musts.push(giver.order === "start-first" ? [giver.service, name] : [name, giver.service]);
+      if (giver.order === "start-first") plans.set(giver.service, { ...giver, yields: [...giver.yields, holder.id] });
     }
     const gaps = handovers.map(
       ({ port, holder }) =>
@@ -62,6 +63,13 @@ export function planProject(world: ProjectFacts): ProjectPlan {
   for (const [name, { goal }] of facts) {
     const behind = gatewayFor(goal.workload);
     if (behind) musts.push([name, behind]);
+  }
+
+  for (const { service, labels } of world.replicas.filter((replica) => replica.service in world.removals)) {
+    // A service goes before those that it needs.
+    const needed = [...(labels[COMPOSE_LABEL.dependsOn] ?? "").split(","), labels[LABEL.gatewayFor] ?? ""];
+    for (const [other = ""] of needed.map((entry) => entry.split(":")))
+      if (other in world.removals) musts.push([service, other]);
   }
 
   const steps = [...plans.keys()].map((service) => ({ service, workload: facts.get(service)?.goal.workload }));

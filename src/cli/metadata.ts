@@ -1,0 +1,8 @@
+import manifest from "../../package.json" with { type: "json" };
+
+export const METADATA = {
+  SchemaVersion: "0.1.0",
+  Vendor: "The docker-orchestrate maintainers",
+  Version: manifest.version,
+  ShortDescription: "Rolling updates, history and undo for Compose projects",
+} as const;

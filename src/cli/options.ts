@@ -1,0 +1,72 @@
+// Flags and arguments that several commands share.
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { parseDuration } from "../model/duration.ts";
+import { refusal } from "../model/errors.ts";
+
+const MOST_REPLICAS = 10_000;
+
+export const wholeNumber =
+  (least: number, most: number = MOST_REPLICAS) =>
+  (text: string): number => {
+    if (!/^\d+$/.test(text) || Number(text) < least || Number(text) > most) {
+      throw new InvalidArgumentError(`It must be a whole number from ${least} to ${most}.`);
+    }
+    return Number(text);
+  };
+
+export const revisionNumber = wholeNumber(0, 1e9);
+
+export function duration(text: string): number {
+  const ms = parseDuration(text);
+  if (ms === undefined) throw new InvalidArgumentError("It must be a duration such as 30s or 5m.");
+  return ms;
+}
+
+export const collect = (value: string, earlier: readonly string[] = []): string[] => [...earlier, value];
+const collectList = (value: string, earlier: readonly string[] = []): string[] => [
+  ...earlier,
+  ...value.split(",").map((item) => item.trim()),
+];
+
+/** They are the program's own, so that they can stand before the command, as in Compose, or after it. */
+export function addProjectOptions(command: Command): Command {
+  return command
+    .option("-f, --file <file>", "Compose file; may be repeated", collect)
+    .option("-p, --project-name <name>", "project name")
+    .option("--project-directory <path>", "working directory of the project")
+    .option("--env-file <file>", "file of variables to interpolate; may be repeated", collect)
+    .option("--profile <names>", "profiles to enable; may be repeated, or a comma list", collectList);
+}
+
+export const formatOption = (): Option =>
+  new Option("--format <format>", "json prints one document, and progress on standard error").choices(["text", "json"]);
+
+export function addChangeOptions(command: Command): Command {
+  return command
+    .option("--dry-run", "print the plan and change nothing")
+    .option("-y, --yes", "accept a risk to a service's data without being asked")
+    .option("--parallel <count>", "services to deploy side by side (default: 4)", wholeNumber(1))
+    .option("--lock-timeout <duration>", "how long to wait for another deploy (default: 10m)", duration)
+    .addOption(formatOption());
+}
+
+export const messageOption = (): Option => new Option("-m, --message <text>", "the cause to record in history");
+
+const DEPLOYMENT = /^(deployments?|deploy)(\.apps)?$/;
+
+/** A service may be written `web`, `deployment web` or `deployment/web`. */
+export function serviceNames(words: readonly string[]): string[] {
+  const rest = words.length > 1 && DEPLOYMENT.test(words[0] ?? "") ? words.slice(1) : words;
+  return rest.map((word) => {
+    const [kind = "", name] = word.split(/\/(.*)/s);
+    return name !== undefined && DEPLOYMENT.test(kind) ? name : word;
+  });
+}
+
+export function optionalService(words: readonly string[]): string | undefined {
+  const [name, ...more] = serviceNames(words);
+  if (more.length > 0) throw refusal(`Name one service, not ${[name, ...more].join(", ")}.`);
+  return name;
+}
+
+export const oneService = (words: readonly string[]): string => optionalService(words) ?? "";

@@ -1,0 +1,34 @@
+import { Command } from "commander";
+import { addDeployCommands } from "./deploy-commands.ts";
+import { EXIT } from "./exit.ts";
+import { type Invocation, splitInvocation } from "./invocation.ts";
+import { METADATA } from "./metadata.ts";
+import { addProjectOptions } from "./options.ts";
+import { addRolloutCommands } from "./rollout-commands.ts";
+import { definer } from "./runner.ts";
+import { addViewCommands } from "./view-commands.ts";
+
+export function buildProgram(invocation: Invocation): Command {
+  const program = new Command("docker orchestrate")
+    .description(METADATA.ShortDescription)
+    .version(METADATA.Version, "-v, --version")
+    .configureHelp({ showGlobalOptions: true })
+    .configureOutput({ outputError: (text, write) => write(text.replace(/^error/, "Error")) })
+    .addHelpText("after", "\nExample:\n  docker orchestrate deploy")
+    .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? EXIT.ok : EXIT.refused));
+  addProjectOptions(program);
+  const define = definer(invocation);
+  addDeployCommands(program, define);
+  addRolloutCommands(program, define);
+  addViewCommands(program, define);
+  return program;
+}
+
+export async function main(argv: readonly string[]): Promise<void> {
+  // A closed pipe or a lost terminal must not end a rollout halfway.
+  for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+  const invocation = splitInvocation(argv);
+  await buildProgram(invocation).parseAsync(invocation.args, { from: "user" });
+  // A hook's background child may still hold a pipe of ours.
+  process.stdout.write("", () => process.stderr.write("", () => process.exit()));
+}

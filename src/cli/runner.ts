@@ -1,0 +1,92 @@
+// Runs one command, shows its result or its error, and sets the exit status.
+import type { Command, OptionValues } from "commander";
+import type { Context } from "../commands/context.ts";
+import { messageOf, Problem } from "../model/errors.ts";
+import type { Summary } from "../model/events.ts";
+import { Reporter } from "../report/reporter.ts";
+import { summaryText } from "../report/summary.ts";
+import { createContext } from "./environment.ts";
+import { EXIT } from "./exit.ts";
+import type { Invocation } from "./invocation.ts";
+
+export interface Call {
+  readonly context: Context;
+  readonly reporter: Reporter;
+  readonly words: readonly string[];
+  readonly flags: OptionValues;
+  /** Prints the result, as data if that was asked for. */
+  show(data: unknown, text: () => string): Promise<void>;
+}
+
+/** Resolves with the exit status, if that is not 0. */
+export type Action = (call: Call) => Promise<number | undefined> | Promise<void>;
+
+/** Gives a command its action, and the example that its help ends with. */
+export type Define = (command: Command, example: string, action: Action) => void;
+
+export const definer =
+  (invocation: Invocation): Define =>
+  (command, example, action) => {
+    command.addHelpText("after", `\nExample:\n  docker orchestrate ${example}`).action(async () => {
+      const flags = command.optsWithGlobals();
+      const format = [flags.format, flags.output].find((value) => value === "json" || value === "yaml");
+      const reporter = await Reporter.open(process, Boolean(format));
+      const show = async (data: unknown, text: () => string): Promise<void> => {
+        reporter.stop();
+        if (format === "yaml")
+          reporter.data(
+            (await import("yaml")).stringify(data, { version: "1.1", aliasDuplicateObjects: false }).trimEnd(),
+          );
+        else if (format || text()) reporter.data(format ? JSON.stringify(data, undefined, 2) : text());
+      };
+      const name = [command.parent?.parent && command.parent.name(), command.name()].filter(Boolean).join(" ");
+      const context = createContext(invocation, reporter, name);
+      try {
+        process.exitCode = (await action({ context, reporter, words: command.args, flags, show })) ?? EXIT.ok;
+      } catch (thrown) {
+        // Ctrl-C reaches our child processes too, and their failure is only its echo.
+        const error =
+          context.signal.aborted && !(thrown instanceof Problem && thrown.kind === "failed")
+            ? context.signal.reason
+            : thrown;
+        const problem =
+          error instanceof Problem
+            ? error
+            : new Problem(
+                "failed",
+                messageOf(error),
+                invocation.dockerFlags.some((flag) => /^(-D|--debug)$/.test(flag)) ? (error as Error).stack : undefined,
+              );
+        reporter.error(problem.message, problem.hint);
+        if (format === "json")
+          await show({ result: problem.kind, error: reporter.masked(problem.message), hint: problem.hint }, () => "");
+        process.exitCode = EXIT[problem.kind];
+      }
+    });
+  };
+
+/** For a command that converges a project. */
+export const changing =
+  (run: (call: Call) => Promise<Summary | undefined>): Action =>
+  async (call) => {
+    const { reporter, flags } = call;
+    const raw = await run(call);
+    if (!raw) return EXIT.ok;
+    const hide = (lines: readonly string[]): string[] => lines.map((line) => reporter.masked(line));
+    const services = raw.services.map((service) => ({
+      ...service,
+      failures: service.failures.map((failure) => ({
+        ...failure,
+        logs: hide(failure.logs),
+        probes: hide(failure.probes),
+      })),
+    }));
+    const summary = { ...raw, services };
+    await call.show(summary, () => summaryText(summary, reporter.paint));
+    if (summary.result !== "dry-run") return EXIT[summary.result];
+    const { services: steps, resources } = summary.plan;
+    const changes =
+      steps.some((step) => step.changed || step.condition || step.held) ||
+      resources.some((step) => step.action === "replace");
+    return flags.exitCode && changes ? EXIT.wouldChange : EXIT.ok;
+  };

@@ -1,0 +1,29 @@
+import type { ProjectFlags } from "../compose/project.ts";
+import type { DockerCli } from "../docker/cli.ts";
+import type { Self } from "../history/lock.ts";
+import type { HookSetting } from "../hooks/host-command.ts";
+import type { Emit } from "../model/events.ts";
+
+/** All that a command may use of the process that it runs in. */
+export interface Context {
+  readonly cli: DockerCli;
+  readonly hooks: HookSetting;
+  readonly self: Self;
+  readonly emit: Emit;
+  /** Aborts on Ctrl-C. */
+  readonly signal: AbortSignal;
+  /** Absent when there is no terminal to ask on. */
+  readonly confirm?: (question: string) => Promise<boolean>;
+  readStdin(): Promise<string>;
+  /** Opens a file in the user's editor, and waits. */
+  edit(path: string): Promise<void>;
+}
+
+/** The flags of every command that changes a project. */
+export interface ChangeFlags extends ProjectFlags {
+  readonly dryRun?: boolean;
+  readonly yes?: boolean;
+  readonly lockTimeout?: number;
+  readonly parallel?: number;
+  readonly message?: string;
+}

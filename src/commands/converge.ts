@@ -1,0 +1,85 @@
+// The one way through: every command that changes a project says what it wants, and this gets it there.
+import { runHostCommand } from "../hooks/host-command.ts";
+import { messageOf, Problem, refusal } from "../model/errors.ts";
+import type { Summary } from "../model/events.ts";
+import type { Goal } from "../model/goal.ts";
+import type { HostCommand } from "../model/hooks.ts";
+import { emptyPlan, type ProjectPlan } from "../model/plan.ts";
+import type { Assessment } from "../model/target.ts";
+import { Execution } from "./execution.ts";
+import { holdPaused } from "./hold.ts";
+import type { Request } from "./request.ts";
+import type { Session } from "./session.ts";
+
+const SENSITIVE_NAME = /PASS|PWD|SECRET|TOKEN|KEY|CREDENTIAL|AUTH|DSN|SALT/i;
+
+export async function converge(session: Session, request: Request): Promise<Summary> {
+  const { target, journal, emit, project, flags } = session;
+  emit({ type: "mask", values: request.goals.flatMap(sensitiveValues) });
+  const withSkipped = (plan: ProjectPlan): ProjectPlan => ({
+    ...plan,
+    services: [
+      ...plan.services,
+      ...Object.entries(request.skipped ?? {}).map(([service, cause]) => ({
+        ...emptyPlan(service, "skip"),
+        causes: [cause],
+      })),
+    ],
+  });
+
+  let wanted: Assessment = await target.assess(request, journal.history);
+  const foreseen = (await holdPaused(session, request, wanted)).plan;
+  if (flags.dryRun) {
+    emit({ type: "plan", plan: withSkipped(foreseen) });
+    return { project, result: "dry-run", plan: withSkipped(foreseen), services: [] };
+  }
+  await confirm(session, foreseen.questions);
+  if (request.hooks?.preDeploy) {
+    await runProjectHook(session, request.hooks.preDeploy);
+    wanted = await target.assess(request, journal.history);
+  }
+  wanted = await target.prepare(request, journal.history, wanted);
+  const final = await holdPaused(session, request, wanted);
+  await confirm(
+    session,
+    final.plan.questions.filter((question) => !foreseen.questions.includes(question)),
+  );
+  const plan = withSkipped(final.plan);
+  emit({ type: "plan", plan });
+
+  const services = await new Execution(session, request, wanted, final).run();
+  const states = services.map(({ state }) => state);
+  const failed = states.includes("failed") || states.includes("rolled-back");
+  const interrupted = states.includes("interrupted") || (!failed && states.includes("not-started"));
+  const summary: Summary = { project, plan, services, result: interrupted ? "interrupted" : failed ? "failed" : "ok" };
+  if (summary.result !== "ok" || !request.hooks?.postDeploy) return summary;
+  return runProjectHook(session, request.hooks.postDeploy).then(
+    () => summary,
+    (error) => ({
+      ...summary,
+      result: error instanceof Problem && error.kind === "interrupted" ? "interrupted" : "failed",
+      error: messageOf(error),
+    }),
+  );
+}
+
+/** A container's own output is shown, and may hold these. */
+function sensitiveValues({ workload, secrets }: Goal): string[] {
+  const variables = Object.entries(workload.definition.environment ?? {}).flatMap(([name, value]) => [
+    SENSITIVE_NAME.test(name) ? value : undefined,
+    /:\/\/[^:/@]*:([^@]+)@/.exec(value ?? "")?.[1],
+  ]);
+  return [...Object.values(secrets), ...variables.filter((value) => typeof value === "string")];
+}
+
+async function confirm({ context, flags }: Session, questions: readonly string[]): Promise<void> {
+  if (questions.length === 0 || flags.yes) return;
+  const risks = questions.join("\n");
+  if (!context.confirm) throw refusal(`${risks}\nNothing was changed.`, "Add --yes if that is what you want.");
+  if (!(await context.confirm(risks))) throw refusal("Nothing was changed.");
+}
+
+function runProjectHook({ project, hooks, emit, signal }: Session, hook: HostCommand): Promise<void> {
+  emit({ type: "progress", text: `running ${hook.key}` });
+  return runHostCommand(hook, { ProjectName: project }, hooks, (text) => emit({ type: "output", text }), signal);
+}

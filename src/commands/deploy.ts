@@ -1,0 +1,176 @@
+import { allServices, type Project } from "../compose/project.ts";
+import { runCompose } from "../compose/run.ts";
+import { projectSettings } from "../compose/settings.ts";
+import { skipCause } from "../compose/skips.ts";
+import { type Declared, declaredServices, secretValues } from "../compose/workloads.ts";
+import { originOf } from "../host/adopt.ts";
+import { unique } from "../model/data.ts";
+import { messageOf, refusal } from "../model/errors.ts";
+import type { Summary } from "../model/events.ts";
+import type { Goal, PullPolicy } from "../model/goal.ts";
+import { NAME_FIELDS } from "../model/hooks.ts";
+import { checkTemplate } from "../model/template.ts";
+import { statedCount } from "../model/traits.ts";
+import type { ChangeFlags, Context } from "./context.ts";
+import { converge } from "./converge.ts";
+import { pruneProjectImages } from "./prune.ts";
+import { loadFiles, type Session, withSession } from "./session.ts";
+import { type AtHand, followersOf, takeOver } from "./stored.ts";
+
+export interface DeployFlags extends ChangeFlags {
+  readonly replicas?: number;
+  readonly force?: boolean;
+  readonly build?: boolean;
+  readonly pull?: PullPolicy;
+  /** False for `--no-deps`. */
+  readonly deps?: boolean;
+  readonly removeOrphans?: boolean;
+  readonly pauseAfter?: number;
+  readonly skipDatabases?: boolean;
+  readonly pruneImages?: boolean;
+  readonly containerNameTemplate?: string;
+}
+
+export function deploy(context: Context, named: readonly string[], flags: DeployFlags): Promise<Summary> {
+  if (flags.replicas !== undefined && named.length === 0) {
+    throw refusal("--replicas needs a service name.", "For example: docker orchestrate deploy web --replicas 3");
+  }
+  if (flags.containerNameTemplate !== undefined)
+    checkTemplate(flags.containerNameTemplate, NAME_FIELDS, "--container-name-template");
+  const open = async (): Promise<{ project: string; files: Project; loaded: [Project, AtHand] }> => {
+    const files = await loadFiles(context, flags, named);
+    for (const text of files.warnings) context.emit({ type: "warning", text });
+    projectSettings(files.model);
+    const declared = await declaredServices(files);
+    const secrets = await secretValues(
+      files,
+      [...declared.values()].map(({ workload }) => workload),
+    );
+    return { project: files.model.name, files, loaded: [files, { declared, secrets }] };
+  };
+  return withSession(context, flags, { writes: true, open }, (session, [files, hand]) =>
+    deployFiles(session, files, hand, named, flags),
+  );
+}
+
+async function deployFiles(
+  session: Session,
+  files: Project,
+  hand: AtHand,
+  named: readonly string[],
+  flags: DeployFlags,
+): Promise<Summary> {
+  const { declared, secrets } = hand;
+  const skipped: Record<string, string> = {};
+  const skips = ({ workload }: Declared): string | undefined => skipCause(workload, Boolean(flags.skipDatabases));
+  const chosen = select(declared, named, flags.deps !== false).filter((service) => {
+    const cause = skips(service);
+    if (cause) skipped[service.workload.name] = cause;
+    return !cause;
+  });
+  const removals = named.length === 0 ? await findRemovals(session, files, flags) : {};
+  await takeOver(session, [...chosen.map(({ workload }) => workload.name), ...Object.keys(removals)], declared);
+
+  const goalFor = ({ workload, hooks }: Declared): Goal => {
+    const asked = named.length === 0 || named.includes(workload.name);
+    const count = statedCount(workload.definition) ?? session.journal.history.services[workload.name]?.scaled ?? 1;
+    return {
+      workload,
+      hooks,
+      secrets,
+      origin: files.origin,
+      count: (asked && !workload.oneShot ? flags.replicas : undefined) ?? count,
+      force: flags.force && asked && !workload.oneShot ? "--force" : undefined,
+      pauseAfter: session.journal.history.services[workload.name] && asked ? flags.pauseAfter : undefined,
+    };
+  };
+  const goals = chosen.map(goalFor);
+  const others = dependenciesOf(declared, chosen).filter((service) => !skips(service));
+  if (others.length > 0) await mentionOutdated(session, others.map(goalFor));
+  const followers = (await followersOf(session, goals, hand, flags.deps !== false)).filter(
+    ({ workload }) => !skips({ workload, hooks: {} }) && !(workload.name in removals),
+  );
+
+  const summary = await converge(session, {
+    goals: [...goals, ...followers],
+    removals,
+    skipped,
+    pull: flags.pull,
+    rebuild: flags.build,
+    nameTemplate: flags.containerNameTemplate,
+    hooks: projectSettings(files.model).hooks,
+    build: async (services) => {
+      session.emit({ type: "progress", text: `building ${services.join(", ")}` });
+      const onLine = (text: string): void => session.emit({ type: "output", text });
+      await runCompose(files.compose, ["--progress=plain", "build", ...services], { signal: session.signal, onLine });
+    },
+    amend: (service, record) => {
+      const definition = goals.find(({ workload }) => workload.name === service)?.workload.definition;
+      return definition && statedCount(definition) !== undefined ? { ...record, scaled: undefined } : record;
+    },
+  });
+  if (flags.pruneImages && summary.result === "ok") {
+    await pruneProjectImages(session, files).catch((error) =>
+      session.emit({ type: "warning", text: `Images were not pruned: ${messageOf(error)}` }),
+    );
+  }
+  return summary;
+}
+
+/** The named services, and the one-shots that they wait for. */
+function select(declared: AtHand["declared"], named: readonly string[], withOneShots: boolean): Declared[] {
+  if (named.length === 0) return [...declared.values()];
+  const names = new Set(named);
+  for (const name of withOneShots ? names : []) {
+    for (const dependency of Object.keys(declared.get(name)?.workload.definition.depends_on ?? {})) {
+      if (declared.get(dependency)?.workload.oneShot) names.add(dependency);
+    }
+  }
+  return [...names].flatMap((name) => declared.get(name) ?? []);
+}
+
+function dependenciesOf(declared: AtHand["declared"], chosen: readonly Declared[]): Declared[] {
+  return unique(chosen.flatMap(({ workload }) => Object.keys(workload.definition.depends_on ?? {})))
+    .flatMap((name) => declared.get(name) ?? [])
+    .filter((service) => !chosen.includes(service) && !service.workload.oneShot);
+}
+
+async function mentionOutdated({ target, journal, emit }: Session, goals: readonly Goal[]): Promise<void> {
+  // What would stop their own deploy need not stop this one.
+  const assessment = await target.assess({ goals, removals: {} }, journal.history).catch(() => undefined);
+  for (const { service, action } of assessment?.plan.services ?? []) {
+    const state = action === "create" ? "is not running" : action === "update" && "is out of date";
+    if (state)
+      emit({
+        type: "note",
+        text: `The dependency ${service} ${state}. It is left alone; \`docker orchestrate deploy ${service}\` deploys it.`,
+      });
+  }
+}
+
+/** A service is removed when the very files that it was deployed from no longer have it, under any profile. */
+async function findRemovals(
+  { target, journal, emit }: Session,
+  files: Project,
+  flags: DeployFlags,
+): Promise<Record<string, string>> {
+  const strays = (await target.replicas()).filter(({ service }) => !Object.hasOwn(files.model.services, service));
+  if (strays.length === 0) return {};
+  const known = await allServices(files);
+  const forced = flags.removeOrphans || /^(1|true)$/i.test(files.compose.cli.env.COMPOSE_REMOVE_ORPHANS ?? "");
+  const removals: Record<string, string> = {};
+  for (const replica of new Map(strays.map((stray) => [stray.service, stray])).values()) {
+    const { service } = replica;
+    if (known.includes(service)) continue;
+    const origin = journal.history.services[service]?.origin ?? originOf(replica);
+    const ours =
+      origin.files.length > 0 && origin.files.every((file) => file !== "-" && files.origin.files.includes(file));
+    if (ours || forced) removals[service] = ours ? "it is gone from the files" : "--remove-orphans";
+    else
+      emit({
+        type: "note",
+        text: `Service ${service} was deployed from other files (${origin.files.join(", ")}), and is left running. --remove-orphans removes it.`,
+      });
+  }
+  return removals;
+}

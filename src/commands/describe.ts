@@ -1,0 +1,108 @@
+import { refusal } from "../model/errors.ts";
+import { currentRevision, type ServiceRecord } from "../model/history.ts";
+import { isAnonymous } from "../model/replica.ts";
+import { privateData } from "../model/traits.ts";
+import { DEFAULT_MONITOR_MS, type FailureAction, type Order } from "../model/workload.ts";
+import { capacityOf, choosePolicy } from "../plan/policy.ts";
+import type { ChangeFlags, Context } from "./context.ts";
+import {
+  type DeploymentView,
+  deploymentView,
+  type PodView,
+  podViews,
+  type ReplicaSetView,
+  replicaSetViews,
+  type Surveyed,
+  survey,
+} from "./get.ts";
+import { type RevisionView, revisionViews } from "./history.ts";
+import { byHistory, withSession } from "./session.ts";
+
+export interface StrategyView {
+  readonly order: Order;
+  readonly maxSurge: number;
+  readonly maxUnavailable: number;
+  readonly delayMs: number;
+  readonly monitorMs: number;
+  readonly onFailure: FailureAction;
+  readonly maxFailureRatio: number;
+  readonly historyLimit: number;
+  readonly notes: readonly string[];
+}
+
+export interface DeploymentDescription extends DeploymentView {
+  readonly kind: "deployment";
+  readonly project: string;
+  /** A one-shot has none. */
+  readonly strategy?: StrategyView;
+  readonly replicaSets: readonly ReplicaSetView[];
+  readonly revisions: readonly RevisionView[];
+  readonly events: ServiceRecord["events"];
+}
+
+export interface PodDescription extends PodView {
+  readonly kind: "pod";
+  readonly project: string;
+}
+
+export type Description = DeploymentDescription | PodDescription;
+
+function strategyView({ record, replicas }: Surveyed): StrategyView | undefined {
+  const workload = currentRevision(record)?.workload;
+  if (!record || !workload || workload.oneShot) return undefined;
+  const count = Math.min(record.count, capacityOf(workload, record.count));
+  const imageVolumes = replicas.flatMap(({ mounts }) => mounts.filter(isAnonymous).map(({ target }) => target));
+  const { policy, order, notes } = choosePolicy(workload, {
+    count,
+    data: privateData(workload.definition, imageVolumes, count),
+  });
+  const { onFailure, maxFailureRatio, update } = workload.strategy;
+  return {
+    order,
+    maxSurge: policy.surge,
+    maxUnavailable: policy.unavailable,
+    delayMs: policy.delayMs,
+    monitorMs: update.monitorMs ?? DEFAULT_MONITOR_MS,
+    onFailure,
+    maxFailureRatio,
+    historyLimit: workload.historyLimit,
+    notes,
+  };
+}
+
+/** With no names, all of that kind. */
+export function describe(
+  context: Context,
+  kind: Description["kind"],
+  names: readonly string[],
+  flags: ChangeFlags,
+): Promise<Description[]> {
+  return withSession(context, flags, byHistory(context, flags, "reads"), async (session) => {
+    const { project } = session;
+    const services = await survey(session);
+    const all: Description[] =
+      kind === "pod"
+        ? (await Promise.all(services.map((service) => podViews(session, service))))
+            .flat()
+            .map((pod) => ({ kind, project, ...pod }))
+        : services.map((service) => ({
+            kind,
+            project,
+            ...deploymentView(service),
+            strategy: strategyView(service),
+            replicaSets: replicaSetViews(service),
+            revisions: service.record ? revisionViews(service.record, service.status?.state === "interrupted") : [],
+            events: service.record?.events ?? [],
+          }));
+    if (names.length === 0) return all;
+    return names.flatMap((name) => {
+      const exact = all.filter((item) => item.name === name);
+      const found = exact.length > 0 ? exact : all.filter((item) => item.kind === "pod" && item.deployment === name);
+      if (found.length > 0) return found;
+      throw refusal(
+        `Project ${project} has no ${kind} named ${name}.`,
+        `\`docker orchestrate get ${kind}s\` lists them.`,
+      );
+    });
+  });
+}

@@ -1,0 +1,28 @@
+import type { Summary } from "../model/events.ts";
+import type { ChangeFlags, Context } from "./context.ts";
+import { converge } from "./converge.ts";
+import { byHistory, withSession } from "./session.ts";
+import { recall } from "./stored.ts";
+
+export function down(context: Context, flags: ChangeFlags): Promise<Summary> {
+  return withSession(context, flags, byHistory(context, flags, "writes"), async (session) => {
+    const { target, journal } = session;
+    const services = (await target.replicas()).map(({ service }) => service);
+    // So that containers which Compose started get their `pre_stop` too.
+    await recall(session, services);
+    const summary = await converge(session, {
+      goals: [],
+      removals: Object.fromEntries(services.map((service) => [service, "down"])),
+      ownGrace: true,
+    });
+    if (summary.result !== "ok") return summary;
+    await target.dismantle();
+    await target.end(undefined);
+    await journal.erase();
+    session.emit({
+      type: "note",
+      text: `Project ${session.project} and its history are removed. Its volumes are kept.`,
+    });
+    return summary;
+  });
+}

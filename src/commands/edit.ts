@@ -1,0 +1,110 @@
+import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { editableText, parseEdited } from "../compose/editable.ts";
+import { omit } from "../model/data.ts";
+import { messageOf, Problem, refusal } from "../model/errors.ts";
+import type { Summary } from "../model/events.ts";
+import { statedCount } from "../model/traits.ts";
+import type { Workload } from "../model/workload.ts";
+import type { ChangeFlags, Context } from "./context.ts";
+import { converge } from "./converge.ts";
+import { byHistory, type Session, withSession } from "./session.ts";
+import { type AtHand, followersOf, recall, runningRecordOf, storedGoal } from "./stored.ts";
+
+type Editable = ReturnType<typeof runningRecordOf>;
+
+function editableRecord(session: Session, service: string): Editable {
+  const record = runningRecordOf(session, service);
+  if (!record.revision.workload.reconstructed) return record;
+  throw refusal(
+    `Service ${service} runs as Docker Compose started it, from a definition that history does not have.`,
+    `Deploy it from its file once: docker orchestrate deploy ${service}`,
+  );
+}
+
+async function rollOutEdited(
+  session: Session,
+  hand: AtHand,
+  record: Editable,
+  workload: Workload,
+  cause?: string,
+): Promise<Summary> {
+  const stored = storedGoal(record, record.revision, hand);
+  // Assessing what runs finds its secrets, in its containers if not in the files.
+  const [current] = (
+    await session.target.assess(
+      { goals: [{ ...stored, scaleOnly: true, count: 0 }], removals: {} },
+      session.journal.history,
+    )
+  ).goals;
+  const stated = statedCount(workload.definition);
+  const goal = {
+    ...stored,
+    workload,
+    pinned: undefined,
+    count: stated === statedCount(record.revision.workload.definition) ? record.count : (stated ?? record.count),
+    secrets: { ...hand.secrets, ...current?.secrets },
+    notes: [
+      ...(stored.notes ?? []),
+      "The file does not have this change, so the next deploy from it will replace the change.",
+    ],
+  };
+  return converge(session, {
+    goals: [goal, ...(await followersOf(session, [goal], hand))],
+    removals: {},
+    stamp: () => ({ cause }),
+  });
+}
+
+export function setImage(context: Context, service: string, image: string, flags: ChangeFlags): Promise<Summary> {
+  if (!/^\w[\w./:@-]*$/.test(image) || image.includes("..")) throw refusal(`"${image}" is not an image reference.`);
+  return withSession(context, flags, byHistory(context, flags, "writes"), async (session) => {
+    const hand = await recall(session, [service]);
+    const record = editableRecord(session, service);
+    const { workload } = record.revision;
+    const definition = {
+      ...omit(workload.definition, "build", ...(workload.definition.pull_policy === "build" ? ["pull_policy"] : [])),
+      image,
+    };
+    return rollOutEdited(session, hand, record, { ...workload, image, definition }, `set image to ${image}`);
+  });
+}
+
+/** Resolves with nothing if the user changed nothing. The lock is not held while the editor is open. */
+export async function edit(context: Context, service: string, flags: ChangeFlags): Promise<Summary | undefined> {
+  const access = byHistory(context, flags, "writes");
+  const [project, opened] = await withSession(context, flags, { ...access, writes: false }, async (session) => {
+    await recall(session, [service]);
+    return [session.project, editableRecord(session, service)] as const;
+  });
+  const folder = await mkdtemp(join(tmpdir(), "orchestrate-edit-"));
+  const path = join(folder, `${service}.yaml`);
+  const original = editableText(project, opened.revision.workload);
+  await writeFile(path, original, { mode: 0o600 });
+  let summary: Summary | undefined;
+  try {
+    await context.edit(path);
+    const text = await readFile(path, "utf8");
+    if (text === original || text.trim() === "") context.emit({ type: "note", text: "Nothing was changed." });
+    else {
+      const workload = await parseEdited(context.cli, project, opened.revision.workload, text, opened.origin);
+      summary = await withSession(context, flags, access, async (session) => {
+        const hand = await recall(session, [service]);
+        const record = editableRecord(session, service);
+        if (record.current !== opened.current)
+          throw refusal(`Service ${service} was changed while you were editing it.`);
+        return rollOutEdited(session, hand, record, workload);
+      });
+    }
+  } catch (error) {
+    throw new Problem(
+      error instanceof Problem ? error.kind : "failed",
+      messageOf(error),
+      `Your text is kept in ${path}.`,
+    );
+  }
+  if (summary && summary.result !== "ok") context.emit({ type: "note", text: `Your text is kept in ${path}.` });
+  else await rm(folder, { recursive: true });
+  return summary;
+}

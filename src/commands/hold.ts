@@ -1,0 +1,42 @@
+import type { Goal } from "../model/goal.ts";
+import type { ServicePlan } from "../model/plan.ts";
+import type { Assessment } from "../model/target.ts";
+import type { Request } from "./request.ts";
+import type { Session } from "./session.ts";
+import { servingRevision } from "./stored.ts";
+
+/** Plans again for paused services: they keep the revision that serves, and only their count follows the goal. */
+export async function holdPaused(
+  { target, journal }: Session,
+  request: Request,
+  wanted: Assessment,
+): Promise<Assessment> {
+  const { history } = journal;
+  const held = new Set<string>();
+  const goals = wanted.goals.map((goal): Goal => {
+    const { name } = goal.workload;
+    const record = history.services[name];
+    if (!record?.paused || request.unpauses || goal.scaleOnly || goal.follower) return goal;
+    const serving = servingRevision(
+      record,
+      wanted.replicas.filter((replica) => replica.service === name),
+    );
+    if (!serving) return goal;
+    held.add(name);
+    return { ...goal, workload: serving.workload, pinned: serving.pinned, scaleOnly: true, force: undefined };
+  });
+  if (held.size === 0) return wanted;
+
+  const assessment = await target.assess({ ...request, goals, rebuild: false }, history);
+  const explain = (step: ServicePlan): ServicePlan => {
+    const change = wanted.plan.services.find(({ service }) => service === step.service);
+    if (!held.has(step.service) || !change?.changed || !["update", "run", "reload"].includes(change.action))
+      return step;
+    const note = `It is paused, so this is recorded but not rolled out: ${change.causes.join("; ")}. \`docker orchestrate rollout resume ${step.service}\` rolls it out.`;
+    return { ...step, held: true, notes: [...step.notes, note] };
+  };
+  return {
+    ...assessment,
+    plan: { ...assessment.plan, resources: wanted.plan.resources, services: assessment.plan.services.map(explain) },
+  };
+}

@@ -1,0 +1,35 @@
+import { undoTarget } from "../history/revisions.ts";
+import type { ServiceResult } from "../model/events.ts";
+import { currentRevision, type ServiceRecord } from "../model/history.ts";
+import { revisionOf } from "../model/identity.ts";
+import { isLive, type Replica } from "../model/replica.ts";
+import type { Session } from "./session.ts";
+
+/** What the user can type after a rollout that did not complete. */
+export function nextSteps(
+  { flags }: Session,
+  result: ServiceResult,
+  record: ServiceRecord | undefined,
+  replicas: readonly Replica[],
+): string[] {
+  const { service, state, failures } = result;
+  const where = flags.projectName ? ` -p ${flags.projectName}` : "";
+  const current = currentRevision(record);
+  const mixed = replicas.some((replica) => isLive(replica) && revisionOf(replica, record) === current);
+  const canUndo = record && !current?.workload.oneShot && current?.outcome !== "complete" && undoTarget(record);
+  const kept = replicas.find(({ name }) => failures.some(({ replica }) => replica === name));
+  const steps: (false | undefined | [string, string])[] = [
+    kept && [`docker logs ${kept.name}`, "all that it wrote"],
+    state === "paused" && [`docker orchestrate rollout resume ${service}${where}`, "finish the rollout"],
+    canUndo &&
+      (mixed || !replicas.some(isLive)) && [
+        `docker orchestrate rollout undo ${service}${where}`,
+        `go back to revision ${canUndo.number}`,
+      ],
+    state !== "paused" && [
+      `docker orchestrate deploy${where}`,
+      state === "interrupted" ? "carry on" : "try again, once the cause is fixed",
+    ],
+  ];
+  return steps.flatMap((step) => (step ? `${step[0]}  # ${step[1]}` : []));
+}

@@ -1,0 +1,25 @@
+import type { Project } from "../compose/project.ts";
+import { runCompose } from "../compose/run.ts";
+import { type Pruned, pruneImages } from "../host/retention.ts";
+import type { ChangeFlags, Context } from "./context.ts";
+import { loadFiles, type Session, withSession } from "./session.ts";
+
+export async function pruneProjectImages(session: Session, files: Project): Promise<Pruned[]> {
+  const { stdout } = await runCompose(files.compose, ["--profile=*", "config", "--no-consistency", "--images"]);
+  const dryRun = Boolean(session.flags.dryRun);
+  const pruned = await pruneImages(session, session.journal.history, stdout.split("\n").filter(Boolean), dryRun);
+  for (const { id, tags } of pruned) {
+    session.emit({ type: "note", text: `${dryRun ? "Would remove" : "Removed"} image ${[id, ...tags].join(" ")}` });
+  }
+  if (pruned.length === 0) session.emit({ type: "note", text: "There is no image to prune." });
+  return pruned;
+}
+
+/** It takes the lock, so that it cannot take an image that a deploy has just built. */
+export function prune(context: Context, flags: ChangeFlags): Promise<Pruned[]> {
+  const open = async (): Promise<{ project: string; loaded: Project }> => {
+    const files = await loadFiles(context, flags);
+    return { project: files.model.name, loaded: files };
+  };
+  return withSession(context, flags, { writes: true, open }, pruneProjectImages);
+}

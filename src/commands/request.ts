@@ -1,0 +1,19 @@
+import type { Wish } from "../model/goal.ts";
+import type { Revision, ServiceRecord } from "../model/history.ts";
+import type { HostHooks } from "../model/hooks.ts";
+
+/** All that tells one changing command from another. */
+export interface Request extends Wish {
+  /** The project's own deploy hooks. */
+  readonly hooks?: HostHooks;
+  /** Services that are left alone, with the cause, so that the plan can name them. */
+  readonly skipped?: Readonly<Record<string, string>>;
+  /** Paused services are rolled out all the same. */
+  readonly unpauses?: boolean;
+  /** It takes an earlier change back, and so is not itself one that an undo would take back. */
+  readonly undoes?: boolean;
+  /** A new revision's cause, if not the plan's, and the earlier change that it repeats. */
+  readonly stamp?: (service: string) => Partial<Pick<Revision, "cause" | "change" | "added">>;
+  /** The command's own edit of a service's record, made when that service's turn comes. */
+  readonly amend?: (service: string, record: ServiceRecord) => ServiceRecord;
+}

@@ -1,0 +1,92 @@
+// What a run writes into a service's record before and after its rollout. Pure.
+
+import { filterEntries } from "../model/data.ts";
+import type { Outcome } from "../model/events.ts";
+import type { Goal } from "../model/goal.ts";
+import {
+  currentRevision,
+  type History,
+  type Revision,
+  type RolloutState,
+  type ServiceRecord,
+} from "../model/history.ts";
+import { sameConfiguration } from "../model/identity.ts";
+import type { ServicePlan } from "../model/plan.ts";
+import { DEFAULT_HISTORY_LIMIT } from "../model/workload.ts";
+import { amendRevisions, trimmed, withCurrent, withOutcome, withRevision } from "./revisions.ts";
+
+/** What a new revision would say of itself. */
+export type Stamp = Pick<Revision, "time" | "user" | "cause" | "change" | "added">;
+
+/** Makes the goal the wanted revision. Only a change that starts containers, or waits behind a pause, adds one. */
+export function withWanted(
+  record: ServiceRecord,
+  goal: Goal,
+  plan: ServicePlan,
+  stamp: Stamp,
+  outcome: "rolling" | "pending" | "complete",
+): ServiceRecord {
+  const { workload, pinned, origin, count } = goal;
+  const base = { ...record, count, removed: undefined };
+  if (!pinned || goal.scaleOnly || goal.follower) return base;
+  const fits = record.revisions.filter((revision) => sameConfiguration(revision, { workload, pinned }));
+  const current = fits.find(({ number }) => number === record.current);
+  const match = current ?? fits.findLast((revision) => revision.outcome === "complete") ?? fits.at(-1);
+  const rolls = plan.changed && ["create", "update", "run", "reload"].includes(plan.action);
+  const again =
+    record.removed !== undefined ||
+    (goal.force && plan.action === "update") ||
+    ["failed", "rolled-back", "undone"].includes(current?.outcome ?? "");
+  if (!match || (rolls && (!current || again)))
+    return withRevision({ ...base, origin }, { ...stamp, outcome, workload, pinned });
+  return amendRevisions(
+    withCurrent({ ...base, origin }, match.number),
+    (revision) =>
+      revision.number === match.number && {
+        workload,
+        pinned,
+        outcome: revision.outcome === "complete" ? "complete" : outcome,
+      },
+  );
+}
+
+const STATE_OF: Readonly<Record<Revision["outcome"], RolloutState>> = {
+  rolling: "interrupted",
+  interrupted: "interrupted",
+  pending: "paused",
+  paused: "paused",
+  superseded: "interrupted",
+  failed: "failed",
+  "rolled-back": "rolled-back",
+  undone: "complete",
+  complete: "complete",
+};
+
+/** `inUse` are the numbers of the revisions that still have containers. */
+export function withResult(
+  record: ServiceRecord,
+  goal: Goal,
+  outcome: Outcome,
+  inUse: readonly number[],
+): ServiceRecord {
+  const { state, finished } = outcome;
+  // Scaling says nothing of a change that is still unfinished.
+  if (goal.scaleOnly || goal.follower) {
+    const before = STATE_OF[currentRevision(record)?.outcome ?? "complete"];
+    return { ...record, state: state === "complete" ? before : state, forced: goal.follower ? {} : record.forced };
+  }
+  const detached = filterEntries(record.detached, (number) => state !== "complete" || Number(number) > goal.count);
+  return trimmed(
+    { ...withOutcome(record, state), detached, finished, paused: record.paused || state === "paused" || undefined },
+    inUse,
+  );
+}
+
+/** A removed service can be brought back for as many changes as it kept revisions. */
+export const withoutForgotten = (history: History): History => ({
+  ...history,
+  services: filterEntries(history.services, (_, record) => {
+    const limit = currentRevision(record)?.workload.historyLimit ?? DEFAULT_HISTORY_LIMIT;
+    return record.removed === undefined || history.changes - Math.abs(record.removed) < limit;
+  }),
+});

@@ -1,0 +1,124 @@
+// Brings one new replica of a service into being, and up to the point where it may have traffic.
+
+import type { Goal } from "../model/goal.ts";
+import type { ReplicaRef } from "../model/plan.ts";
+import { isLive, type Replica } from "../model/replica.ts";
+import { API_SOCKET_CONFIG, privateData } from "../model/traits.ts";
+import { DEFAULT_MONITOR_MS, type Pinned } from "../model/workload.ts";
+import { namerFor } from "../plan/names.ts";
+import { createReplica, type Pattern, patternFor } from "./clone.ts";
+import type { Inspection } from "./containers.ts";
+import { containerFiles } from "./copied-files.ts";
+import { type Job, say } from "./job.ts";
+import { runContainerHook, startReplica } from "./lifecycle.ts";
+import { apiSocketCredentials } from "./mould.ts";
+import { runPreStart } from "./pre-start.ts";
+import { hasCheck, type Patience, quickened } from "./probe.ts";
+import { awaitReady } from "./readiness.ts";
+import { templateIn } from "./template.ts";
+import type { Traffic } from "./traffic.ts";
+
+/** The first API version with `StartInterval`. */
+const FAST_PROBE_API = 44;
+const ACCEPT_MS = 60_000;
+
+export type PinnedGoal = Goal & { readonly pinned: Pinned };
+
+export class Arrivals {
+  private pattern?: Promise<Pattern>;
+  private preStart?: Promise<void>;
+  readonly keepsData: boolean;
+
+  constructor(
+    private readonly job: Job,
+    private readonly goal: PinnedGoal,
+    private readonly traffic?: Traffic,
+  ) {
+    const imageVolumes = Object.keys(templateIn(goal.pinned).Config.Volumes ?? {});
+    this.keepsData = Boolean(privateData(goal.workload.definition, imageVolumes, goal.count));
+  }
+
+  get checked(): boolean {
+    return hasCheck(this.patience.check);
+  }
+
+  private get patience(): Patience {
+    const { job, goal, keepsData } = this;
+    // `pg_isready` says yes during `initdb`. But requests wait at a gateway meanwhile, and it checks the port too.
+    const hurry = !keepsData || (job.plan.action === "update" && Boolean(this.traffic?.gated));
+    const fast = job.host.engine.api >= FAST_PROBE_API && hurry && !goal.workload.oneShot;
+    return {
+      check: templateIn(goal.pinned).Config.Healthcheck,
+      monitorMs: goal.workload.strategy.update.monitorMs,
+      keepsData,
+      fast,
+    };
+  }
+
+  /** `others` are the service's replicas now, and `together` is how many are being created. */
+  async create(
+    number: number,
+    predecessor: Replica | undefined,
+    others: readonly Replica[],
+    together: number,
+  ): Promise<ReplicaRef> {
+    const { job, goal } = this;
+    const detached = job.link.before?.detached[number] ?? [];
+    const free = detached.filter(
+      ({ source }) => !others.some((other) => other.mounts.some((mount) => mount.source === source)),
+    );
+    return createReplica(job.host, await this.load(), {
+      number,
+      predecessor: predecessor?.id,
+      inherited: predecessor?.mounts ?? free,
+      healthcheck: quickened(this.patience, together),
+      accompanied: goal.count > 1 || (job.plan.order === "start-first" && others.some(isLive)),
+    });
+  }
+
+  async start(replica: ReplicaRef): Promise<void> {
+    // As in Compose: once for a new version, and not when its replicas only grow in number.
+    if (this.job.plan.action !== "scale") this.preStart ??= runPreStart(this.job.host, await this.load(), replica);
+    await this.preStart;
+    say(this.job, `starting ${replica.name}`);
+    await startReplica(this.job.host, replica, this.goal.workload);
+  }
+
+  async ready(replica: ReplicaRef, startedEarlier: boolean, signal: AbortSignal): Promise<Inspection> {
+    const { job, goal, patience } = this;
+    const { upForMs } = goal.workload.strategy;
+    // With nothing to protect, a restart policy may do its work: the service may be waiting for its database.
+    const first = job.plan.action === "create";
+    const expected = {
+      ...patience,
+      upForMs,
+      mayRestart: first || upForMs !== undefined,
+      mayFinish: first,
+      startedEarlier,
+    };
+    const container = await awaitReady(job.host, job.watch, replica.id, expected, signal);
+    if (!container.State.Running) return container;
+    if (!this.checked || this.keepsData) {
+      const limitMs =
+        patience.monitorMs === undefined ? ACCEPT_MS : 2 * Math.max(patience.monitorMs, DEFAULT_MONITOR_MS);
+      await this.traffic?.awaitAccepting(replica, limitMs, signal);
+    }
+    if (goal.hooks.healthcheck) await runContainerHook(job.host, goal.hooks.healthcheck, container, signal);
+    return container;
+  }
+
+  private load(): Promise<Pattern> {
+    const { host, wish } = this.job;
+    const { workload, pinned } = this.goal;
+    const make = async (): Promise<Pattern> => {
+      const content = workload.definition.use_api_socket && (await apiSocketCredentials(host, pinned.imageId));
+      const files = [
+        ...containerFiles(this.goal),
+        ...(content ? [{ path: API_SOCKET_CONFIG, content, mode: 0o444 }] : []),
+      ];
+      return patternFor(host, workload, pinned, { files, nameOf: namerFor(host.project, workload, wish.nameTemplate) });
+    };
+    this.pattern ??= make();
+    return this.pattern;
+  }
+}

@@ -1,0 +1,23 @@
+import { failure, messageOf, Problem } from "../model/errors.ts";
+import { isLive } from "../model/replica.ts";
+import type { Workload } from "../model/workload.ts";
+import { listReplicas } from "./containers.ts";
+import { type Job, say } from "./job.ts";
+import { awaitReady } from "./readiness.ts";
+
+/** A dependency that this run left alone may still be starting, or be unhealthy. Compose would wait, or refuse. */
+export async function awaitDependencies(job: Job, { definition }: Workload): Promise<void> {
+  const { host, watch, plan } = job;
+  const expected = { keepsData: true, fast: false, mayRestart: false, mayFinish: false, startedEarlier: true };
+  for (const [service, { condition, required }] of Object.entries(definition.depends_on ?? {})) {
+    if (condition !== "service_healthy" || !plan.after.includes(service)) continue;
+    const replicas = (await listReplicas(host, service)).filter(isLive);
+    for (const replica of replicas.filter(({ health }) => health && health !== "healthy")) {
+      say(job, `waiting for ${replica.name} to be healthy`);
+      await awaitReady(host, watch, replica.id, expected, host.signal).catch((error) => {
+        if (!(error instanceof Problem && error.kind === "failed")) throw error;
+        if (required !== false) throw failure(`It depends on ${replica.name}, which ${messageOf(error)}.`);
+      });
+    }
+  }
+}

@@ -1,0 +1,113 @@
+import { repositoryOf } from "../compose/skips.ts";
+import { runDocker } from "../docker/cli.ts";
+import { type Engine, tolerate } from "../docker/engine.ts";
+import { allDone } from "../model/data.ts";
+import { parseDuration } from "../model/duration.ts";
+import { refusal } from "../model/errors.ts";
+import type { Goal, Wish } from "../model/goal.ts";
+import type { ResourceStep } from "../model/plan.ts";
+import type { ContainerConfig } from "./containers.ts";
+import type { Host } from "./host.ts";
+
+export interface Image {
+  readonly Id: string;
+  readonly RepoDigests: readonly string[] | null;
+  readonly Os: string;
+  readonly Architecture: string;
+  readonly Config: Partial<ContainerConfig> | null;
+  readonly Metadata?: { readonly LastTagTime?: string };
+}
+
+export const findImage = (engine: Engine, reference: string): Promise<Image | undefined> =>
+  engine.get<Image>(`/images/${reference}/json`).catch(tolerate(404));
+
+export function registryDigest(image: Image | undefined, reference: string): string | undefined {
+  const digests = image?.RepoDigests ?? [];
+  return digests.find((digest) => repositoryOf(digest) === repositoryOf(reference)) ?? digests[0];
+}
+
+export interface ImageTask extends ResourceStep {
+  readonly action: "pull" | "build";
+  readonly goal: Goal;
+}
+
+const ARCHITECTURES: Readonly<Record<string, string>> = { x86_64: "amd64", aarch64: "arm64" };
+const REFRESH: Readonly<Record<string, string>> = { daily: "24h", weekly: "168h", refresh: "0" };
+
+/** What must be done for the goal to have its image. Refuses when there is no way to get it. */
+export function imageTask(goal: Goal, found: Image | undefined, wish: Wish, now: number): ImageTask | undefined {
+  const { name: service, image: name, definition } = goal.workload;
+  const task = (action: ImageTask["action"], cause: string, reference: string = name): ImageTask => ({
+    kind: "image",
+    name: reference,
+    action,
+    cause,
+    goal,
+  });
+  if (goal.count === 0) return undefined;
+  if (goal.pinned) {
+    if (found || goal.follower) return undefined;
+    if (goal.pinned.imageDigest) return task("pull", "it is no longer on the engine", goal.pinned.imageDigest);
+    throw refusal(
+      `The image that service ${service} needs (${name}, ${goal.pinned.imageId.slice(7, 19)}) is gone, and no registry is known to have it. Nothing was changed.`,
+      "Load or build that image again, or choose another revision.",
+    );
+  }
+  const [, architecture] = definition.platform?.split("/") ?? [];
+  const present = found && (!architecture || found.Architecture === (ARCHITECTURES[architecture] ?? architecture));
+  const buildable = Boolean(definition.build && wish.build);
+  const policy = wish.pull ?? definition.pull_policy ?? "missing";
+  if (buildable && wish.rebuild) return task("build", "--build");
+  if (buildable && definition.pull_policy === "build") return task("build", "pull_policy is build");
+  const pullable = definition.image !== undefined && policy !== "never";
+  if (!present) {
+    if (pullable || buildable) return task(pullable ? "pull" : "build", "it is not on the engine");
+    throw refusal(`Service ${service}: image ${name} is not on the engine, and the pull policy is never.`);
+  }
+  if (!pullable) return undefined;
+  if (policy === "always") return task("pull", "the pull policy is always");
+  const period =
+    policy === "refresh"
+      ? String(definition.pull_refresh_after ?? "0")
+      : (REFRESH[policy] ?? policy.replace(/^every_/, ""));
+  const ageMs = now - Date.parse(found.Metadata?.LastTagTime ?? "0001-01-01");
+  return ageMs > (parseDuration(period) ?? Infinity) ? task("pull", `the pull policy is ${policy}`) : undefined;
+}
+
+export async function fetchImages(host: Host, tasks: readonly ImageTask[], wish: Wish): Promise<void> {
+  const builds = tasks.filter((task) => task.action === "build").map((task) => task.goal.workload);
+  // An image that one service builds is not pulled for another.
+  const pulls = tasks.filter((task) => task.action === "pull" && !builds.some(({ image }) => image === task.name));
+  const complaints = new Map<string, Promise<string | undefined>>();
+  for (const { name, goal } of pulls)
+    if (!complaints.has(name)) complaints.set(name, pull(host, name, goal.workload.definition.platform));
+  await allDone([...complaints.values()]);
+
+  const failed = [];
+  for (const task of pulls) {
+    const complaint = await complaints.get(task.name);
+    if (complaint === undefined) continue;
+    // As in Compose, a service that can be built falls back on that.
+    if (task.goal.workload.definition.build && wish.build && !task.goal.pinned) builds.push(task.goal.workload);
+    else failed.push({ task, complaint });
+  }
+  const fatal = failed.find(({ task }) => !builds.some(({ image }) => image === task.name));
+  if (fatal) {
+    throw refusal(
+      `Service ${fatal.task.goal.workload.name}: image ${fatal.task.name} could not be pulled. Nothing was changed.\n${fatal.complaint}`,
+    );
+  }
+  if (builds.length > 0) await wish.build?.(builds.map(({ name }) => name));
+}
+
+/** Resolves with the reason if it fails. The CLI does the pull, since it has the user's credentials. */
+async function pull(
+  { cli, emit, signal }: Host,
+  image: string,
+  platform: string | undefined,
+): Promise<string | undefined> {
+  emit({ type: "progress", text: `pulling ${image}` });
+  const flags = platform ? [`--platform=${platform}`] : [];
+  const { ok, stderr } = await runDocker(cli, ["pull", "--quiet", ...flags, "--", image], { signal });
+  return ok ? undefined : stderr;
+}

@@ -1,0 +1,77 @@
+import { allDone } from "../model/data.ts";
+import type { Resources } from "../model/definition.ts";
+import { failure, messageOf, refusal } from "../model/errors.ts";
+import { currentRevision, type History } from "../model/history.ts";
+import type { ResourceStep } from "../model/plan.ts";
+import { isLive, type Replica } from "../model/replica.ts";
+import type { Workload } from "../model/workload.ts";
+import { inspect, isReplicaOf, type Listing, listReplicas, nameOf } from "./containers.ts";
+import type { Host } from "./host.ts";
+import { restartReplica, stopReplica } from "./lifecycle.ts";
+import { createResources, type Network } from "./resources.ts";
+import { templateOf } from "./template.ts";
+
+/** A network can be replaced only when all its containers have left, and we move only the project's own. */
+export function refuseStrangersOn(network: string, project: string, containers: readonly Listing[]): void {
+  const stranger = containers.find(
+    (container) =>
+      container.State === "running" &&
+      container.NetworkSettings.Networks?.[network] &&
+      !isReplicaOf(project, container),
+  );
+  if (!stranger) return;
+  throw refusal(
+    `Network ${network} has changed, but container ${nameOf(stranger)}, which is not one of the project's, is on it.`,
+    "Disconnect that container, or give the network a new name.",
+  );
+}
+
+/** Stops the network's containers, replaces it, and starts them again on the new one, or on the old if that fails. */
+export async function replaceNetwork(
+  host: Host,
+  step: ResourceStep,
+  resources: Resources,
+  image: string,
+  history: History,
+): Promise<void> {
+  const { engine, emit } = host;
+  const path = `/networks/${step.name}`;
+  const old = await engine.get<Network>(path);
+  const members = (await listReplicas(host)).filter((replica) => replica.networks[step.name]);
+  const containers = (await Promise.all(members.map(({ id }) => inspect(engine, id)))).filter(
+    (found) => found !== undefined,
+  );
+  const workloadOf = (replica: Replica): Workload | undefined =>
+    currentRevision(history.services[replica.service])?.workload;
+  const live = members.filter(isLive);
+  emit({ type: "progress", text: `replacing network ${step.name}` });
+
+  let complaint: unknown;
+  try {
+    await allDone(live.map((replica) => stopReplica(host, replica, { workload: workloadOf(replica) })));
+    // The containers keep the network's name, and are tied to its new ID below.
+    await engine.delete(path);
+    await createResources(host, resources, [step], image).catch(async (error) => {
+      await engine.post("/networks/create", { body: { ...old, CheckDuplicate: true } });
+      throw error;
+    });
+  } catch (error) {
+    complaint = error;
+  }
+  for (const container of containers) {
+    const EndpointConfig = templateOf(container, undefined).Endpoints[step.name];
+    const Aliases = container.NetworkSettings.Networks?.[step.name]?.Aliases;
+    const connect = (more: object): Promise<void> =>
+      engine.post(`${path}/connect`, {
+        body: { Container: container.Id, EndpointConfig: { ...EndpointConfig, Aliases, ...more } },
+      });
+    await engine.post(`${path}/disconnect`, { body: { Container: container.Id, Force: true } }).catch(() => {});
+    // An address outside the new subnet belongs to a service that is about to be replaced.
+    await connect({}).catch(() => connect({ IPAMConfig: null }));
+  }
+  await allDone(live.map((replica) => restartReplica(host, replica, workloadOf(replica))));
+  if (complaint)
+    throw failure(
+      `Network ${step.name} could not be replaced, and its containers run as before. ${messageOf(complaint)}`,
+    );
+}

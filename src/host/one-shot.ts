@@ -1,0 +1,101 @@
+import { logLines } from "../docker/exec.ts";
+import { allDone } from "../model/data.ts";
+import { formatDuration, parseDuration } from "../model/duration.ts";
+import { failure, messageOf, Problem } from "../model/errors.ts";
+import type { Outcome, ReplicaFailure } from "../model/events.ts";
+import type { ReplicaRef } from "../model/plan.ts";
+import { isLive } from "../model/replica.ts";
+import { namerFor } from "../plan/names.ts";
+import { Arrivals, type PinnedGoal } from "./arrival.ts";
+import { inspect, listReplicas } from "./containers.ts";
+import { type Job, say } from "./job.ts";
+import { removeReplica, setRestartPolicy } from "./lifecycle.ts";
+import { templateIn } from "./template.ts";
+import { renumber } from "./tidy.ts";
+
+const INFERRED_LIMIT_MS = 30 * 60_000;
+const NOT_A_ONE_SHOT = "If it is meant to keep running, set x-one-shot: false";
+
+/** Runs a one-shot to its end. Its container stays, as under Compose, until the next run. */
+export async function runOneShot(job: Job, goal: PinnedGoal): Promise<Outcome> {
+  const { host } = job;
+  const { workload, count } = goal;
+  const inferred = workload.oneShot === "inferred";
+  const limitMs = parseDuration(host.cli.env.ORCHESTRATE_ONE_SHOT_TIMEOUT ?? "") ?? INFERRED_LIMIT_MS;
+  const signal = inferred ? AbortSignal.any([host.signal, AbortSignal.timeout(limitMs)]) : host.signal;
+  const failures: ReplicaFailure[] = [];
+  const blame = (replica: string, reason: string): void =>
+    void failures.push({ replica, reason, logs: [], probes: [] });
+  const finish = async (replica: ReplicaRef, since?: number): Promise<number> => {
+    say(job, `waiting for ${replica.name} to finish${inferred ? `, as it has restart: "no". ${NOT_A_ONE_SHOT}` : ""}`);
+    return follow(job, replica, since, signal).catch((error) => {
+      host.signal.throwIfAborted();
+      throw signal.aborted
+        ? failure(`did not finish in ${formatDuration(limitMs)}, and was left running. ${NOT_A_ONE_SHOT}`)
+        : error;
+    });
+  };
+
+  try {
+    const earlier = (await listReplicas(host, workload.name)).sort(
+      (a, b) => Number(a.state === "created") - Number(b.state === "created"),
+    );
+    // Two migrations at once could do harm, and so could stopping one.
+    for (const replica of earlier.filter(isLive)) await finish(replica, Math.floor(host.engine.now() / 1000));
+    const arrivals = new Arrivals(job, goal);
+    const numbers = Array.from({ length: count }, (_, index) => index + 1);
+    const replicas = await allDone(
+      numbers.map((n) =>
+        arrivals.create(
+          n,
+          earlier.find(({ number }) => number === n),
+          earlier,
+          count,
+        ),
+      ),
+    );
+    await allDone(earlier.map((replica) => removeReplica(host, replica)));
+    const nameOf = namerFor(host.project, workload, job.wish.nameTemplate);
+    await renumber(job, nameOf, []);
+    host.signal.throwIfAborted();
+    await allDone(
+      replicas.map(async ({ id }, index) => {
+        const replica = { id, name: nameOf(index + 1) };
+        const endless = /always|unless-stopped/.test(templateIn(goal.pinned).HostConfig.RestartPolicy.Name);
+        if (endless) await setRestartPolicy(host, replica, { Name: "no" });
+        await arrivals.start(replica);
+        const status = await finish(replica);
+        if (status !== 0) blame(replica.name, `exited with status ${status}`);
+      }),
+    );
+  } catch (error) {
+    if (!(error instanceof Problem) || error.kind === "locked") throw error;
+    if (error.kind === "interrupted") return { state: "interrupted", failures };
+    blame(workload.name, messageOf(error));
+  }
+  return { state: failures.length > 0 ? "failed" : "complete", failures };
+}
+
+/** Shows a container's output until it has exited for good, which under `on-failure` may take several tries. */
+async function follow(job: Job, replica: ReplicaRef, from: number | undefined, signal: AbortSignal): Promise<number> {
+  const { host, watch, plan } = job;
+  let shown: string | undefined;
+  for (;;) {
+    const seen = watch.seen(replica.id);
+    const container = await inspect(host.engine, replica.id);
+    if (!container) throw failure("was removed before it finished");
+    const { Running, StartedAt, ExitCode } = container.State;
+    if (shown !== StartedAt) {
+      const since = shown ? Date.parse(StartedAt) / 1000 : from;
+      shown = StartedAt;
+      try {
+        for await (const text of logLines(host.engine, container, { follow: true, since }, signal)) {
+          host.emit({ type: "output", service: plan.service, text });
+        }
+      } catch {
+        // Some logging drivers cannot be read, and a stream can break. The container's state decides.
+      }
+    } else if (Running) await watch.after(replica.id, seen, Infinity, signal);
+    else return ExitCode;
+  }
+}

@@ -1,0 +1,78 @@
+// Everything that can be done, and can fail, before a running container is touched.
+import { mergedResources } from "../compose/hash.ts";
+import { unique } from "../model/data.ts";
+import { refusal } from "../model/errors.ts";
+import type { Goal, Wish } from "../model/goal.ts";
+import type { History } from "../model/history.ts";
+import { revisionOf } from "../model/identity.ts";
+import { COMPOSE_LABEL } from "../model/labels.ts";
+import { isLive } from "../model/replica.ts";
+import type { Pinned } from "../model/workload.ts";
+import { dataOf, type ServiceFacts } from "../plan/service.ts";
+import { assess, type HostAssessment } from "./assess.ts";
+import { containerFiles } from "./copied-files.ts";
+import type { Host } from "./host.ts";
+import { fetchImages, registryDigest } from "./images.ts";
+import { mouldTemplates, removeScaffolding } from "./mould.ts";
+import { createResources } from "./resources.ts";
+import { equivalent, templateIn } from "./template.ts";
+
+export async function prepare(
+  host: Host,
+  wish: Wish,
+  history: History,
+  first: HostAssessment,
+): Promise<HostAssessment> {
+  await removeScaffolding(host, first.scaffolding);
+  await fetchImages(host, first.tasks, wish);
+  const fetched = first.tasks.length > 0 ? await assess(host, wish, history, true) : first;
+  const { facts, images, plan } = fetched;
+  const absent = facts.find(({ goal }) => goal.count > 0 && !goal.follower && !images.get(goal.workload.name))?.goal
+    .workload;
+  if (absent)
+    throw refusal(`Service ${absent.name}: the engine still lacks the image ${absent.image}. Nothing was changed.`);
+
+  const anyImage = [...images.values()].find(Boolean)?.Id;
+  const missing = plan.resources.filter((step) => step.action === "create");
+  if (anyImage) await createResources(host, mergedResources(facts.map(({ goal }) => goal.workload)), missing, anyImage);
+  for (const { goal, replicas } of facts.filter(({ goal }) =>
+    plan.services.some((step) => step.action === "reload" && step.service === goal.workload.name),
+  )) {
+    const { checkGateway } = await import("../gateway/reload.ts");
+    for (const { id } of replicas.filter(isLive)) await checkGateway(host.engine, id, containerFiles(goal));
+  }
+
+  const unpinned = facts.filter(({ goal }) => !goal.pinned && images.get(goal.workload.name));
+  const templates = await mouldTemplates(
+    host,
+    unpinned.map(({ goal }) => goal),
+  );
+  let differs = false;
+  const goals = facts.map((service): Goal => {
+    const { goal, identity } = service;
+    const { name, image: reference } = goal.workload;
+    const [template, image] = [templates.get(name), images.get(name)];
+    if (!template || !image) return goal;
+    const pinned = { ...identity, imageId: image.Id, imageDigest: registryDigest(image, reference), template };
+    const same = sameAsRunning(service, pinned);
+    differs ||= same !== undefined;
+    return { ...goal, pinned: same ?? pinned };
+  });
+  const final = differs ? await assess(host, { ...wish, goals }, history, true) : fetched;
+  const done = first.plan.resources.filter((step) => step.kind === "image");
+  const services = final.plan.services.map((step) => ({ ...step, condition: undefined }));
+  return { ...final, goals, plan: { ...final.plan, services, resources: unique([...done, ...plan.resources]) } };
+}
+
+/** A service that keeps data is not restarted when only Compose's version, or an image's metadata, differs. */
+function sameAsRunning(service: ServiceFacts, wanted: Pinned): Pinned | undefined {
+  const running = service.replicas.filter(isLive).map((replica) => revisionOf(replica, service.record)?.pinned);
+  const [had] = running;
+  if (!had || running.some((other) => other !== had) || !dataOf(service)) return undefined;
+  const version = (pinned: Pinned): string | undefined => templateIn(pinned).Config.Labels[COMPOSE_LABEL.version];
+  const excused = had.hashes.some((hash) => wanted.hashes.includes(hash))
+    ? had.imageId !== wanted.imageId
+    : version(had) !== version(wanted);
+  if (!excused || !equivalent(templateIn(had), templateIn(wanted))) return undefined;
+  return { ...had, hashes: unique([...had.hashes, ...wanted.hashes]), files: wanted.files };
+}

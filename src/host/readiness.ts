@@ -1,0 +1,91 @@
+import { logLines } from "../docker/exec.ts";
+import { unique } from "../model/data.ts";
+import { formatDuration } from "../model/duration.ts";
+import { failure } from "../model/errors.ts";
+import type { ReplicaFailure } from "../model/events.ts";
+import type { ReplicaRef } from "../model/plan.ts";
+import { DEFAULT_MONITOR_MS } from "../model/workload.ts";
+import { type Inspection, inspect } from "./containers.ts";
+import type { Host } from "./host.ts";
+import { deadlineMs, type Patience } from "./probe.ts";
+import type { Watch } from "./watch.ts";
+
+const LOG_LINES = 20;
+
+export interface Expectations extends Patience {
+  /** With no health check, how long it must stay up, if not for `monitor`. */
+  readonly upForMs?: number;
+  /** With no health check, a restart begins the wait again instead of failing it. */
+  readonly mayRestart: boolean;
+  /** Exiting with status 0 is no failure. */
+  readonly mayFinish: boolean;
+  /** It was started before this run, so part of its time has passed. */
+  readonly startedEarlier: boolean;
+}
+
+/** Why a container that was started at `startedAt` no longer counts as running well. */
+export function troubleWith(container: Inspection | undefined, startedAt: string | undefined): string | undefined {
+  if (!container) return "was removed";
+  const { Running, Restarting, ExitCode, OOMKilled, StartedAt, Health } = container.State;
+  if (!Running || Restarting) return OOMKilled ? "ran out of memory" : `exited with status ${ExitCode}`;
+  if (startedAt && StartedAt !== startedAt) return "exited, and was restarted";
+  return Health?.Status === "unhealthy" ? "turned unhealthy" : undefined;
+}
+
+/** Resolves with the container once it is ready, or has finished. Throws with the reason if it fails. */
+export async function awaitReady(
+  host: Host,
+  watch: Watch,
+  id: string,
+  expected: Expectations,
+  signal: AbortSignal,
+): Promise<Inspection> {
+  const monitorMs = expected.monitorMs ?? DEFAULT_MONITOR_MS;
+  const upForMs = expected.upForMs ?? monitorMs;
+  const began = Date.now();
+  let life: { readonly startedAt: string; readonly since: number } | undefined;
+  for (;;) {
+    const seen = watch.seen(id);
+    const container = await inspect(host.engine, id);
+    if (!container) throw failure("was removed");
+    const { State, RestartCount } = container;
+    if (expected.mayFinish && State.Status === "exited" && State.ExitCode === 0) return container;
+    const forgiven = expected.mayRestart && !State.Health && State.Running;
+    if (!life || (forgiven && life.startedAt !== State.StartedAt)) {
+      const age = !life && expected.startedEarlier ? host.engine.now() - Date.parse(State.StartedAt) : 0;
+      life = { startedAt: State.StartedAt, since: Date.now() - Math.max(0, age) };
+    }
+    const restartedUnseen = !expected.startedEarlier && RestartCount > 0;
+    const trouble =
+      troubleWith(container, life.startedAt) ?? (restartedUnseen ? "exited, and was restarted" : undefined);
+    if (trouble && !forgiven) throw failure(trouble);
+
+    const upMs = Date.now() - life.since;
+    if (!State.Health) {
+      if (upMs >= upForMs && !State.Restarting) return container;
+      if (trouble && Date.now() - began > 2 * (monitorMs + (expected.upForMs ?? 0))) throw failure("keeps restarting");
+      await watch.after(id, seen, Math.max(upForMs - upMs, 10), signal);
+      continue;
+    }
+    if (State.Health.Status === "healthy") return container;
+    const last = State.Health.Log?.findLast((probe) => Date.parse(probe.Start) >= Date.parse(State.StartedAt));
+    const limitMs = deadlineMs(expected, last && Date.parse(last.End) - Date.parse(last.Start));
+    if (last && upMs > limitMs) throw failure(`was not healthy after ${formatDuration(limitMs)}`);
+    await watch.after(id, seen, last ? limitMs - upMs : Infinity, signal);
+  }
+}
+
+/** What the user needs to see of a failed container. */
+export async function postMortem({ engine }: Host, replica: ReplicaRef, reason: string): Promise<ReplicaFailure> {
+  const container = await inspect(engine, replica.id);
+  const logs: string[] = [];
+  try {
+    if (container) for await (const line of logLines(engine, container, { tail: LOG_LINES })) logs.push(line);
+  } catch {
+    // Some logging drivers cannot be read.
+  }
+  const probes = (container?.State.Health?.Log ?? [])
+    .filter((probe) => probe.ExitCode !== 0)
+    .map(({ ExitCode, Output }) => `exit ${ExitCode}: ${Output.trim().slice(0, 500) || "no output"}`);
+  return { replica: replica.name, reason, logs, probes: unique(probes).slice(-3) };
+}

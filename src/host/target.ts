@@ -1,0 +1,138 @@
+import { mergedResources } from "../compose/hash.ts";
+import { tolerate } from "../docker/engine.ts";
+import { allDone } from "../model/data.ts";
+import { failure } from "../model/errors.ts";
+import type { Goal, Wish } from "../model/goal.ts";
+import type { History } from "../model/history.ts";
+import { COMPOSE_LABEL } from "../model/labels.ts";
+import type { ServicePlan } from "../model/plan.ts";
+import { isLive, type Replica, type ReplicaDetails } from "../model/replica.ts";
+import type { Adoption, Assessment, RolloutLink, Target, Verdict } from "../model/target.ts";
+import { DEFAULT_GRACE_MS, type Workload } from "../model/workload.ts";
+import { adopt } from "./adopt.ts";
+import { assess, type HostAssessment } from "./assess.ts";
+import { inspect, listContainers, listReplicas } from "./containers.ts";
+import { containerFiles } from "./copied-files.ts";
+import { awaitDependencies } from "./dependencies.ts";
+import type { Host } from "./host.ts";
+import { type Job, type Run, say, stopSettings } from "./job.ts";
+import { stopReplica } from "./lifecycle.ts";
+import { isScaffolding, removeScaffolding } from "./mould.ts";
+import { replaceNetwork } from "./network-change.ts";
+import { runOneShot } from "./one-shot.ts";
+import { prepare } from "./prepare.ts";
+import type { Network } from "./resources.ts";
+import { retainImages } from "./retention.ts";
+import { rollOut } from "./rollout.ts";
+import { revive } from "./swap.ts";
+import { discard } from "./tidy.ts";
+import { Watch } from "./watch.ts";
+
+const COMPLETE: Verdict = { state: "complete", failures: [] };
+
+/** Runs a project as plain containers on one engine. */
+export class HostTarget implements Target {
+  private run?: Run;
+  private serving: ReadonlySet<string> = new Set();
+
+  constructor(private readonly host: Host) {}
+
+  replicas(): Promise<Replica[]> {
+    return listReplicas(this.host);
+  }
+
+  async details({ id }: Replica): Promise<ReplicaDetails> {
+    const container = await inspect(this.host.engine, id);
+    return {
+      restarts: container?.RestartCount ?? 0,
+      exitCode: container?.State.Status === "exited" ? container.State.ExitCode : undefined,
+      variables: (container?.Config.Env ?? []).flatMap((entry) => entry.split("=", 1)).sort(),
+    };
+  }
+
+  adopt(hints: Readonly<Record<string, Workload | undefined>>, history: History): Promise<Adoption[]> {
+    return adopt(this.host, hints, history);
+  }
+
+  assess(wish: Wish, history: History): Promise<Assessment> {
+    return assess(this.host, wish, history, false);
+  }
+
+  prepare(wish: Wish, history: History, first: Assessment): Promise<Assessment> {
+    return prepare(this.host, wish, history, first as HostAssessment);
+  }
+
+  async begin({ plan, goals, replicas }: Assessment, history: History): Promise<void> {
+    this.serving = new Set(replicas.filter(isLive).map(({ id }) => id));
+    const resources = mergedResources(goals.filter((goal) => !goal.follower).map((goal) => goal.workload));
+    const image = goals.find((goal) => goal.pinned)?.pinned?.imageId ?? "";
+    for (const step of plan.resources)
+      if (step.action === "replace") await replaceNetwork(this.host, step, resources, image, history);
+  }
+
+  async rollOut(plan: ServicePlan, goal: Goal | undefined, link: RolloutLink, wish: Wish): Promise<Verdict> {
+    const { host, serving } = this;
+    this.run ??= { host, serving, watch: new Watch(host), evicted: new Map() };
+    const job: Job = { ...this.run, plan, link, wish };
+    if (!goal?.pinned) return this.remove(job, goal ? undefined : DEFAULT_GRACE_MS);
+    const pinned = { ...goal, pinned: goal.pinned };
+    if (plan.action === "reload") return this.reload(job, goal);
+    if (plan.action !== "tidy" && plan.to > 0) await awaitDependencies(job, goal.workload);
+    if (plan.action === "run") return runOneShot(job, pinned);
+    if (!plan.policy) throw failure(`The plan for ${plan.service} has no policy.`);
+    return rollOut(job, pinned, plan.policy);
+  }
+
+  async end(history: History | undefined): Promise<void> {
+    // The run has ended between a port's handover and the turn of the service that gave it up.
+    for (const { holder } of [...(this.run?.evicted.values() ?? [])]) {
+      const replicas = await listReplicas(this.host, holder.service);
+      const stranded = replicas.some(({ id }) => id === holder.id) && !replicas.some(isLive);
+      if (this.run && history && stranded) await revive(this.run, holder, history);
+    }
+    await retainImages(this.host, history);
+  }
+
+  async dismantle(): Promise<void> {
+    const { engine, project, emit } = this.host;
+    await removeScaffolding(
+      this.host,
+      (await listContainers(engine)).filter((listing) => isScaffolding(project, listing)),
+    );
+    for (const { Id, Name } of await engine.get<Network[]>("/networks", {
+      filters: { label: [`${COMPOSE_LABEL.project}=${project}`] },
+    })) {
+      const removed = await engine.delete(`/networks/${Id}`).then(() => true, tolerate(403, 404, 409));
+      emit(
+        removed
+          ? { type: "progress", text: `removed network ${Name}` }
+          : { type: "warning", text: `Network ${Name} is in use, and stays.` },
+      );
+    }
+  }
+
+  close(): void {
+    this.run?.watch.close();
+  }
+
+  private async remove(job: Job, graceMs: number | undefined): Promise<Verdict> {
+    const replicas = await listReplicas(job.host, job.plan.service);
+    const settings = stopSettings(job, job.plan.service);
+    await allDone(
+      replicas.map((replica) =>
+        stopReplica(job.host, replica, { ...settings, graceMs: job.wish.ownGrace ? undefined : graceMs }),
+      ),
+    );
+    await discard(job, replicas, replicas);
+    return COMPLETE;
+  }
+
+  private async reload(job: Job, goal: Goal): Promise<Verdict> {
+    const { reloadGateway } = await import("../gateway/reload.ts");
+    for (const replica of (await listReplicas(job.host, job.plan.service)).filter(isLive)) {
+      await reloadGateway(job.host.engine, replica.id, containerFiles(goal));
+      say(job, `reloaded ${replica.name}`);
+    }
+    return COMPLETE;
+  }
+}

@@ -1,0 +1,133 @@
+// Tells whatever routes requests to a service about its replicas coming and going.
+import { setTimeout as sleep } from "node:timers/promises";
+import { exec } from "../docker/exec.ts";
+import type { Endpoint, Front } from "../gateway/front.ts";
+import { formatDuration } from "../model/duration.ts";
+import { failure, messageOf } from "../model/errors.ts";
+import { COMPOSE_LABEL, LABEL } from "../model/labels.ts";
+import type { ReplicaRef, ServicePlan } from "../model/plan.ts";
+import type { Replica } from "../model/replica.ts";
+import { inspect, isReplicaOf, listContainers, listReplicas, networksOf, toReplica } from "./containers.ts";
+import type { Host } from "./host.ts";
+
+const DRAIN_MS = 30_000;
+
+/** Signals the master, whatever its PID, and waits for a new worker: the reload itself returns at once. */
+const RELOAD_NGINX = `
+pids() { grep -l "^nginx: $1" /proc/[0-9]*/cmdline 2>/dev/null | cut -d/ -f3; }
+masters=$(pids master); [ -n "$masters" ] || exit 0
+before=" $(echo $(pids worker)) "
+kill -HUP $masters || exit 1
+for try in $(seq 100); do
+  for pid in $(pids worker); do case $before in *" $pid "*) ;; *) exit 0 ;; esac; done
+  sleep 0.05
+done
+echo "it did not take its configuration; see its log"; exit 1`;
+
+export class Traffic {
+  private readonly endpoints = new Map<string, Endpoint>();
+
+  private constructor(
+    private readonly host: Host,
+    private readonly plan: ServicePlan,
+    private readonly gates: readonly { readonly gateway: Replica; readonly front: Front }[],
+  ) {}
+
+  /** Pins the service's gateways, if it has any, to the replicas that serve now. */
+  static async open(host: Host, plan: ServicePlan, serving: readonly Replica[] | undefined): Promise<Traffic> {
+    const labels = [`${COMPOSE_LABEL.project}=${host.project}`, `${LABEL.gatewayFor}=${plan.service}`];
+    const gateways = (serving ? await listContainers(host.engine, ...labels) : [])
+      .filter((listing) => isReplicaOf(host.project, listing))
+      .map(toReplica)
+      .filter((gateway) => gateway.state === "running" && !plan.evicts.some(({ id }) => id === gateway.id));
+    const gates = await Promise.all(
+      gateways.map(async (gateway) => {
+        const { openFront } = await import("../gateway/pinning.ts");
+        const endpoints = (serving ?? []).flatMap(({ id, networks }) => endpointFor(gateway, id, networks) ?? []);
+        return { gateway, front: await openFront(host.engine, gateway.id, endpoints) };
+      }),
+    );
+    return new Traffic(host, plan, gates);
+  }
+
+  get gated(): boolean {
+    return this.gates.length > 0;
+  }
+
+  async awaitAccepting(replica: ReplicaRef, limitMs: number, signal?: AbortSignal): Promise<void> {
+    const deadline = Date.now() + limitMs;
+    await this.atEachGate(replica, true, async (front, endpoint) => {
+      while (!(await front.accepts(endpoint))) {
+        signal?.throwIfAborted();
+        if (Date.now() > deadline)
+          throw failure(`accepted no connection from the gateway in ${formatDuration(limitMs)}`);
+        await sleep(50);
+      }
+    });
+  }
+
+  admit(replica: ReplicaRef): Promise<void> {
+    return this.atEachGate(replica, true, (front, endpoint) => front.admit(endpoint));
+  }
+
+  drain(replica: ReplicaRef, graceMs: number = 0): Promise<void> {
+    const limitMs = Math.max(DRAIN_MS, graceMs);
+    return this.atEachGate(replica, false, async (front, endpoint) => {
+      if (await front.drain(endpoint, limitMs)) return;
+      this.warn(`${replica.name} still had connections after ${formatDuration(limitMs)}, and is stopped all the same.`);
+    });
+  }
+
+  /** nginx keeps the addresses that it found when it loaded its configuration. */
+  async reloadProxies(): Promise<void> {
+    const proxies = (await Promise.all(this.plan.reloads.map((service) => listReplicas(this.host, service)))).flat();
+    const reload = async (proxy: Replica): Promise<void> => {
+      const { status, output } = await exec(this.host.engine, proxy.id, ["sh", "-c", RELOAD_NGINX]);
+      if (status !== 0) throw failure(output.trim());
+    };
+    await Promise.all(
+      proxies
+        .filter((proxy) => proxy.state === "running")
+        .map((proxy) =>
+          reload(proxy).catch((error) => this.warn(`nginx in ${proxy.name} was not reloaded: ${messageOf(error)}`)),
+        ),
+    );
+  }
+
+  async close(): Promise<void> {
+    // If this fails, the lease runs out by itself.
+    await Promise.all(this.gates.map(({ front }) => front.close().catch((error) => this.warn(messageOf(error)))));
+  }
+
+  private warn(text: string): void {
+    this.host.emit({ type: "warning", service: this.plan.service, text });
+  }
+
+  /** A container that has died has no address, so the one that it had is remembered. */
+  private async atEachGate(
+    replica: ReplicaRef,
+    required: boolean,
+    act: (front: Front, endpoint: Endpoint) => Promise<void>,
+  ): Promise<void> {
+    if (!this.gated) return;
+    const container = await inspect(this.host.engine, replica.id);
+    for (const { gateway, front } of this.gates) {
+      const key = `${gateway.id} ${replica.id}`;
+      const endpoint =
+        (container && endpointFor(gateway, replica.id, networksOf(container))) ??
+        (required ? undefined : this.endpoints.get(key));
+      if (!endpoint && required)
+        throw failure(container?.State.Running ? `is on no network of ${gateway.service}` : "is not running");
+      if (!endpoint) continue;
+      this.endpoints.set(key, endpoint);
+      await act(front, endpoint);
+    }
+  }
+}
+
+function endpointFor(gateway: Replica, id: string, networks: Replica["networks"]): Endpoint | undefined {
+  const address = Object.keys(gateway.networks)
+    .map((network) => networks[network]?.address)
+    .find(Boolean);
+  return address ? { id, address } : undefined;
+}

@@ -1,0 +1,165 @@
+// What the commands that only read have found, as text.
+import type { DeploymentDescription, Description, PodDescription } from "../commands/describe.ts";
+import type { Listing } from "../commands/get.ts";
+import type { HistoryView, RevisionView } from "../commands/history.ts";
+import { describeStatus, type StatusView } from "../commands/status.ts";
+import { formatDuration } from "../model/duration.ts";
+import { age, colouredDiff, indent, inert, type Paint, table } from "./text.ts";
+
+type Cell = string | number | undefined;
+/** A column's title, its value, and whether only `-o wide` shows it. */
+type Column<T> = readonly [string, (item: T) => Cell, "wide"?];
+
+function columns<T>(items: readonly T[], all: readonly Column<T>[], wide: boolean = false): string {
+  const shown = all.filter(([, , only]) => wide || !only);
+  return table([shown.map(([title]) => title), ...items.map((item) => shown.map(([, value]) => value(item)))]);
+}
+
+export function listingText(listing: Listing, wide: boolean): string {
+  const name: Column<{ name: string }> = ["NAME", (item) => item.name];
+  const created: Column<{ created: string }> = ["AGE", (item) => age(item.created)];
+  const image: Column<{ image: string }> = ["IMAGES", (item) => item.image, "wide"];
+  if (listing.kind === "deployments") {
+    return columns(
+      listing.items,
+      [
+        name,
+        ["READY", ({ ready, desired }) => `${ready}/${desired}`],
+        ["UP-TO-DATE", ({ upToDate }) => upToDate],
+        ["AVAILABLE", ({ ready }) => ready],
+        created,
+        image,
+        ["REVISION", ({ revision }) => revision, "wide"],
+        ["STATE", ({ state, paused }) => (paused ? "paused" : state), "wide"],
+      ],
+      wide,
+    );
+  }
+  if (listing.kind === "replicasets") {
+    return columns(
+      listing.items,
+      [
+        name,
+        ["DESIRED", ({ desired }) => desired],
+        ["CURRENT", ({ current }) => current],
+        ["READY", ({ ready }) => ready],
+        created,
+        image,
+        ["REVISIONS", ({ revisions }) => revisions.join(",") || undefined, "wide"],
+      ],
+      wide,
+    );
+  }
+  return columns(
+    listing.items,
+    [
+      name,
+      ["READY", ({ ready }) => `${Number(ready)}/1`],
+      ["STATUS", ({ status }) => status],
+      ["RESTARTS", ({ restarts }) => restarts],
+      created,
+      ["IP", ({ addresses }) => addresses[0], "wide"],
+      ["NODE", ({ node }) => node, "wide"],
+      ["REVISION", ({ revision }) => revision, "wide"],
+    ],
+    wide,
+  );
+}
+
+const revisionTable = (revisions: readonly RevisionView[]): string =>
+  columns(revisions, [
+    ["REVISION", ({ revision, current }) => `${revision}${current ? " *" : ""}`],
+    ["TIME", ({ time }) => time.replace(/\.\d+/, "")],
+    ["USER", ({ user }) => user],
+    ["IMAGE", ({ image }) => image],
+    ["OUTCOME", ({ outcome }) => outcome],
+    ["CHANGE-CAUSE", ({ cause }) => cause],
+  ]);
+
+export const historyText = ({ revisions, diff }: HistoryView, paint: Paint): string =>
+  [revisionTable(revisions), ...(diff === undefined ? [] : [colouredDiff(diff, paint)])].join("\n\n");
+
+export const statusText = ({ services }: StatusView): string =>
+  inert(services.map((status) => `${status.service}: ${describeStatus(status)}`).join("\n"));
+
+const fields = (rows: readonly (readonly [string, Cell])[]): string =>
+  table(rows.map(([title, value]) => [title && `${title}:`, value]));
+const section = (title: string, body: string | false): string =>
+  `${title}:${body ? `\n${indent(body, 2)}` : " <none>"}`;
+
+function deploymentText(deployment: DeploymentDescription): string {
+  const { strategy, desired, upToDate, ready, replicaSets, revisions, events } = deployment;
+  return [
+    fields([
+      ["Name", deployment.name],
+      ["Project", deployment.project],
+      ["Image", deployment.image],
+      ["Revision", deployment.revision],
+      ["State", `${deployment.state}${deployment.paused && deployment.state !== "paused" ? ", paused" : ""}`],
+      ["Replicas", `${desired} desired | ${upToDate} updated | ${ready} ready`],
+      ...(strategy
+        ? ([
+            [
+              "Strategy",
+              `${strategy.order}, ${strategy.maxSurge} max surge, ${strategy.maxUnavailable} max unavailable`,
+            ],
+            ...strategy.notes.map((note) => ["", note] as const),
+            [
+              "Timing",
+              `${formatDuration(strategy.delayMs)} between batches, monitor ${formatDuration(strategy.monitorMs)}`,
+            ],
+            ["On failure", `${strategy.onFailure}, beyond a ratio of ${strategy.maxFailureRatio}`],
+            ["History limit", strategy.historyLimit],
+          ] as const)
+        : []),
+    ]),
+    section("Replica sets", replicaSets.length > 0 && listingText({ kind: "replicasets", items: replicaSets }, false)),
+    section("Revisions", revisions.length > 0 && revisionTable(revisions)),
+    section(
+      "Events",
+      events.length > 0 &&
+        columns(events, [
+          ["AGE", ({ time }) => age(time)],
+          ["MESSAGE", ({ text }) => text],
+        ]),
+    ),
+  ].join("\n");
+}
+
+function podText(pod: PodDescription): string {
+  const list = (items: readonly string[]): string | undefined => items.join(", ") || undefined;
+  return [
+    fields([
+      ["Name", pod.name],
+      ["Project", pod.project],
+      ["Node", pod.node],
+      ["Deployment", pod.deployment],
+      ["Replica set", pod.replicaSet],
+      ["Revision", pod.revision],
+      ["Created", pod.created],
+      ["Status", pod.exitCode === undefined ? pod.status : `${pod.status} (exit status ${pod.exitCode})`],
+      ["Ready", `${pod.ready}${pod.health ? ` (${pod.health})` : ""}`],
+      ["Restarts", pod.restarts],
+      ["Container ID", pod.id],
+      ["Image", pod.image],
+      ["Image ID", pod.imageId],
+      ["IP", list(pod.addresses)],
+      ["Host ports", list(pod.ports.map(({ address, port, protocol }) => `${address}:${port}/${protocol}`))],
+      ["Environment", list(pod.variables)],
+    ]),
+    section(
+      "Mounts",
+      pod.mounts.length > 0 &&
+        table(
+          pod.mounts.map(({ target, source, type, writable }) => [
+            target,
+            `from ${type} ${source}`,
+            writable ? "rw" : "ro",
+          ]),
+        ),
+    ),
+  ].join("\n");
+}
+
+export const descriptionText = (item: Description): string =>
+  item.kind === "pod" ? podText(item) : deploymentText(item);
