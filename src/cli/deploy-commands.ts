@@ -5,7 +5,15 @@ import { edit, setImage } from "../commands/edit.ts";
 import { prune } from "../commands/prune.ts";
 import { scale } from "../commands/scale.ts";
 import { refusal } from "../model/errors.ts";
-import { addChangeOptions, formatOption, messageOption, oneService, serviceNames, wholeNumber } from "./options.ts";
+import {
+  addChangeOptions,
+  formatOption,
+  messageOption,
+  oneService,
+  serviceNames,
+  targetOption,
+  wholeNumber,
+} from "./options.ts";
 import { changing, type Define } from "./runner.ts";
 
 function countsIn(words: readonly string[], replicas: number | undefined): Map<string, number> {
@@ -40,6 +48,7 @@ export function addDeployCommands(program: Command, define: Define): void {
         .option("--prune-images", "after a success, remove built images that nothing needs")
         .option("--container-name-template <template>", "Go template over .ProjectName, .ServiceName and .InstanceID")
         .addOption(messageOption())
+        .addOption(targetOption())
         .addOption(
           new Option("--exit-code", "a dry run that exits with 3 if anything would change").implies({ dryRun: true }),
         ),

@@ -50,6 +50,9 @@ export function addChangeOptions(command: Command): Command {
     .addOption(formatOption());
 }
 
+export const targetOption = (): Option =>
+  new Option("--target <target>", "where the project runs; it is remembered").choices(["host", "swarm"]);
+
 export const messageOption = (): Option => new Option("-m, --message <text>", "the cause to record in history");
 
 const DEPLOYMENT = /^(deployments?|deploy)(\.apps)?$/;

@@ -1,6 +1,7 @@
 import { Command } from "commander";
 import { addDeployCommands } from "./deploy-commands.ts";
 import { EXIT } from "./exit.ts";
+import { addExposeCommand } from "./expose-command.ts";
 import { type Invocation, splitInvocation } from "./invocation.ts";
 import { METADATA } from "./metadata.ts";
 import { addProjectOptions } from "./options.ts";
@@ -21,6 +22,7 @@ export function buildProgram(invocation: Invocation): Command {
   addDeployCommands(program, define);
   addRolloutCommands(program, define);
   addViewCommands(program, define);
+  addExposeCommand(program, define);
   return program;
 }
 

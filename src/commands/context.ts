@@ -26,4 +26,6 @@ export interface ChangeFlags extends ProjectFlags {
   readonly lockTimeout?: number;
   readonly parallel?: number;
   readonly message?: string;
+  /** Where a first deploy goes. After that the project remembers. */
+  readonly target?: "host" | "swarm";
 }

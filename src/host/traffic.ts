@@ -1,28 +1,16 @@
 // Tells whatever routes requests to a service about its replicas coming and going.
 import { setTimeout as sleep } from "node:timers/promises";
-import { exec } from "../docker/exec.ts";
 import type { Endpoint, Front } from "../gateway/front.ts";
 import { formatDuration } from "../model/duration.ts";
 import { failure, messageOf } from "../model/errors.ts";
 import { COMPOSE_LABEL, LABEL } from "../model/labels.ts";
 import type { ReplicaRef, ServicePlan } from "../model/plan.ts";
 import type { Replica } from "../model/replica.ts";
-import { inspect, isReplicaOf, listContainers, listReplicas, networksOf, toReplica } from "./containers.ts";
+import { inspect, isReplicaOf, listContainers, networksOf, toReplica } from "./containers.ts";
 import type { Host } from "./host.ts";
+import { reloadNginx } from "./nginx.ts";
 
 const DRAIN_MS = 30_000;
-
-/** Signals the master, whatever its PID, and waits for a new worker: the reload itself returns at once. */
-const RELOAD_NGINX = `
-pids() { grep -l "^nginx: $1" /proc/[0-9]*/cmdline 2>/dev/null | cut -d/ -f3; }
-masters=$(pids master); [ -n "$masters" ] || exit 0
-before=" $(echo $(pids worker)) "
-kill -HUP $masters || exit 1
-for try in $(seq 100); do
-  for pid in $(pids worker); do case $before in *" $pid "*) ;; *) exit 0 ;; esac; done
-  sleep 0.05
-done
-echo "it did not take its configuration; see its log"; exit 1`;
 
 export class Traffic {
   private readonly endpoints = new Map<string, Endpoint>();
@@ -78,20 +66,8 @@ export class Traffic {
     });
   }
 
-  /** nginx keeps the addresses that it found when it loaded its configuration. */
-  async reloadProxies(): Promise<void> {
-    const proxies = (await Promise.all(this.plan.reloads.map((service) => listReplicas(this.host, service)))).flat();
-    const reload = async (proxy: Replica): Promise<void> => {
-      const { status, output } = await exec(this.host.engine, proxy.id, ["sh", "-c", RELOAD_NGINX]);
-      if (status !== 0) throw failure(output.trim());
-    };
-    await Promise.all(
-      proxies
-        .filter((proxy) => proxy.state === "running")
-        .map((proxy) =>
-          reload(proxy).catch((error) => this.warn(`nginx in ${proxy.name} was not reloaded: ${messageOf(error)}`)),
-        ),
-    );
+  reloadProxies(): Promise<void> {
+    return reloadNginx(this.host, this.plan, this.gated);
   }
 
   async close(): Promise<void> {

@@ -154,7 +154,8 @@ function withProxies(plan: ServicePlan, facts: ServiceFacts | undefined, world: 
   const routed = Object.keys(traefikLabels(workload.definition.labels)).length > 0;
   const notes = [
     gateway && `Traffic moves at ${gateway.service}: only to ready containers, and old ones finish their requests.`,
-    reloads.length > 0 && `nginx in ${reloads.join(", ")} is reloaded, so that it finds the new addresses.`,
+    reloads.length > 0 &&
+      `nginx in ${reloads.join(", ")} is reloaded${gateway ? ` if it reaches ${plan.service} directly` : ", so that it finds the new addresses"}.`,
     routed &&
       plan.action === "update" &&
       plan.order === "start-first" &&

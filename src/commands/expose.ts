@@ -1,0 +1,139 @@
+import { readdir, readFile, rm, stat, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import type { Project } from "../compose/project.ts";
+import { runCompose } from "../compose/run.ts";
+import { declare } from "../compose/workloads.ts";
+import type { Mode } from "../gateway/configuration.ts";
+import { detectMode } from "../gateway/detect.ts";
+import { type ExposeInput, type ExposePlan, type FileChange, planExpose } from "../gateway/expose.ts";
+import type { MountedText } from "../gateway/nginx.ts";
+import { findImage } from "../host/images.ts";
+import type { ComposeModel } from "../model/definition.ts";
+import { messageOf, refusal } from "../model/errors.ts";
+import type { ChangeFlags, Context } from "./context.ts";
+import { loadFiles, type Session, withSession } from "./session.ts";
+
+const LARGEST_CONFIG_BYTES = 1024 * 1024;
+
+export interface ExposeFlags extends ChangeFlags {
+  readonly image?: string;
+  readonly port?: NonNullable<ExposeInput["options"]>["ports"];
+  readonly http?: boolean;
+  readonly tcp?: boolean;
+}
+
+export type ExposeResult = Exclude<ExposePlan, { kind: "needs-mode" }>;
+
+/** Edits the project's files, and changes no container. */
+export function expose(context: Context, service: string, flags: ExposeFlags): Promise<ExposeResult> {
+  const open = async (): Promise<{ project: string; loaded: Project }> => {
+    const files = await loadFiles(context, flags, [service]);
+    return { project: files.model.name, loaded: files };
+  };
+  return withSession(context, flags, { writes: false, open }, async (session, project) => {
+    const { model, origin } = project;
+    if (origin.files.some((path) => !path.startsWith("/")))
+      throw refusal("expose edits files, so it needs a Compose file on this machine.");
+    const image = await findImage(session.engine, declare(model, service).workload.image);
+    const options = {
+      image: flags.image ?? context.cli.env.ORCHESTRATE_GATEWAY_IMAGE,
+      ports: flags.port,
+      mode: flags.http ? "http" : flags.tcp ? "tcp" : undefined,
+    } as const;
+    const input: ExposeInput = {
+      model,
+      service,
+      options,
+      directory: origin.directory,
+      files: await Promise.all(origin.files.map(async (path) => ({ path, text: await readText(path) }))),
+      imagePorts: Object.keys(image?.Config?.ExposedPorts ?? {}).flatMap((port) =>
+        port.endsWith("/tcp") ? Number.parseInt(port, 10) : [],
+      ),
+      mounted: await nginxConfigurations(model),
+    };
+    let plan = planExpose(input);
+    if (plan.kind === "needs-mode")
+      plan = planExpose({
+        ...input,
+        options: { ...options, modes: await detect(session, service, plan.targets, options.image) },
+      });
+    if (plan.kind === "needs-mode") {
+      throw refusal(
+        `No running replica of ${service} tells whether port ${plan.targets.join(", ")} speaks HTTP.`,
+        "Add --http or --tcp.",
+      );
+    }
+    if (plan.kind === "edit" && !flags.dryRun) await apply(plan.files, project);
+    return plan;
+  });
+}
+
+/** Text that is not UTF-8 would not come back as it was. */
+async function readText(path: string): Promise<string> {
+  const bytes = await readFile(path);
+  try {
+    return new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes);
+  } catch {
+    throw refusal(`${path} is not UTF-8, so it cannot be edited safely.`, "Save it as UTF-8.");
+  }
+}
+
+async function detect(
+  session: Session,
+  service: string,
+  ports: readonly number[],
+  image: string | undefined,
+): Promise<Record<number, Mode>> {
+  const replica = (await session.target.replicas()).find(
+    (other) => other.service === service && other.state === "running",
+  );
+  const modes: Record<number, Mode> = {};
+  for (const port of ports) {
+    const mode = replica && (await detectMode(session.engine, replica.id, port, image));
+    if (!mode) continue;
+    modes[port] = mode;
+    session.emit({
+      type: "note",
+      text: `Port ${port} of ${service} ${mode === "http" ? "speaks HTTP" : "does not speak HTTP, so it is carried as TCP"}.`,
+    });
+  }
+  return modes;
+}
+
+/** Writes all the files or none: if Compose does not take the result, they are put back. */
+async function apply(changes: readonly FileChange[], { compose }: Project): Promise<void> {
+  const written: FileChange[] = [];
+  try {
+    // The new file goes first, so that no file ever includes one that is missing.
+    for (const change of changes.toReversed()) {
+      await writeFile(change.path, change.after, { flag: change.before === undefined ? "wx" : "w" });
+      written.unshift(change);
+    }
+    await runCompose(compose, ["config", "--quiet"]);
+  } catch (error) {
+    for (const { path, before } of written) await (before === undefined ? rm(path) : writeFile(path, before));
+    throw refusal(`The edit could not be made, and the files are as they were. ${messageOf(error)}`);
+  }
+}
+
+/** What is mounted into nginx services from this machine. Anything that cannot be read is left out. */
+async function nginxConfigurations({ services, configs }: ComposeModel): Promise<MountedText[]> {
+  const read = async (path: string): Promise<string[]> => {
+    const found = await stat(path);
+    if (found.isFile()) return found.size <= LARGEST_CONFIG_BYTES ? [await readFile(path, "utf8")] : [];
+    const names = found.isDirectory() ? await readdir(path) : [];
+    return (await Promise.all(names.map((name) => read(join(path, name)).catch(() => [])))).flat();
+  };
+  const paths = Object.entries(services).flatMap(([service, definition]) =>
+    [
+      ...(definition.volumes ?? []).flatMap(({ type, source, target }) =>
+        type === "bind" && /etc\/nginx|nginx\/conf|\.conf/.test(target) ? (source ?? []) : [],
+      ),
+      ...(definition.configs ?? []).flatMap(({ source }) => configs?.[source]?.file ?? []),
+    ].map((path) => ({ service, path })),
+  );
+  const texts = await Promise.all(
+    paths.map(async ({ service, path }) => (await read(path).catch(() => [])).map((text) => ({ service, text }))),
+  );
+  return texts.flat();
+}
