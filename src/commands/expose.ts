@@ -1,5 +1,6 @@
 import { readdir, readFile, rm, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { findImage } from "../compose/images.ts";
 import type { Project } from "../compose/project.ts";
 import { runCompose } from "../compose/run.ts";
 import { declare } from "../compose/workloads.ts";
@@ -7,7 +8,6 @@ import type { Mode } from "../gateway/configuration.ts";
 import { detectMode } from "../gateway/detect.ts";
 import { type ExposeInput, type ExposePlan, type FileChange, planExpose } from "../gateway/expose.ts";
 import type { MountedText } from "../gateway/nginx.ts";
-import { findImage } from "../host/images.ts";
 import type { ComposeModel } from "../model/definition.ts";
 import { messageOf, refusal } from "../model/errors.ts";
 import type { ChangeFlags, Context } from "./context.ts";

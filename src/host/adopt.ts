@@ -1,5 +1,6 @@
 // Containers that history does not know, such as those of `docker compose up`, become a revision.
 import { configHashes } from "../compose/hash.ts";
+import { findImage, type Image, registryDigest } from "../compose/images.ts";
 import { mapValues, unique } from "../model/data.ts";
 import type { FileDefinition, ServiceDefinition } from "../model/definition.ts";
 import { currentRevision, type History } from "../model/history.ts";
@@ -14,7 +15,6 @@ import { firstOf } from "./clone.ts";
 import { type Inspection, inspect, listReplicas } from "./containers.ts";
 import { readCopiedFiles } from "./copied-files.ts";
 import type { Host } from "./host.ts";
-import { findImage, type Image, registryDigest } from "./images.ts";
 import { type Template, templateOf } from "./template.ts";
 
 export function originOf({ labels }: Replica): Origin {

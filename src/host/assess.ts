@@ -1,4 +1,6 @@
 // Gathers the facts that the planner needs. It reads only.
+
+import { findImage, type Image, type ImageTask, imageTask } from "../compose/images.ts";
 import { same } from "../model/data.ts";
 import { refusal } from "../model/errors.ts";
 import type { Goal, Wish } from "../model/goal.ts";
@@ -18,7 +20,6 @@ import { possibleHashes } from "./adopt.ts";
 import { isReplicaOf, type Listing, listContainers, nameOf, portsOf, toReplica } from "./containers.ts";
 import { fileDigests, refuseMissingSecret, withSecrets } from "./copied-files.ts";
 import type { Host } from "./host.ts";
-import { findImage, type Image, type ImageTask, imageTask } from "./images.ts";
 import { isScaffolding } from "./mould.ts";
 import { refuseStrangersOn } from "./network-change.ts";
 import { closerLook } from "./observe.ts";

@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { configHashes } from "../compose/hash.ts";
+import { findImage } from "../compose/images.ts";
 import { type ContainerFile, writeFiles } from "../docker/archive.ts";
 import { EngineError } from "../docker/engine.ts";
 import { mapValues, omit, same, unique } from "../model/data.ts";
@@ -13,7 +14,6 @@ import type { Pinned, Workload } from "../model/workload.ts";
 import type { Namer } from "../plan/names.ts";
 import { type EndpointConfig, type Healthcheck, inspect, listReplicas, type MountRequest } from "./containers.ts";
 import type { Host } from "./host.ts";
-import { findImage } from "./images.ts";
 import { aimedAt, hasCheck } from "./probe.ts";
 import { type Template, templateIn } from "./template.ts";
 

@@ -1,5 +1,6 @@
 // Everything that can be done, and can fail, before a running container is touched.
 import { mergedResources } from "../compose/hash.ts";
+import { fetchImages, registryDigest } from "../compose/images.ts";
 import { unique } from "../model/data.ts";
 import { refusal } from "../model/errors.ts";
 import type { Goal, Wish } from "../model/goal.ts";
@@ -12,7 +13,6 @@ import { dataOf, type ServiceFacts } from "../plan/service.ts";
 import { assess, type HostAssessment } from "./assess.ts";
 import { containerFiles } from "./copied-files.ts";
 import type { Host } from "./host.ts";
-import { fetchImages, registryDigest } from "./images.ts";
 import { mouldTemplates, removeScaffolding } from "./mould.ts";
 import { createResources } from "./resources.ts";
 import { equivalent, templateIn } from "./template.ts";

@@ -1,10 +1,11 @@
 // Which images stay on the engine for the sake of history, and which can go.
+
+import { findImage } from "../compose/images.ts";
 import { tolerate } from "../docker/engine.ts";
 import type { History } from "../model/history.ts";
 import { COMPOSE_LABEL } from "../model/labels.ts";
 import { listContainers } from "./containers.ts";
 import type { Host } from "./host.ts";
-import { findImage } from "./images.ts";
 
 /** Of an image's tags, `image prune -a` spares the one that sorts last. This one never does. */
 const REPOSITORY = "0-orchestrate-history";

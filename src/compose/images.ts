@@ -1,20 +1,32 @@
-import { repositoryOf } from "../compose/skips.ts";
-import { runDocker } from "../docker/cli.ts";
+// Gets images onto an engine, by Compose's rules for `pull_policy` and `build`.
+import { type DockerCli, runDocker } from "../docker/cli.ts";
 import { type Engine, tolerate } from "../docker/engine.ts";
 import { allDone } from "../model/data.ts";
 import { parseDuration } from "../model/duration.ts";
 import { refusal } from "../model/errors.ts";
+import type { Emit } from "../model/events.ts";
 import type { Goal, Wish } from "../model/goal.ts";
 import type { ResourceStep } from "../model/plan.ts";
-import type { ContainerConfig } from "./containers.ts";
-import type { Host } from "./host.ts";
+import { repositoryOf } from "./skips.ts";
+
+interface Fetcher {
+  readonly cli: DockerCli;
+  readonly emit: Emit;
+  readonly signal: AbortSignal;
+}
 
 export interface Image {
   readonly Id: string;
   readonly RepoDigests: readonly string[] | null;
   readonly Os: string;
   readonly Architecture: string;
-  readonly Config: Partial<ContainerConfig> | null;
+  readonly Config: {
+    readonly Env?: readonly string[] | null;
+    readonly Labels?: Readonly<Record<string, string>> | null;
+    readonly Volumes?: Readonly<Record<string, object>> | null;
+    readonly ExposedPorts?: Readonly<Record<string, object>>;
+    readonly Healthcheck?: { readonly Test?: readonly string[] };
+  } | null;
   readonly Metadata?: { readonly LastTagTime?: string };
 }
 
@@ -74,7 +86,7 @@ export function imageTask(goal: Goal, found: Image | undefined, wish: Wish, now:
   return ageMs > (parseDuration(period) ?? Infinity) ? task("pull", `the pull policy is ${policy}`) : undefined;
 }
 
-export async function fetchImages(host: Host, tasks: readonly ImageTask[], wish: Wish): Promise<void> {
+export async function fetchImages(host: Fetcher, tasks: readonly ImageTask[], wish: Wish): Promise<void> {
   const builds = tasks.filter((task) => task.action === "build").map((task) => task.goal.workload);
   // An image that one service builds is not pulled for another.
   const pulls = tasks.filter((task) => task.action === "pull" && !builds.some(({ image }) => image === task.name));
@@ -102,7 +114,7 @@ export async function fetchImages(host: Host, tasks: readonly ImageTask[], wish:
 
 /** Resolves with the reason if it fails. The CLI does the pull, since it has the user's credentials. */
 async function pull(
-  { cli, emit, signal }: Host,
+  { cli, emit, signal }: Fetcher,
   image: string,
   platform: string | undefined,
 ): Promise<string | undefined> {
