@@ -6,6 +6,7 @@ import type { RolloutState, ServiceRecord } from "../model/history.ts";
 import { currentRevision } from "../model/history.ts";
 import { runs } from "../model/identity.ts";
 import { isLive, isReady, type Replica } from "../model/replica.ts";
+import { isGlobal } from "../model/traits.ts";
 import type { ChangeFlags, Context } from "./context.ts";
 import { byHistory, type Session, withSession } from "./session.ts";
 import { recordOf } from "./stored.ts";
@@ -45,7 +46,9 @@ export function statusOf(
   const live = all.filter((replica) => replica.service === service && isLive(replica));
   const updated = live.filter((replica) => revision && runs(replica, revision.pinned) && !record.forced[replica.id]);
   const ready = updated.filter(isReady).length;
-  const expected = revision?.workload.oneShot || record.finished || record.removed !== undefined ? 0 : record.count;
+  const places = new Set(all.flatMap((replica) => (replica.service === service ? replica.number : []))).size;
+  const count = revision && isGlobal(revision.workload) ? Math.max(1, places) : record.count;
+  const expected = revision?.workload.oneShot || record.finished || record.removed !== undefined ? 0 : count;
   const settling = updated.length >= expected && !updated.some(({ health }) => health === "unhealthy");
   let state: ServiceStatus["state"] = record.state;
   if (state === "rolling" && holder?.run !== record.run) state = "interrupted";

@@ -53,7 +53,7 @@ export async function takeOver(
   );
   for (const { workload, pinned, origin, count, ready, createdAt } of adoptions) {
     const time = new Date(createdAt).toISOString();
-    const cause = "taken over from Docker Compose";
+    const cause = `taken over from ${workload.clustered ? "a Swarm stack" : "Docker Compose"}`;
     const revision = {
       time,
       user: context.self.user,

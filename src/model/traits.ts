@@ -19,6 +19,10 @@ export const parentsOf = (definition: ServiceDefinition): string[] =>
 export const statedCount = (definition: ServiceDefinition): number | undefined =>
   definition.deploy?.replicas ?? definition.scale;
 
+/** Swarm gives it one replica on every node, so its count is not ours to set. */
+export const isGlobal = ({ clustered, definition }: Workload): boolean =>
+  Boolean(clustered) && String(definition.deploy?.mode).startsWith("global");
+
 export const gatewayFor = (workload: Workload): string | undefined => workload.definition.labels?.[LABEL.gatewayFor];
 
 export const traefikLabels = (labels: Labels | undefined): Labels =>

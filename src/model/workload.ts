@@ -58,6 +58,8 @@ export interface Workload {
   readonly hostHookKeys: readonly string[];
   /** Read back from a container that Compose made: the definition has only the main keys. */
   readonly reconstructed?: true;
+  /** It runs on several machines, each with ports of its own. */
+  readonly clustered?: true;
 }
 
 /** What tells one replica set from another. */

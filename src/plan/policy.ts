@@ -28,6 +28,10 @@ interface Obstacle {
 
 function obstacleOf(workload: Workload, count: number): Obstacle | undefined {
   const { definition, name } = workload;
+  if (workload.clustered && definition.network_mode !== "host") {
+    const port = definition.ports?.find(({ mode, published }) => mode === "host" && published)?.published;
+    return port ? { reason: `port ${port} can have one holder on each node`, holders: Infinity } : undefined;
+  }
   const port = publishedPorts(definition)
     .sort((a, b) => a.holders - b.holders)
     .find(({ holders }) => holders <= Math.max(count, 1));
@@ -92,7 +96,9 @@ export function choosePolicy(
     notes.push(parallelism === 0 ? `${conflict}, so all are replaced in one batch.` : `${conflict}.`);
   }
   const size = Math.max(1, parallelism === 0 ? count : Math.min(parallelism, count));
-  const spare = Math.min(...publishedPorts(definition).map(({ holders }) => holders - count));
+  const spare = workload.clustered
+    ? size
+    : Math.min(...publishedPorts(definition).map(({ holders }) => holders - count));
   return {
     order,
     notes,
