@@ -22,11 +22,21 @@ export function app({ replicas, update, rollback, environment, ...rest } = {}) {
   return {
     image: APP,
     environment: { VERSION: "${VERSION:-v1}", BROKEN: "${BROKEN:-}", ...environment },
+    labels: { version: "${VERSION:-v1}" },
     healthcheck: { test: ["CMD", "wget", "-qO-", "http://127.0.0.1:8080/health"], interval: "1s" },
-    deploy: { replicas, update_config: { delay: "0s", ...update }, rollback_config: rollback },
+    deploy: {
+      replicas,
+      update_config: { delay: "0s", monitor: "${MONITOR:-5s}", ...update },
+      rollback_config: rollback,
+    },
     ...rest,
   };
 }
+
+export const V2 = { VERSION: "v2" };
+export const V3 = { VERSION: "v3" };
+/** A version whose health check never passes, and that is soon given up. */
+export const BROKEN = { VERSION: "bad", BROKEN: "1", MONITOR: "300ms" };
 
 /** The cheapest service: a shell that is healthy at once (never with BROKEN=1) and stops at once. */
 export const idle = (options = {}) =>
@@ -35,6 +45,9 @@ export const idle = (options = {}) =>
     healthcheck: { test: ["CMD-SHELL", 'echo probe says $$VERSION; test -z "$$BROKEN"'], interval: "500ms" },
     ...options,
   });
+
+/** A service that runs a script and exits. */
+export const job = (script, rest) => ({ image: APP, command: ["sh", "-c", script], ...rest });
 
 /** A free port below the range from which the engine and the kernel pick their own. */
 export async function freePort() {
@@ -59,7 +72,7 @@ export function project(t, model, { files = {}, env = {} } = {}) {
   mkdirSync(dir);
   const started = [];
   const launch = (program, args, variables, options) => {
-    started.push(start(program, words(args), { cwd: dir, env: { ...env, ...variables }, ...options }));
+    started.push(start(program, words(args), { cwd: dir, env: { PROJECT: name, ...env, ...variables }, ...options }));
     return started.at(-1);
   };
   const self = {
@@ -92,6 +105,41 @@ export function project(t, model, { files = {}, env = {} } = {}) {
     ids: async (service) => (await self.containers(service)).map((container) => container.Id),
     /** The VERSION of each running container. */
     versions: async (service) => (await self.running(service)).map(versionOf),
+    names: async (service) => (await self.containers(service)).map(({ Name }) => Name.slice(name.length + 2)),
+    /** Records starts and exits from now on. The result gives them as "start web v2", up to the moment of its call. */
+    watch() {
+      const format =
+        '--format={{.Action}} {{.Actor.ID}} {{.Actor.Attributes.version}} {{index .Actor.Attributes "com.docker.compose.service"}}';
+      const filters = [`label=com.docker.compose.project=${name}`, "event=start", "event=die", "event=create"];
+      const events = launch("docker", [
+        "events",
+        `--since=${Date.now() / 1000}`,
+        format,
+        ...filters.map((f) => `--filter=${f}`),
+      ]);
+      return async () => {
+        const marker = await self.docker(
+          "create",
+          `--name=${name}-marker`,
+          `--label=com.docker.compose.project=${name}`,
+          APP,
+        );
+        await events.printed(new RegExp(marker));
+        await self.docker("rm", marker);
+        events.signal("SIGTERM");
+        const seen = lines((await events.done).stdout.replaceAll("<no value>", "-")).map((line) => line.split(" "));
+        return seen
+          .filter(([action]) => action !== "create")
+          .map(([action, , version, service]) => `${action} ${service} ${version}`);
+      };
+    },
+    /** Builds `PROJECT:tag` from the lab's app and the given Dockerfile instructions, with no builder. */
+    async image(tag, ...changes) {
+      const base = await self.docker("create", `--name=${name}-${randomBytes(3).toString("hex")}`, APP);
+      const id = await self.docker("commit", ...changes.map((change) => `--change=${change}`), base, `${name}:${tag}`);
+      await self.docker("rm", base);
+      return id;
+    },
     /** Runs a shell command in the service's first running container. */
     sh: async (service, script) => self.docker("exec", (await self.running(service))[0].Id, "sh", "-c", script),
   };
@@ -122,4 +170,16 @@ async function removeNamed(name, env) {
       ),
     ),
   ]);
+}
+
+/** The most and the fewest containers of a service that ran at once during the events, from a start of `initial`. */
+export function extremes(events, service, initial) {
+  let count = initial;
+  const counts = events
+    .filter((event) => event.split(" ")[1] === service)
+    .map((event) => {
+      count += event.startsWith("start") ? 1 : -1;
+      return count;
+    });
+  return { most: Math.max(initial, ...counts), fewest: Math.min(initial, ...counts) };
 }
