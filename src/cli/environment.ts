@@ -14,6 +14,8 @@ import { inert } from "../report/text.ts";
 import { EXIT } from "./exit.ts";
 import type { Invocation } from "./invocation.ts";
 
+const SOCKET_POLL_MS = 500;
+
 function attempt<T>(action: () => T): T | undefined {
   try {
     return action();
@@ -55,18 +57,28 @@ function interruption(reporter: Reporter): AbortController {
     reporter.emit({ type: "warning", text: "Interrupted. Stopping at a point where every service serves." }),
   );
   const abort = (): void => controller.abort(new Problem("interrupted", "Interrupted."));
-  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
+  for (const signal of ["SIGINT", "SIGTERM"] as const) {
     process.on(signal, () => (++count >= 3 ? process.exit(EXIT.interrupted) : abort()));
   }
-  // A signal sent to `docker` alone is not passed on; it closes this socket instead.
+  // A lost terminal is no reason to leave a rollout half done.
+  process.on("SIGHUP", () => {});
+  onPluginSocketClosed(abort);
+  return controller;
+}
+
+/** A signal sent to `docker` alone is not passed on to its plugin; it closes a socket instead. */
+function onPluginSocketClosed(act: () => void): void {
   const socket = process.env.DOCKER_CLI_PLUGIN_SOCKET;
-  if (socket)
-    connect(socket.replace(/^@/, "\0"))
-      .on("end", abort)
+  if (!socket) return;
+  if (!socket.startsWith("@"))
+    return void connect(socket)
+      .on("end", act)
       .on("error", () => {})
       .resume()
       .unref();
-  return controller;
+  // Node 20 pads the name of an abstract socket, and so cannot connect to Go's.
+  const listening = (): boolean => attempt(() => readFileSync("/proc/net/unix", "latin1").includes(socket)) ?? true;
+  setInterval(() => listening() || act(), SOCKET_POLL_MS).unref();
 }
 
 export function createContext(invocation: Invocation, reporter: Reporter, command: string): Context {

@@ -1,5 +1,7 @@
 // Runs one command, shows its result or its error, and sets the exit status.
+
 import type { Command, OptionValues } from "commander";
+import { stringify } from "yaml";
 import type { Context } from "../commands/context.ts";
 import { messageOf, Problem } from "../model/errors.ts";
 import type { Summary } from "../model/events.ts";
@@ -34,9 +36,7 @@ export const definer =
       const show = async (data: unknown, text: () => string): Promise<void> => {
         reporter.stop();
         if (format === "yaml")
-          reporter.data(
-            (await import("yaml")).stringify(data, { version: "1.1", aliasDuplicateObjects: false }).trimEnd(),
-          );
+          reporter.data(stringify(data, { version: "1.1", aliasDuplicateObjects: false }).trimEnd());
         else if (format || text()) reporter.data(format ? JSON.stringify(data, undefined, 2) : text());
       };
       const name = [command.parent?.parent && command.parent.name(), command.name()].filter(Boolean).join(" ");

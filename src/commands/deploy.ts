@@ -79,6 +79,7 @@ async function deployFiles(
       hooks,
       secrets,
       origin: files.origin,
+      nameTemplate: flags.containerNameTemplate,
       count: (asked && !workload.oneShot ? flags.replicas : undefined) ?? count,
       force: flags.force && asked && !workload.oneShot ? "--force" : undefined,
       pauseAfter: session.journal.history.services[workload.name] && asked ? flags.pauseAfter : undefined,
@@ -97,7 +98,7 @@ async function deployFiles(
     skipped,
     pull: flags.pull,
     rebuild: flags.build,
-    nameTemplate: flags.containerNameTemplate,
+
     hooks: projectSettings(files.model).hooks,
     build: async (services) => {
       session.emit({ type: "progress", text: `building ${services.join(", ")}` });

@@ -143,6 +143,7 @@ export function storedGoal(
     workload,
     pinned,
     origin: record.origin,
+    nameTemplate: record.nameTemplate,
     count: record.count,
     secrets: hand.secrets,
     hooks: declared?.hooks ?? {},

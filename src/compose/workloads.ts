@@ -1,4 +1,4 @@
-import { filterEntries, omit } from "../model/data.ts";
+import { filterEntries, mapValues, omit } from "../model/data.ts";
 import type { ComposeModel, Resources, ServiceDefinition } from "../model/definition.ts";
 import { refusal } from "../model/errors.ts";
 import type { HostHooks } from "../model/hooks.ts";
@@ -14,12 +14,35 @@ export interface Declared {
 }
 
 export async function declaredServices(project: Project): Promise<Map<string, Declared>> {
-  const { model, compose } = project;
-  const written = Object.values(model.services).some(mayHideZero) ? await uninterpolated(project) : undefined;
+  const { compose } = project;
+  const [model, written] = await Promise.all([
+    withConfigContents(project),
+    Object.values(project.model.services).some(mayHideZero) ? uninterpolated(project) : undefined,
+  ]);
   const compatible = /^(1|true)$/i.test(compose.cli.env.COMPOSE_COMPATIBILITY ?? "");
   return new Map(
     Object.keys(model.services).map((name) => [name, declare(model, name, written, compatible ? "_" : "-")]),
   );
+}
+
+const variablesOf = (project: Project, names: readonly string[]): Promise<Record<string, string | undefined>> =>
+  variables(project.compose.cli, { ...project.flags, projectDirectory: project.origin.directory }, names);
+
+/** A config from a variable is an inline one by another name. */
+async function withConfigContents(project: Project): Promise<ComposeModel> {
+  const { model } = project;
+  const values = await variablesOf(
+    project,
+    Object.values(model.configs ?? {}).flatMap(({ environment }) => environment ?? []),
+  );
+  const configs = mapValues(model.configs, (config, key) => {
+    if (!config.environment) return config;
+    const content = values[config.environment];
+    if (content === undefined)
+      throw refusal(`Config ${key} needs the variable ${config.environment}, which is not set.`);
+    return content ? { name: config.name, content } : config;
+  });
+  return { ...model, configs };
 }
 
 export function declare(model: ComposeModel, name: string, written?: ComposeModel, separator: string = "-"): Declared {
@@ -77,10 +100,9 @@ export async function secretValues(project: Project, workloads: readonly Workloa
   const wanted = workloads
     .flatMap((workload) => Object.entries(workload.resources.secrets ?? {}))
     .flatMap(([key, { environment }]) => (environment ? [{ key, environment }] : []));
-  const flags = { ...project.flags, projectDirectory: project.origin.directory };
-  const values = await variables(
-    project.compose.cli,
-    flags,
+
+  const values = await variablesOf(
+    project,
     wanted.map(({ environment }) => environment),
   );
   return Object.fromEntries(

@@ -27,7 +27,7 @@ export function withWanted(
   outcome: "rolling" | "pending" | "complete",
 ): ServiceRecord {
   const { workload, pinned, origin, count } = goal;
-  const base = { ...record, count, removed: undefined };
+  const base = { ...record, count, nameTemplate: goal.nameTemplate, removed: undefined };
   if (!pinned || goal.scaleOnly || goal.follower) return base;
   const fits = record.revisions.filter((revision) => sameConfiguration(revision, { workload, pinned }));
   const current = fits.find(({ number }) => number === record.current);

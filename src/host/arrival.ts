@@ -108,15 +108,15 @@ export class Arrivals {
   }
 
   private load(): Promise<Pattern> {
-    const { host, wish } = this.job;
-    const { workload, pinned } = this.goal;
+    const { host } = this.job;
+    const { workload, pinned, nameTemplate } = this.goal;
     const make = async (): Promise<Pattern> => {
       const content = workload.definition.use_api_socket && (await apiSocketCredentials(host, pinned.imageId));
       const files = [
         ...containerFiles(this.goal),
         ...(content ? [{ path: API_SOCKET_CONFIG, content, mode: 0o444 }] : []),
       ];
-      return patternFor(host, workload, pinned, { files, nameOf: namerFor(host.project, workload, wish.nameTemplate) });
+      return patternFor(host, workload, pinned, { files, nameOf: namerFor(host.project, workload, nameTemplate) });
     };
     this.pattern ??= make();
     return this.pattern;

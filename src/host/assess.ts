@@ -108,8 +108,8 @@ export async function assess(host: Host, wish: Wish, history: History, fetched: 
       outdatedGateway:
         Boolean(gatewayFor(goal.workload)) &&
         own(goal).some((replica) => isLive(replica) && replica.files !== filesLabel(identity.files)),
-      nameOf: namerFor(project, goal.workload, wish.nameTemplate),
-      customNames: wish.nameTemplate !== undefined,
+      nameOf: namerFor(project, goal.workload, goal.nameTemplate),
+      customNames: goal.nameTemplate !== undefined,
     };
   });
   refuseUncheckedDependencies(goals, images);

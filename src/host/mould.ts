@@ -54,13 +54,8 @@ export function apiSocketCredentials(host: Host, image: string): Promise<Buffer 
   };
   const inject = (compose: Compose): Promise<unknown> =>
     runCompose(compose, ["up", "--detach", "--pull=never"]).catch(() => {});
-  return withMoulds(
-    host,
-    { credentials: service },
-    { configs: { unused: { content: "-" } } },
-    undefined,
-    inject,
-    ([mould]) => readFile(host.engine, mould?.Id ?? "-", API_SOCKET_CONFIG),
+  return withMoulds(host, { credentials: service }, {}, undefined, inject, ([mould]) =>
+    readFile(host.engine, mould?.Id ?? "-", API_SOCKET_CONFIG),
   );
 }
 

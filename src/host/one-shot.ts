@@ -55,7 +55,7 @@ export async function runOneShot(job: Job, goal: PinnedGoal): Promise<Outcome> {
       ),
     );
     await allDone(earlier.map((replica) => removeReplica(host, replica)));
-    const nameOf = namerFor(host.project, workload, job.wish.nameTemplate);
+    const nameOf = namerFor(host.project, workload, goal.nameTemplate);
     await renumber(job, nameOf, []);
     host.signal.throwIfAborted();
     await allDone(

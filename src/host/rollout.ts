@@ -186,7 +186,7 @@ class Rollout {
     const failed = this.batches.swaps.filter(
       (swap) => swap.failure && this.view.replicas.some((r) => r.id === swap.incoming?.id && !isLive(r)),
     );
-    await renumber(job, namerFor(job.host.project, goal.workload, job.wish.nameTemplate), [
+    await renumber(job, namerFor(job.host.project, goal.workload, goal.nameTemplate), [
       ...job.plan.yields,
       ...failed.flatMap((swap) => swap.incoming?.id ?? []),
     ]);

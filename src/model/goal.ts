@@ -21,6 +21,7 @@ export interface Goal {
   readonly follower?: boolean;
   /** It is an undo: its image may be older than its data, and a secret whose old value is gone takes today's. */
   readonly goesBack?: boolean;
+  readonly nameTemplate?: string;
   readonly notes?: readonly string[];
 }
 
@@ -37,5 +38,4 @@ export interface Wish {
   readonly rebuild?: boolean;
   /** Builds the images of the given services. Only a wish from files has it. */
   readonly build?: (services: readonly string[]) => Promise<void>;
-  readonly nameTemplate?: string;
 }

@@ -47,6 +47,8 @@ export interface ServiceRecord {
   /** The change that removed the service. Negative when that was an undo, which no later undo takes back. */
   readonly removed?: number;
   readonly origin: Origin;
+  /** The last deploy's `--container-name-template`. */
+  readonly nameTemplate?: string;
   /** Replicas that must go although their configuration is right, with the cause, by ID. */
   readonly forced: Readonly<Record<string, string>>;
   /** The anonymous volumes of removed replicas, by replica number, for the next replica of that number. */

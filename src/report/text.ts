@@ -1,5 +1,3 @@
-import { stripVTControlCharacters } from "node:util";
-
 const COLOURS = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, cyan: 36 } as const;
 export type Colour = keyof typeof COLOURS;
 export type Paint = (colour: Colour, text: string) => string;
@@ -9,7 +7,8 @@ export const painter = (coloured: boolean): Paint =>
 
 /** Text from files, containers and history must not be able to steer the terminal. */
 export const inert = (text: string): string =>
-  stripVTControlCharacters(text)
+  text
+    .replace(/\p{Cc}(?<![\t\n\r])\[[0-?]*[ -/]*[@-~]/gu, "")
     .replace(/\r(?=\n|$)/g, "")
     .replace(/[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu, "\ufffd");
 

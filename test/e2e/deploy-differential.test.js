@@ -1,5 +1,7 @@
 // Our containers beside Compose's own, made from the same file in the same project, one after the other.
+
 import assert from "node:assert/strict";
+import { rmdir } from "node:fs/promises";
 import { describe, it } from "node:test";
 import { APP, freePort, project } from "../support/project.js";
 
@@ -237,4 +239,40 @@ describe("what we start is what Compose starts", { concurrency: 2 }, () => {
       assert.deepEqual(await p.ids(), []);
     });
   }
+
+  it("use_api_socket", async (t) => {
+    // An engine whose socket is elsewhere makes an empty folder of that name.
+    t.after(() => rmdir("/var/run/docker.sock").catch(() => {}));
+    // With no network to join it cannot start, and so never has the socket.
+    const service = sleeper({
+      use_api_socket: true,
+      environment: { A: "b" },
+      network_mode: "container:${PROJECT}-none",
+    });
+    const p = project(t, { services: { agent: service } });
+    const snapshot = async () => {
+      const [{ Id, Config, Mounts }] = await p.containers();
+      const file = await p
+        .docker("cp", `${Id}:/run/secrets/docker/config.json`, "-")
+        .catch(() => "{ some versions of Compose write none }");
+      return [Config.Env.sort(), Config.Labels["com.docker.compose.config-hash"], Mounts, /\{.*\}/s.exec(file)[0]];
+    };
+    await p.compose("up -d").catch(() => {});
+    const theirs = await snapshot();
+    await p.compose("down");
+    await p.exits(1, "deploy");
+    assert.deepEqual(await snapshot(), theirs);
+  });
+
+  it("pre_start", async (t) => {
+    const pre_start = [{ command: ["sh", "-c", "echo $$V >> /data/log; exit ${STATUS:-0}"] }];
+    const p = project(t, {
+      services: { web: sleeper({ environment: { V: "${V:-1}" }, volumes: ["/data"], pre_start }) },
+    });
+    if (!(await p.compose("config").catch(() => {}))) return t.skip("this Compose has no pre_start");
+    await p.ok("deploy");
+    await p.ok("deploy", { V: "2" });
+    assert.match((await p.exits(1, "deploy", { V: "3", STATUS: "5" })).stdout, /pre_start exited with status 5/);
+    assert.equal(await p.sh("web", "cat /data/log"), "1\n2\n3");
+  });
 });

@@ -1,24 +1,8 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { send } from "../support/load.js";
-import { app, BROKEN, freePort, idle, project, V2 } from "../support/project.js";
+import { app, BROKEN, freePort, HANGING, idle, partlyBroken, project, V2 } from "../support/project.js";
 import { until } from "../support/run.js";
-
-/** Only the first `GOOD` containers of a version to start pass their check. */
-const partlyBroken = (options) =>
-  idle({
-    command: [
-      "sh",
-      "-c",
-      "for n in $$(seq ${GOOD:-9}); do mkdir /turns/$$VERSION-$$n 2>/dev/null && exec sh -c 'touch /tmp/ok; trap \"exit 0\" TERM; sleep 100000 & wait'; done; exit 7",
-    ],
-    healthcheck: { test: ["CMD", "test", "-e", "/tmp/ok"], interval: "500ms" },
-    volumes: ["./turns:/turns"],
-    ...options,
-  });
-
-/** Never healthy, and waited for without end. */
-const HANGING = { VERSION: "slow", BROKEN: "1", MONITOR: "1h" };
 
 describe("a deploy that fails", { concurrency: 3 }, () => {
   it("case 2: shows the probe's output when a first deploy never turns healthy, and fails again unchanged", async (t) => {

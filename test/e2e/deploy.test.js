@@ -303,7 +303,9 @@ describe("deploy", { concurrency: 3 }, () => {
   it("replaces a changed network, and puts the old one back if the new cannot be made", async (t) => {
     const p = project(t, {
       services: { web: idle({ networks: { back: { aliases: ["site"] } } }), db: idle({ networks: ["back"] }) },
-      networks: { back: { driver: "${DRIVER:-bridge}", labels: { tier: "${TIER:-one}" } } },
+      networks: {
+        back: { driver_opts: { "com.docker.network.driver.mtu": "${MTU:-1400}" }, labels: { tier: "${TIER:-one}" } },
+      },
     });
     await p.ok("deploy");
     assert.match((await p.ok("deploy", { TIER: "two" })).stdout, /replace network .*labels changed/);
@@ -312,7 +314,7 @@ describe("deploy", { concurrency: 3 }, () => {
     const ids = await p.ids();
     await p.compose("up -d", { TIER: "two" });
     assert.deepEqual(await p.ids(), ids);
-    await p.exits(1, "deploy", { TIER: "two", DRIVER: "macvlan-absent" });
+    await p.exits(1, "deploy", { TIER: "two", MTU: "large" });
     await p.sh("db", "ping -c1 site");
   });
 

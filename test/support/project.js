@@ -46,6 +46,22 @@ export const idle = (options = {}) =>
     ...options,
   });
 
+/** Only the first `GOOD` containers of a version to start pass their check. */
+export const partlyBroken = (options) =>
+  idle({
+    command: [
+      "sh",
+      "-c",
+      "for n in $$(seq ${GOOD:-9}); do mkdir /turns/$$VERSION-$$n 2>/dev/null && exec sh -c 'touch /tmp/ok; trap \"exit 0\" TERM; sleep 100000 & wait'; done; exit 7",
+    ],
+    healthcheck: { test: ["CMD", "test", "-e", "/tmp/ok"], interval: "500ms" },
+    volumes: ["./turns:/turns"],
+    ...options,
+  });
+
+/** Never healthy, and waited for without end. */
+export const HANGING = { VERSION: "slow", BROKEN: "1", MONITOR: "1h" };
+
 /** A service that runs a script and exits. */
 export const job = (script, rest) => ({ image: APP, command: ["sh", "-c", script], ...rest });
 

@@ -1,0 +1,265 @@
+import assert from "node:assert/strict";
+import { existsSync, readFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { describe, it } from "node:test";
+import { APP, BROKEN, idle, job, project, V2, V3 } from "../support/project.js";
+import { until } from "../support/run.js";
+
+const note = (text) => `echo "${text}" >> out/log`;
+const withDeploy = (service, keys) => ({ ...service, deploy: { ...service.deploy, ...keys } });
+
+/** `log()` gives the lines that hooks have written since its last call. */
+function hooked(t, model) {
+  const p = project(t, model, { files: { "out/log": "" } });
+  return Object.assign(p, {
+    log() {
+      const lines = readFileSync(`${p.dir}/out/log`, "utf8").replaceAll(p.name, "P").split("\n").filter(Boolean);
+      p.write("out/log", "");
+      return lines;
+    },
+  });
+}
+
+describe("what a docker-orchestrate user has", { concurrency: 3 }, () => {
+  it("runs deploy hooks in order, one service at a time, and post hooks only on success", async (t) => {
+    const keys = (name) => ({
+      "x-pre-deploy-host-command": `${note(`pre ${name}`)}; echo shown; exit \${${name === "{{.ProjectName}}" ? "TOP" : "OWN"}:-0}`,
+      "x-post-deploy-host-command": note(`post ${name}`),
+    });
+    const own = keys("{{.ServiceName}}");
+    const services = {
+      a: withDeploy(idle(), own),
+      b: withDeploy(idle(), own),
+      once: withDeploy(job("true", { restart: "no" }), own),
+    };
+    const p = hooked(t, { ...keys("{{.ProjectName}}"), services });
+    assert.match((await p.ok("deploy")).stdout, /a \| shown/);
+    assert.deepEqual(p.log(), ["pre P", "pre once", "post once", "pre a", "post a", "pre b", "post b", "post P"]);
+    await p.ok("deploy a");
+    assert.deepEqual(p.log(), ["pre P", "post P"]);
+    await p.ok("deploy --dry-run", V2);
+    assert.deepEqual(p.log(), []);
+
+    await p.exits(1, "deploy a", BROKEN);
+    assert.deepEqual(p.log(), ["pre P", "pre a"]);
+    assert.match(
+      (await p.exits(1, "deploy a", { ...V2, OWN: "3" })).stdout,
+      /x-pre-deploy-host-command exited with status 3/,
+    );
+    assert.match(
+      (await p.exits(1, "deploy", { ...V2, TOP: "4" })).stderr,
+      /x-pre-deploy-host-command exited with status 4/,
+    );
+    assert.deepEqual(
+      [p.log(), await p.versions()],
+      [
+        ["pre P", "pre a", "pre P"],
+        ["v1", "v1"],
+      ],
+    );
+  });
+
+  it("goes through a container's life in order, with templates, variables and shebangs", async (t) => {
+    const inside = (text) => `echo "${text}" >> /out/log`;
+    const web = idle({
+      command: ["sh", "-c", `trap '${inside("signal")}; exit 0' TERM; sleep 100000 & wait`],
+      read_only: true,
+      volumes: ["./out:/out"],
+      post_start: [{ command: ["sh", "-c", inside("post_start")] }],
+      pre_stop: [{ command: ["sh", "-c", inside("pre_stop")] }],
+      update: {
+        order: "start-first",
+        "x-healthcheck-host-command": `#!/usr/bin/env bash\n[[ $$ORCHESTRATE_CONTAINER_ID == {{ .ContainerShortID }}* ]] && ${note("check {{.ContainerID}} {{.ContainerIP}}")}`,
+        "x-pre-stop-host-command": `${note("host pre-stop {{.ContainerShortID}} $$ORCHESTRATE_SERVICE_NAME")}; exit 1`,
+        "x-pre-stop-command": `\${SCRIPT:-${inside("x-pre-stop")}}`,
+        "x-post-stop-host-command": note("post-stop {{.ContainerIP}}"),
+      },
+    });
+    const p = hooked(t, { services: { web } });
+    const facts = async () => {
+      const [{ Id, NetworkSettings }] = await p.running();
+      return [Id, Object.values(NetworkSettings.Networks)[0].IPAddress];
+    };
+    await p.ok("deploy");
+    const [oldId, oldAddress] = await facts();
+    p.log();
+    assert.match((await p.ok("deploy", V2)).stderr, /x-pre-stop-host-command exited with status 1/);
+    const stop = [
+      `host pre-stop ${oldId.slice(0, 12)} web`,
+      "x-pre-stop",
+      "pre_stop",
+      "signal",
+      `post-stop ${oldAddress}`,
+    ];
+    assert.deepEqual(p.log(), ["post_start", `check ${(await facts()).join(" ")}`, ...stop]);
+
+    await p.ok("deploy web --replicas 0", {
+      ...V2,
+      SCRIPT: '#!/bin/node\nrequire("fs").appendFileSync("/out/log", "from node\\n")',
+    });
+    assert.equal(p.log()[1], "from node");
+  });
+
+  it("fails a container on its host check, and waits as x-healthcheck-wait and x-wait-after-healthy say", async (t) => {
+    const update = {
+      monitor: "1h",
+      "x-healthcheck-wait": "1s",
+      "x-wait-after-healthy": "${AFTER:-0s}",
+      "x-healthcheck-host-command": 'test -z "$$BROKEN"',
+    };
+    const p = hooked(t, { services: { web: idle({ healthcheck: undefined, update }) } });
+    await p.ok("deploy");
+    assert.match((await p.exits(1, "deploy", BROKEN)).stdout, /x-healthcheck-host-command exited with status 1/);
+    const run = p.start("deploy", { ...V2, AFTER: "1h" });
+    await run.printed(/is ready/);
+    assert.deepEqual(await p.versions(), ["v1", "v2"]);
+    run.signal("SIGINT");
+    assert.equal((await run.done).status, 130);
+    assert.deepEqual(await p.versions(), ["v1"]);
+  });
+
+  it("does not wait for a detached hook, which outlives the command", async (t) => {
+    const detached = (key) => ({
+      [key]: `for n in $$(seq 600); do test -e out/go && break; sleep 0.1; done; ${note(key)}`,
+      [`${key}-detached`]: true,
+    });
+    const deploy = { ...detached("x-pre-deploy-host-command"), ...detached("x-post-deploy-host-command") };
+    const update = { ...detached("x-pre-stop-host-command"), ...detached("x-post-stop-host-command") };
+    const p = hooked(t, { ...deploy, services: { web: withDeploy(idle({ update }), deploy) } });
+    await p.compose("up -d");
+    await p.ok("deploy", V2);
+    assert.deepEqual(p.log(), []);
+    p.write("out/go", "");
+    await until(() => readFileSync(`${p.dir}/out/log`, "utf8").split("\n").length === 7);
+  });
+
+  it("ends a hook that hangs, and its children, on Ctrl-C", async (t) => {
+    const hook = "test -z \"$$HANG\" || { (trap '' TERM INT; exec sleep 1000) & echo child $$!; wait; }";
+    const p = hooked(t, {
+      services: { web: idle({ update: { order: "stop-first", "x-pre-stop-host-command": hook } }) },
+    });
+    await p.ok("deploy");
+    const [{ State }] = await p.running();
+    const run = p.start("deploy", { ...V2, HANG: "1" });
+    await run.printed(/child \d+/);
+    run.signal("SIGINT");
+    const { status, stdout } = await run.done;
+    assert.equal(status, 130);
+    const stat = `/proc/${/child (\d+)/.exec(stdout)[1]}/stat`;
+    await until(() => !existsSync(stat) || /\) Z /.test(readFileSync(stat, "utf8")));
+    assert.deepEqual(
+      (await p.containers()).map((c) => c.State.StartedAt),
+      [State.StartedAt],
+    );
+  });
+
+  it("takes host commands from the files at hand, and never from history", async (t) => {
+    const model = (text) => ({
+      services: { web: idle({ update: { "x-post-stop-host-command": `echo ${text} >> \${OUT}` } }) },
+    });
+    const p = hooked(t, model("recorded"));
+    const OUT = `${p.dir}/out/log`;
+    for (const variables of [{}, V2, V3]) await p.ok("deploy", { ...variables, OUT });
+    p.log();
+    for (const command of ["rollout undo web", "rollout restart web", "scale web=0"]) {
+      const { stdout } = await p.ok(`${command} -p ${p.name}`, { OUT }, { cwd: tmpdir() });
+      assert.match(stdout, /Left out, because the project's files are not at hand: x-post-stop-host-command/);
+    }
+    assert.deepEqual(p.log(), []);
+    assert.doesNotMatch((await p.ok("rollout history web --revision 1 --show-secrets")).stdout, /echo recorded/);
+    p.write("compose.yaml", model("today"));
+    await p.ok("scale web=1", { OUT });
+    await p.ok("rollout undo web", { OUT });
+    assert.deepEqual(p.log(), ["today"]);
+  });
+
+  it("names containers by a template, 1 to N", async (t) => {
+    const p = hooked(t, { services: { web: idle({ replicas: 2 }) } });
+    const flag = '--container-name-template={{.ProjectName}}.{{.ServiceName}}_{{printf "%02d" .InstanceID}}';
+    await p.compose("up -d");
+    for (const variables of [{}, V2]) {
+      await p.ok(["deploy", flag], variables);
+      assert.deepEqual(await p.names(), ["web_01", "web_02"]);
+    }
+    await p.ok("rollout undo web");
+    assert.deepEqual(await p.names(), ["web_01", "web_02"]);
+    assert.match(
+      (await p.exits(2, ["deploy", "--container-name-template={{.ProjectName}}"])).stderr,
+      /Two containers would be named/,
+    );
+    await p.ok("deploy");
+    assert.deepEqual(await p.names(), ["web-1", "web-2"]);
+  });
+
+  it("skips by label, provider, models, x-cron and --skip-databases, and removes none of them", async (t) => {
+    const services = {
+      web: idle(),
+      labelled: idle({ labels: { "com.dokku.orchestrate/skip": "true" } }),
+      almost: idle({ labels: { "com.dokku.orchestrate/skip": "yes" } }),
+      cloud: { provider: { type: "absent" } },
+      ai: idle({ models: ["small"] }),
+      nightly: job("true", { restart: "no", "x-cron": { schedule: "0 2 * * *" } }),
+      db: idle({ image: "registry.invalid/library/postgres:16" }),
+    };
+    const p = hooked(t, { services, models: { small: { model: "absent" } } });
+    await p.compose("up -d labelled");
+    assert.match(
+      (await p.ok("deploy --skip-databases", V2)).stdout,
+      /nightly: skip \(it has x-cron, and docker orchestrate does not run schedules/,
+    );
+    assert.deepEqual(
+      [await p.names(), await p.versions()],
+      [
+        ["almost-1", "labelled-1", "web-1"],
+        ["v2", "v1", "v2"],
+      ],
+    );
+    for (const command of ["cron install --init systemd", "run nightly"])
+      assert.match((await p.exits(2, command)).stderr, /does not run schedules/);
+  });
+
+  it("builds by pull_policy, and prunes only images that no file, container or kept revision needs", async (t) => {
+    const web = idle({
+      image: "${PROJECT}:${VERSION:-v1}",
+      build: { context: ".", args: { V: "${VERSION:-v1}" } },
+      pull_policy: "build",
+    });
+    const p = hooked(t, { "x-revision-history-limit": 1, services: { web } });
+    p.write("Dockerfile", `FROM ${APP}\nARG V\nENV V=$V\n`);
+    const tags = async () => (await p.docker("images", "--format={{.Tag}}", p.name)).split("\n").sort();
+    for (const variables of [{}, V2, V3]) await p.ok("deploy", variables);
+    assert.match((await p.ok("image prune --dry-run", V3)).stdout, /^Would remove image \w+ \S+:v1\n$/);
+    assert.deepEqual(await tags(), ["v1", "v2", "v3"]);
+    await p.ok("image prune", V3);
+    assert.deepEqual(await tags(), ["v2", "v3"]);
+    await p.ok("deploy --prune-images", { VERSION: "v4" });
+    assert.deepEqual(await tags(), ["v3", "v4"]);
+  });
+
+  it("refuses a misspelt or misplaced key and a template it cannot render, and leaves other keys alone", async (t) => {
+    const p = hooked(t);
+    for (const [update, message] of [
+      [
+        { "x-prestop-host-command": "true" },
+        /deploy.update_config.x-prestop-host-command is not a setting.\nDid you mean x-pre-stop-host-command\?/,
+      ],
+      [{ "x-pre-deploy-host-command": "true" }, /has no effect there/],
+      [
+        { "x-pre-stop-host-command": "echo {{range .ContainerID}}" },
+        /Service web: deploy.update_config.x-pre-stop-host-command .*range is not supported/,
+      ],
+      [{ "x-pre-stop-host-command": "echo {{.ContainerId}}" }, /\.ContainerId is not one of/],
+      [{ "x-healthcheck-wait": 5 }, /must be a duration/],
+      [{ "x-pre-stop-host-command-detached": "maybe" }, /must be true or false/],
+    ]) {
+      p.write("compose.yaml", { "x-pre-deploy-host-command": note("ran"), services: { web: idle({ update }) } });
+      assert.match((await p.exits(2, "deploy")).stderr, message);
+    }
+    assert.deepEqual(p.log(), []);
+    p.write("compose.yaml", {
+      "x-common": 1,
+      services: { web: idle({ "x-owner": "me", update: { "x-note": "{{" } }) },
+    });
+    await p.ok("deploy");
+  });
+});
