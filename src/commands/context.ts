@@ -26,6 +26,10 @@ export interface ChangeFlags extends ProjectFlags {
   readonly lockTimeout?: number;
   readonly parallel?: number;
   readonly message?: string;
+  /** The project was named as a namespace, so no Compose file is looked for. */
+  readonly namespace?: string;
+  /** The project to use where nothing names one. */
+  readonly fallbackProject?: string;
   /** Where a first deploy goes. After that the project remembers. */
   readonly target?: "host" | "swarm";
 }

@@ -15,6 +15,7 @@ import type { Target } from "../model/target.ts";
 import type { ChangeFlags, Context } from "./context.ts";
 
 const LOCK_TIMEOUT_MS = 10 * 60_000;
+const NAME_THE_PROJECT = "Run the command in the project's folder, or name the project with -p NAME.";
 
 /** One project on one engine, open for one command. */
 export interface Session extends Host {
@@ -95,7 +96,7 @@ export async function loadFiles(
 }
 
 /** For commands that work from history: the files are used if they are there and readable, and not missed if not. */
-export function byHistory(context: Context, flags: ProjectFlags, use: "reads" | "writes"): Access<undefined> {
+export function byHistory(context: Context, flags: ChangeFlags, use: "reads" | "writes"): Access<undefined> {
   const given = flags.projectName ?? context.cli.env.COMPOSE_PROJECT_NAME;
   return {
     writes: use === "writes",
@@ -106,7 +107,7 @@ export function byHistory(context: Context, flags: ProjectFlags, use: "reads" | 
           "A name has lowercase letters, digits, - and _, and begins with a letter or digit.",
         );
       }
-      if (given && use === "reads") return { project: given, loaded: undefined };
+      if (given && (use === "reads" || flags.namespace)) return { project: given, loaded: undefined };
       const origin = await locate(context.cli, flags);
       const files =
         origin.files.length === 0
@@ -119,15 +120,17 @@ export function byHistory(context: Context, flags: ProjectFlags, use: "reads" | 
               });
               return undefined;
             });
-      const project =
+      const found =
         files?.model.name ?? given ?? (await projectIn(await engine, origin.directory, origin.files.length > 0));
+      const project = found ?? flags.fallbackProject;
+      if (project === undefined) throw refusal("There is no Compose file here.", NAME_THE_PROJECT);
       return { project, files, loaded: undefined };
     },
   };
 }
 
 /** The project that was deployed from a folder whose files are now broken or gone. */
-async function projectIn(engine: Engine, directory: string, hasFiles: boolean): Promise<string> {
+async function projectIn(engine: Engine, directory: string, hasFiles: boolean): Promise<string | undefined> {
   const containers = await listContainers(engine, `${COMPOSE_LABEL.directory}=${directory}`);
   const [only, ...more] = unique(containers.flatMap(({ Labels }) => Labels[COMPOSE_LABEL.project] ?? []));
   if (only && more.length === 0) return only;
@@ -135,10 +138,6 @@ async function projectIn(engine: Engine, directory: string, hasFiles: boolean): 
     return basename(directory)
       .toLowerCase()
       .replace(/[^a-z0-9_-]|^[_-]+/g, "");
-  throw refusal(
-    only
-      ? `Several projects were deployed from this folder: ${[only, ...more].join(", ")}.`
-      : "There is no Compose file here.",
-    "Run the command in the project's folder, or name the project with -p NAME.",
-  );
+  if (!only) return undefined;
+  throw refusal(`Several projects were deployed from this folder: ${[only, ...more].join(", ")}.`, NAME_THE_PROJECT);
 }

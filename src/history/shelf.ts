@@ -1,6 +1,6 @@
 import { type Engine, EngineError, tolerate } from "../docker/engine.ts";
 
-export type Kind = "history" | "lock";
+export type Kind = "history" | "lock" | "objects" | "secrets";
 
 export interface Entry {
   readonly id: string;
