@@ -92,7 +92,10 @@ export class Execution {
     const plan = this.wanted.plan.services.find((other) => other.service === service) ?? step;
     const given = request.stamp?.(service);
     const joins =
-      (!stored || stored.removed !== undefined) && this.final.replicas.some((r) => isLive(r) && r.service !== service);
+      (!stored ||
+        stored.removed !== undefined ||
+        stored.revisions.every((old) => old.added && old.outcome !== "complete")) &&
+      this.final.replicas.some((r) => isLive(r) && r.service !== service);
     const stamp: Stamp = {
       time: now(),
       user: session.context.self.user,

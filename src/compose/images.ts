@@ -86,6 +86,31 @@ export function imageTask(goal: Goal, found: Image | undefined, wish: Wish, now:
   return ageMs > (parseDuration(period) ?? Infinity) ? task("pull", `the pull policy is ${policy}`) : undefined;
 }
 
+/** Pulls for the missing images of `pre_start` hooks and of volumes of type image. */
+export async function sideImageTasks(engine: Engine, goals: readonly Goal[]): Promise<ImageTask[]> {
+  const tasks: ImageTask[] = [];
+  for (const goal of goals.filter(({ count }) => count > 0)) {
+    const { pre_start = [], volumes = [] } = goal.workload.definition;
+    const names = [
+      ...pre_start.map((hook) => hook.image),
+      ...volumes.map(({ type, source }) => type === "image" && source),
+    ];
+    for (const name of names) {
+      if (!name || goals.some(({ workload }) => workload.image === name) || (await findImage(engine, name))) continue;
+      // The service's own `build` and `platform` say nothing of this image.
+      const workload = { ...goal.workload, definition: {} };
+      tasks.push({
+        kind: "image",
+        name,
+        action: "pull",
+        cause: "it is not on the engine",
+        goal: { ...goal, workload },
+      });
+    }
+  }
+  return tasks;
+}
+
 export async function fetchImages(host: Fetcher, tasks: readonly ImageTask[], wish: Wish): Promise<void> {
   const builds = tasks.filter((task) => task.action === "build").map((task) => task.goal.workload);
   // An image that one service builds is not pulled for another.

@@ -37,8 +37,11 @@ export function withWanted(
     record.removed !== undefined ||
     (goal.force && plan.action === "update") ||
     ["failed", "rolled-back", "undone"].includes(current?.outcome ?? "");
-  if (!match || (rolls && (!current || again)))
-    return withRevision({ ...base, origin }, { ...stamp, outcome, workload, pinned });
+  // A handover of a port that was put back removed the service, so this change adds it anew.
+  const readded = current?.added && plan.evicts.length > 0;
+  if (!match || (rolls && (!current || again || readded))) {
+    return withRevision({ ...base, origin }, { ...stamp, ...(readded && { added: true }), outcome, workload, pinned });
+  }
   return amendRevisions(
     withCurrent({ ...base, origin }, match.number),
     (revision) =>

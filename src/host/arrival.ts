@@ -89,13 +89,12 @@ export class Arrivals {
     const { upForMs } = goal.workload.strategy;
     // With nothing to protect, a restart policy may do its work: the service may be waiting for its database.
     const first = job.plan.action === "create";
-    const expected = {
-      ...patience,
-      upForMs,
-      mayRestart: first || upForMs !== undefined,
-      mayFinish: first,
-      startedEarlier,
-    };
+    // A service that is known as a server has failed if it exits, even with status 0.
+    const { before } = job.link;
+    const server =
+      !before?.finished && before?.revisions.some(({ outcome }) => outcome === "complete" || outcome === "undone");
+    const mayFinish = first && !server && job.plan.evicts.length === 0;
+    const expected = { ...patience, upForMs, mayRestart: first || upForMs !== undefined, mayFinish, startedEarlier };
     const container = await awaitReady(job.host, job.watch, replica.id, expected, signal);
     if (!container.State.Running) return container;
     if (!this.checked || this.keepsData) {

@@ -1,6 +1,6 @@
 // Gathers the facts that the planner needs. It reads only.
 
-import { findImage, type Image, type ImageTask, imageTask } from "../compose/images.ts";
+import { findImage, type Image, type ImageTask, imageTask, sideImageTasks } from "../compose/images.ts";
 import { same } from "../model/data.ts";
 import { refusal } from "../model/errors.ts";
 import type { Goal, Wish } from "../model/goal.ts";
@@ -75,7 +75,7 @@ export async function assess(host: Host, wish: Wish, history: History, fetched: 
   const unknown = goals.filter((goal) => !known.get(goal)).map((goal) => goal.workload);
   const hashes = await possibleHashes(host, unknown, replicas);
 
-  const tasks: ImageTask[] = [];
+  const tasks: ImageTask[] = fetched ? [] : await sideImageTasks(engine, goals);
   const facts = goals.map((wanted): ServiceFacts => {
     const { name } = wanted.workload;
     const image = images.get(name);

@@ -262,7 +262,10 @@ export class Batches {
 
   private settleMs(arrived: readonly Swap[]): number {
     const { strategy, definition } = this.goal.workload;
-    const routed = Object.keys(traefikLabels(definition.labels)).length > 0;
+    // The old replica's labels count too: they may just have moved to a gateway, which Traefik has yet to see.
+    const routed = [definition, ...arrived.map((swap) => swap.outgoing)].some(
+      (owner) => Object.keys(traefikLabels(owner?.labels)).length > 0,
+    );
     const overlap = arrived.some((swap) => swap.outgoing && !swap.move.stopFirst);
     return arrived.length === 0 ? 0 : Math.max(strategy.afterReadyMs ?? 0, routed && overlap ? TRAEFIK_MS : 0);
   }
@@ -284,7 +287,7 @@ export class Batches {
         (replica) => isLive(replica) && replica.replaces === holder.id,
       );
       if (succeeded) await removeReplica(job.host, holder);
-      else job.evicted.set(holder.id, { holder, takers: batch.flatMap((swap) => swap.incoming?.id ?? []) });
+      else job.evicted.set(holder.id, { holder, takers: batch.flatMap((swap) => swap.incoming ?? []) });
     }
   }
 }

@@ -1,6 +1,6 @@
 import type { Goal, Wish } from "../model/goal.ts";
 import { currentRevision } from "../model/history.ts";
-import type { ServicePlan } from "../model/plan.ts";
+import type { ReplicaRef, ServicePlan } from "../model/plan.ts";
 import type { Replica } from "../model/replica.ts";
 import type { RolloutLink } from "../model/target.ts";
 import type { Host } from "./host.ts";
@@ -14,7 +14,7 @@ export interface Run {
   /** The IDs of the replicas that ran when the run was planned. */
   readonly serving: ReadonlySet<string>;
   /** Replicas that gave a port up before their own service's turn, with the one that took it. */
-  readonly evicted: Map<string, { readonly holder: Replica; readonly takers: readonly string[] }>;
+  readonly evicted: Map<string, { readonly holder: Replica; readonly takers: readonly ReplicaRef[] }>;
 }
 
 /** One service's part of a run. */

@@ -64,9 +64,14 @@ export async function revive(run: Run, replica: Replica, history: History): Prom
   const { host } = run;
   const revision = revisionOf(replica, history.services[replica.service]);
   // It needs its port back.
-  for (const id of run.evicted.get(replica.id)?.takers ?? []) {
-    await stopReplica(host, { id, name: id }, {});
-    await removeReplica(host, { id, name: id });
+  for (const taker of run.evicted.get(replica.id)?.takers ?? []) {
+    await stopReplica(host, taker, {});
+    await removeReplica(host, taker);
+    host.emit({
+      type: "warning",
+      service: replica.service,
+      text: `${taker.name} was removed again, to give ${replica.name} its port back.`,
+    });
   }
   run.evicted.delete(replica.id);
   if (revision) await setRestartPolicy(host, replica, templateIn(revision.pinned).HostConfig.RestartPolicy);
@@ -139,5 +144,6 @@ export async function putBack(job: Job, traffic: Traffic, swaps: readonly Swap[]
   if (late.length > 0) await traffic.reloadProxies();
   await allDone(late.map(dismiss));
   for (const swap of swaps) swap.closed = true;
+  for (const swap of open) swap.passed = undefined;
   if (open.length > 0) await traffic.reloadProxies();
 }

@@ -14,6 +14,7 @@ const SETTINGS = { order: "${ORDER:-start-first}", failure_action: "${ON_FAILURE
 const web = ({ update, ...rest } = {}) =>
   app({ environment: { WORK_MS: 30 }, replicas: "${N:-1}", update, rollback: { delay: "0s" }, ...rest });
 
+const LISTENING = { test: "nc -w1 127.0.0.1 80 -e true", interval: "2s", start_interval: "500ms", start_period: "90s" };
 const FRONTS = {
   "a published port": (port, options) => ({ web: web({ ports: [`127.0.0.1:${port}:8080`], ...options }) }),
   Traefik: (port, options) => ({
@@ -36,7 +37,7 @@ const FRONTS = {
         "--entrypoints.web.address=:80",
         "--entrypoints.web.transport.lifecycle.gracetimeout=100ms",
       ],
-      healthcheck: { test: "nc -w1 127.0.0.1 80 -e true" },
+      healthcheck: LISTENING,
       ports: [`127.0.0.1:${port}:80`],
       volumes: [`${socket}:/var/run/docker.sock:ro`],
     },
@@ -46,7 +47,7 @@ const FRONTS = {
     proxy: {
       image: NGINX,
       depends_on: ["web"],
-      healthcheck: { test: "nc -w1 127.0.0.1 80 -e true" },
+      healthcheck: LISTENING,
       ports: [`127.0.0.1:${port}:80`],
       volumes: ["./nginx.conf:/etc/nginx/nginx.conf:ro"],
     },

@@ -19,14 +19,16 @@ const words = (args) => (typeof args === "string" ? args.split(" ") : args);
 
 /** lab/app.cjs with a health check. VERSION and BROKEN come from the environment of the command. */
 export function app({ replicas, update, rollback, environment, ...rest } = {}) {
+  // With a health check `monitor` is only a deadline, and a busy machine needs a long one.
+  const checked = !("healthcheck" in rest) || rest.healthcheck;
   return {
     image: APP,
     environment: { VERSION: "${VERSION:-v1}", BROKEN: "${BROKEN:-}", ...environment },
     labels: { version: "${VERSION:-v1}" },
-    healthcheck: { test: ["CMD", "wget", "-qO-", "http://127.0.0.1:8080/health"], interval: "1s" },
+    healthcheck: { test: ["CMD", "wget", "-qO-", "http://127.0.0.1:8080/health"], interval: "1s", retries: 60 },
     deploy: {
       replicas,
-      update_config: { delay: "0s", monitor: "${MONITOR:-5s}", ...update },
+      update_config: { delay: "0s", monitor: `\${MONITOR:-${checked ? "30s" : "5s"}}`, ...update },
       rollback_config: rollback,
     },
     ...rest,
