@@ -155,19 +155,24 @@ async function findRemovals(
   files: Project,
   flags: DeployFlags,
 ): Promise<Record<string, string>> {
-  const strays = (await target.replicas()).filter(({ service }) => !Object.hasOwn(files.model.services, service));
+  const origins = new Map((await target.replicas()).map((replica) => [replica.service, originOf(replica)]));
+  const present = new Set(origins.keys());
+  // History's origin is the later one, and it also knows services of no replicas.
+  for (const [service, { origin, removed }] of Object.entries(journal.history.services)) {
+    if (removed === undefined || present.has(service)) origins.set(service, origin);
+  }
+  const strays = [...origins].filter(([service]) => !Object.hasOwn(files.model.services, service));
   if (strays.length === 0) return {};
   const known = await allServices(files);
   const forced = flags.removeOrphans || /^(1|true)$/i.test(files.compose.cli.env.COMPOSE_REMOVE_ORPHANS ?? "");
   const removals: Record<string, string> = {};
-  for (const replica of new Map(strays.map((stray) => [stray.service, stray])).values()) {
-    const { service } = replica;
+  for (const [service, origin] of strays) {
     if (known.includes(service)) continue;
-    const origin = journal.history.services[service]?.origin ?? originOf(replica);
+
     const ours =
       origin.files.length > 0 && origin.files.every((file) => file !== "-" && files.origin.files.includes(file));
     if (ours || forced) removals[service] = ours ? "it is gone from the files" : "--remove-orphans";
-    else
+    else if (present.has(service))
       emit({
         type: "note",
         text: `Service ${service} was deployed from other files (${origin.files.join(", ")}), and is left running. --remove-orphans removes it.`,

@@ -1,4 +1,5 @@
 import type { Goal } from "../model/goal.ts";
+import { sameConfiguration } from "../model/identity.ts";
 import type { ServicePlan } from "../model/plan.ts";
 import type { Assessment } from "../model/target.ts";
 import type { Request } from "./request.ts";
@@ -12,7 +13,8 @@ export async function holdPaused(
   wanted: Assessment,
 ): Promise<Assessment> {
   const { history } = journal;
-  const held = new Set<string>();
+  /** The paused services, and whether the goal is another configuration than the one that serves. */
+  const held = new Map<string, boolean>();
   const goals = wanted.goals.map((goal): Goal => {
     const { name } = goal.workload;
     const record = history.services[name];
@@ -22,7 +24,8 @@ export async function holdPaused(
       wanted.replicas.filter((replica) => replica.service === name),
     );
     if (!serving) return goal;
-    held.add(name);
+    const identity = wanted.identities[name];
+    held.set(name, !identity || !sameConfiguration(serving, { workload: goal.workload, pinned: identity }));
     return { ...goal, workload: serving.workload, pinned: serving.pinned, scaleOnly: true, force: undefined };
   });
   if (held.size === 0) return wanted;
@@ -30,8 +33,9 @@ export async function holdPaused(
   const assessment = await target.assess({ ...request, goals, rebuild: false }, history);
   const explain = (step: ServicePlan): ServicePlan => {
     const change = wanted.plan.services.find(({ service }) => service === step.service);
-    if (!held.has(step.service) || !change?.changed || !["update", "run", "reload"].includes(change.action))
-      return step;
+    const waits =
+      change?.action === "create" ? held.get(step.service) : ["update", "run", "reload"].includes(change?.action ?? "");
+    if (!held.has(step.service) || !change?.changed || !waits) return step;
     const note = `It is paused, so this is recorded but not rolled out: ${change.causes.join("; ")}. \`docker orchestrate rollout resume ${step.service}\` rolls it out.`;
     return { ...step, held: true, notes: [...step.notes, note] };
   };

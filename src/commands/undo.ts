@@ -73,37 +73,31 @@ function targetOf(session: Session, service: string, number: number | undefined)
       );
 }
 
+/** The change that an undo would take back from the service. One that did not finish has yet to do so. */
+function standingChange(record: ServiceRecord): number {
+  const { change = 0, outcome } = currentRevision(record) ?? {};
+  const leaving = record.revisions.findLast((old) => old.number < record.current && old.change > change);
+  return record.removed ?? (outcome !== "complete" && leaving ? leaving.change : change);
+}
+
 /** What takes back the latest change that still stands. */
 function lastChange(session: Session, history: History): Reversal {
-  const changeOf = (record: ServiceRecord): number => record.removed ?? currentRevision(record)?.change ?? 0;
   const records = Object.entries(history.services).filter(([, record]) => !currentRevision(record)?.workload.oneShot);
-  // An undo that did not finish comes first, although its revisions bear an older change's number.
-  const unfinished = records.filter(([, record]) => {
+  const latest = Math.max(0, ...records.map(([, record]) => standingChange(record)));
+  const targets = new Map<string, Revision>();
+  const removals: Record<string, string> = {};
+  for (const [service, record] of records.filter(([, other]) => latest > 0 && standingChange(other) === latest)) {
     const current = currentRevision(record);
-    return (
-      record.removed === undefined &&
-      current?.outcome !== "complete" &&
-      record.revisions.some(({ number, change }) => number < record.current && change > (current?.change ?? 0))
-    );
-  });
-  const latest = Math.max(0, ...records.map(([, record]) => changeOf(record)));
-  const changed =
-    unfinished.length > 0 ? unfinished : records.filter(([, record]) => latest > 0 && changeOf(record) === latest);
-  const added = changed.filter(([, record]) => record.removed === undefined && currentRevision(record)?.added);
-  const back = changed.filter((entry) => !added.includes(entry));
-  if (
-    !back.some(([, record]) => undoTarget(record) || currentRevision(record)?.workload.historyLimit === 0) &&
-    added.length === 0
-  ) {
-    throw refusal(
-      `Project ${session.project} has no deploy to undo.`,
-      "`docker orchestrate rollout history SERVICE` shows what is kept.",
-    );
+    if (record.removed === undefined && current?.added && current.change === latest)
+      removals[service] = "the deploy that is undone added it";
+    else if (undoTarget(record) || (current?.workload.historyLimit === 0 && current.number > 1))
+      targets.set(service, targetOf(session, service, undefined));
   }
-  return {
-    targets: new Map(back.map(([service]) => [service, targetOf(session, service, undefined)])),
-    removals: Object.fromEntries(added.map(([service]) => [service, "the deploy that is undone added it"])),
-  };
+  if (targets.size > 0 || Object.keys(removals).length > 0) return { targets, removals };
+  throw refusal(
+    `Project ${session.project} has no deploy to undo.`,
+    "`docker orchestrate rollout history SERVICE` shows what is kept.",
+  );
 }
 
 function caveats(record: ServiceRecord, from: Workload, { workload, number }: Revision): string[] {

@@ -1,8 +1,9 @@
 import { differingKeys, unique } from "../model/data.ts";
+import { currentRevision } from "../model/history.ts";
 import { revisionOf } from "../model/identity.ts";
 import { COMPOSE_LABEL, LABEL } from "../model/labels.ts";
 import { type Action, emptyPlan, type ServicePlan, startsReplicas } from "../model/plan.ts";
-import { isAnonymous, isLive, type Replica } from "../model/replica.ts";
+import { isAnonymous, isLive, type Mount, type Replica } from "../model/replica.ts";
 import { anonymousPaths, gatewayFor, privateData, traefikLabels } from "../model/traits.ts";
 import { judge, type Yardstick } from "./changes.ts";
 import { type Namer, planRenames } from "./names.ts";
@@ -116,19 +117,28 @@ function volumeNotes({ goal, replicas, imageVolumes, awaiting }: ServiceFacts): 
   );
 }
 
+/** What the service mounts, if it was last deployed from another folder. After `compose down` only history knows. */
+function mountsFromElsewhere({ goal, replicas, record }: ServiceFacts): Mount[] {
+  const { directory } = goal.origin;
+  if (replicas.length > 0)
+    return replicas
+      .filter(({ labels }) => labels[COMPOSE_LABEL.directory] !== directory)
+      .flatMap(({ mounts }) => mounts);
+  const volumes =
+    record?.origin.directory === directory ? [] : (currentRevision(record)?.workload.definition.volumes ?? []);
+  return volumes.map(({ type, source = "", target, read_only }) => ({ type, source, target, writable: !read_only }));
+}
+
 /** Risks to a service's data that the user must accept. */
 export function questionsFor(facts: ServiceFacts, plan: ServicePlan): string[] {
   const { goal, replicas } = facts;
-  const { workload, origin } = goal;
+  const { workload } = goal;
   if (!startsReplicas(plan) && plan.action !== "run") return [];
-  const moved = replicas
-    .filter((replica) => replica.labels[COMPOSE_LABEL.directory] !== origin.directory)
-    .flatMap((replica) => replica.mounts)
-    .flatMap((had) => {
-      const wanted = workload.definition.volumes?.find((mount) => mount.target === had.target && mount.type === "bind");
-      if (had.type !== "bind" || !had.writable || !wanted || wanted.source === had.source) return [];
-      return `Service ${workload.name} keeps ${had.target} in ${had.source}. From this folder it would use ${wanted.source}, without that data.`;
-    });
+  const moved = mountsFromElsewhere(facts).flatMap((had) => {
+    const wanted = workload.definition.volumes?.find((mount) => mount.target === had.target && mount.type === "bind");
+    if (had.type !== "bind" || !had.writable || !wanted || wanted.source === had.source) return [];
+    return `Service ${workload.name} keeps ${had.target} in ${had.source}. From this folder it would use ${wanted.source}, without that data.`;
+  });
   const data = dataOf(facts);
   const downgrade = goal.goesBack && data && replicas.some((replica) => replica.imageId !== facts.identity.imageId);
   return unique([

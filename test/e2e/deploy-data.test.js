@@ -99,6 +99,8 @@ describe("a service's data", { concurrency: 3 }, () => {
       stderr,
     );
     assert.deepEqual(await p.ids(), before);
+    await p.compose("down");
+    await p.exits(2, "deploy", {}, { cwd: `${p.dir}/copy` });
     await p.ok("deploy --yes", {}, { cwd: `${p.dir}/copy` });
     assert.equal((await p.running())[0].Mounts[0].Source, `${p.dir}/copy/data`);
   });
