@@ -8,8 +8,10 @@ import type { Mode } from "../gateway/configuration.ts";
 import { detectMode } from "../gateway/detect.ts";
 import { type ExposeInput, type ExposePlan, type FileChange, planExpose } from "../gateway/expose.ts";
 import type { MountedText } from "../gateway/nginx.ts";
+import { listContainers, nameOf } from "../host/containers.ts";
 import type { ComposeModel } from "../model/definition.ts";
 import { messageOf, refusal } from "../model/errors.ts";
+import { refuseBoundPorts } from "../swarm/refusals.ts";
 import type { ChangeFlags, Context } from "./context.ts";
 import { loadFiles, type Session, withSession } from "./session.ts";
 
@@ -44,6 +46,7 @@ export function expose(context: Context, service: string, flags: ExposeFlags): P
       model,
       service,
       options,
+      swarm: session.targetName === "swarm",
       directory: origin.directory,
       files: await Promise.all(origin.files.map(async (path) => ({ path, text: await readText(path) }))),
       imagePorts: Object.keys(image?.Config?.ExposedPorts ?? {}).flatMap((port) =>
@@ -51,6 +54,7 @@ export function expose(context: Context, service: string, flags: ExposeFlags): P
       ),
       mounted: await nginxConfigurations(model),
     };
+    if (input.swarm) refuseBoundPorts(service, model.services[service] ?? {});
     let plan = planExpose(input);
     if (plan.kind === "needs-mode")
       plan = planExpose({
@@ -84,12 +88,15 @@ async function detect(
   ports: readonly number[],
   image: string | undefined,
 ): Promise<Record<number, Mode>> {
-  const replica = (await session.target.replicas()).find(
+  const running = (await session.target.replicas()).filter(
     (other) => other.service === service && other.state === "running",
   );
+  // Only a task on this very node can be reached. Its container bears its name.
+  const local = session.targetName === "swarm" ? (await listContainers(session.engine)).map(nameOf) : undefined;
+  const replica = local ? running.find(({ name }) => local.includes(name))?.name : running[0]?.id;
   const modes: Record<number, Mode> = {};
   for (const port of ports) {
-    const mode = replica && (await detectMode(session.engine, replica.id, port, image));
+    const mode = replica && (await detectMode(session.engine, replica, port, image));
     if (!mode) continue;
     modes[port] = mode;
     session.emit({

@@ -1,10 +1,17 @@
 import type { Project } from "../compose/project.ts";
 import { runCompose } from "../compose/run.ts";
 import { type Pruned, pruneImages } from "../host/retention.ts";
+import { refusal } from "../model/errors.ts";
 import type { ChangeFlags, Context } from "./context.ts";
 import { loadFiles, type Session, withSession } from "./session.ts";
 
 export async function pruneProjectImages(session: Session, files: Project): Promise<Pruned[]> {
+  if (session.targetName === "swarm") {
+    throw refusal(
+      "On a Swarm each node has images of its own, which a manager cannot remove.",
+      "Run `docker image prune` on each node. An undo pulls what it needs from the registry.",
+    );
+  }
   const { stdout } = await runCompose(files.compose, ["--profile=*", "config", "--no-consistency", "--images"]);
   const dryRun = Boolean(session.flags.dryRun);
   const pruned = await pruneImages(session, session.journal.history, stdout.split("\n").filter(Boolean), dryRun);

@@ -1,17 +1,21 @@
 import { setMaxListeners } from "node:events";
-import { basename } from "node:path";
+import { homedir } from "node:os";
+import { basename, join } from "node:path";
 import { loadProject, locate, type Project, type ProjectFlags } from "../compose/project.ts";
-import { Engine } from "../docker/engine.ts";
+import { Engine, EngineError } from "../docker/engine.ts";
 import { Journal } from "../history/journal.ts";
 import { describeHolder, Lock, type LockSetting } from "../history/lock.ts";
-import { networkShelf } from "../history/shelf.ts";
+import { configShelf, networkShelf } from "../history/shelf.ts";
 import { listContainers } from "../host/containers.ts";
 import type { Host } from "../host/host.ts";
 import { HostTarget } from "../host/target.ts";
 import { allDone, unique } from "../model/data.ts";
+import type { Labels } from "../model/definition.ts";
 import { messageOf, Problem, refusal } from "../model/errors.ts";
 import { COMPOSE_LABEL } from "../model/labels.ts";
 import type { Target } from "../model/target.ts";
+import { STACK_LABEL } from "../swarm/labels.ts";
+import { chooseTarget, roleOf, type TargetName } from "./choose-target.ts";
 import type { ChangeFlags, Context } from "./context.ts";
 
 const LOCK_TIMEOUT_MS = 10 * 60_000;
@@ -23,6 +27,7 @@ export interface Session extends Host {
   readonly flags: ChangeFlags;
   readonly journal: Journal;
   readonly target: Target;
+  readonly targetName: TargetName;
   readonly locking: LockSetting;
   /** The lock's name for this run. A session that only reads has none. */
   readonly run?: string;
@@ -45,12 +50,16 @@ export async function withSession<T, R>(
 ): Promise<R> {
   const connecting = Engine.connect(context.cli);
   const opening = access.open(connecting);
+  const role = connecting.then(roleOf);
   let lock: Lock | undefined;
   let target: Target | undefined;
   try {
-    await allDone<unknown>([connecting, opening]);
+    await allDone<unknown>([connecting, opening, role]);
     const [unguarded, { project, files, loaded }] = [await connecting, await opening];
-    const locking = { shelf: networkShelf(unguarded, project), self: context.self, now: () => unguarded.now() };
+    const choice = { asked: flags.target, writes: access.writes };
+    const targetName = await chooseTarget(unguarded, await role, project, choice);
+    const shelfOn = targetName === "swarm" ? configShelf : networkShelf;
+    const locking = { shelf: shelfOn(unguarded, project), self: context.self, now: () => unguarded.now() };
     if (access.writes && !flags.dryRun) {
       lock = await Lock.acquire(locking, {
         limitMs: flags.lockTimeout ?? LOCK_TIMEOUT_MS,
@@ -64,10 +73,10 @@ export async function withSession<T, R>(
     const signal = AbortSignal.any([context.signal, ...(held ? [held.lost] : [])]);
     setMaxListeners(0, signal);
     const host: Host = { project, engine, cli: context.cli, emit: context.emit, signal, hooks: context.hooks };
-    const journal = new Journal(networkShelf(engine, project), project);
+    const journal = new Journal(shelfOn(engine, project), project);
     await journal.read();
-    target = new HostTarget(host);
-    const session = { ...host, context, flags, journal, target, locking, run: lock?.holder.run };
+    target = targetName === "swarm" ? await swarmTarget(host) : new HostTarget(host);
+    const session = { ...host, context, flags, journal, target, targetName, locking, run: lock?.holder.run };
     return await work({ ...session, files: files && belongs(files, flags, journal) ? files : undefined }, loaded);
   } finally {
     target?.close();
@@ -78,6 +87,12 @@ export async function withSession<T, R>(
       () => {},
     );
   }
+}
+
+async function swarmTarget(host: Host): Promise<Target> {
+  const { SwarmTarget } = await import("../swarm/target.ts");
+  // The hooks' environment has what `docker --config` said.
+  return new SwarmTarget({ ...host, configDirectory: host.hooks.env.DOCKER_CONFIG || join(homedir(), ".docker") });
 }
 
 /** With only `-p NAME`, the files in this folder may be another project's, whose hooks and secrets are not ours to use. */
@@ -131,8 +146,18 @@ export function byHistory(context: Context, flags: ChangeFlags, use: "reads" | "
 
 /** The project that was deployed from a folder whose files are now broken or gone. */
 async function projectIn(engine: Engine, directory: string, hasFiles: boolean): Promise<string | undefined> {
-  const containers = await listContainers(engine, `${COMPOSE_LABEL.directory}=${directory}`);
-  const [only, ...more] = unique(containers.flatMap(({ Labels }) => Labels[COMPOSE_LABEL.project] ?? []));
+  const label = `${COMPOSE_LABEL.directory}=${directory}`;
+  const [containers, services] = await Promise.all([
+    listContainers(engine, label),
+    engine.get<{ Spec: { Labels: Labels } }[]>("/services", { filters: { label: [label] } }).catch((error) => {
+      if (!(error instanceof EngineError)) throw error;
+      return [];
+    }),
+  ]);
+  const [only, ...more] = unique([
+    ...containers.flatMap(({ Labels }) => Labels[COMPOSE_LABEL.project] ?? []),
+    ...services.flatMap(({ Spec }) => Spec.Labels[STACK_LABEL.namespace] ?? []),
+  ]);
   if (only && more.length === 0) return only;
   if (!only && hasFiles)
     return basename(directory)

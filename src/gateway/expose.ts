@@ -20,6 +20,8 @@ export interface ExposeInput {
   readonly files: readonly { readonly path: string; readonly text: string }[];
   readonly directory: string;
   readonly service: string;
+  /** The project runs on a Swarm, where each node gets a gateway. */
+  readonly swarm?: boolean;
   readonly options?: {
     readonly image?: string;
     /** From --port. One with no `published` is for other containers only. */
@@ -130,6 +132,9 @@ function portThatTraefikPicks({ ports = [], expose }: ServiceDefinition, input: 
 
 const fileName = (service: string): string => `compose.${gatewayName(service)}.yaml`;
 
+const withoutLinks = (proxy: string, service: string): string =>
+  `Swarm has no links: in the configuration of ${proxy}, replace the host ${service} with ${gatewayName(service)}.`;
+
 function editFiles(input: ExposeInput, traffic: Traffic): { files: FileChange[]; notes: string[] } {
   const { model, service, files } = input;
   const { traefik, nginx } = traffic;
@@ -153,7 +158,8 @@ function editFiles(input: ExposeInput, traffic: Traffic): { files: FileChange[];
     const link = `${gatewayName(service)}:${service}`;
     const change = changes.slice(sources.indexOf(base)).find(({ after }) => defines(after, proxy));
     const linked = model.services[proxy]?.links?.some((entry) => entry.split(":").at(-1) === service);
-    if (change && !linked) change.after = linkToGateway(change.after, proxy, service);
+    if (input.swarm) notes.push(withoutLinks(proxy, service));
+    else if (change && !linked) change.after = linkToGateway(change.after, proxy, service);
     else notes.push(`${proxy} must reach the gateway: give it "links: [${link}]", in place of any link to ${service}.`);
   }
   for (const { after } of changes) parseYaml(after);
@@ -188,8 +194,10 @@ function gatewayOf(
   const added = (options.ports ?? []).filter(
     (port) => !definition.ports?.some((own) => own.target === port.target && own.published === port.published),
   );
-  return defineGateway({
+  const gateway = defineGateway({
     service,
+    // The name alone may stand for a virtual IP, behind which a task that is down cannot be told from the rest.
+    dnsName: input.swarm ? `tasks.${model.name}_${service}` : undefined,
     image: options.image,
     profiles: definition.profiles as string[] | undefined,
     networks,
@@ -199,7 +207,14 @@ function gatewayOf(
       [{ target }, ...published, ...added].filter((port) => port.target === target).map((port) => ({ ...port, mode })),
     ),
   });
+  return input.swarm ? onEveryNode(gateway) : gateway;
 }
+
+/** The Swarm target publishes a global gateway's ports in host mode, so it needs no virtual IP. */
+const onEveryNode = (gateway: Gateway): Gateway => ({
+  ...gateway,
+  service: { ...gateway.service, deploy: { mode: "global", endpoint_mode: "dnsrr" } },
+});
 
 function instructions(input: ExposeInput, traffic: Traffic): string {
   const { model, service } = input;
@@ -207,7 +222,9 @@ function instructions(input: ExposeInput, traffic: Traffic): string {
   const steps = [
     published.length > 0 && `Take the ports off ${service}.`,
     traffic.traefik && `Replace the Traefik labels of ${service} with traefik.enable=false.`,
-    ...traffic.nginx.proxies.map((proxy) => `Add to ${proxy}:  links: [${gatewayName(service)}:${service}]`),
+    ...traffic.nginx.proxies.map((proxy) =>
+      input.swarm ? withoutLinks(proxy, service) : `Add to ${proxy}:  links: [${gatewayName(service)}:${service}]`,
+    ),
     `Add to your Compose file:  include: [${fileName(service)}]`,
     `Save this text as ${fileName(service)}.`,
   ].filter(Boolean);

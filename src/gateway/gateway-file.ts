@@ -18,7 +18,9 @@ export function gatewayFile({ name, service, configs }: Gateway, front: string, 
   const document = new Document({ services: { [name]: definition }, configs }, { compat: "yaml-1.1" });
   document.commentBefore =
     ` Takes the traffic for ${front}, so that its replicas can be replaced without a failed request.\n` +
-    " You may edit this file: a deploy checks a changed configuration and reloads it in place.";
+    (service.deploy
+      ? " You may edit this file: a deploy then replaces the gateway, one node at a time."
+      : " You may edit this file: a deploy checks a changed configuration and reloads it in place.");
   visit(document, {
     Scalar(_, scalar) {
       if (typeof scalar.value === "string") scalar.value = escapeVariables(scalar.value);

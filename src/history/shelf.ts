@@ -1,4 +1,5 @@
 import { type Engine, EngineError, tolerate } from "../docker/engine.ts";
+import { digest } from "../model/data.ts";
 
 export type Kind = "history" | "lock" | "objects" | "secrets";
 
@@ -72,6 +73,55 @@ export function networkShelf(engine: Engine, project: string): Shelf {
     },
     async remove(id) {
       await engine.delete(`/networks/${id}`).catch(tolerate(404));
+    },
+  };
+}
+
+interface Config {
+  readonly ID: string;
+  readonly CreatedAt: string;
+  readonly Spec: { readonly Labels: Record<string, string>; readonly Data: string };
+}
+
+const listConfigs = (engine: Engine, project: string, ...more: string[]): Promise<Config[]> =>
+  engine.get<Config[]>("/configs", { filters: { label: [`${SHELF_LABEL.project}=${project}`, ...more] } });
+
+/** The lock counts too: a first deploy holds it before it has written any history. */
+export const configShelfExists = async (engine: Engine, project: string): Promise<boolean> =>
+  (await listConfigs(engine, project)).length > 0;
+
+/** Keeps records in Swarm configs, which every manager serves. */
+export function configShelf(engine: Engine, project: string): Shelf {
+  // A config's name has at most 64 characters.
+  const stem = project.length > 32 ? `${project.slice(0, 23)}.${digest(project).slice(0, 8)}` : project;
+  return {
+    async list(kind) {
+      return (await listConfigs(engine, project, `${SHELF_LABEL.kind}=${kind}`))
+        .map(({ ID, CreatedAt, Spec }) => ({
+          id: ID,
+          generation: Number(Spec.Labels[SHELF_LABEL.generation]),
+          createdAt: Date.parse(CreatedAt),
+          data: Buffer.from(Spec.Data, "base64").toString(),
+        }))
+        .sort(byGeneration);
+    },
+    async create(kind, generation, data) {
+      const body = {
+        Name: `orchestrate.${stem}.${kind}.${generation}`,
+        Labels: {
+          [SHELF_LABEL.project]: project,
+          [SHELF_LABEL.kind]: kind,
+          [SHELF_LABEL.generation]: String(generation),
+        },
+        Data: Buffer.from(data).toString("base64"),
+      };
+      const created = await engine
+        .post<{ ID: string }>("/configs/create", { body, unqueued: kind === "lock" })
+        .catch(tolerate(409));
+      return created?.ID;
+    },
+    async remove(id) {
+      await engine.delete(`/configs/${id}`).catch(tolerate(404));
     },
   };
 }

@@ -1,0 +1,75 @@
+// Where a project runs. It is never moved between one host and a Swarm by a flag or by the lack of one.
+import { type Engine, EngineError } from "../docker/engine.ts";
+import { configShelfExists, networkShelf } from "../history/shelf.ts";
+import { listContainers } from "../host/containers.ts";
+import { refusal } from "../model/errors.ts";
+import { COMPOSE_LABEL } from "../model/labels.ts";
+import { STACK_LABEL } from "../swarm/labels.ts";
+
+export type TargetName = "host" | "swarm";
+
+/** `member` is in a Swarm that it cannot speak for: a worker, or a manager that is locked or has no quorum. */
+export type Role = { readonly kind: "single" | "manager" } | { readonly kind: "member"; readonly reason: string };
+
+/** The one call that a project on a single host pays for. */
+export const roleOf = (engine: Engine): Promise<Role> =>
+  engine.get("/nodes", { filters: { role: ["manager"] } }).then(
+    () => ({ kind: "manager" }),
+    (error) => {
+      if (!(error instanceof EngineError)) throw error;
+      const member = /worker nodes|unlock|leader|certificate|deadline/i.test(error.message);
+      return member ? { kind: "member", reason: error.message } : { kind: "single" };
+    },
+  );
+
+export async function chooseTarget(
+  engine: Engine,
+  role: Role,
+  project: string,
+  { asked, writes }: { readonly asked?: TargetName; readonly writes: boolean },
+): Promise<TargetName> {
+  const stack = `${STACK_LABEL.namespace}=${project}`;
+  if (role.kind !== "manager") {
+    if (role.kind === "member" && (asked === "swarm" || (await listContainers(engine, stack)).length > 0))
+      throw refusal(
+        `Project ${project} needs a Swarm manager. ${role.reason}`,
+        "Choose one with DOCKER_HOST or --context.",
+      );
+    if (asked === "swarm")
+      throw refusal(
+        "This engine is not in a Swarm.",
+        "Run `docker swarm init`, or choose a manager with DOCKER_HOST or --context.",
+      );
+    return "host";
+  }
+  const [remembered, services, containers, hostHistory] = await Promise.all([
+    configShelfExists(engine, project),
+    engine.get<unknown[]>("/services", { filters: { label: [stack] } }),
+    listContainers(engine, `${COMPOSE_LABEL.project}=${project}`),
+    networkShelf(engine, project).list("history"),
+  ]);
+  // An image that Compose built passes its project label on to every task, but never a container number.
+  const plain = containers.some(({ Labels }) => Labels[COMPOSE_LABEL.number]);
+  if (remembered || (services.length > 0 && !plain)) {
+    if (asked === "host") {
+      const how = remembered ? "docker orchestrate down" : `docker stack rm ${project}`;
+      throw refusal(
+        `Project ${project} runs on the Swarm. Nothing was changed.`,
+        `To move it to plain containers, run \`${how}\` first.`,
+      );
+    }
+    if (!remembered && !asked && writes)
+      throw refusal(
+        `Project ${project} runs as a Swarm stack. Nothing was changed.`,
+        "`docker orchestrate deploy --target swarm` takes it over.",
+      );
+    return "swarm";
+  }
+  if (asked === "swarm" && (plain || hostHistory.length > 0)) {
+    throw refusal(
+      `Project ${project} runs as plain containers on this engine. Nothing was changed.`,
+      "To move it, run `docker orchestrate down` first, which keeps its volumes. Or use another name with -p.",
+    );
+  }
+  return asked ?? "host";
+}

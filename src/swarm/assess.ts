@@ -1,0 +1,162 @@
+// Gathers the facts that the plan needs. It reads only.
+import type { NetworkDefinition } from "../model/definition.ts";
+import { refusal } from "../model/errors.ts";
+import type { Goal, Wish } from "../model/goal.ts";
+import { currentRevision, type History } from "../model/history.ts";
+import type { ResourceStep } from "../model/plan.ts";
+import type { Assessment } from "../model/target.ts";
+import { isGlobal } from "../model/traits.ts";
+import type { Service, SwarmNode } from "./api.ts";
+import { type Cluster, listNodes, observeAll } from "./cluster.ts";
+import { listObjects, type MountedFile, mountedFiles, objectsIn } from "./files.ts";
+import { findHomes } from "./home-records.ts";
+import { localData } from "./homes.ts";
+import { chooseImage, isInRegistry, withOwnImage } from "./images.ts";
+import { missingNetworks } from "./networks.ts";
+import { satisfies, takesTasks } from "./nodes.ts";
+import { planServices, questionsFor, type ServiceFacts } from "./plan.ts";
+import { refuseUnsupported } from "./refusals.ts";
+import { isChecked } from "./spec.ts";
+import { replicasOf } from "./tasks.ts";
+import { asClustered, templateIn, translate } from "./translate.ts";
+
+export interface SwarmAssessment extends Assessment {
+  readonly facts: readonly ServiceFacts[];
+  /** What is still to be created. */
+  readonly networks: readonly NetworkDefinition[];
+  readonly files: readonly MountedFile[];
+  readonly alone: boolean;
+}
+
+type Translated = Pick<ServiceFacts, "goal" | "identity" | "template" | "files" | "task">;
+
+async function translated(
+  cluster: Cluster,
+  goal: Goal,
+  setting: { readonly wish: Wish; readonly history: History; readonly alone: boolean; readonly fetched: boolean },
+): Promise<Translated> {
+  const { wish, history } = setting;
+  const { workload } = goal;
+  if (goal.pinned) {
+    const pinned = goal.scaleOnly || goal.follower ? goal.pinned : await withOwnImage(cluster, workload, goal.pinned);
+    return { goal: { ...goal, pinned }, identity: pinned, template: templateIn(pinned), files: [] };
+  }
+  const current = currentRevision(history.services[workload.name]);
+  const [{ facts, task }, files] = await Promise.all([
+    chooseImage(cluster, goal, { ...setting, current }),
+    mountedFiles(cluster, goal, { key: history.key, fromFiles: Boolean(wish.build), current }),
+  ]);
+  const { identity, template } = translate(cluster.project, workload, facts, files);
+  const imageDigest = isInRegistry(facts) ? facts.reference : undefined;
+  const pinned = task ? undefined : { ...identity, imageId: facts.id, imageDigest, template };
+  const rebuilt = wish.rebuild && workload.definition.build && localData(template.spec, "").length === 0;
+  const force = goal.force ?? (rebuilt && !workload.oneShot ? "--build" : undefined);
+  return { goal: { ...goal, pinned, force }, identity, template, files, task };
+}
+
+/** In global mode the count is that of the nodes. A count of 0 asks only for a look at the service, or for a refusal. */
+function counted({ goal, template }: Translated, nodes: readonly SwarmNode[], history: History, final: boolean): Goal {
+  const { name } = goal.workload;
+  if (!isGlobal(goal.workload)) return goal;
+  const { Constraints } = template.spec.TaskTemplate.Placement ?? {};
+  const count = nodes.filter((node) => takesTasks(node) && satisfies(node, Constraints)).length;
+  if (goal.scaleOnly && goal.count !== count && (goal.count > 0 || final))
+    throw refusal(`Service ${name} cannot be scaled: its deploy.mode is global, which gives it one task on each node.`);
+  if (count === 0 && !history.services[name])
+    throw refusal(`Service ${name}: no node that is ready meets deploy.placement.constraints. Nothing was changed.`);
+  return { ...goal, count };
+}
+
+function refuseUncheckedDependencies(services: readonly Translated[]): void {
+  for (const { goal, template, task } of services) {
+    const { name, reconstructed } = goal.workload;
+    const dependent = services.find((other) => {
+      const { condition, required } = other.goal.workload.definition.depends_on?.[name] ?? {};
+      return condition === "service_healthy" && required !== false;
+    })?.goal.workload.name;
+    if (dependent && !task && !reconstructed && !isChecked(template))
+      throw refusal(
+        `Service ${dependent}: depends_on waits for ${name} to be healthy, but ${name} has no health check.`,
+      );
+  }
+}
+
+/** The configs and secrets that are still to be created. Refuses one that should exist and does not. */
+async function missingFiles(cluster: Cluster, services: readonly Translated[]): Promise<MountedFile[]> {
+  const needs = ({ template }: Translated): string[] => objectsIn(template.spec.TaskTemplate.ContainerSpec);
+  const existing = await listObjects(cluster, services.flatMap(needs));
+  const missing = new Map<string, MountedFile>();
+  for (const service of services) {
+    for (const key of needs(service).filter((needed) => !existing.has(needed))) {
+      const file = service.files.find(({ kind, object, content }) => content && `${kind} ${object}` === key);
+      if (!file)
+        throw refusal(
+          `Service ${service.goal.workload.name} needs ${key}, which the Swarm does not have. Nothing was changed.`,
+        );
+      missing.set(key, file);
+    }
+  }
+  return [...missing.values()];
+}
+
+/** `fetched` says that pulls and builds are done. */
+export async function assess(
+  cluster: Cluster,
+  wish: Wish,
+  history: History,
+  fetched: boolean,
+): Promise<SwarmAssessment> {
+  const { project, engine } = cluster;
+  const goals = wish.goals.map((goal) => ({ ...goal, workload: asClustered(goal.workload) }));
+  for (const { workload, hooks, pinned } of goals) if (!pinned) refuseUnsupported(project, workload, hooks, engine.api);
+  const [running, nodes, everyone, networks] = await Promise.all([
+    observeAll(cluster),
+    listNodes(engine),
+    engine.get<Service[]>("/services"),
+    missingNetworks(
+      cluster,
+      goals.flatMap((goal) => (goal.follower || goal.scaleOnly ? [] : goal.workload)),
+    ),
+  ]);
+  const alone = nodes.length === 1;
+  const services = await Promise.all(goals.map((goal) => translated(cluster, goal, { wish, history, alone, fetched })));
+  refuseUncheckedDependencies(services);
+
+  const tenants = services.map(({ goal: { workload, origin }, template: { spec } }) => ({
+    name: workload.name,
+    spec,
+    data: localData(spec, origin.directory),
+    external: Object.values(workload.resources.volumes ?? {}).flatMap(({ name, external }) => (external ? name : [])),
+  }));
+  const [homes, files] = await Promise.all([
+    findHomes(cluster, tenants, nodes, running),
+    missingFiles(cluster, services),
+  ]);
+  const facts = services.map((service, index): ServiceFacts => {
+    const { name } = service.goal.workload;
+    return {
+      ...service,
+      goal: counted(service, nodes, history, fetched),
+      observed: running.find((other) => other.name === name),
+      data: tenants[index]?.data ?? [],
+      home: homes.get(name),
+    };
+  });
+  const strangers = everyone.filter(({ ID }) => !running.some(({ service }) => service.ID === ID));
+  const steps = planServices({ services: facts, removals: wish.removals, history, running, strangers, nodes });
+  const images = new Map(facts.flatMap(({ task }) => (task ? [[task.name, task] as const] : [])));
+  const resources: ResourceStep[] = [
+    ...[...images.values()].map(({ goal: _, ...step }) => step),
+    ...networks.map(({ name }) => ({ kind: "network", name, action: "create", cause: "it does not exist" }) as const),
+  ];
+  const questions = facts
+    .filter(({ goal }) => steps.some(({ service, action }) => service === goal.workload.name && action === "update"))
+    .flatMap(questionsFor);
+  return {
+    plan: { project, resources, services: steps, questions },
+    goals: facts.map(({ goal }) => goal),
+    identities: Object.fromEntries(facts.map(({ goal, identity }) => [goal.workload.name, identity])),
+    replicas: running.flatMap(replicasOf),
+    ...{ facts, networks, files, alone },
+  };
+}

@@ -1,0 +1,59 @@
+// Says why a task failed, with its own output.
+import { createInterface } from "node:readline";
+import { unframe } from "../docker/exec.ts";
+import type { ReplicaFailure } from "../model/events.ts";
+import type { Task } from "./api.ts";
+import type { Cluster, Observed } from "./cluster.ts";
+import { nodeName } from "./nodes.ts";
+import { taskName } from "./tasks.ts";
+
+const LINES_SHOWN = 20;
+const PROBES_SHOWN = 3;
+/** The manager waits for ever for the logs of a node that has just been lost. */
+const LOGS_MS = 10_000;
+
+/** What a task has written. Some logging drivers cannot be read, which is no reason to fail. */
+export async function taskLogs({ engine }: Cluster, task: Task, tail?: number): Promise<string[]> {
+  const lines: string[] = [];
+  const signal = AbortSignal.timeout(LOGS_MS);
+  const read = async (): Promise<void> => {
+    const response = await engine.stream(`/tasks/${task.ID}/logs`, { stdout: true, stderr: true, tail });
+    const input = task.Spec.ContainerSpec.TTY ? response : unframe(response);
+    try {
+      for await (const line of createInterface({ input, signal })) lines.push(line);
+    } finally {
+      response.destroy();
+    }
+  };
+  const late = new Promise((resolve) => signal.addEventListener("abort", resolve));
+  if (task.Status.ContainerStatus?.ContainerID) await Promise.race([read().catch(() => {}), late]);
+  return lines;
+}
+
+/** Only the node that ran the container has these. */
+async function probesOf({ engine }: Cluster, task: Task): Promise<string[]> {
+  const id = task.Status.ContainerStatus?.ContainerID;
+  type Inspection = { State: { Health?: { Log: { ExitCode: number; Output: string }[] | null } } };
+  const container = id ? await engine.get<Inspection>(`/containers/${id}/json`).catch(() => undefined) : undefined;
+  return (container?.State.Health?.Log ?? [])
+    .slice(-PROBES_SHOWN)
+    .map(({ ExitCode, Output }) => `status ${ExitCode}: ${Output.trim()}`);
+}
+
+export function reasonOf({ Status: { State, Err = "" }, Spec }: Task): string {
+  if (State === "complete") return "exited with status 0. If it is meant to finish, set x-one-shot: true";
+  if (/no such image|pull access|manifest unknown/i.test(Err))
+    return `the node cannot get the image ${Spec.ContainerSpec.Image}. Push it to a registry that every node reaches (${Err})`;
+  return Err || State;
+}
+
+export async function failureOf(
+  cluster: Cluster,
+  observed: Observed,
+  task: Task,
+  reason: string,
+): Promise<ReplicaFailure> {
+  const [logs, probes] = await Promise.all([taskLogs(cluster, task, LINES_SHOWN), probesOf(cluster, task)]);
+  const where = task.NodeID ? `on ${nodeName(observed.nodes, task.NodeID)}` : "on no node";
+  return { replica: `${taskName(observed, task)} ${where}`, reason, logs, probes };
+}

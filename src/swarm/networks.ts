@@ -1,0 +1,86 @@
+import { tolerate } from "../docker/engine.ts";
+import { digest } from "../model/data.ts";
+import type { Labels, NetworkDefinition } from "../model/definition.ts";
+import { messageOf, refusal } from "../model/errors.ts";
+import type { Workload } from "../model/workload.ts";
+import { type Cluster, stackFilter } from "./cluster.ts";
+import { STACK_LABEL, SWARM_LABEL } from "./labels.ts";
+import { cannot } from "./refusals.ts";
+
+interface Network {
+  readonly Id: string;
+  readonly Name: string;
+  readonly Scope: string;
+  readonly Internal: boolean;
+  readonly Labels: Labels | null;
+}
+
+/** A bridge joins the containers of one host, and an overlay is the same thing across several. */
+const settingsOf = ({ driver = "bridge", ipam, ...network }: NetworkDefinition): object => ({
+  Driver: driver === "bridge" ? "overlay" : driver,
+  Options: network.driver_opts,
+  Internal: network.internal,
+  Attachable: network.attachable,
+  EnableIPv6: network.enable_ipv6,
+  IPAM: ipam?.config && {
+    Driver: ipam.driver,
+    Config: ipam.config.map(({ subnet, gateway, ip_range }) => ({
+      Subnet: subnet,
+      Gateway: gateway,
+      IPRange: ip_range,
+    })),
+  },
+});
+
+/** The networks that are still to be made. Refuses those that exist and do not fit. */
+export async function missingNetworks(
+  { engine }: Cluster,
+  workloads: readonly Workload[],
+): Promise<NetworkDefinition[]> {
+  const existing = await engine.get<Network[]>("/networks");
+  const missing = new Map<string, NetworkDefinition>();
+  for (const { name: service, resources } of workloads) {
+    for (const [key, network] of Object.entries(resources.networks ?? {})) {
+      const { name, external } = network;
+      const found = existing.find(({ Name }) => Name === name);
+      const made = found?.Labels?.[SWARM_LABEL.network];
+      if (!found && external) {
+        const hint = `Create it: docker network create --driver overlay ${name}`;
+        throw refusal(`Service ${service}: networks.${key} is external, and there is no network ${name}.`, hint);
+      }
+      if (!found) missing.set(name, network);
+      else if (found.Scope !== "swarm") {
+        const hint = `Remove it with \`docker network rm ${name}\`, or name an overlay network.`;
+        throw cannot(service, `networks.${key}: ${name} exists on this node alone`, hint);
+      } else if (!external && (made ? made !== digest(settingsOf(network)) : network.internal && !found.Internal)) {
+        const hint = "Give it another name, and the services roll over to the new network.";
+        throw cannot(service, `a change to networks.${key}, since ${name} exists`, hint);
+      }
+    }
+  }
+  return [...missing.values()];
+}
+
+export async function createNetwork({ engine, project }: Cluster, network: NetworkDefinition): Promise<void> {
+  const settings = settingsOf(network);
+  const Labels = { ...network.labels, [STACK_LABEL.namespace]: project, [SWARM_LABEL.network]: digest(settings) };
+  await engine
+    .post("/networks/create", {
+      body: { Name: network.name, Scope: "swarm", CheckDuplicate: true, Labels, ...settings },
+    })
+    .catch(tolerate(409))
+    .catch((error) => {
+      throw refusal(`Network ${network.name} could not be created: ${messageOf(error)}`);
+    });
+}
+
+export async function removeNetworks({ engine, project, emit }: Cluster): Promise<void> {
+  for (const { Id, Name } of await engine.get<Network[]>("/networks", stackFilter(project))) {
+    const removed = await engine.delete(`/networks/${Id}`).then(() => true, tolerate(400, 403, 404, 409));
+    emit(
+      removed
+        ? { type: "progress", text: `removed network ${Name}` }
+        : { type: "warning", text: `Network ${Name} is in use, and stays.` },
+    );
+  }
+}

@@ -1,0 +1,75 @@
+import { pause } from "../docker/pause.ts";
+import { formatDuration, parseDuration } from "../model/duration.ts";
+import { failure } from "../model/errors.ts";
+import type { Outcome } from "../model/events.ts";
+import type { Task } from "./api.ts";
+import { type Observed, observe } from "./cluster.ts";
+import { reasonOf, taskLogs } from "./failures.ts";
+import { nodeName } from "./nodes.ts";
+import { type Job, say } from "./rollout.ts";
+import { POLL_MS, removeService, submit } from "./services.ts";
+import { specOf } from "./spec.ts";
+import { activeTasks, hasEnded, oldestFirst, placeOf, taskName } from "./tasks.ts";
+import { PLACEMENT_MS } from "./watch.ts";
+
+const INFERRED_LIMIT_MS = 30 * 60_000;
+
+/** Runs a one-shot as a job, to its end. One that succeeded stays listed until the next run. */
+export async function runOneShot(job: Job): Promise<Outcome> {
+  const { cluster, plan, goal } = job;
+  const limitMs = parseDuration(cluster.cli.env.ORCHESTRATE_ONE_SHOT_TIMEOUT ?? "") ?? INFERRED_LIMIT_MS;
+  const began = Date.now();
+  const next = async (): Promise<Observed | undefined> => {
+    if (goal.workload.oneShot === "inferred" && Date.now() - began > limitMs) {
+      const hint = "If it is meant to keep running, set x-one-shot: false";
+      throw failure(`did not finish in ${formatDuration(limitMs)}, and was left running. ${hint}`);
+    }
+    await pause(POLL_MS, cluster.signal);
+    return observe(cluster, plan.service);
+  };
+
+  // Two migrations at once could do harm, and so could stopping one.
+  let earlier = await observe(cluster, plan.service);
+  const busy = (): boolean =>
+    earlier !== undefined && activeTasks(earlier).some(({ Status }) => /^(starting|running)$/.test(Status.State));
+  if (busy()) say(job, "waiting for its last run to finish");
+  while (busy()) earlier = await next();
+  if (earlier) await removeService(cluster, earlier);
+
+  await submit(cluster, plan.service, () => specOf(goal, 0));
+  say(job, "waiting for the job to finish");
+  const shown = new Set<string>();
+  for (const submitted = Date.now(); ; ) {
+    const observed = await next();
+    if (!observed) throw failure("The job was removed before it finished.");
+    const tasks = observed.tasks.toSorted(oldestFirst);
+    for (const task of tasks.filter((one) => hasEnded(one) && !shown.has(one.ID))) {
+      shown.add(task.ID);
+      for (const text of await taskLogs(cluster, task)) cluster.emit({ type: "output", service: plan.service, text });
+    }
+    const completed = tasks.filter(({ Status }) => Status.State === "complete").length;
+    if (completed >= goal.count) return { state: "complete", failures: [] };
+    const active = activeTasks(observed);
+    const stuck = ({ Status }: Task): boolean =>
+      Status.State === "pending" && Boolean(Status.Err) && Date.now() - submitted > PLACEMENT_MS;
+    const failed = [...tasks.filter((task) => isSpent(task, tasks)), ...active.filter(stuck)];
+    if (failed.length === 0 || active.some(({ Status }) => /^(starting|running)$/.test(Status.State))) continue;
+    // Swarm would try an unfinished job again whenever it next looks at it, with nobody watching.
+    await removeService(cluster, observed);
+    const failures = failed.map((task) => ({
+      replica: `${taskName(observed, task)} on ${nodeName(observed.nodes, task.NodeID) || "no node"}`,
+      reason: reasonOf(task),
+      logs: [],
+      probes: [],
+    }));
+    return { state: "failed", failures };
+  }
+}
+
+/** It has failed, and its restart policy allows no further try. */
+function isSpent(task: Task, all: readonly Task[]): boolean {
+  if (!hasEnded(task) || task.Status.State === "complete") return false;
+  const { Condition, MaxAttempts } = task.Spec.RestartPolicy ?? {};
+  const tries = all.filter((other) => placeOf(other) === placeOf(task)).indexOf(task);
+  return Condition === "none" || task.Status.State === "rejected" || tries >= (MaxAttempts || Infinity);
+}

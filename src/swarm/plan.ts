@@ -1,0 +1,234 @@
+// What a deploy will ask of Swarm, as a pure function of what is wanted and what Swarm shows.
+import type { ImageTask } from "../compose/images.ts";
+import { plural, unique } from "../model/data.ts";
+import { formatDuration } from "../model/duration.ts";
+import { refusal } from "../model/errors.ts";
+import type { Goal } from "../model/goal.ts";
+import { currentRevision, type History, type ServiceRecord } from "../model/history.ts";
+import { COMPOSE_LABEL } from "../model/labels.ts";
+import { type Action, emptyPlan, type ServicePlan } from "../model/plan.ts";
+import { gatewayFor } from "../model/traits.ts";
+import type { Identity } from "../model/workload.ts";
+import { describeChange } from "../plan/changes.ts";
+import { sequence } from "../plan/sequence.ts";
+import { isJob, NS_PER_MS, onEveryNode, type Service, type SwarmNode } from "./api.ts";
+import type { Observed } from "./cluster.ts";
+import type { MountedFile } from "./files.ts";
+import { describeData } from "./homes.ts";
+import { isInRegistry } from "./images.ts";
+import { SWARM_LABEL } from "./labels.ts";
+import { nodeName, takesTasks } from "./nodes.ts";
+import { planPorts } from "./ports.ts";
+import { cannot } from "./refusals.ts";
+import { choiceFor, paceOf, settingsOf } from "./spec.ts";
+import { has, isMidUpdate, isOurs, markOf, sameGeneration, servingTasks } from "./tasks.ts";
+import type { Template } from "./translate.ts";
+
+export interface ServiceFacts {
+  readonly goal: Goal;
+  readonly identity: Identity;
+  readonly template: Template;
+  readonly files: readonly MountedFile[];
+  readonly task?: ImageTask;
+  readonly observed?: Observed;
+  readonly data: readonly string[];
+  readonly home?: string;
+}
+
+export interface World {
+  readonly services: readonly ServiceFacts[];
+  readonly removals: Readonly<Record<string, string>>;
+  readonly history: History;
+  readonly running: readonly Observed[];
+  /** The Swarm's services that are not the project's. */
+  readonly strangers: readonly Service[];
+  readonly nodes: readonly SwarmNode[];
+}
+
+const countOf = (observed: Observed | undefined): number =>
+  observed ? (observed.service.Spec.Mode.Replicated?.Replicas ?? servingTasks(observed).length) : 0;
+
+/** Why every task must go although its configuration is right. An update that is replacing them needs no second. */
+export function forcedCause(observed: Observed, record: ServiceRecord | undefined): string | undefined {
+  return servingTasks(observed)
+    .filter((task) => sameGeneration(task.Spec, observed.service.Spec.TaskTemplate))
+    .map((task) => record?.forced[task.ID])
+    .find(Boolean);
+}
+
+function whyChanged({ goal, identity, files }: ServiceFacts, { service }: Observed, record?: ServiceRecord): string {
+  const { TaskTemplate } = service.Spec;
+  const { hash, imageId } = markOf(TaskTemplate);
+  const before = record?.revisions.findLast(({ pinned }) => has(TaskTemplate, pinned));
+  if (!isOurs(TaskTemplate)) return "it was last set by `docker stack` or `docker service`";
+  if (!identity.hashes.includes(hash))
+    return before ? describeChange(before.workload, goal.workload) : "configuration changed";
+  if (imageId !== (identity.imageId ?? imageId)) return `another image is behind ${goal.workload.image}`;
+  const changed = files.filter(({ path, digest }) => before && before.pinned.files[path] !== digest);
+  return `${changed.map(({ kind, source }) => `${kind} ${source}`).join(", ") || "a config or secret"} changed`;
+}
+
+function actionFor(facts: ServiceFacts, record: ServiceRecord | undefined, force?: string): [Action, ...string[]] {
+  const { goal, identity, template, observed, home } = facts;
+  const { workload, count } = goal;
+  if (workload.oneShot && (count === 0 || goal.scaleOnly)) return ["skip"];
+  if (!observed) return workload.oneShot ? ["run", "first run"] : ["create", "first deploy"];
+  const { Spec } = observed.service;
+  const fits = has(Spec.TaskTemplate, identity);
+  const changes = fits ? [] : [whyChanged(facts, observed, record)];
+  if (workload.oneShot) return ["run", ...changes];
+  const scaled = !onEveryNode(Spec) && countOf(observed) !== count;
+  if (goal.scaleOnly) return scaled ? ["scale", "the replica count changed"] : ["skip"];
+  const forced = force ?? forcedCause(observed, record);
+  if (!fits || forced) return ["update", ...(fits && forced ? [forced] : changes)];
+  if (isMidUpdate(observed)) return ["update", "an earlier rollout did not finish"];
+  if (scaled) return ["scale", "the replica count changed"];
+  if (servingTasks(observed).length < count) return ["tidy", "not all of its tasks run"];
+  const settled = workload.reconstructed || Spec.Labels[SWARM_LABEL.settings] === settingsOf(workload, template, home);
+  return settled ? ["skip"] : ["reload", "its update settings or deploy.labels changed, which replaces no task"];
+}
+
+function refuseImpossible({ goal, template, observed, home, data }: ServiceFacts, action: Action, world: World): void {
+  const { name } = goal.workload;
+  const { spec } = template;
+  const live = observed?.service.Spec;
+  if (world.strangers.some(({ Spec }) => Spec.Name.toLowerCase() === spec.Name.toLowerCase()))
+    throw refusal(`Service ${name} needs the name ${spec.Name}, which a service outside this project has.`);
+  if (live && !isJob(live) && (isJob(spec) || onEveryNode(live) !== onEveryNode(spec))) {
+    const hint = `Give the service another name, or remove it first: docker service rm ${spec.Name}`;
+    throw cannot(name, `a change of ${isJob(spec) ? "a service into a one-shot" : "deploy.mode"}`, hint);
+  }
+  if (goal.scaleOnly && action === "scale" && goal.count > 0 && observed && isMidUpdate(observed)) {
+    throw refusal(
+      `Service ${name} is in the middle of an update, which Swarm would carry on if it were scaled. Nothing was changed.`,
+      "Finish the update with `rollout resume` or `deploy`, or take it back with `rollout undo`.",
+    );
+  }
+  const node = world.nodes.find(({ ID }) => ID === home);
+  if (node && !takesTasks(node) && goal.count > 0 && ["create", "update", "run"].includes(action)) {
+    throw refusal(
+      `Service ${name} keeps ${data.map(describeData).join(", ")} on node ${nodeName(world.nodes, home)}, which takes no tasks now. Nothing was changed.`,
+      "Bring that node back. `docker node ls` shows its state.",
+    );
+  }
+}
+
+function planService(facts: ServiceFacts, world: World, force: string | undefined): ServicePlan {
+  const { goal, template, observed, home, data, task } = facts;
+  const { workload, count } = goal;
+  const [action, ...causes] = actionFor(facts, world.history.services[workload.name], force);
+  refuseImpossible(facts, action, world);
+  const starts = count > 0 && ["create", "update", "run"].includes(action);
+  const unpinned = starts && !task && world.nodes.length > 1 && !isInRegistry(template.image);
+  const plan: ServicePlan = {
+    ...emptyPlan(workload.name, action),
+    causes,
+    changed: action === "run" ? causes.length > 0 : action !== "skip",
+    condition: task && !starts ? `replaced if the ${task.action} brings another image` : undefined,
+    from: countOf(observed),
+    to: count,
+    notes: [
+      ...(goal.notes ?? []),
+      ...(starts && home
+        ? [`Kept on node ${nodeName(world.nodes, home)}, with ${data.map(describeData).join(", ")}.`]
+        : []),
+      ...(unpinned
+        ? [`No registry is known to have ${workload.image}, so each node runs what it has under that name.`]
+        : []),
+    ],
+  };
+  if (workload.oneShot) return plan;
+  const { order, policy, notes } = choiceFor(workload, template, count);
+  choiceFor(workload, template, count, "rollback");
+  if (action !== "update") return { ...plan, order, policy };
+  const { Parallelism, Delay = 0 } = paceOf(workload, template, count);
+  const pace = `Swarm replaces ${plural(Parallelism, "task")} at a time, ${formatDuration(Delay / NS_PER_MS)} apart.`;
+  const canary = goal.pauseAfter !== undefined && goal.pauseAfter < count;
+  const steps = [
+    ...(Parallelism > 0 && Parallelism < count ? [pace] : []),
+    ...(canary ? [`It pauses when ${goal.pauseAfter} of ${count} are new.`] : []),
+  ];
+  return { ...plan, order, policy, notes: [...steps, ...plan.notes, ...notes] };
+}
+
+/** A service goes before those that it needs. */
+function removalOrder({ removals, history }: World): [string, string][] {
+  return Object.keys(removals).flatMap((service) => {
+    const workload = currentRevision(history.services[service])?.workload;
+    const needed = [...Object.keys(workload?.definition.depends_on ?? {}), (workload && gatewayFor(workload)) ?? ""];
+    return needed.filter((other) => other in removals).map((other): [string, string] => [service, other]);
+  });
+}
+
+export function planServices(world: World): ServicePlan[] {
+  const facts = new Map(world.services.map((service) => [service.goal.workload.name, service]));
+  const stepOf = (service: string): Parameters<typeof sequence>[0][number] => ({
+    service,
+    workload: facts.get(service)?.goal.workload,
+  });
+  const plans = new Map<string, ServicePlan>();
+  // Dependencies come first, because `restart: true` makes their replacement force another.
+  for (const name of sequence([...facts.keys()].map(stepOf), []).keys()) {
+    const service = facts.get(name);
+    if (!service) continue;
+    const { workload, follower, force } = service.goal;
+    const triggers = Object.entries(workload.oneShot ? {} : (workload.definition.depends_on ?? {}))
+      .flatMap(([dependency, { restart }]) => (restart && plans.get(dependency)) || [])
+      .filter(
+        ({ action, changed, causes }) =>
+          action === "update" || (action === "run" && changed && causes[0] !== "first run"),
+      );
+    const [trigger] = triggers;
+    if (follower && !trigger) continue;
+    for (const plan of triggers) plans.set(plan.service, { ...plan, restarts: [...plan.restarts, name] });
+    plans.set(
+      name,
+      planService(service, world, force ?? (trigger && `it depends on ${trigger.service}, with restart: true`)),
+    );
+  }
+  for (const [service, cause] of Object.entries(world.removals)) {
+    const from = countOf(world.running.find(({ name }) => name === service));
+    plans.set(service, { ...emptyPlan(service, "remove"), causes: [cause], from });
+  }
+
+  const musts = removalOrder(world);
+  for (const { taker, giver, port } of planPorts(world, plans)) {
+    const plan = plans.get(taker);
+    if (!plan) continue;
+    const leaves = giver.name in world.removals;
+    if (!leaves) musts.push([giver.name, taker]);
+    const note = `Port ${port} passes from ${giver.name}. It is closed from when ${giver.name} gives it up until this one runs.`;
+    const evicted = leaves ? [{ id: giver.service.ID, name: giver.service.Spec.Name, service: giver.name }] : [];
+    plans.set(taker, { ...plan, evicts: [...plan.evicts, ...evicted], notes: [...plan.notes, note] });
+  }
+  return [...sequence([...plans.keys()].map(stepOf), musts)].flatMap(([service, after]) => {
+    const plan = plans.get(service);
+    return plan ? { ...plan, after } : [];
+  });
+}
+
+/** Risks to a service's data that the user must accept. */
+export function questionsFor({ goal, identity, template, observed, data }: ServiceFacts): string[] {
+  const { name, image } = goal.workload;
+  if (!observed) return [];
+  const { TaskTemplate, Labels } = observed.service.Spec;
+  const had = TaskTemplate.ContainerSpec.Mounts ?? [];
+  const directory = Labels[COMPOSE_LABEL.directory] ?? goal.origin.directory;
+  const risks = (template.spec.TaskTemplate.ContainerSpec.Mounts ?? []).flatMap(
+    ({ Type, Source = "", Target, ReadOnly }) => {
+      const before = had.find((mount) => mount.Target === Target)?.Source;
+      if (Source.includes("{{.Task.Slot}}") && !before && !isOurs(TaskTemplate))
+        return `Service ${name} keeps ${Target} in an anonymous volume, which Swarm deletes when it replaces the task.`;
+      const moved = Type === "bind" && !ReadOnly && before && before !== Source && directory !== goal.origin.directory;
+      return moved
+        ? `Service ${name} keeps ${Target} in ${before}. From this folder it would use ${Source}, without that data.`
+        : [];
+    },
+  );
+  const written = had.some(({ Source = "", ReadOnly }) => !ReadOnly && data.includes(Source));
+  if (goal.goesBack && written && servingTasks(observed).some((task) => markOf(task.Spec).imageId !== identity.imageId))
+    risks.push(
+      `Service ${name} would go back to an older image of ${image}, which may not read what the newer one wrote.`,
+    );
+  return unique(risks);
+}

@@ -1,0 +1,265 @@
+// Hands one service to Swarm, and judges what Swarm makes of it.
+import { pause } from "../docker/pause.ts";
+import { failure, Problem } from "../model/errors.ts";
+import type { Outcome } from "../model/events.ts";
+import type { Goal } from "../model/goal.ts";
+import type { ServicePlan } from "../model/plan.ts";
+import type { RolloutLink, Verdict } from "../model/target.ts";
+import { DEFAULT_MONITOR_MS } from "../model/workload.ts";
+import { NS_PER_MS, type ServiceSpec, type TaskSpec } from "./api.ts";
+import { type Cluster, type Observed, observe } from "./cluster.ts";
+import { fallbackOf } from "./fallback.ts";
+import { SWARM_LABEL } from "./labels.ts";
+import { forcedCause } from "./plan.ts";
+import { isComplete } from "./progress.ts";
+import { submit } from "./services.ts";
+import {
+  freshGeneration,
+  HOLD_NS,
+  hasUnprovenTwin,
+  probationMs,
+  type Release,
+  runningGeneration,
+  specOf,
+  withCount,
+} from "./spec.ts";
+import { has, hasEnded, placeOf, sameGeneration, servingTasks } from "./tasks.ts";
+import { templateIn } from "./translate.ts";
+import { nudged, type Sight, Watch } from "./watch.ts";
+
+/** How long Swarm may do nothing, beyond its delay, before its update is started afresh. */
+const STALL_MS = 5000;
+const NUDGES = 3;
+const PAUSE_POLL_MS = 400;
+
+export interface Job {
+  readonly cluster: Cluster;
+  readonly plan: ServicePlan;
+  readonly goal: Goal & Release;
+  readonly link: RolloutLink;
+}
+
+export function say({ cluster, plan, link }: Omit<Job, "goal">, text: string): void {
+  cluster.emit({ type: "progress", service: plan.service, text });
+  link.note(text);
+}
+
+export async function rollOut(job: Job): Promise<Verdict> {
+  return new Rollout(job, await observe(job.cluster, job.plan.service)).run();
+}
+
+class Rollout {
+  private readonly spec: ServiceSpec;
+  /** What served before, if it can be put back. */
+  private readonly fallback?: ServiceSpec;
+  private readonly watch: Watch;
+
+  constructor(
+    private readonly job: Job,
+    private readonly before: Observed | undefined,
+  ) {
+    const { goal, plan, link } = job;
+    this.spec = before && goal.scaleOnly ? withCount(before.service.Spec, goal.count) : specOf(goal, this.generation());
+    this.fallback = before && plan.action === "update" ? fallbackOf(before, link.before, goal, this.spec) : undefined;
+    this.watch = this.watchFor(this.spec.TaskTemplate, before, goal.workload.strategy.update.monitorMs);
+  }
+
+  async run(): Promise<Verdict> {
+    const { goal, plan } = this.job;
+    return this.judged(async () => {
+      const limit =
+        plan.action === "update" && (goal.pauseAfter ?? Infinity) < goal.count ? goal.pauseAfter : undefined;
+      if (limit !== undefined) return this.canary(limit);
+      await this.begin();
+      if (plan.action === "reload") return { state: "complete", failures: [] };
+      if (plan.action !== "create") return this.follow(true);
+      // With nothing to replace, the wait for a crash holds up nobody.
+      const outcome = await this.follow(false);
+      if (outcome.state !== "complete" || this.probationMs === 0) return outcome;
+      const later = this.judged(() => this.follow(true));
+      later.catch(() => {});
+      return { ...outcome, later };
+    });
+  }
+
+  private async judged(work: () => Promise<Verdict>): Promise<Verdict> {
+    try {
+      return await work();
+    } catch (error) {
+      if (!(error instanceof Problem) || error.kind === "locked") throw error;
+      const failures = [...this.watch.failures.values()];
+      if (error.kind !== "interrupted") return { state: "failed", failures, error: error.message };
+      return { state: "interrupted", failures, error: "Swarm carries on with what it was given, unwatched." };
+    }
+  }
+
+  /** Swarm may still roll back by itself for `monitor`, so success is not reported before. */
+  private get probationMs(): number {
+    const { workload, pinned } = this.job.goal;
+    const { onFailure, update } = workload.strategy;
+    const undecided = this.fallback && onFailure === "rollback" ? (update.monitorMs ?? DEFAULT_MONITOR_MS) : 0;
+    return Math.max(undecided, probationMs(workload, templateIn(pinned)));
+  }
+
+  private generation(): number {
+    const { before } = this;
+    const { goal, link, plan } = this.job;
+    if (!before) return 0;
+    const live = before.service.Spec.TaskTemplate;
+    const forced = goal.force ?? forcedCause(before, link.history().services[plan.service]);
+    if (forced) return freshGeneration(before);
+    const generation =
+      (has(live, goal.pinned) ? undefined : runningGeneration(before, goal.pinned)) ?? live.ForceUpdate ?? 0;
+    const spec = specOf(goal, generation);
+    const unsafe = !this.isUnderWay(before, spec) && hasUnprovenTwin(before, spec.TaskTemplate);
+    return unsafe ? freshGeneration(before) : generation;
+  }
+
+  /** Swarm has this very specification, from a run that was killed, and has not stopped working on it. */
+  private isUnderWay({ service: { Spec, UpdateStatus } }: Observed, spec: ServiceSpec): boolean {
+    return (
+      sameGeneration(Spec.TaskTemplate, spec.TaskTemplate) &&
+      Spec.Labels[SWARM_LABEL.settings] === spec.Labels[SWARM_LABEL.settings] &&
+      Spec.Mode.Replicated?.Replicas === spec.Mode.Replicated?.Replicas &&
+      Spec.UpdateConfig?.Delay !== HOLD_NS &&
+      !/paused|rollback/.test(UpdateStatus?.State ?? "")
+    );
+  }
+
+  private watchFor(wanted: TaskSpec, from: Observed | undefined, monitorMs?: number): Watch {
+    const { cluster, plan, link } = this.job;
+    const past = new Set(from?.tasks.filter(hasEnded).map((task) => task.ID));
+    // After a failure, a task that happens to run may be between two crashes.
+    const trusted = from && (link.before?.state === "complete" || wanted !== this.spec.TaskTemplate);
+    const known = new Set(trusted ? servingTasks(from).map((task) => task.ID) : []);
+    return new Watch(cluster, plan.service, wanted, { past, known, monitorMs, say: (text) => say(this.job, text) });
+  }
+
+  private begin(): Promise<void> {
+    return this.give((observed) => (observed && this.isUnderWay(observed, this.spec) ? undefined : this.spec));
+  }
+
+  /** Swarm rolls back to whatever it had last, so it may do so only if that is what served. */
+  private give(write: (observed: Observed | undefined) => ServiceSpec | undefined): Promise<void> {
+    return submit(this.job.cluster, this.job.plan.service, (observed) => {
+      const spec = write(observed);
+      const live = observed?.service.Spec.TaskTemplate;
+      if (spec?.UpdateConfig?.FailureAction !== "rollback" || this.job.plan.action !== "update") return spec;
+      const safe = live && this.fallback && sameGeneration(live, this.fallback.TaskTemplate);
+      return safe ? spec : { ...spec, UpdateConfig: { ...spec.UpdateConfig, FailureAction: "pause" } };
+    });
+  }
+
+  /** Has Swarm replace one more batch and then wait. Returns how many tasks will be new. */
+  private async hold({ done, places }: Pick<Sight, "done" | "places">, most: number): Promise<number> {
+    const pace = this.spec.UpdateConfig;
+    const Parallelism = Math.min(pace?.Parallelism || places, most - done.length);
+    await this.give(() => nudged({ ...this.spec, UpdateConfig: { ...pace, Parallelism, Delay: HOLD_NS } }));
+    return done.length + Parallelism;
+  }
+
+  private async canary(limit: number): Promise<Outcome> {
+    for (;;) {
+      const sight = await this.watch.look();
+      if (sight.done.length >= limit) return { state: isComplete(sight) ? "complete" : "paused", failures: [] };
+      const held = await this.hold(sight, limit);
+      const outcome = await this.follow(true, held);
+      if (outcome.state !== "paused" || held >= limit) return outcome;
+      await pause((this.spec.UpdateConfig?.Delay ?? 0) / NS_PER_MS, this.job.cluster.signal);
+    }
+  }
+
+  /** Watches until Swarm is through, or until `held` tasks are new. With `proving`, new tasks must also stay up. */
+  private async follow(proving: boolean, held?: number): Promise<Outcome> {
+    const { job, watch } = this;
+    const { onFailure, maxFailureRatio } = job.goal.workload.strategy;
+    const stall = this.stallGuard();
+    for (let nextAsk = 0; ; ) {
+      const sight = await watch.look();
+      const { observed, done, coming, leaving, places } = sight;
+      const { Spec, UpdateStatus } = observed.service;
+      const stopped = /paused|rollback/.test(UpdateStatus?.State ?? "");
+      if (stopped || (onFailure !== "continue" && watch.failures.size > maxFailureRatio * places))
+        return this.giveUp(sight);
+      if (!sameGeneration(Spec.TaskTemplate, watch.wanted)) throw failure("The service was updated by someone else.");
+
+      const passed = done.filter((task) => !watch.failures.has(placeOf(task)));
+      const proven = !proving || passed.every((task) => watch.ageMs(task) >= this.probationMs);
+      const quiet = leaving.length === 0 && coming.every((task) => watch.failures.has(placeOf(task)));
+      const settled = passed.length + watch.failures.size;
+      if (proven && isComplete(sight) && watch.failures.size === 0) return { state: "complete", failures: [] };
+      if (proven && quiet && watch.failures.size > 0 && settled >= (held ?? places))
+        return { state: "failed", failures: [...watch.failures.values()] };
+      if (proven && quiet && held !== undefined && settled >= held) return { state: "paused", failures: [] };
+
+      // Between two batches is the one moment at which a new specification does no harm.
+      const between = coming.length === 0 && done.length + sight.old.length === servingTasks(observed).length;
+      if (
+        held === undefined &&
+        between &&
+        job.plan.action === "update" &&
+        sight.old.length > 0 &&
+        Date.now() >= nextAsk
+      ) {
+        nextAsk = Date.now() + PAUSE_POLL_MS;
+        if (await job.link.paused()) held = await this.hold(sight, places);
+      }
+      if (stall(sight, settled < (held ?? places))) {
+        if (held === undefined) await this.give(() => nudged(this.spec));
+        else await this.hold(sight, held);
+      }
+    }
+  }
+
+  /** Swarm's updater waits for ever on a task whose node was lost. The result says when to start it afresh. */
+  private stallGuard(): (sight: Sight, unfinished: boolean) => boolean {
+    let [since, count, nudges] = [Date.now(), 0, 0];
+    return ({ observed, coming, leaving, done }, unfinished) => {
+      if (done.length > count) nudges = 0;
+      if (!unfinished || coming.length + leaving.length > 0 || done.length !== count) since = Date.now();
+      count = done.length;
+      const delay = observed.service.Spec.UpdateConfig?.Delay ?? 0;
+      if (Date.now() - since < STALL_MS + (delay === HOLD_NS ? 0 : delay / NS_PER_MS)) return false;
+      if (++nudges > NUDGES)
+        throw failure(`Swarm starts no task. \`docker service ps --no-trunc ${this.spec.Name}\` may say why.`);
+      say(this.job, "Swarm's update has stalled, and is started afresh");
+      since = Date.now();
+      return true;
+    };
+  }
+
+  /**
+   * Swarm keeps restarting a failed task, and heals with the failed specification. So even under `pause` the old one
+   * is put back, unless new tasks have passed and every place still serves.
+   */
+  private async giveUp({ observed, done, old, places }: Sight): Promise<Outcome> {
+    const { job, fallback, watch } = this;
+    const failures = [...watch.failures.values()];
+    const { Spec, UpdateStatus } = observed.service;
+    const error = failures.length > 0 ? undefined : UpdateStatus?.Message;
+    const rollsBack = job.goal.workload.strategy.onFailure === "rollback" || job.goal.goesBack;
+    const passed = done.filter((task) => !watch.failures.has(placeOf(task)) && watch.ageMs(task) >= this.probationMs);
+    const halfway = passed.length > 0 && passed.length + old.length >= places && UpdateStatus?.State === "paused";
+    if (!fallback || (halfway && !rollsBack)) return { state: "failed", failures, error };
+
+    say(job, "putting back the version that served");
+    const back = this.watchFor(fallback.TaskTemplate, observed);
+    const underWay = (spec: ServiceSpec | undefined): boolean =>
+      spec !== undefined && sameGeneration(spec.TaskTemplate, fallback.TaskTemplate);
+    if (!underWay(Spec)) await this.give((now) => (underWay(now?.service.Spec) ? undefined : fallback));
+    const stall = this.stallGuard();
+    for (;;) {
+      const sight = await back.look();
+      if (isComplete(sight)) return { state: rollsBack ? "rolled-back" : "failed", failures, error };
+      if (back.failures.size > 0) {
+        const both = [...failures, ...back.failures.values()];
+        return {
+          state: "failed",
+          failures: both,
+          error: "The version that served before does not start again either.",
+        };
+      }
+      if (stall(sight, true)) await this.give(() => nudged(fallback));
+    }
+  }
+}

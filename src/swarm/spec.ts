@@ -1,0 +1,117 @@
+// The service that Swarm is given: a revision's template, with the count, the pace and the node. Pure.
+import { digest, filterEntries } from "../model/data.ts";
+import type { Goal } from "../model/goal.ts";
+import { COMPOSE_LABEL } from "../model/labels.ts";
+import { isGlobal, privateData } from "../model/traits.ts";
+import { DEFAULT_MONITOR_MS, type Pinned, type Workload } from "../model/workload.ts";
+import { type Choice, choosePolicy } from "../plan/policy.ts";
+import { isJob, NS_PER_MS, type ServiceSpec, type TaskSpec, type UpdateSpec } from "./api.ts";
+import type { Observed } from "./cluster.ts";
+import { SWARM_LABEL } from "./labels.ts";
+import { activeTasks, has, isRunning, isWanted, oldestFirst, placeOf, sameGeneration, servingTasks } from "./tasks.ts";
+import { type Template, templateIn } from "./translate.ts";
+
+/** With no delay, Swarm takes the next task down before it has noticed that the last one failed. */
+const SHORTEST_DELAY_MS = 1000;
+/** Swarm has no pause. An update with this delay does one batch, and then waits. */
+export const HOLD_NS = 10 * 365 * 86_400_000 * NS_PER_MS;
+
+export type Release = Pick<Goal, "workload" | "origin" | "count"> & {
+  readonly pinned: Pinned;
+  /** The node that has its data. */
+  readonly home?: string;
+};
+
+export function isChecked({ spec, image }: Template): boolean {
+  const test = spec.TaskTemplate.ContainerSpec.Healthcheck?.Test?.[0];
+  return test ? test !== "NONE" : image.hasCheck;
+}
+
+export function choiceFor(workload: Workload, { image }: Template, count: number, phase?: "rollback"): Choice {
+  const data = privateData(workload.definition, image.volumes, isGlobal(workload) ? 1 : count);
+  return choosePolicy(workload, { count, data }, phase);
+}
+
+/** How long a new task must stay up before it counts. A health check stands in for that. */
+export const probationMs = ({ strategy }: Workload, template: Template): number =>
+  strategy.upForMs ?? (isChecked(template) ? 0 : (strategy.update.monitorMs ?? DEFAULT_MONITOR_MS));
+
+export function paceOf(workload: Workload, template: Template, count: number, phase?: "rollback"): UpdateSpec {
+  const { strategy } = workload;
+  const { order, policy } = choiceFor(workload, template, count, phase);
+  const probation = phase ? 0 : probationMs(workload, template);
+  const monitorMs = Math.max(probation, strategy[phase ?? "update"].monitorMs ?? DEFAULT_MONITOR_MS);
+  return {
+    Parallelism: strategy[phase ?? "update"].parallelism ?? 1,
+    // Swarm moves on as soon as a task runs. The delay is what keeps one that soon crashes from replacing them all.
+    Delay: Math.round(Math.max(policy.delayMs, probation, SHORTEST_DELAY_MS) * NS_PER_MS),
+    Monitor: Math.round(monitorMs * NS_PER_MS),
+    FailureAction: phase ? "pause" : strategy.onFailure,
+    MaxFailureRatio: phase ? 0 : strategy.maxFailureRatio,
+    Order: order,
+  };
+}
+
+export const withCount = (spec: ServiceSpec, count: number): ServiceSpec => ({
+  ...spec,
+  Mode: spec.Mode.Replicated
+    ? { Replicated: { Replicas: count } }
+    : spec.Mode.ReplicatedJob
+      ? { ReplicatedJob: { MaxConcurrent: count, TotalCompletions: count } }
+      : spec.Mode,
+});
+
+/** A digest of what Swarm can change with no task replaced. */
+export const settingsOf = (workload: Workload, { spec }: Template, home: string | undefined): string =>
+  digest([workload.strategy, spec.Labels, home]).slice(0, 32);
+
+export function specOf({ workload, pinned, origin, count, home }: Release, generation: number): ServiceSpec {
+  const template = templateIn(pinned);
+  const { spec } = template;
+  const { Placement } = spec.TaskTemplate;
+  const pin = `node.id==${home}`;
+  const Constraints = [...(Placement?.Constraints ?? []).filter((other) => other !== pin), pin];
+  const labels = {
+    [COMPOSE_LABEL.directory]: origin.directory,
+    [COMPOSE_LABEL.files]: origin.files.join(","),
+    [SWARM_LABEL.settings]: settingsOf(workload, template, home),
+    [SWARM_LABEL.node]: home ?? "",
+  };
+  const paced = !isJob(spec) && !workload.reconstructed;
+  return {
+    ...withCount(spec, count),
+    Labels: { ...spec.Labels, ...filterEntries(labels, (_, value) => value !== "") },
+    TaskTemplate: {
+      ...spec.TaskTemplate,
+      Placement: home ? { ...Placement, Constraints } : Placement,
+      ForceUpdate: generation,
+    },
+    ...(paced && {
+      UpdateConfig: paceOf(workload, template, count),
+      RollbackConfig: paceOf(workload, template, count, "rollback"),
+    }),
+  };
+}
+
+/**
+ * Whether a task of this specification is on its way beside an older one that serves. An update that begins then
+ * takes the newcomer for good, and stops the older one at once.
+ */
+export function hasUnprovenTwin(observed: Observed, spec: TaskSpec): boolean {
+  const serving = servingTasks(observed).filter((task) => !sameGeneration(task.Spec, spec));
+  return activeTasks(observed)
+    .filter((task) => isWanted(task) && !isRunning(task) && sameGeneration(task.Spec, spec))
+    .some((task) => serving.some((other) => placeOf(other) === placeOf(task)));
+}
+
+/** A `ForceUpdate` that no task has, so that every one is replaced. */
+export const freshGeneration = ({ service, tasks }: Observed): number =>
+  1 + Math.max(service.Spec.TaskTemplate.ForceUpdate ?? 0, ...tasks.map((task) => task.Spec.ForceUpdate ?? 0));
+
+/** The `ForceUpdate` under which the tasks that run the revision are left alone. */
+export function runningGeneration(observed: Observed, pinned: Pinned): number | undefined {
+  const [oldest] = servingTasks(observed)
+    .filter((task) => has(task.Spec, pinned))
+    .sort(oldestFirst);
+  return oldest && (oldest.Spec.ForceUpdate ?? 0);
+}

@@ -1,0 +1,121 @@
+import { allDone, unique } from "../model/data.ts";
+import { failure } from "../model/errors.ts";
+import type { Goal, Wish } from "../model/goal.ts";
+import type { History } from "../model/history.ts";
+import type { ServicePlan } from "../model/plan.ts";
+import type { Replica, ReplicaDetails } from "../model/replica.ts";
+import type { Adoption, Assessment, RolloutLink, Target, Verdict } from "../model/target.ts";
+import type { Workload } from "../model/workload.ts";
+import { adoptionOf } from "./adopt.ts";
+import { assess, type SwarmAssessment } from "./assess.ts";
+import { type Cluster, type Observed, observe, observeAll } from "./cluster.ts";
+import { createObject, objectsIn, removeObjects } from "./files.ts";
+import { recordHome } from "./home-records.ts";
+import { provideImages } from "./images.ts";
+import { createNetwork, removeNetworks } from "./networks.ts";
+import { runOneShot } from "./one-shot.ts";
+import { rollOut, say } from "./rollout.ts";
+import { removeService, submit } from "./services.ts";
+import { detailsOf, replicasOf } from "./tasks.ts";
+import { templateIn } from "./translate.ts";
+
+/** Runs a project as the services of a stack. */
+export class SwarmTarget implements Target {
+  /** What the last listing of replicas came from. */
+  private seen: readonly Observed[] = [];
+  private facts: SwarmAssessment["facts"] = [];
+
+  constructor(private readonly cluster: Cluster) {}
+
+  async replicas(): Promise<Replica[]> {
+    this.seen = await observeAll(this.cluster);
+    return this.seen.flatMap(replicasOf);
+  }
+
+  async details({ id, service }: Replica): Promise<ReplicaDetails> {
+    const observed = this.seen.find(({ name }) => name === service);
+    const task = observed?.tasks.find(({ ID }) => ID === id);
+    return observed && task ? detailsOf(observed, task) : { restarts: 0, variables: [] };
+  }
+
+  async adopt(hints: Readonly<Record<string, Workload | undefined>>, history: History): Promise<Adoption[]> {
+    return (await observeAll(this.cluster))
+      .filter(({ name }) => Object.hasOwn(hints, name))
+      .flatMap((observed) => adoptionOf(observed, hints[observed.name], history) ?? []);
+  }
+
+  assess(wish: Wish, history: History): Promise<Assessment> {
+    return assess(this.cluster, wish, history, false);
+  }
+
+  async prepare(wish: Wish, history: History, first: Assessment): Promise<Assessment> {
+    const { cluster } = this;
+    const { facts, alone } = first as SwarmAssessment;
+    await provideImages(
+      cluster,
+      facts.flatMap(({ task }) => task ?? []),
+      wish,
+      alone,
+    );
+    const final = await assess(cluster, wish, history, true);
+    await allDone([
+      ...final.networks.map((network) => createNetwork(cluster, network)),
+      ...final.files.map((file) => createObject(cluster, file)),
+    ]);
+    return { ...final, plan: { ...final.plan, resources: first.plan.resources } };
+  }
+
+  async begin(assessment: Assessment): Promise<void> {
+    this.facts = (assessment as SwarmAssessment).facts;
+  }
+
+  async rollOut(plan: ServicePlan, goal: Goal | undefined, link: RolloutLink): Promise<Verdict> {
+    const { cluster } = this;
+    if (!goal) {
+      const observed = await observe(cluster, plan.service);
+      if (observed) await removeService(cluster, observed);
+      say({ cluster, plan, link }, "removed");
+      return { state: "complete", failures: [] };
+    }
+    if (!goal.pinned) throw failure(`The plan for ${plan.service} has no image.`);
+    const { home, data = [] } = this.facts.find((facts) => facts.goal.workload.name === plan.service) ?? {};
+    if (home) await allDone(unique(data).map((one) => recordHome(cluster, one, home)));
+    const job = { cluster, plan, link, goal: { ...goal, pinned: goal.pinned, home } };
+    return this.evicting(plan, () => (plan.action === "run" ? runOneShot(job) : rollOut(job)));
+  }
+
+  async end(history: History | undefined): Promise<void> {
+    const revisions = Object.values(history?.services ?? {}).flatMap((record) => record.revisions);
+    const kept = revisions.flatMap(({ pinned }) => objectsIn(templateIn(pinned).spec.TaskTemplate.ContainerSpec));
+    await removeObjects(this.cluster, new Set(kept));
+  }
+
+  async dismantle(): Promise<void> {
+    // One that was scaled to 0 has no replica, and so was in no plan.
+    await allDone((await observeAll(this.cluster)).map((observed) => removeService(this.cluster, observed)));
+    await removeNetworks(this.cluster);
+  }
+
+  close(): void {}
+
+  /** A service that is to be removed goes early if it has a port that this one needs, and returns if this one fails. */
+  private async evicting(plan: ServicePlan, work: () => Promise<Verdict>): Promise<Verdict> {
+    const { cluster } = this;
+    const names = unique(plan.evicts.map(({ service }) => service));
+    if (names.length === 0) return work();
+    const holders = (await observeAll(cluster)).filter(({ name }) => names.includes(name));
+    let verdict: Verdict | undefined;
+    try {
+      await allDone(holders.map((holder) => removeService(cluster, holder)));
+      const first = await work();
+      verdict = (await first.later) ?? first;
+      return verdict;
+    } finally {
+      const taker = await observe(cluster, plan.service);
+      if (!taker || verdict?.state === "failed" || verdict?.state === "rolled-back") {
+        if (taker && plan.action === "create") await removeService(cluster, taker);
+        for (const { name, service } of holders) await submit(cluster, name, () => service.Spec);
+      }
+    }
+  }
+}

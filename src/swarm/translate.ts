@@ -1,0 +1,227 @@
+// A workload as a Swarm service. Pure. What depends on the moment (count, pace, node, object IDs) is in spec.ts.
+import { digest } from "../model/data.ts";
+import type { DeployDefinition, Labels, ServiceDefinition } from "../model/definition.ts";
+import { parseDuration } from "../model/duration.ts";
+import { filesLabel } from "../model/identity.ts";
+import { LABEL } from "../model/labels.ts";
+import { gatewayFor, isGlobal } from "../model/traits.ts";
+import { DEFAULT_GRACE_MS, type Identity, type Pinned, type Workload } from "../model/workload.ts";
+import { type ContainerSpec, type FileSpec, NS_PER_MS, type ServiceSpec, type TaskSpec } from "./api.ts";
+import { serviceName } from "./cluster.ts";
+import type { MountedFile } from "./files.ts";
+import { STACK_LABEL, SWARM_LABEL } from "./labels.ts";
+import { mountsOf } from "./mounts.ts";
+import { sealOf } from "./tasks.ts";
+
+export interface ImageFacts {
+  /** What the nodes are told to run. */
+  readonly reference: string;
+  /** Its digest in a registry, or else its ID. */
+  readonly id: string;
+  readonly volumes: readonly string[];
+  readonly hasCheck: boolean;
+}
+
+/** What a revision stores. */
+export interface Template {
+  readonly spec: ServiceSpec;
+  readonly image: ImageFacts;
+}
+
+export const templateIn = (pinned: Pinned): Template => pinned.template as Template;
+
+interface Amounts {
+  readonly cpus?: number | string;
+  readonly memory?: number | string;
+  readonly pids?: number;
+  readonly generic_resources?: readonly { readonly discrete_resource_spec: { kind: string; value: number } }[];
+}
+
+/** The keys that only Swarm's translation reads. */
+interface Definition extends ServiceDefinition {
+  readonly command?: readonly string[] | null;
+  readonly entrypoint?: readonly string[] | null;
+  readonly extra_hosts?: readonly string[];
+  readonly group_add?: readonly (string | number)[];
+  readonly ulimits?: Readonly<Record<string, number | { readonly soft: number; readonly hard: number }>>;
+  readonly logging?: { readonly driver?: string; readonly options?: Labels };
+  readonly deploy?: DeployDefinition & {
+    readonly labels?: Labels;
+    readonly endpoint_mode?: string;
+    readonly resources?: { readonly limits?: Amounts; readonly reservations?: Amounts };
+    readonly restart_policy?: { condition?: string; delay?: string; max_attempts?: number; window?: string };
+    readonly placement?: {
+      readonly constraints?: readonly string[];
+      readonly preferences?: readonly { readonly spread: string }[];
+      readonly max_replicas_per_node?: number;
+    };
+  };
+}
+
+/** The workload as Swarm runs it: a job mode makes it a one-shot, and a global gateway serves its own node. */
+export function asClustered(workload: Workload): Workload {
+  const { definition } = workload;
+  const job = String(definition.deploy?.mode).endsWith("-job");
+  const clustered: Workload = { ...workload, clustered: true, ...(job && { oneShot: "declared" }) };
+  if (!gatewayFor(workload) || !isGlobal(clustered)) return clustered;
+  const ports = definition.ports?.map((port) => ({ ...port, mode: "host" }));
+  return { ...clustered, definition: { ...definition, ports } };
+}
+
+function nanoseconds(text: unknown): number | undefined {
+  const ms = parseDuration(String(text));
+  return ms === undefined ? undefined : Math.round(ms * NS_PER_MS);
+}
+
+const amount = (value: unknown, unit: number = 1): number | undefined =>
+  Number(value) > 0 ? Math.round(Number(value) * unit) : undefined;
+
+/** Swarm reads `{{` as a template. Its own placeholders stay, and any other is text, as under Compose. */
+const literal = (text: string): string => text.replace(/\{\{(?!\s*(index\s+)?\.(Service|Node|Task)\.)/g, '{{"{{"}}');
+
+function fileSpecs(files: readonly MountedFile[], kind: MountedFile["kind"]): FileSpec[] {
+  return files
+    .filter((file) => file.kind === kind)
+    .map(({ path, object, uid = "0", gid = "0", mode = 0o444 }) => ({
+      File: { Name: path, UID: uid, GID: gid, Mode: typeof mode === "string" ? Number.parseInt(mode, 8) : mode },
+      [kind === "config" ? "ConfigName" : "SecretName"]: object,
+    }));
+}
+
+function containerOf(project: string, workload: Workload, image: ImageFacts): ContainerSpec {
+  const definition = workload.definition as Definition;
+  const { entrypoint, healthcheck, dns, dns_search, dns_opt } = definition;
+  return {
+    Image: image.reference,
+    Labels: { ...definition.labels, [STACK_LABEL.namespace]: project },
+    // One empty word is how the engine is told to drop the image's entry point.
+    Command: entrypoint?.length === 0 ? [""] : (entrypoint ?? undefined),
+    Args: definition.command ?? undefined,
+    Env: Object.entries(definition.environment ?? {})
+      .flatMap(([key, value]) => (value === null ? [] : `${key}=${literal(String(value))}`))
+      .sort(),
+    Hostname: definition.hostname,
+    User: definition.user,
+    Groups: definition.group_add?.map(String),
+    Dir: definition.working_dir,
+    Init: definition.init,
+    TTY: definition.tty as boolean | undefined,
+    OpenStdin: definition.stdin_open,
+    ReadOnly: definition.read_only,
+    StopSignal: definition.stop_signal,
+    StopGracePeriod: nanoseconds(definition.stop_grace_period) ?? DEFAULT_GRACE_MS * NS_PER_MS,
+    CapabilityAdd: definition.cap_add,
+    CapabilityDrop: definition.cap_drop,
+    Privileges: definition.security_opt ? { NoNewPrivileges: true } : undefined,
+    Sysctls: definition.sysctls,
+    OomScoreAdj: definition.oom_score_adj,
+    Ulimits: Object.entries(definition.ulimits ?? {}).map(([Name, limit]) =>
+      typeof limit === "object" ? { Name, Soft: limit.soft, Hard: limit.hard } : { Name, Soft: limit, Hard: limit },
+    ),
+    DNSConfig: dns || dns_search || dns_opt ? { Nameservers: dns, Search: dns_search, Options: dns_opt } : undefined,
+    Hosts: definition.extra_hosts?.map((entry) => entry.replace(/^([^=:]+)[=:]\[?(.*?)\]?$/, "$2 $1")).sort(),
+    Mounts: mountsOf(project, workload, image.volumes),
+    Healthcheck: healthcheck && {
+      Test: healthcheck.disable ? ["NONE"] : healthcheck.test,
+      Interval: nanoseconds(healthcheck.interval),
+      Timeout: nanoseconds(healthcheck.timeout),
+      Retries: healthcheck.retries,
+      StartPeriod: nanoseconds(healthcheck.start_period),
+      StartInterval: nanoseconds(healthcheck.start_interval),
+    },
+  };
+}
+
+/** With nothing stated, a service is healed and a job is tried once. */
+function restartPolicyOf({ definition, oneShot }: Workload): TaskSpec["RestartPolicy"] {
+  const stated = (definition as Definition).deploy?.restart_policy;
+  const [word, attempts] = definition.restart?.split(":") ?? [];
+  const plain = word === "no" ? "none" : word === "on-failure" ? word : "any";
+  const condition = stated ? (stated.condition ?? "any") : plain;
+  return {
+    Condition: oneShot && condition === "any" ? "none" : condition,
+    Delay: nanoseconds(stated?.delay),
+    MaxAttempts: stated ? stated.max_attempts : amount(attempts),
+    Window: nanoseconds(stated?.window),
+  };
+}
+
+function taskOf(workload: Workload, container: ContainerSpec): TaskSpec {
+  const definition = workload.definition as Definition;
+  const { logging, platform, deploy: { placement, resources: { limits, reservations } = {} } = {} } = definition;
+  const [OS, Architecture] = platform?.split("/") ?? [];
+  const attached = Object.entries(definition.networks ?? {}).map(([key, attachment]) => ({
+    Target: workload.resources.networks?.[key]?.name ?? key,
+    Aliases: [workload.name, ...(attachment?.aliases ?? [])],
+    DriverOpts: attachment?.driver_opts,
+  }));
+  return {
+    ContainerSpec: container,
+    RestartPolicy: restartPolicyOf(workload),
+    Networks: definition.network_mode === "host" ? [{ Target: "host" }] : attached,
+    LogDriver: logging && { Name: logging.driver, Options: logging.options },
+    Resources: {
+      Limits: {
+        NanoCPUs: amount(limits?.cpus ?? definition.cpus, 1e9),
+        MemoryBytes: amount(limits?.memory ?? definition.mem_limit),
+        Pids: amount(limits?.pids ?? definition.pids_limit),
+      },
+      Reservations: {
+        NanoCPUs: amount(reservations?.cpus, 1e9),
+        MemoryBytes: amount(reservations?.memory ?? definition.mem_reservation),
+        GenericResources: reservations?.generic_resources?.map(({ discrete_resource_spec: { kind, value } }) => ({
+          DiscreteResourceSpec: { Kind: kind, Value: value },
+        })),
+      },
+    },
+    Placement: {
+      Constraints: placement?.constraints,
+      Preferences: placement?.preferences?.map(({ spread }) => ({ Spread: { SpreadDescriptor: spread } })),
+      MaxReplicas: placement?.max_replicas_per_node,
+      Platforms: OS ? [{ OS, Architecture }] : undefined,
+    },
+  };
+}
+
+export function translate(
+  project: string,
+  workload: Workload,
+  image: ImageFacts,
+  files: readonly MountedFile[],
+): { readonly identity: Identity; readonly template: Template } {
+  const { deploy, ports = [] } = workload.definition as Definition;
+  const container = {
+    ...containerOf(project, workload, image),
+    Configs: fileSpecs(files, "config"),
+    Secrets: fileSpecs(files, "secret"),
+  };
+  const EndpointSpec = {
+    Mode: deploy?.endpoint_mode ?? "vip",
+    Ports: ports.map(({ target, published, protocol = "tcp", mode = "ingress" }) => ({
+      Protocol: protocol,
+      TargetPort: target,
+      PublishedPort: amount(published),
+      PublishMode: mode,
+    })),
+  };
+  // The image and the files' contents are the other two parts of an identity.
+  const [Configs, Secrets] = [container.Configs, container.Secrets].map((list) => list.map(({ File }) => ({ File })));
+  const hash = digest([taskOf(workload, { ...container, Image: workload.image, Configs, Secrets }), EndpointSpec]);
+  const digests = Object.fromEntries(files.map((file) => [file.path, file.digest]));
+  const Labels = {
+    ...container.Labels,
+    [LABEL.hash]: hash,
+    [LABEL.files]: filesLabel(digests),
+    [SWARM_LABEL.image]: image.id,
+    [SWARM_LABEL.seal]: sealOf(container),
+  };
+  const global = isGlobal(workload);
+  const spec: ServiceSpec = {
+    Name: serviceName(project, workload.name),
+    Labels: { ...deploy?.labels, [STACK_LABEL.namespace]: project, [STACK_LABEL.image]: workload.image },
+    TaskTemplate: taskOf(workload, { ...container, Labels }),
+    Mode: { [`${global ? "Global" : "Replicated"}${workload.oneShot ? "Job" : ""}`]: {} },
+    EndpointSpec,
+  };
+  return { identity: { hashes: [hash], imageId: image.id || undefined, files: digests }, template: { spec, image } };
+}

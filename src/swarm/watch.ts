@@ -1,0 +1,93 @@
+// Follows one service while Swarm works on it, and tells which tasks have failed.
+import { randomBytes } from "node:crypto";
+import { pause } from "../docker/pause.ts";
+import { formatDuration } from "../model/duration.ts";
+import { failure } from "../model/errors.ts";
+import type { ReplicaFailure } from "../model/events.ts";
+import { NS_PER_MS, type ServiceSpec, type Task, type TaskSpec } from "./api.ts";
+import { type Cluster, type Observed, observe } from "./cluster.ts";
+import { failureOf, reasonOf } from "./failures.ts";
+import { SWARM_LABEL } from "./labels.ts";
+import { nodeName } from "./nodes.ts";
+import { type Progress, progressOf } from "./progress.ts";
+import { POLL_MS } from "./services.ts";
+import { placeOf, taskName } from "./tasks.ts";
+
+/** How long a task may find no node, beyond the time that others need to stop and make room. */
+export const PLACEMENT_MS = 20_000;
+/** A node reports a task as starting before its container has started. */
+const START_MS = 10_000;
+const DOCKER_INTERVAL_NS = 30_000 * NS_PER_MS;
+
+export interface Sight extends Progress {
+  readonly observed: Observed;
+}
+
+export const nudged = (spec: ServiceSpec): ServiceSpec => ({
+  ...spec,
+  Labels: { ...spec.Labels, [SWARM_LABEL.nudge]: randomBytes(4).toString("hex") },
+});
+
+export class Watch {
+  /** By place. */
+  readonly failures = new Map<string, ReplicaFailure>();
+  /** On our own clock, since the nodes' clocks may disagree. */
+  private readonly firstSeen = new Map<string, number>();
+  private looked = false;
+
+  constructor(
+    private readonly cluster: Cluster,
+    private readonly name: string,
+    readonly wanted: TaskSpec,
+    private readonly setting: {
+      /** The IDs of the tasks that had ended, and of those that ran, before this run. */
+      readonly past: ReadonlySet<string>;
+      readonly known: ReadonlySet<string>;
+      /** As the file states it. */
+      readonly monitorMs?: number;
+      readonly say: (text: string) => void;
+    },
+  ) {}
+
+  /** How long the task has been seen in its present state. */
+  ageMs(task: Task): number {
+    if (this.setting.known.has(task.ID) && task.Status.State === "running") return Infinity;
+    const key = `${task.ID} ${task.Status.State}`;
+    if (!this.firstSeen.has(key)) this.firstSeen.set(key, Date.now());
+    return Date.now() - (this.firstSeen.get(key) ?? 0);
+  }
+
+  /** Each look after the first waits a moment. */
+  async look(): Promise<Sight> {
+    if (this.looked) await pause(POLL_MS, this.cluster.signal);
+    this.looked = true;
+    const observed = await observe(this.cluster, this.name);
+    if (!observed) throw failure("The service was removed by someone else.");
+    const progress = progressOf(observed, this.wanted, this.setting.past);
+    for (const task of progress.done) {
+      if (this.firstSeen.has(`${task.ID} running`) || this.ageMs(task) === Infinity) continue;
+      this.setting.say(`${taskName(observed, task)} runs on ${nodeName(observed.nodes, task.NodeID)}`);
+    }
+    const blamed = [
+      ...progress.failed.map((task) => [task, reasonOf(task)] as const),
+      ...progress.coming.map((task) => [task, this.overdue(task, progress)] as const),
+    ];
+    for (const [task, reason] of blamed) {
+      if (reason && !this.failures.has(placeOf(task)))
+        this.failures.set(placeOf(task), await failureOf(this.cluster, observed, task, reason));
+    }
+    return { ...progress, observed };
+  }
+
+  /** With no `monitor` stated, Docker's own verdict on a health check ends the wait, as Swarm then stops the task. */
+  private overdue(task: Task, { leaving }: Progress): string | undefined {
+    const { State, Err } = task.Status;
+    const { monitorMs } = this.setting;
+    if (leaving.length > 0) this.firstSeen.delete(`${task.ID} pending`);
+    if (State === "pending") return Err && this.ageMs(task) > PLACEMENT_MS ? Err : undefined;
+    if (State !== "starting" || monitorMs === undefined) return undefined;
+    const { StartPeriod = 0, Interval = DOCKER_INTERVAL_NS } = task.Spec.ContainerSpec.Healthcheck ?? {};
+    const limitMs = StartPeriod / NS_PER_MS + Math.max(2 * monitorMs, Interval / NS_PER_MS) + START_MS;
+    return this.ageMs(task) > limitMs ? `was not healthy after ${formatDuration(limitMs)}` : undefined;
+  }
+}

@@ -1,0 +1,304 @@
+import assert from "node:assert/strict";
+import { after, before, describe, it } from "node:test";
+import { APP, app, BROKEN, HAPROXY, idle, job, V2, V3 } from "../support/project.js";
+import { until } from "../support/run.js";
+import { NO_SWARM, REGISTRY, swarm } from "../support/swarm.js";
+
+const FIRST = "deploy --target swarm";
+
+/** A kernel without IPVS has no virtual IPs. `monitor` is left to Docker's own verdict on the health check. */
+function onSwarm({ deploy, ...service }, more = {}) {
+  const update_config = { ...deploy?.update_config, monitor: undefined, ...more.update_config };
+  return { ...service, deploy: { ...deploy, endpoint_mode: "dnsrr", ...more, update_config } };
+}
+
+const CHECK = { test: ["CMD-SHELL", 'test -z "$$BROKEN"'], interval: "1s", retries: 2 };
+const shell = (options, deploy) =>
+  onSwarm(
+    idle({
+      command: ["sh", "-c", "echo this is $$VERSION; trap 'exit 0' TERM; sleep 100000 & wait"],
+      healthcheck: CHECK,
+      ...options,
+    }),
+    deploy,
+  );
+
+describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
+  const lab = NO_SWARM ? undefined : swarm();
+  before(() => lab.up());
+  after(() => lab.down());
+
+  describe("side by side", { concurrency: true }, () => {
+    it("updates and undoes behind a gateway on every node, and no request fails", async (t) => {
+      const environment = { ON_TERM: "drain", WORK_MS: "30" };
+      const healthcheck = { ...app().healthcheck, start_period: "1m", start_interval: "1s", interval: "10s" };
+      const ports = [{ target: 8080, published: "8001", mode: "host" }];
+      const p = lab.project(t, { services: { web: onSwarm(app({ environment, healthcheck, ports })) } });
+      await p.ok(FIRST);
+      await p.ok(`expose web --http --image ${HAPROXY}`);
+      const handover = await p.ok("deploy");
+      assert.match(handover.stdout, /Port 8001 passes from web/);
+      await p.ok("scale web=3");
+      assert.match((await p.exits(2, "scale web-gateway=1")).stderr, /deploy.mode is global/);
+      for (const n of [1, 2, 3]) assert.equal(await lab.get(n, 8001), "v1");
+
+      const loads = [1, 2, 3].map((n) => lab.load(t, n, 8001));
+      const answered = (version) => Promise.all(loads.map((load) => load.answered(version)));
+      await answered("v1");
+      await p.ok("deploy", V2);
+      await answered("v2");
+      assert.deepEqual(await p.versions("web"), ["v2", "v2", "v2"]);
+      await p.ok("rollout undo web");
+      assert.deepEqual(await p.versions("web"), ["v1", "v1", "v1"]);
+      const tallies = await Promise.all(loads.map((load) => load.stop()));
+      t.diagnostic(JSON.stringify(tallies));
+      assert.deepEqual(
+        tallies.map(({ errors }) => errors),
+        [{}, {}, {}],
+      );
+
+      const pods = (await p.ok("get pods web-gateway -o wide")).stdout;
+      for (const n of [1, 2, 3]) assert.match(pods, new RegExp(lab.node(n)));
+      assert.match((await p.ok("describe pod web")).stdout, new RegExp(`Node:? +${lab.node("")}`));
+      assert.match((await p.ok("rollout status")).stdout, /web-gateway.*3 of 3 updated/);
+    });
+
+    it("goes back two revisions with their configs and secrets, and keeps no secret in history", async (t) => {
+      const model = (text) => ({
+        services: { web: shell({ configs: ["inline", "plain"], secrets: ["token", "key"] }) },
+        configs: { inline: { content: text }, plain: { environment: "PLAIN" } },
+        secrets: { token: { environment: "TOKEN" }, key: { file: "key.txt" } },
+      });
+      const p = lab.project(t, model("one"), { files: { ".env": "TOKEN=first-token\nPLAIN=p\n", "key.txt": "key-1" } });
+      const read = () => p.sh("web", "cat /inline /plain /run/secrets/token /run/secrets/key");
+      assert.match((await p.ok(`${FIRST} --dry-run`)).stdout, /web: create 1 replica/);
+      assert.deepEqual(await p.objects(), []);
+      await p.ok(FIRST);
+      assert.match((await p.ok("deploy")).stdout, /Nothing to do/);
+      assert.match(await p.docker("stack", "ps", p.name), /_web\.1/);
+
+      p.write("compose.yaml", model("two"));
+      assert.match((await p.ok("deploy")).stdout, /config inline changed/);
+      p.write("key.txt", "key-2");
+      assert.match((await p.ok("deploy", { TOKEN: "second-token" })).stdout, /secret token, secret key changed/);
+      assert.equal(await read(), "twopsecond-tokenkey-2");
+
+      await p.ok(["rollout", "undo", "web", "--to-revision", "1", "-p", p.name], {}, { cwd: "/" });
+      assert.equal(await read(), "onepfirst-tokenkey-1");
+      assert.match((await p.ok("rollout history web")).stdout, /4 .*undo to revision 1/);
+      const [record] = (await p.objects(["config"])).filter((name) => name.includes(".history."));
+      const stored = Buffer.from(JSON.parse(await p.docker("config", "inspect", record))[0].Spec.Data, "base64");
+      const history = JSON.stringify((await import("../../src/history/journal.ts")).decode(String(stored), p.name));
+      assert.match(history, /"content":"two"/);
+      assert.doesNotMatch(history, /first-token|second-token|key-1|key-2/);
+
+      assert.match((await p.exits(2, "deploy --target host")).stderr, /runs on the Swarm/);
+      await p.ok("down");
+      assert.deepEqual(await p.objects(), []);
+    });
+
+    it("fails on a broken version, twice over, and the same old tasks go on serving", async (t) => {
+      const update = { failure_action: "${ACTION:-pause}", monitor: "3s" };
+      const p = lab.project(t, { services: { web: shell({ replicas: 2 }, { update_config: update }) } });
+      await p.ok(FIRST);
+      const old = await p.ids("web");
+      const paused = await p.exits(1, "deploy", BROKEN);
+      assert.match(paused.stdout, /web: failed.*\n.* on .*unhealthy/);
+      assert.match(paused.stdout, /Its last output:\n +this is bad/);
+      assert.deepEqual(await p.ids("web"), old);
+      await p.exits(1, "rollout status web");
+
+      assert.match((await p.exits(1, "deploy", { ...BROKEN, ACTION: "rollback" })).stdout, /failed and rolled back/);
+      assert.deepEqual(await p.ids("web"), old);
+      await p.ok("rollout undo web");
+      assert.deepEqual(await p.ids("web"), old);
+      await p.ok("rollout status web");
+    });
+
+    it("is finished by Swarm after kill -9, and the next deploy replaces nothing", async (t) => {
+      const p = lab.project(t, { services: { web: shell({ replicas: 3, update: { delay: "2s" } }) } });
+      await p.ok(FIRST);
+      const killed = p.start("deploy", V2);
+      await killed.printed(/runs on/);
+      killed.signal("SIGKILL");
+      assert.equal((await killed.done).status, "SIGKILL");
+      assert.match((await p.exits(1, "rollout status web")).stdout, /interrupted/);
+      const early = (await p.tasks("web")).filter(({ Spec }) => Spec.ContainerSpec.Labels.version === "v2");
+      await p.ok("deploy", V2);
+      assert.deepEqual(await p.versions("web"), ["v2", "v2", "v2"]);
+      assert.ok((await p.ids("web")).includes(early[0].ID));
+      assert.match((await p.ok("rollout status web")).stdout, /revision 2 is rolled out/);
+    });
+
+    it("holds a canary, pauses a running rollout, resumes and restarts", async (t) => {
+      const web = shell({ replicas: 4, update: { delay: "${DELAY:-0s}", parallelism: "${BATCH:-0}" } });
+      const p = lab.project(t, { services: { web } });
+      await p.ok(FIRST);
+      await p.ok("deploy --pause-after 1", V2);
+      assert.deepEqual(await p.versions("web"), ["v1", "v1", "v1", "v2"]);
+      assert.match((await p.exits(2, "scale web=5")).stderr, /middle of an update/);
+      await p.ok("rollout resume web");
+      assert.deepEqual(await p.versions("web"), ["v2", "v2", "v2", "v2"]);
+
+      const rolling = p.start("deploy", { ...V3, DELAY: "1h", BATCH: "1" });
+      await rolling.printed(/runs on/);
+      await p.ok("rollout pause web");
+      assert.match((await rolling.done).stdout, /web: paused/);
+      assert.deepEqual(await p.versions("web"), ["v2", "v2", "v3", "v3"]);
+      await p.ok("rollout undo web");
+      const ids = await p.ids("web");
+      await p.ok("rollout restart web");
+      assert.deepEqual(await p.versions("web"), ["v2", "v2", "v2", "v2"]);
+      assert.ok((await p.ids("web")).every((id) => !ids.includes(id)));
+    });
+
+    it("deploys in order with jobs and hooks, stops at a failed job, and removes what is gone", async (t) => {
+      const after = (service, condition) => ({ depends_on: { [service]: { condition } } });
+      const hook = { "x-post-deploy-host-command": "echo hook of {{.ServiceName}}" };
+      const services = {
+        db: shell({ environment: { VERSION: "db" }, labels: {} }),
+        migrate: onSwarm(job("echo migrating; exit ${STATUS:-0}", after("db", "service_healthy"))),
+        web: shell(after("migrate", "service_completed_successfully"), hook),
+        debug: shell({ profiles: ["debug"] }),
+      };
+      const p = lab.project(t, { services: { ...services, extra: shell() } });
+      const { stdout } = await p.ok(FIRST);
+      assert.match(stdout, /db: .* runs on.*migrate \| migrating.*web: .* runs on.*hook of web/s);
+      const old = await p.ids("web");
+
+      const failed = await p.exits(1, "deploy", { ...V2, STATUS: "3" });
+      assert.match(failed.stdout, /migrate: failed.*non-zero exit \(3\).*web: not started/s);
+      assert.deepEqual(await p.ids("web"), old);
+
+      p.write("compose.yaml", { services });
+      await p.ok("deploy");
+      assert.deepEqual(await p.ids("web"), old);
+      const names = ["db", "migrate", "web"].map((service) => `${p.name}_${service}`);
+      assert.deepEqual((await p.objects(["service"])).sort(), names);
+    });
+
+    it("keeps a service with a volume on its node, through a failure and through down", async (t) => {
+      const db = (...constraints) => ({
+        services: { db: shell({ volumes: ["data:/data", "/scratch"] }, { placement: { constraints } }) },
+        volumes: { data: null },
+      });
+      const p = lab.project(t, db(`node.hostname == ${lab.node(2)}`));
+      await p.ok(FIRST);
+      await p.sh("db", "echo precious > /data/row; echo anonymous > /scratch/row");
+      const kept = async () => assert.equal(await p.sh("db", "cat /data/row /scratch/row"), "precious\nanonymous");
+
+      assert.match((await p.exits(1, "deploy", BROKEN)).stdout, /stop-first/);
+      assert.deepEqual(await p.versions("db"), ["v1"]);
+      await kept();
+
+      await p.ok("down");
+      p.write("compose.yaml", db(`node.hostname == ${lab.node(3)}`));
+      assert.match((await p.exits(2, FIRST)).stderr, /deploy.placement rules out. Anywhere else it would start empty/);
+      p.write("compose.yaml", db());
+      assert.match((await p.ok(FIRST)).stdout, new RegExp(`Kept on node ${lab.node(2)}`));
+      await kept();
+    });
+
+    it("pushes a build, runs it by digest from a private registry, and survives an image that a node lacks", async (t) => {
+      await lab.startRegistry();
+      const workers = { placement: { constraints: ["node.role == worker"] } };
+      const web = shell({ image: `\${IMAGE:-${REGISTRY}/site:latest}`, build: "." }, workers);
+      const p = lab.project(t, { services: { web } });
+      const build = (text) => {
+        p.write("Dockerfile", `FROM ${HAPROXY}\nCOPY page /page\n`);
+        p.write("page", text);
+        return p.ok(`${FIRST} --build`);
+      };
+      await build("first");
+      const { Image } = (await p.service("web")).Spec.TaskTemplate.ContainerSpec;
+      assert.match(Image, /site:latest@sha256:/);
+      await build("second");
+      assert.equal(await p.sh("web", "cat /page"), "second");
+      await p.ok("rollout undo web");
+      assert.equal(await p.sh("web", "cat /page"), "first");
+
+      const old = await p.ids("web");
+      await p.docker("tag", APP, `${REGISTRY}/${p.name}:unpushed`);
+      const failed = await p.exits(1, "deploy", { IMAGE: `${REGISTRY}/${p.name}:unpushed` });
+      assert.match(failed.stdout, /the node cannot get the image/);
+      assert.deepEqual(await p.ids("web"), old);
+      assert.match((await p.exits(2, "deploy --build", { IMAGE: "local" })).stderr, /the others cannot get it/);
+    });
+
+    it("takes over a stack when asked to, and can undo that", async (t) => {
+      const p = lab.project(t, { services: { web: shell() } });
+      await p.docker("stack", "deploy", "--detach", "--resolve-image=never", "-c", "compose.yaml", p.name);
+      await p.serves("web", ["v1"]);
+      const [{ ID }, old] = [await p.service("web"), await p.ids("web")];
+      assert.match((await p.exits(2, "deploy")).stderr, /--target swarm/);
+      await p.exits(1, FIRST, BROKEN);
+      assert.deepEqual(await p.ids("web"), old);
+      await p.ok("deploy", V2);
+      assert.equal((await p.service("web")).ID, ID);
+      assert.match((await p.ok("rollout history web")).stdout, /taken over from a Swarm stack/);
+      await p.ok("rollout undo web");
+      assert.deepEqual(await p.versions("web"), ["v1"]);
+    });
+
+    it("refuses before anything changes", async (t) => {
+      const p = lab.project(t, { services: { first: shell(), web: shell({ ports: ["127.0.0.1:8002:80"] }) } });
+      assert.match((await p.exits(2, FIRST)).stderr, /Service web: .*127\.0\.0\.1 in ports/);
+      assert.match((await p.exits(2, FIRST, lab.envOf(2))).stderr, /needs a Swarm manager/);
+      assert.deepEqual(await p.objects(), []);
+
+      p.write("compose.yaml", { services: { web: idle() } });
+      await p.compose("up -d");
+      assert.match((await p.exits(2, FIRST)).stderr, /runs as plain containers/);
+      assert.deepEqual(await p.objects(["service", "config"]), []);
+    });
+
+    it("gives the container what the file says", async (t) => {
+      const web = shell(
+        {
+          ...{ user: "65534", group_add: ["7"], working_dir: "/tmp", hostname: "box", read_only: true },
+          ...{ extra_hosts: ["far:192.0.2.77"], ulimits: { nofile: 777 }, shm_size: "8m", tmpfs: ["/run:size=1m"] },
+          ...{ security_opt: ["no-new-privileges:true"], sysctls: { "net.core.somaxconn": 99 }, entrypoint: [] },
+          environment: { FORMAT: "{{ name }} $$HOME", SLOT: "{{.Task.Slot}}" },
+          stop_grace_period: "7s",
+        },
+        { resources: { limits: { cpus: "0.5", memory: "64m" } } },
+      );
+      const p = lab.project(t, { services: { web } });
+      await p.ok(FIRST);
+      const script = `echo $(id -u) $(pwd) $(hostname) $(ulimit -n) $(cat /proc/sys/net/core/somaxconn) "$FORMAT" $SLOT
+        id -G; grep far /etc/hosts; grep NoNewPrivs /proc/1/status; grep -E ' /(dev/shm|run) ' /proc/mounts`;
+      const seen = await p.sh("web", script);
+      assert.match(seen, /^65534 \/tmp box 777 99 \{\{ name \}\} \$HOME 1\n.*\b7\b/);
+      for (const part of [/192.0.2.77\sfar/, /NoNewPrivs:\s1/, /shm .*size=8192k/, /run .*size=1024k/])
+        assert.match(seen, part);
+      const { Resources, ContainerSpec } = (await p.service("web")).Spec.TaskTemplate;
+      assert.deepEqual(
+        [Resources.Limits, ContainerSpec.StopGracePeriod],
+        [{ NanoCPUs: 5e8, MemoryBytes: 2 ** 26 }, 7e9],
+      );
+
+      await p.docker("service", "update", "--detach", "--env-add=BY_HAND=1", `${p.name}_web`);
+      assert.match((await p.ok("deploy")).stdout, /last set by `docker stack` or `docker service`/);
+      assert.equal(await p.sh("web", "echo ${BY_HAND:-gone}"), "gone");
+    });
+  });
+
+  it("finishes a rollout in the middle of which a worker is lost", async (t) => {
+    const p = lab.project(t, { services: { web: shell({ replicas: 3, update: { delay: "2s" } }) } });
+    await p.ok(FIRST);
+    const rolling = p.start("deploy", V2);
+    await rolling.printed(/runs on/);
+    const lost = await p.docker("node", "inspect", "--format={{.ID}}", lab.node(3));
+    t.after(() => lab.mend(3));
+    await lab.cut(3);
+    const { status, output } = await rolling.done;
+    assert.equal(status, 0, output);
+    t.diagnostic(output);
+    await until(
+      async () => (await p.tasks("web")).every(({ NodeID }) => NodeID !== lost),
+      "the lost node's tasks to move",
+    );
+    await p.serves("web", ["v2", "v2", "v2"]);
+    assert.match((await p.ok("rollout status web")).stdout, /3 of 3 updated, 3 ready/);
+  });
+});
