@@ -4,7 +4,7 @@ import { configShelfExists, networkShelf } from "../history/shelf.ts";
 import { listContainers } from "../host/containers.ts";
 import { refusal } from "../model/errors.ts";
 import { COMPOSE_LABEL } from "../model/labels.ts";
-import { STACK_LABEL } from "../swarm/labels.ts";
+import { STACK_LABEL, SWARM_LABEL } from "../swarm/labels.ts";
 
 export type TargetName = "host" | "swarm";
 
@@ -42,11 +42,12 @@ export async function chooseTarget(
       );
     return "host";
   }
-  const [remembered, services, containers, hostHistory] = await Promise.all([
+  const [remembered, services, containers, hostHistory, volumes] = await Promise.all([
     configShelfExists(engine, project),
     engine.get<unknown[]>("/services", { filters: { label: [stack] } }),
     listContainers(engine, `${COMPOSE_LABEL.project}=${project}`),
     networkShelf(engine, project).list("history"),
+    engine.get<unknown[]>("/configs", { filters: { label: [`${SWARM_LABEL.dataFor}=${project}`] } }),
   ]);
   // An image that Compose built passes its project label on to every task, but never a container number.
   const plain = containers.some(({ Labels }) => Labels[COMPOSE_LABEL.number]);
@@ -65,11 +66,13 @@ export async function chooseTarget(
       );
     return "swarm";
   }
-  if (asked === "swarm" && (plain || hostHistory.length > 0)) {
+  const onHost = plain || hostHistory.length > 0;
+  if (asked === "swarm" && onHost) {
     throw refusal(
       `Project ${project} runs as plain containers on this engine. Nothing was changed.`,
       "To move it, run `docker orchestrate down` first, which keeps its volumes. Or use another name with -p.",
     );
   }
-  return asked ?? "host";
+  // After `down` its volumes are still on their nodes, and a plain container would start with empty ones.
+  return asked ?? (volumes.length > 0 && !onHost ? "swarm" : "host");
 }

@@ -40,9 +40,18 @@ async function probesOf({ engine }: Cluster, task: Task): Promise<string[]> {
     .map(({ ExitCode, Output }) => `status ${ExitCode}: ${Output.trim()}`);
 }
 
-export function reasonOf({ Status: { State, Err = "" }, Spec }: Task): string {
+export const lacksImage = ({ Status }: Task): boolean =>
+  /no such image|pull access|manifest unknown|failed to resolve reference/i.test(Status.Err ?? "");
+
+/** Swarm stops an unhealthy task, and if that then exits with status 0 it does not say why it was stopped. */
+export function reasonOf(task: Task, checked: boolean = false): string {
+  const {
+    Status: { State, Err },
+    Spec,
+  } = task;
+  if (State === "complete" && checked) return "was stopped as unhealthy, or exited by itself with status 0";
   if (State === "complete") return "exited with status 0. If it is meant to finish, set x-one-shot: true";
-  if (/no such image|pull access|manifest unknown/i.test(Err))
+  if (lacksImage(task))
     return `the node cannot get the image ${Spec.ContainerSpec.Image}. Push it to a registry that every node reaches (${Err})`;
   return Err || State;
 }

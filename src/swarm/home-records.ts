@@ -28,7 +28,7 @@ export async function findHomes(
 }
 
 export async function recordHome({ engine, project }: Cluster, data: string, node: string): Promise<void> {
-  const Labels = { [SWARM_LABEL.data]: data, [SWARM_LABEL.node]: node };
+  const Labels = { [SWARM_LABEL.data]: data, [SWARM_LABEL.dataFor]: project, [SWARM_LABEL.node]: node };
   const body = { Name: recordName(project, data), Labels, Data: Buffer.from(node).toString("base64") };
   await engine.post("/configs/create", { body }).catch(tolerate(409));
 }

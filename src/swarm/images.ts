@@ -43,12 +43,16 @@ async function digestOf(cluster: Cluster, name: string, image: Image, known?: Im
   if (known && digests.includes(known.id) && isInRegistry(known)) return known.id;
   const [digest] = digests;
   if (digest !== image.Id) return digest;
-  const headers = await registryHeaders(cluster, name);
-  return cluster.engine.json("GET", `/distribution/${name}@${digest}/json`, { headers }).then(
-    () => digest,
+  return (await registryHas(cluster, `${name}@${digest}`)) ? digest : undefined;
+}
+
+async function registryHas(cluster: Cluster, reference: string): Promise<boolean> {
+  const headers = await registryHeaders(cluster, reference);
+  return cluster.engine.json("GET", `/distribution/${reference}/json`, { headers }).then(
+    () => true,
     (error) => {
       if (!(error instanceof EngineError)) throw error;
-      return undefined;
+      return false;
     },
   );
 }
@@ -74,6 +78,12 @@ export async function chooseImage(cluster: Cluster, goal: Goal, setting: ImageSe
   if (!image && fetched) throw refusal(`Service ${service}: the manager still lacks the image ${name}.`);
   if (!image) return { task, facts: { reference: name, id: "", volumes: known?.volumes ?? [], hasCheck: false } };
   const digest = await digestOf(cluster, name, image, known);
+  if (!digest && !task && !alone && known?.id !== image.Id && (await registryHas(cluster, name))) {
+    throw refusal(
+      `Service ${service}: image ${name} on this manager was never pushed, and the nodes would pull the registry's instead. Nothing was changed.`,
+      `Run \`docker push ${name}\`, or take the registry's with --pull always.`,
+    );
+  }
   const facts = {
     reference: digest ? `${name.replace(/@.*/, "")}@${digest}` : alone ? image.Id : name,
     id: digest ?? image.Id,

@@ -16,6 +16,8 @@ export const SWARM_LABEL = {
   node: "docker-orchestrate.node",
   /** On the record of a volume: the volume's name, or a bind mount's path. */
   data: "docker-orchestrate.data-of",
+  /** On the record of a volume: the project that first used it. */
+  dataFor: "docker-orchestrate.data-for",
   /** On a config or secret that we made, and may therefore remove. */
   owned: "docker-orchestrate.owned",
   /** On a network: a digest of its definition. */

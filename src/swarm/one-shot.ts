@@ -38,27 +38,29 @@ export async function runOneShot(job: Job): Promise<Outcome> {
 
   await submit(cluster, plan.service, () => specOf(goal, 0));
   say(job, "waiting for the job to finish");
-  const shown = new Set<string>();
+  // Swarm forgets all but the last few tries.
+  const ended: Task[] = [];
   for (const submitted = Date.now(); ; ) {
     const observed = await next();
     if (!observed) throw failure("The job was removed before it finished.");
     const tasks = observed.tasks.toSorted(oldestFirst);
-    for (const task of tasks.filter((one) => hasEnded(one) && !shown.has(one.ID))) {
-      shown.add(task.ID);
+    for (const task of tasks.filter((one) => hasEnded(one) && !ended.some(({ ID }) => ID === one.ID))) {
+      ended.push(task);
       for (const text of await taskLogs(cluster, task)) cluster.emit({ type: "output", service: plan.service, text });
     }
-    const completed = tasks.filter(({ Status }) => Status.State === "complete").length;
+    const completed = ended.filter(({ Status }) => Status.State === "complete").length;
     if (completed >= goal.count) return { state: "complete", failures: [] };
     const active = activeTasks(observed);
     const stuck = ({ Status }: Task): boolean =>
       Status.State === "pending" && Boolean(Status.Err) && Date.now() - submitted > PLACEMENT_MS;
-    const failed = [...tasks.filter((task) => isSpent(task, tasks)), ...active.filter(stuck)];
+    const lost = tasks.filter((task) => !hasEnded(task) && !active.includes(task));
+    const failed = [...ended.filter((task) => isSpent(task, ended)), ...active.filter(stuck), ...lost];
     if (failed.length === 0 || active.some(({ Status }) => /^(starting|running)$/.test(Status.State))) continue;
     // Swarm would try an unfinished job again whenever it next looks at it, with nobody watching.
     await removeService(cluster, observed);
     const failures = failed.map((task) => ({
       replica: `${taskName(observed, task)} on ${nodeName(observed.nodes, task.NodeID) || "no node"}`,
-      reason: reasonOf(task),
+      reason: lost.includes(task) ? "its node was lost, so how far it got is unknown" : reasonOf(task),
       logs: [],
       probes: [],
     }));
@@ -68,7 +70,7 @@ export async function runOneShot(job: Job): Promise<Outcome> {
 
 /** It has failed, and its restart policy allows no further try. */
 function isSpent(task: Task, all: readonly Task[]): boolean {
-  if (!hasEnded(task) || task.Status.State === "complete") return false;
+  if (task.Status.State === "complete") return false;
   const { Condition, MaxAttempts } = task.Spec.RestartPolicy ?? {};
   const tries = all.filter((other) => placeOf(other) === placeOf(task)).indexOf(task);
   return Condition === "none" || task.Status.State === "rejected" || tries >= (MaxAttempts || Infinity);

@@ -17,7 +17,7 @@ import type { MountedFile } from "./files.ts";
 import { describeData } from "./homes.ts";
 import { isInRegistry } from "./images.ts";
 import { SWARM_LABEL } from "./labels.ts";
-import { nodeName, takesTasks } from "./nodes.ts";
+import { nodeName, satisfies, takesTasks } from "./nodes.ts";
 import { planPorts } from "./ports.ts";
 import { cannot } from "./refusals.ts";
 import { choiceFor, paceOf, settingsOf } from "./spec.ts";
@@ -113,11 +113,32 @@ function refuseImpossible({ goal, template, observed, home, data }: ServiceFacts
   }
 }
 
+/** Swarm would take such a service, and leave its tasks pending for ever. */
+function refuseCrowding({ goal: { workload, count }, template: { spec }, home }: ServiceFacts, { nodes }: World): void {
+  const { Constraints, MaxReplicas } = spec.TaskTemplate.Placement ?? {};
+  const room = nodes.filter(
+    (node) => takesTasks(node) && satisfies(node, Constraints) && (home ?? node.ID) === node.ID,
+  );
+  const port = spec.EndpointSpec?.Ports?.find((one) => one.PublishMode === "host" && one.PublishedPort)?.PublishedPort;
+  const each = port ? 1 : Number(MaxReplicas) || count;
+  if (!spec.Mode.Replicated || count <= each * room.length) return;
+  const limit = port
+    ? `port ${port} in ports has one holder on each node`
+    : `deploy.placement.max_replicas_per_node is ${each}`;
+  const why =
+    room.length > 0
+      ? `${limit}, and ${plural(room.length, "node")} can run it`
+      : "no node that is ready meets deploy.placement.constraints";
+  throw refusal(`Service ${workload.name} cannot have ${plural(count, "replica")}: ${why}. Nothing was changed.`);
+}
+
 function planService(facts: ServiceFacts, world: World, force: string | undefined): ServicePlan {
   const { goal, template, observed, home, data, task } = facts;
   const { workload, count } = goal;
   const [action, ...causes] = actionFor(facts, world.history.services[workload.name], force);
   refuseImpossible(facts, action, world);
+  if (["create", "update"].includes(action) || (action === "scale" && count > countOf(observed)))
+    refuseCrowding(facts, world);
   const starts = count > 0 && ["create", "update", "run"].includes(action);
   const unpinned = starts && !task && world.nodes.length > 1 && !isInRegistry(template.image);
   const plan: ServicePlan = {

@@ -5,7 +5,6 @@ import type { Outcome } from "../model/events.ts";
 import type { Goal } from "../model/goal.ts";
 import type { ServicePlan } from "../model/plan.ts";
 import type { RolloutLink, Verdict } from "../model/target.ts";
-import { DEFAULT_MONITOR_MS } from "../model/workload.ts";
 import { NS_PER_MS, type ServiceSpec, type TaskSpec } from "./api.ts";
 import { type Cluster, type Observed, observe } from "./cluster.ts";
 import { fallbackOf } from "./fallback.ts";
@@ -17,6 +16,7 @@ import {
   freshGeneration,
   HOLD_NS,
   hasUnprovenTwin,
+  isChecked,
   probationMs,
   type Release,
   runningGeneration,
@@ -96,8 +96,8 @@ class Rollout {
   /** Swarm may still roll back by itself for `monitor`, so success is not reported before. */
   private get probationMs(): number {
     const { workload, pinned } = this.job.goal;
-    const { onFailure, update } = workload.strategy;
-    const undecided = this.fallback && onFailure === "rollback" ? (update.monitorMs ?? DEFAULT_MONITOR_MS) : 0;
+    const { FailureAction, Monitor = 0 } = this.spec.UpdateConfig ?? {};
+    const undecided = this.fallback && FailureAction === "rollback" ? Monitor / NS_PER_MS : 0;
     return Math.max(undecided, probationMs(workload, templateIn(pinned)));
   }
 
@@ -111,8 +111,8 @@ class Rollout {
     const generation =
       (has(live, goal.pinned) ? undefined : runningGeneration(before, goal.pinned)) ?? live.ForceUpdate ?? 0;
     const spec = specOf(goal, generation);
-    const unsafe = !this.isUnderWay(before, spec) && hasUnprovenTwin(before, spec.TaskTemplate);
-    return unsafe ? freshGeneration(before) : generation;
+    const onlyWatches = goal.pauseAfter === undefined && this.isUnderWay(before, spec);
+    return !onlyWatches && hasUnprovenTwin(before, spec.TaskTemplate) ? freshGeneration(before) : generation;
   }
 
   /** Swarm has this very specification, from a run that was killed, and has not stopped working on it. */
@@ -127,12 +127,19 @@ class Rollout {
   }
 
   private watchFor(wanted: TaskSpec, from: Observed | undefined, monitorMs?: number): Watch {
-    const { cluster, plan, link } = this.job;
+    const { cluster, plan, link, goal } = this.job;
+    const checked = isChecked(templateIn(goal.pinned));
     const past = new Set(from?.tasks.filter(hasEnded).map((task) => task.ID));
     // After a failure, a task that happens to run may be between two crashes.
     const trusted = from && (link.before?.state === "complete" || wanted !== this.spec.TaskTemplate);
     const known = new Set(trusted ? servingTasks(from).map((task) => task.ID) : []);
-    return new Watch(cluster, plan.service, wanted, { past, known, monitorMs, say: (text) => say(this.job, text) });
+    return new Watch(cluster, plan.service, wanted, {
+      past,
+      known,
+      checked,
+      monitorMs,
+      say: (text) => say(this.job, text),
+    });
   }
 
   private begin(): Promise<void> {
@@ -150,12 +157,17 @@ class Rollout {
     });
   }
 
-  /** Has Swarm replace one more batch and then wait. Returns how many tasks will be new. */
-  private async hold({ done, places }: Pick<Sight, "done" | "places">, most: number): Promise<number> {
+  /** Has Swarm replace one more batch and then wait. Returns how many tasks will be new, unless a batch has just begun. */
+  private async hold({ done, places }: Sight, most: number): Promise<number | undefined> {
     const pace = this.spec.UpdateConfig;
     const Parallelism = Math.min(pace?.Parallelism || places, most - done.length);
-    await this.give(() => nudged({ ...this.spec, UpdateConfig: { ...pace, Parallelism, Delay: HOLD_NS } }));
-    return done.length + Parallelism;
+    let held: number | undefined;
+    await this.give((now) => {
+      held = now && hasUnprovenTwin(now, this.spec.TaskTemplate) ? undefined : done.length + Parallelism;
+      const UpdateConfig = { ...pace, Parallelism, Delay: HOLD_NS };
+      return held === undefined ? undefined : nudged({ ...this.spec, UpdateConfig });
+    });
+    return held;
   }
 
   private async canary(limit: number): Promise<Outcome> {
@@ -163,6 +175,7 @@ class Rollout {
       const sight = await this.watch.look();
       if (sight.done.length >= limit) return { state: isComplete(sight) ? "complete" : "paused", failures: [] };
       const held = await this.hold(sight, limit);
+      if (held === undefined) throw failure("Swarm is replacing one of its tasks just now. Try again.");
       const outcome = await this.follow(true, held);
       if (outcome.state !== "paused" || held >= limit) return outcome;
       await pause((this.spec.UpdateConfig?.Delay ?? 0) / NS_PER_MS, this.job.cluster.signal);
@@ -176,7 +189,7 @@ class Rollout {
     const stall = this.stallGuard();
     for (let nextAsk = 0; ; ) {
       const sight = await watch.look();
-      const { observed, done, coming, leaving, places } = sight;
+      const { observed, done, coming, leaving, old, places } = sight;
       const { Spec, UpdateStatus } = observed.service;
       const stopped = /paused|rollback/.test(UpdateStatus?.State ?? "");
       if (stopped || (onFailure !== "continue" && watch.failures.size > maxFailureRatio * places))
@@ -187,20 +200,18 @@ class Rollout {
       const proven = !proving || passed.every((task) => watch.ageMs(task) >= this.probationMs);
       const quiet = leaving.length === 0 && coming.every((task) => watch.failures.has(placeOf(task)));
       const settled = passed.length + watch.failures.size;
-      if (proven && isComplete(sight) && watch.failures.size === 0) return { state: "complete", failures: [] };
+      if (proven && isComplete(sight) && watch.failures.size === 0) {
+        if (held !== undefined) await this.give(() => this.spec);
+        return { state: "complete", failures: [] };
+      }
       if (proven && quiet && watch.failures.size > 0 && settled >= (held ?? places))
         return { state: "failed", failures: [...watch.failures.values()] };
       if (proven && quiet && held !== undefined && settled >= held) return { state: "paused", failures: [] };
 
       // Between two batches is the one moment at which a new specification does no harm.
-      const between = coming.length === 0 && done.length + sight.old.length === servingTasks(observed).length;
-      if (
-        held === undefined &&
-        between &&
-        job.plan.action === "update" &&
-        sight.old.length > 0 &&
-        Date.now() >= nextAsk
-      ) {
+      const between =
+        coming.length === 0 && old.length > 0 && done.length + old.length === servingTasks(observed).length;
+      if (between && held === undefined && job.plan.action === "update" && Date.now() >= nextAsk) {
         nextAsk = Date.now() + PAUSE_POLL_MS;
         if (await job.link.paused()) held = await this.hold(sight, places);
       }
@@ -228,6 +239,15 @@ class Rollout {
     };
   }
 
+  /** Swarm pauses a moment after a task has failed, and not at all for one that merely never starts. */
+  private async swarmPauses(): Promise<boolean> {
+    for (const deadline = Date.now() + STALL_MS; Date.now() < deadline; ) {
+      const state = (await this.watch.look()).observed.service.UpdateStatus?.State;
+      if (state !== "updating") return state === "paused";
+    }
+    return false;
+  }
+
   /**
    * Swarm keeps restarting a failed task, and heals with the failed specification. So even under `pause` the old one
    * is put back, unless new tasks have passed and every place still serves.
@@ -235,18 +255,17 @@ class Rollout {
   private async giveUp({ observed, done, old, places }: Sight): Promise<Outcome> {
     const { job, fallback, watch } = this;
     const failures = [...watch.failures.values()];
-    const { Spec, UpdateStatus } = observed.service;
-    const error = failures.length > 0 ? undefined : UpdateStatus?.Message;
+    const error = failures.length > 0 ? undefined : observed.service.UpdateStatus?.Message;
     const rollsBack = job.goal.workload.strategy.onFailure === "rollback" || job.goal.goesBack;
     const passed = done.filter((task) => !watch.failures.has(placeOf(task)) && watch.ageMs(task) >= this.probationMs);
-    const halfway = passed.length > 0 && passed.length + old.length >= places && UpdateStatus?.State === "paused";
-    if (!fallback || (halfway && !rollsBack)) return { state: "failed", failures, error };
+    const halfway = passed.length > 0 && passed.length + old.length >= places;
+    if (!fallback || (halfway && !rollsBack && (await this.swarmPauses()))) return { state: "failed", failures, error };
 
     say(job, "putting back the version that served");
     const back = this.watchFor(fallback.TaskTemplate, observed);
-    const underWay = (spec: ServiceSpec | undefined): boolean =>
-      spec !== undefined && sameGeneration(spec.TaskTemplate, fallback.TaskTemplate);
-    if (!underWay(Spec)) await this.give((now) => (underWay(now?.service.Spec) ? undefined : fallback));
+    await this.give((now) =>
+      now && sameGeneration(now.service.Spec.TaskTemplate, fallback.TaskTemplate) ? undefined : fallback,
+    );
     const stall = this.stallGuard();
     for (;;) {
       const sight = await back.look();

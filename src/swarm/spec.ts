@@ -41,12 +41,14 @@ export function paceOf(workload: Workload, template: Template, count: number, ph
   const { order, policy } = choiceFor(workload, template, count, phase);
   const probation = phase ? 0 : probationMs(workload, template);
   const monitorMs = Math.max(probation, strategy[phase ?? "update"].monitorMs ?? DEFAULT_MONITOR_MS);
+  // Paused under stop-first, the place would stay empty. Swarm must fill it even if we are gone by then.
+  const onFailure = strategy.onFailure === "pause" && order === "stop-first" ? "rollback" : strategy.onFailure;
   return {
     Parallelism: strategy[phase ?? "update"].parallelism ?? 1,
     // Swarm moves on as soon as a task runs. The delay is what keeps one that soon crashes from replacing them all.
     Delay: Math.round(Math.max(policy.delayMs, probation, SHORTEST_DELAY_MS) * NS_PER_MS),
     Monitor: Math.round(monitorMs * NS_PER_MS),
-    FailureAction: phase ? "pause" : strategy.onFailure,
+    FailureAction: phase ? "pause" : onFailure,
     MaxFailureRatio: phase ? 0 : strategy.maxFailureRatio,
     Order: order,
   };

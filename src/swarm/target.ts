@@ -14,16 +14,19 @@ import { recordHome } from "./home-records.ts";
 import { provideImages } from "./images.ts";
 import { createNetwork, removeNetworks } from "./networks.ts";
 import { runOneShot } from "./one-shot.ts";
+import type { ServiceFacts } from "./plan.ts";
+import { prefetch } from "./prefetch.ts";
 import { rollOut, say } from "./rollout.ts";
 import { removeService, submit } from "./services.ts";
-import { detailsOf, replicasOf } from "./tasks.ts";
+import { specOf } from "./spec.ts";
+import { detailsOf, markOf, replicasOf } from "./tasks.ts";
 import { templateIn } from "./translate.ts";
 
 /** Runs a project as the services of a stack. */
 export class SwarmTarget implements Target {
   /** What the last listing of replicas came from. */
   private seen: readonly Observed[] = [];
-  private facts: SwarmAssessment["facts"] = [];
+  private facts: readonly ServiceFacts[] = [];
 
   constructor(private readonly cluster: Cluster) {}
 
@@ -58,6 +61,7 @@ export class SwarmTarget implements Target {
       alone,
     );
     const final = await assess(cluster, wish, history, true);
+    await allDone(final.facts.map((service) => this.prefetchFor(service, final)));
     await allDone([
       ...final.networks.map((network) => createNetwork(cluster, network)),
       ...final.files.map((file) => createObject(cluster, file)),
@@ -97,6 +101,14 @@ export class SwarmTarget implements Target {
   }
 
   close(): void {}
+
+  private async prefetchFor({ goal, observed, home }: ServiceFacts, { plan, alone }: SwarmAssessment): Promise<void> {
+    const { pinned, workload } = goal;
+    const step = plan.services.find(({ service }) => service === workload.name);
+    if (alone || !pinned || !observed || step?.action !== "update" || step.order !== "stop-first") return;
+    if (markOf(observed.service.Spec.TaskTemplate).imageId === pinned.imageId) return;
+    await prefetch(this.cluster, workload.name, specOf({ ...goal, pinned, home }, 0));
+  }
 
   /** A service that is to be removed goes early if it has a port that this one needs, and returns if this one fails. */
   private async evicting(plan: ServicePlan, work: () => Promise<Verdict>): Promise<Verdict> {

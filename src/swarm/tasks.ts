@@ -1,5 +1,5 @@
 // What a service's tasks mean, and how the rest of the program sees them. Pure.
-import { digest, unique } from "../model/data.ts";
+import { digest, same, unique } from "../model/data.ts";
 import { filesLabel } from "../model/identity.ts";
 import { LABEL } from "../model/labels.ts";
 import type { Replica, ReplicaDetails } from "../model/replica.ts";
@@ -68,7 +68,9 @@ export function has(spec: TaskSpec, identity: Identity): boolean {
 
 /** Whether Swarm's updater would leave a task of the first specification alone under the second. */
 export const sameGeneration = (a: TaskSpec, b: TaskSpec): boolean =>
-  digest([markOf(a), a.ForceUpdate ?? 0]) === digest([markOf(b), b.ForceUpdate ?? 0]);
+  a.ContainerSpec.Image === b.ContainerSpec.Image &&
+  (a.ForceUpdate ?? 0) === (b.ForceUpdate ?? 0) &&
+  same(markOf(a), markOf(b));
 
 /** Some task is not of the service's present specification. */
 export const isMidUpdate = (observed: Observed): boolean =>

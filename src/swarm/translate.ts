@@ -60,9 +60,16 @@ interface Definition extends ServiceDefinition {
 
 /** The workload as Swarm runs it: a job mode makes it a one-shot, and a global gateway serves its own node. */
 export function asClustered(workload: Workload): Workload {
-  const { definition } = workload;
+  const { definition, strategy } = workload;
   const job = String(definition.deploy?.mode).endsWith("-job");
-  const clustered: Workload = { ...workload, clustered: true, ...(job && { oneShot: "declared" }) };
+  // Where nodes are full, a new task that waited for room beside the old one would wait for ever.
+  const capped = (definition as Definition).deploy?.placement?.max_replicas_per_node && !strategy.update.order;
+  const clustered: Workload = {
+    ...workload,
+    clustered: true,
+    ...(job && { oneShot: "declared" }),
+    ...(capped && { strategy: { ...strategy, update: { ...strategy.update, order: "stop-first" } } }),
+  };
   if (!gatewayFor(workload) || !isGlobal(clustered)) return clustered;
   const ports = definition.ports?.map((port) => ({ ...port, mode: "host" }));
   return { ...clustered, definition: { ...definition, ports } };
@@ -90,7 +97,9 @@ function fileSpecs(files: readonly MountedFile[], kind: MountedFile["kind"]): Fi
 
 function containerOf(project: string, workload: Workload, image: ImageFacts): ContainerSpec {
   const definition = workload.definition as Definition;
-  const { entrypoint, healthcheck, dns, dns_search, dns_opt } = definition;
+  const { entrypoint, dns, dns_search, dns_opt } = definition;
+  // Swarm would stop a migration half way for failing the health check of the image that it shares with the app.
+  const healthcheck = workload.oneShot ? { disable: true } : definition.healthcheck;
   return {
     Image: image.reference,
     Labels: { ...definition.labels, [STACK_LABEL.namespace]: project },

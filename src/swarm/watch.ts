@@ -43,6 +43,7 @@ export class Watch {
       /** The IDs of the tasks that had ended, and of those that ran, before this run. */
       readonly past: ReadonlySet<string>;
       readonly known: ReadonlySet<string>;
+      readonly checked: boolean;
       /** As the file states it. */
       readonly monitorMs?: number;
       readonly say: (text: string) => void;
@@ -69,7 +70,7 @@ export class Watch {
       this.setting.say(`${taskName(observed, task)} runs on ${nodeName(observed.nodes, task.NodeID)}`);
     }
     const blamed = [
-      ...progress.failed.map((task) => [task, reasonOf(task)] as const),
+      ...progress.failed.map((task) => [task, reasonOf(task, this.setting.checked)] as const),
       ...progress.coming.map((task) => [task, this.overdue(task, progress)] as const),
     ];
     for (const [task, reason] of blamed) {

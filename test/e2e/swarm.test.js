@@ -115,6 +115,16 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       await p.ok("rollout status web");
     });
 
+    it("with no health check, fails on a task that crashes, on a first deploy too", async (t) => {
+      const command = ["sh", "-c", "test $$VERSION = v3 && exit 7; trap 'exit 0' TERM; sleep 100000 & wait"];
+      const options = { replicas: 2, command, healthcheck: undefined };
+      const p = lab.project(t, { services: { web: shell(options) } });
+      assert.match((await p.exits(1, FIRST, V3)).stdout, /non-zero exit \(7\)/);
+      await p.ok("deploy");
+      assert.match((await p.exits(1, "deploy", V3)).stdout, /non-zero exit \(7\)/);
+      assert.deepEqual(await p.versions("web"), ["v1", "v1"]);
+    });
+
     it("is finished by Swarm after kill -9, and the next deploy replaces nothing", async (t) => {
       const p = lab.project(t, { services: { web: shell({ replicas: 3, update: { delay: "2s" } }) } });
       await p.ok(FIRST);
@@ -195,24 +205,27 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       p.write("compose.yaml", db(`node.hostname == ${lab.node(3)}`));
       assert.match((await p.exits(2, FIRST)).stderr, /deploy.placement rules out. Anywhere else it would start empty/);
       p.write("compose.yaml", db());
-      assert.match((await p.ok(FIRST)).stdout, new RegExp(`Kept on node ${lab.node(2)}`));
+      assert.match((await p.ok("deploy")).stdout, new RegExp(`Kept on node ${lab.node(2)}`));
       await kept();
     });
 
     it("pushes a build, runs it by digest from a private registry, and survives an image that a node lacks", async (t) => {
       await lab.startRegistry();
-      const workers = { placement: { constraints: ["node.role == worker"] } };
+      const workers = {
+        update_config: { order: "${ORDER:-start-first}" },
+        placement: { constraints: ["node.role == worker"] },
+      };
       const web = shell({ image: `\${IMAGE:-${REGISTRY}/site:latest}`, build: "." }, workers);
       const p = lab.project(t, { services: { web } });
-      const build = (text) => {
+      const build = (text, variables) => {
         p.write("Dockerfile", `FROM ${HAPROXY}\nCOPY page /page\n`);
         p.write("page", text);
-        return p.ok(`${FIRST} --build`);
+        return p.ok(`${FIRST} --build`, variables);
       };
       await build("first");
       const { Image } = (await p.service("web")).Spec.TaskTemplate.ContainerSpec;
       assert.match(Image, /site:latest@sha256:/);
-      await build("second");
+      assert.match((await build("second", { ORDER: "stop-first" })).stdout, /getting its image onto the nodes/);
       assert.equal(await p.sh("web", "cat /page"), "second");
       await p.ok("rollout undo web");
       assert.equal(await p.sh("web", "cat /page"), "first");
@@ -221,6 +234,11 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       await p.docker("tag", APP, `${REGISTRY}/${p.name}:unpushed`);
       const failed = await p.exits(1, "deploy", { IMAGE: `${REGISTRY}/${p.name}:unpushed` });
       assert.match(failed.stdout, /the node cannot get the image/);
+      assert.deepEqual(await p.ids("web"), old);
+      const stopFirst = await p.exits(2, "deploy", { IMAGE: `${REGISTRY}/${p.name}:unpushed`, ORDER: "stop-first" });
+      assert.match(stopFirst.stderr, /the node cannot get the image/);
+      await p.docker("tag", APP, `${REGISTRY}/site:latest`);
+      assert.match((await p.exits(2, "deploy")).stderr, /was never pushed/);
       assert.deepEqual(await p.ids("web"), old);
       assert.match((await p.exits(2, "deploy --build", { IMAGE: "local" })).stderr, /the others cannot get it/);
     });
@@ -283,7 +301,7 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
     });
   });
 
-  it("finishes a rollout in the middle of which a worker is lost", async (t) => {
+  it("finishes a rollout in the middle of which a worker is lost, and any manager knows of it", async (t) => {
     const p = lab.project(t, { services: { web: shell({ replicas: 3, update: { delay: "2s" } }) } });
     await p.ok(FIRST);
     const rolling = p.start("deploy", V2);
@@ -293,12 +311,16 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
     await lab.cut(3);
     const { status, output } = await rolling.done;
     assert.equal(status, 0, output);
-    t.diagnostic(output);
     await until(
       async () => (await p.tasks("web")).every(({ NodeID }) => NodeID !== lost),
       "the lost node's tasks to move",
     );
     await p.serves("web", ["v2", "v2", "v2"]);
-    assert.match((await p.ok("rollout status web")).stdout, /3 of 3 updated, 3 ready/);
+
+    await p.docker("node", "promote", lab.node(2));
+    t.after(() => lab.docker(1, "node", "demote", lab.node(2)));
+    await until(() => lab.docker(2, "node", "ls"), "a second manager");
+    assert.match((await p.ok("rollout status web", lab.envOf(2))).stdout, /3 of 3 updated, 3 ready/);
+    assert.match((await p.ok("deploy", { ...V2, ...lab.envOf(2) })).stdout, /Nothing to do/);
   });
 });
