@@ -109,6 +109,8 @@ export async function assess(
   const { project, engine } = cluster;
   const goals = wish.goals.map((goal) => ({ ...goal, workload: asClustered(goal.workload) }));
   for (const { workload, hooks, pinned } of goals) if (!pinned) refuseUnsupported(project, workload, hooks, engine.api);
+  if (goals.some((goal) => goal.nameTemplate !== undefined))
+    throw refusal("Swarm names its containers itself, so --container-name-template cannot be honoured.");
   const [running, nodes, everyone, networks] = await Promise.all([
     observeAll(cluster),
     listNodes(engine),
