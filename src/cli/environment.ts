@@ -11,6 +11,7 @@ import type { Self } from "../history/lock.ts";
 import { failure, Problem } from "../model/errors.ts";
 import type { Reporter } from "../report/reporter.ts";
 import { inert } from "../report/text.ts";
+import { dockerCli } from "./docker-cli.ts";
 import { EXIT } from "./exit.ts";
 import type { Invocation } from "./invocation.ts";
 
@@ -82,12 +83,8 @@ function onPluginSocketClosed(act: () => void): void {
 }
 
 export function createContext(invocation: Invocation, reporter: Reporter, command: string): Context {
-  const env = {
-    ...process.env,
-    DOCKER_CLI_PLUGIN_SOCKET: undefined,
-    DOCKER_CLI_PLUGIN_ORIGINAL_CLI_COMMAND: undefined,
-  };
-  const cwd = process.cwd();
+  const cli = dockerCli(invocation);
+  const { env, cwd } = cli;
   const controller = interruption(reporter);
   const { signal } = controller;
   let input: Promise<string> | undefined;
@@ -107,12 +104,7 @@ export function createContext(invocation: Invocation, reporter: Reporter, comman
     }
   };
   return {
-    cli: {
-      program: process.env.DOCKER_CLI_PLUGIN_ORIGINAL_CLI_COMMAND ?? "docker",
-      flags: invocation.dockerFlags,
-      env,
-      cwd,
-    },
+    cli,
     hooks: {
       env: { ...env, ...invocation.dockerEnv },
       cwd,

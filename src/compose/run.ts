@@ -2,6 +2,7 @@ import { parse } from "yaml";
 import { type DockerCli, type RunOptions, runDocker } from "../docker/cli.ts";
 import type { ComposeModel } from "../model/definition.ts";
 import { refusal } from "../model/errors.ts";
+import { requireCompose } from "./version.ts";
 
 /** A way to call `docker compose` on one model: its flags, and what it reads from standard input. */
 export interface Compose {
@@ -27,17 +28,14 @@ export async function runCompose(
   args: readonly string[],
   options: RunOptions = {},
 ): Promise<ComposeOutput> {
+  // The check costs a process, which a deploy with nothing to do is spared: that only reads the files.
+  if (!args.includes("config")) await requireCompose(compose.cli);
   const { ok, stdout, stderr } = await runDocker(compose.cli, ["compose", ...compose.flags, ...args], {
     input: compose.input,
     ...options,
   });
   if (ok) return { stdout, warnings: plainLines(stderr) };
-  if (!(await runDocker(compose.cli, ["compose", "version"])).ok) {
-    throw refusal(
-      "Docker Compose is not installed.",
-      "Install the Compose plugin, so that `docker compose version` works.",
-    );
-  }
+  await requireCompose(compose.cli);
   // Lines that were shown as they came are not repeated.
   const errors = plainLines(stderr.replace(/^time="[^"]*" level=warning .*$/gm, ""));
   throw refusal(`Compose: ${(options.onLine ? errors.slice(-1) : errors).join("\n")}`);

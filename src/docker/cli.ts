@@ -11,6 +11,8 @@ export interface DockerCli {
   readonly flags: readonly string[];
   readonly env: Readonly<Record<string, string | undefined>>;
   readonly cwd: string;
+  /** Compose's own program. `docker compose` starts it twice, the first time to ask what it is, so we start it ourselves. */
+  readonly compose?: string;
 }
 
 export interface RunOptions {
@@ -32,8 +34,10 @@ export function spawnDocker(
   args: readonly string[],
   options: RunOptions = {},
 ): ChildProcessWithoutNullStreams {
-  const env = { ...cli.env, ...options.env };
-  return spawn(cli.program, [...cli.flags, ...args], { cwd: cli.cwd, env, signal: options.signal });
+  const plugin = args[0] === "compose" ? cli.compose : undefined;
+  // The variable tells a plugin that it is called as one, with Docker's flags first.
+  const env = { ...cli.env, ...options.env, ...(plugin && { DOCKER_CLI_PLUGIN_ORIGINAL_CLI_COMMAND: cli.program }) };
+  return spawn(plugin ?? cli.program, [...cli.flags, ...args], { cwd: cli.cwd, env, signal: options.signal });
 }
 
 export async function runDocker(cli: DockerCli, args: readonly string[], options: RunOptions = {}): Promise<RunResult> {
@@ -59,7 +63,10 @@ export async function runDocker(cli: DockerCli, args: readonly string[], options
     return { ok: status === 0, stdout, stderr: stderr.trim() };
   } catch (error) {
     options.signal?.throwIfAborted();
-    if ((error as NodeJS.ErrnoException).code !== "ENOENT") throw error;
+    const { code, path } = error as NodeJS.ErrnoException;
+    // Docker has the words for a plugin that cannot be started.
+    if (path !== undefined && path === cli.compose) return runDocker({ ...cli, compose: undefined }, args, options);
+    if (code !== "ENOENT") throw error;
     throw refusal("The docker command was not found.", "Install Docker, or put it on your PATH.");
   }
 }

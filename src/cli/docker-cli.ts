@@ -1,0 +1,15 @@
+import type { DockerCli } from "../docker/cli.ts";
+import type { Invocation } from "./invocation.ts";
+import { findPlugin } from "./plugins.ts";
+
+export function dockerCli(invocation: Invocation): DockerCli {
+  const caller = process.env.DOCKER_CLI_PLUGIN_ORIGINAL_CLI_COMMAND;
+  return {
+    program: caller ?? "docker",
+    flags: invocation.dockerFlags,
+    env: { ...process.env, DOCKER_CLI_PLUGIN_SOCKET: undefined, DOCKER_CLI_PLUGIN_ORIGINAL_CLI_COMMAND: undefined },
+    cwd: process.cwd(),
+    // Unless Docker has called us, `docker` may be a wrapper that finds its plugins by other rules.
+    compose: caller && findPlugin(invocation, "compose"),
+  };
+}
