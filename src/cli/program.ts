@@ -1,7 +1,10 @@
 import { Command } from "commander";
+import { complete } from "./completion.ts";
 import { addDeployCommands } from "./deploy-commands.ts";
+import { dockerCli } from "./docker-cli.ts";
 import { EXIT } from "./exit.ts";
 import { addExposeCommand } from "./expose-command.ts";
+import { addInstallCommand } from "./install.ts";
 import { type Invocation, splitInvocation } from "./invocation.ts";
 import { METADATA } from "./metadata.ts";
 import { addProjectOptions } from "./options.ts";
@@ -23,6 +26,7 @@ export function buildProgram(invocation: Invocation): Command {
   addRolloutCommands(program, define);
   addViewCommands(program, define);
   addExposeCommand(program, define);
+  addInstallCommand(program, define, invocation);
   return program;
 }
 
@@ -30,7 +34,10 @@ export async function main(argv: readonly string[]): Promise<void> {
   // A closed pipe or a lost terminal must not end a rollout halfway.
   for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
   const invocation = splitInvocation(argv);
-  await buildProgram(invocation).parseAsync(invocation.args, { from: "user" });
+  const program = buildProgram(invocation);
+  if (invocation.args[0]?.startsWith("__complete"))
+    process.stdout.write(await complete(program, dockerCli(invocation), invocation.args));
+  else await program.parseAsync(invocation.args, { from: "user" });
   // A hook's background child may still hold a pipe of ours.
   process.stdout.write("", () => process.stderr.write("", () => process.exit()));
 }
