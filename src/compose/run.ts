@@ -52,8 +52,11 @@ export function onModel(cli: DockerCli, model: ComposeModel, directory?: string)
     /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g,
     (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );
+  // Compose 2 wants a secret's value when it creates a container. We copy the real one in later.
+  const secrets = Object.values(model.secrets ?? {}).flatMap(({ environment }) => environment ?? []);
+  const standIns = Object.fromEntries(secrets.map((name) => [name, cli.env[name] || "unused"]));
   // The model holds only part of the project, so the rest would look orphaned.
-  const env = { ...cli.env, COMPOSE_REMOVE_ORPHANS: "false", COMPOSE_IGNORE_ORPHANS: "true" };
+  const env = { ...cli.env, ...standIns, COMPOSE_REMOVE_ORPHANS: "false", COMPOSE_IGNORE_ORPHANS: "true" };
   const place = directory ? ["--project-directory", directory] : [];
   return { cli: { ...cli, env }, flags: ["-p", model.name, ...place, "--env-file", "/dev/null", "-f", "-"], input };
 }

@@ -1,8 +1,10 @@
 import { type DockerCli, runDocker } from "../docker/cli.ts";
 import { refusal } from "../model/errors.ts";
 
-/** The oldest that `npm run test:versions` runs on. */
-const OLDEST = { major: 2, minor: 26 };
+/** 2.29 gives a mould its network by ID, which costs a clone its aliases. Before that, `delay: 0s` cannot be read. */
+const OLDEST = "2.32.4";
+
+const rank = (version: string): number => version.split(".").reduce((sum, part) => sum * 1000 + Number(part), 0);
 
 /** Refuses when Compose is missing or too old. A build with no number, such as "dev", is taken for a new one. */
 export async function requireCompose(cli: DockerCli): Promise<void> {
@@ -13,10 +15,10 @@ export async function requireCompose(cli: DockerCli): Promise<void> {
       "Install the Compose plugin, so that `docker compose version` works.",
     );
   }
-  const [version, major, minor] = /\b(\d+)\.(\d+)\.\d+/.exec(stdout.replace(/^v/, "")) ?? [];
-  if (version && (Number(major) - OLDEST.major || Number(minor) - OLDEST.minor) < 0) {
+  const [version] = /\d+\.\d+\.\d+/.exec(stdout) ?? [];
+  if (version && rank(version) < rank(OLDEST)) {
     throw refusal(
-      `Docker Compose ${version} is too old. Version ${OLDEST.major}.${OLDEST.minor} or later is needed.`,
+      `Docker Compose ${version} is too old. Version ${OLDEST} or later is needed.`,
       "Upgrade the Compose plugin, and check it with `docker compose version`.",
     );
   }
