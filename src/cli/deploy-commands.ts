@@ -5,8 +5,10 @@ import { edit, setImage } from "../commands/edit.ts";
 import { prune } from "../commands/prune.ts";
 import { scale } from "../commands/scale.ts";
 import { refusal } from "../model/errors.ts";
+import { changingObjects } from "./manifest-commands.ts";
 import {
   addChangeOptions,
+  editedName,
   formatOption,
   messageOption,
   oneService,
@@ -75,7 +77,7 @@ export function addDeployCommands(program: Command, define: Define): void {
         .addOption(messageOption()),
     ),
     "edit web",
-    changing(({ context, words, flags }) => edit(context, oneService(words), flags)),
+    changingObjects(({ context, words, flags }) => edit(context, editedName(words), flags)),
   );
   const set = program
     .command("set")
@@ -90,9 +92,10 @@ export function addDeployCommands(program: Command, define: Define): void {
         .addOption(messageOption()),
     ),
     "set image web shop:1.4",
-    changing(({ context, words, flags }) =>
-      setImage(context, oneService(words.slice(0, -1)), (words.at(-1) ?? "").replace(/^[^=]*=/, ""), flags),
-    ),
+    changingObjects(({ context, words, flags }) => {
+      const first = words.findIndex((word, index) => index > 0 && word.includes("="));
+      return setImage(context, oneService(words.slice(0, first)), words.slice(first), flags);
+    }),
   );
   define(
     addChangeOptions(

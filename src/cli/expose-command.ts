@@ -1,8 +1,11 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { isDeployment } from "../commands/get.ts";
+import { byHistory, withSession } from "../commands/session.ts";
 import { refusal } from "../model/errors.ts";
 import { colouredDiff, inert } from "../report/text.ts";
+import { changingObjects } from "./manifest-commands.ts";
 import { formatOption, oneService, targetOption } from "./options.ts";
-import type { Define } from "./runner.ts";
+import type { Action, Define } from "./runner.ts";
 
 interface Port {
   readonly target: number;
@@ -18,6 +21,27 @@ function collectPort(text: string, earlier: readonly Port[] = []): Port[] {
   return [...earlier, { target: Number(target), published }];
 }
 
+const exposeDeployment: Action = changingObjects(async ({ context, words, flags }) => {
+  if (flags.image)
+    throw refusal(
+      "--image is for a Compose service.",
+      "ORCHESTRATE_GATEWAY_IMAGE picks the image of a Service's gateway.",
+    );
+  const exposure = {
+    ports: ((flags.port ?? []) as Port[]).map(({ target, published }) =>
+      published ? { port: Number(published), targetPort: target } : { port: target },
+    ),
+    targetPort: /^\d+$/.test(flags.targetPort) ? Number(flags.targetPort) : flags.targetPort,
+    type: flags.type,
+    name: flags.name,
+    appProtocol: flags.tcp ? "tcp" : undefined,
+  };
+  const edits = await import("../commands/kube-edits.ts");
+  return withSession(context, flags, byHistory(context, flags, "writes"), (session) =>
+    edits.exposeDeployment(session, oneService(words), exposure),
+  );
+});
+
 export function addExposeCommand(program: Command, define: Define): void {
   define(
     program
@@ -28,12 +52,31 @@ export function addExposeCommand(program: Command, define: Define): void {
       .addOption(new Option("--http", "the ports speak HTTP").conflicts("tcp"))
       .option("--tcp", "carry the ports as plain TCP")
       .option("--image <image>", "the HAProxy image of the gateway")
+      .option("--target-port <port>", "for a Deployment: the pods' port, by number or name (default: --port)")
+      .addOption(
+        new Option("--type <type>", "for a Deployment: the Service's type").choices([
+          "ClusterIP",
+          "NodePort",
+          "LoadBalancer",
+        ]),
+      )
+      .option("--name <name>", "for a Deployment: the Service's name (default: the Deployment's)")
+      .addOption(new Option("--protocol <protocol>").choices(["TCP"]).hideHelp())
       .option("--dry-run", "show the edit and write nothing")
       .addOption(targetOption())
       .addOption(formatOption()),
     "expose web --http",
-    async ({ context, words, flags, show, reporter }) => {
+    async (call): Promise<number | undefined> => {
+      const { context, words, flags, reporter } = call;
+      const show = (...args: Parameters<typeof call.show>): Promise<undefined> =>
+        call.show(...args).then(() => undefined);
       const service = oneService(words);
+      if (await isDeployment(context, service, flags)) return (await exposeDeployment(call)) ?? undefined;
+      if (flags.targetPort || flags.type || flags.name)
+        throw refusal(
+          `--target-port, --type and --name are for a Deployment, and ${service} is none.`,
+          "-n names its namespace.",
+        );
       const result = await (await import("../commands/expose.ts")).expose(context, service, flags);
       if (result.kind === "already-exposed")
         return show(result, () => inert(`${service} is already behind ${result.gateway}. Nothing was changed.`));

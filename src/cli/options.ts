@@ -1,7 +1,10 @@
 // Flags and arguments that several commands share.
+
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { parseDuration } from "../model/duration.ts";
 import { refusal } from "../model/errors.ts";
+import { serviceWorkloadName } from "../model/pod.ts";
+import { kindOf } from "./kinds.ts";
 
 const MOST_REPLICAS = 10_000;
 
@@ -31,7 +34,7 @@ const collectList = (value: string, earlier: readonly string[] = []): string[] =
 /** They are the program's own, so that they can stand before the command, as in Compose, or after it. */
 export function addProjectOptions(command: Command): Command {
   return command
-    .option("-f, --file <file>", "Compose file; may be repeated", collect)
+    .option("-f, --file <file>", "Compose file, or manifests for apply, create and delete; may be repeated", collect)
     .option("-p, --project-name <name>", "project name")
     .option("--project-directory <path>", "working directory of the project")
     .option("--env-file <file>", "file of variables to interpolate; may be repeated", collect)
@@ -55,14 +58,12 @@ export const targetOption = (): Option =>
 
 export const messageOption = (): Option => new Option("-m, --message <text>", "the cause to record in history");
 
-const DEPLOYMENT = /^(deployments?|deploy)(\.apps)?$/;
-
 /** A service may be written `web`, `deployment web` or `deployment/web`. */
 export function serviceNames(words: readonly string[]): string[] {
-  const rest = words.length > 1 && DEPLOYMENT.test(words[0] ?? "") ? words.slice(1) : words;
+  const rest = words.length > 1 && kindOf(words[0] ?? "") === "deployments" ? words.slice(1) : words;
   return rest.map((word) => {
     const [kind = "", name] = word.split(/\/(.*)/s);
-    return name !== undefined && DEPLOYMENT.test(kind) ? name : word;
+    return name !== undefined && kindOf(kind) === "deployments" ? name : word;
   });
 }
 
@@ -73,3 +74,9 @@ export function optionalService(words: readonly string[]): string | undefined {
 }
 
 export const oneService = (words: readonly string[]): string => optionalService(words) ?? "";
+
+/** `edit` also takes a Kubernetes Service. */
+export function editedName(words: readonly string[]): string {
+  const [kind = "", name, ...more] = words.flatMap((word) => word.split("/"));
+  return name && more.length === 0 && kindOf(kind) === "services" ? serviceWorkloadName(name) : oneService(words);
+}

@@ -6,6 +6,8 @@ import { EXIT } from "./exit.ts";
 import { addExposeCommand } from "./expose-command.ts";
 import { addInstallCommand } from "./install.ts";
 import { type Invocation, splitInvocation } from "./invocation.ts";
+import { addNamespaceOption, respelled } from "./kubectl.ts";
+import { addManifestCommands } from "./manifest-commands.ts";
 import { METADATA } from "./metadata.ts";
 import { addProjectOptions } from "./options.ts";
 import { addRolloutCommands } from "./rollout-commands.ts";
@@ -21,11 +23,13 @@ export function buildProgram(invocation: Invocation): Command {
     .addHelpText("after", "\nExample:\n  docker orchestrate deploy")
     .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? EXIT.ok : EXIT.refused));
   addProjectOptions(program);
+  addNamespaceOption(program);
   const define = definer(invocation);
   addDeployCommands(program, define);
   addRolloutCommands(program, define);
   addViewCommands(program, define);
   addExposeCommand(program, define);
+  addManifestCommands(program, define);
   addInstallCommand(program, define, invocation);
   return program;
 }
@@ -37,7 +41,7 @@ export async function main(argv: readonly string[]): Promise<void> {
   const program = buildProgram(invocation);
   if (invocation.args[0]?.startsWith("__complete"))
     process.stdout.write(await complete(program, dockerCli(invocation), invocation.args));
-  else await program.parseAsync(invocation.args, { from: "user" });
+  else await program.parseAsync(respelled(invocation.args), { from: "user" });
   // A hook's background child may still hold a pipe of ours.
   process.stdout.write("", () => process.stderr.write("", () => process.exit()));
 }

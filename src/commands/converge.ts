@@ -1,8 +1,10 @@
 // The one way through: every command that changes a project says what it wants, and this gets it there.
+
 import { runHostCommand } from "../hooks/host-command.ts";
 import { messageOf, Problem, refusal } from "../model/errors.ts";
 import type { Summary } from "../model/events.ts";
 import type { Goal } from "../model/goal.ts";
+import { currentRevision } from "../model/history.ts";
 import type { HostCommand } from "../model/hooks.ts";
 import { emptyPlan, type ProjectPlan } from "../model/plan.ts";
 import type { Assessment } from "../model/target.ts";
@@ -13,8 +15,10 @@ import type { Session } from "./session.ts";
 
 const SENSITIVE_NAME = /PASS|PWD|SECRET|TOKEN|KEY|CREDENTIAL|AUTH|DSN|SALT/i;
 
-export async function converge(session: Session, request: Request): Promise<Summary> {
+export async function converge(session: Session, asked: Request): Promise<Summary> {
   const { target, journal, emit, project, flags } = session;
+  const fronted = Object.values(journal.history.services).some((record) => currentRevision(record)?.workload.fronts);
+  const request = fronted ? (await import("./kube-services.ts")).withServices(session, asked) : asked;
   emit({ type: "mask", values: request.goals.flatMap(sensitiveValues) });
   const withSkipped = (plan: ProjectPlan): ProjectPlan => ({
     ...plan,
@@ -47,6 +51,7 @@ export async function converge(session: Session, request: Request): Promise<Summ
   const plan = withSkipped(final.plan);
   emit({ type: "plan", plan });
 
+  await request.commit?.();
   const services = await new Execution(session, request, wanted, final).run();
   const states = services.map(({ state }) => state);
   const failed = states.includes("failed") || states.includes("rolled-back");

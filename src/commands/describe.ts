@@ -1,12 +1,14 @@
 import { refusal } from "../model/errors.ts";
 import { currentRevision, type ServiceRecord } from "../model/history.ts";
+import { podData } from "../model/pod.ts";
 import { isAnonymous } from "../model/replica.ts";
 import { privateData } from "../model/traits.ts";
-import { DEFAULT_MONITOR_MS, type FailureAction, type Order } from "../model/workload.ts";
+import { DEFAULT_MONITOR_MS, type FailureAction, type Limits, type Order } from "../model/workload.ts";
 import { capacityOf, choosePolicy } from "../plan/policy.ts";
 import type { ChangeFlags, Context } from "./context.ts";
 import {
   type DeploymentView,
+  deploymentsIn,
   deploymentView,
   type PodView,
   podViews,
@@ -35,6 +37,7 @@ export interface DeploymentDescription extends DeploymentView {
   readonly project: string;
   /** A one-shot has none. */
   readonly strategy?: StrategyView;
+  readonly limits?: Limits;
   readonly replicaSets: readonly ReplicaSetView[];
   readonly revisions: readonly RevisionView[];
   readonly events: ServiceRecord["events"];
@@ -54,7 +57,7 @@ function strategyView({ record, replicas }: Surveyed): StrategyView | undefined 
   const imageVolumes = replicas.flatMap(({ mounts }) => mounts.filter(isAnonymous).map(({ target }) => target));
   const { policy, order, notes } = choosePolicy(workload, {
     count,
-    data: privateData(workload.definition, imageVolumes, count),
+    data: workload.pod ? podData(workload.pod, count) : privateData(workload.definition, imageVolumes, count),
   });
   const { onFailure, maxFailureRatio, update } = workload.strategy;
   return {
@@ -79,7 +82,7 @@ export function describe(
 ): Promise<Description[]> {
   return withSession(context, flags, byHistory(context, flags, "reads"), async (session) => {
     const { project } = session;
-    const services = await survey(session);
+    const services = deploymentsIn(await survey(session));
     const all: Description[] =
       kind === "pod"
         ? (await Promise.all(services.map((service) => podViews(session, service))))
@@ -88,7 +91,8 @@ export function describe(
         : services.map((service) => ({
             kind,
             project,
-            ...deploymentView(service),
+            ...deploymentView(project, service),
+            limits: currentRevision(service.record)?.workload.strategy.limits,
             strategy: strategyView(service),
             replicaSets: replicaSetViews(service),
             revisions: service.record ? revisionViews(service.record, service.status?.state === "interrupted") : [],

@@ -16,6 +16,7 @@ export function down(context: Context, flags: ChangeFlags): Promise<Summary> {
       ownGrace: true,
     });
     if (summary.result !== "ok") return summary;
+    await (await import("./delete.ts")).keepOnly(session, {});
     await target.dismantle();
     await target.end(undefined);
     await journal.erase();

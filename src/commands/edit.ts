@@ -5,6 +5,7 @@ import { editableText, parseEdited } from "../compose/editable.ts";
 import { omit } from "../model/data.ts";
 import { messageOf, Problem, refusal } from "../model/errors.ts";
 import type { Summary } from "../model/events.ts";
+import { currentRevision } from "../model/history.ts";
 import { statedCount } from "../model/traits.ts";
 import type { Workload } from "../model/workload.ts";
 import type { ChangeFlags, Context } from "./context.ts";
@@ -57,9 +58,21 @@ async function rollOutEdited(
   });
 }
 
-export function setImage(context: Context, service: string, image: string, flags: ChangeFlags): Promise<Summary> {
-  if (!/^\w[\w./:@-]*$/.test(image) || image.includes("..")) throw refusal(`"${image}" is not an image reference.`);
+/** Each of `images` may begin with `CONTAINER=`. Only a Deployment has more than one container. */
+export function setImage(
+  context: Context,
+  service: string,
+  images: readonly string[],
+  flags: ChangeFlags,
+): Promise<Summary> {
+  const references = images.map((image) => image.replace(/^[^=]*=/, ""));
+  const bad = references.find((image) => !/^\w[\w./:@-]*$/.test(image) || image.includes(".."));
+  if (bad !== undefined) throw refusal(`"${bad}" is not an image reference.`);
   return withSession(context, flags, byHistory(context, flags, "writes"), async (session) => {
+    if (currentRevision(session.journal.history.services[service])?.workload.pod)
+      return (await import("./kube-edits.ts")).setImages(session, service, images);
+    const [image = "", ...more] = references;
+    if (more.length > 0) throw refusal(`Service ${service} has one image, not ${references.length}.`);
     const hand = await recall(session, [service]);
     const record = editableRecord(session, service);
     const { workload } = record.revision;
@@ -80,7 +93,8 @@ export async function edit(context: Context, service: string, flags: ChangeFlags
   });
   const folder = await mkdtemp(join(tmpdir(), "orchestrate-edit-"));
   const path = join(folder, `${service}.yaml`);
-  const original = editableText(project, opened.revision.workload);
+  const manifests = opened.revision.workload.manifest && (await import("./kube-edits.ts"));
+  const original = manifests?.manifestText(project, opened) ?? editableText(project, opened.revision.workload);
   await writeFile(path, original, { mode: 0o600 });
   let summary: Summary | undefined;
   try {
@@ -88,13 +102,15 @@ export async function edit(context: Context, service: string, flags: ChangeFlags
     const text = await readFile(path, "utf8");
     if (text === original || text.trim() === "") context.emit({ type: "note", text: "Nothing was changed." });
     else {
-      const workload = await parseEdited(context.cli, project, opened.revision.workload, text, opened.origin);
+      const workload = manifests
+        ? opened.revision.workload
+        : await parseEdited(context.cli, project, opened.revision.workload, text, opened.origin);
       summary = await withSession(context, flags, access, async (session) => {
         const hand = await recall(session, [service]);
         const record = editableRecord(session, service);
         if (record.current !== opened.current)
           throw refusal(`Service ${service} was changed while you were editing it.`);
-        return rollOutEdited(session, hand, record, workload);
+        return manifests?.applyEdited(session, service, path, text) ?? rollOutEdited(session, hand, record, workload);
       });
     }
   } catch (error) {

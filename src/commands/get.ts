@@ -1,15 +1,22 @@
 // Deployments, replica sets and pods: a project as kubectl would show it.
+import { locate } from "../compose/project.ts";
 import { liveHolder } from "../history/lock.ts";
+import { shownManifest } from "../kubernetes/shown.ts";
 import { unique } from "../model/data.ts";
+import type { Labels } from "../model/definition.ts";
 import { refusal } from "../model/errors.ts";
 import { currentRevision, type ServiceRecord } from "../model/history.ts";
 import { revisionOf, setName, setNameOf } from "../model/identity.ts";
+import type { Manifest } from "../model/pod.ts";
 import { isLive, isReady, type Replica, type ReplicaDetails } from "../model/replica.ts";
 import type { ChangeFlags, Context } from "./context.ts";
+import type { OBJECT_KINDS, ObjectView, ServiceView } from "./kube-get.ts";
+import { memberViews, podStatus, type TemplateView, templateView } from "./pod-views.ts";
 import { byHistory, type Session, withSession } from "./session.ts";
 import { type ServiceStatus, statusOf } from "./status.ts";
 
-export interface DeploymentView {
+export interface DeploymentView extends TemplateView {
+  readonly manifest?: Manifest;
   readonly name: string;
   readonly desired: number;
   readonly ready: number;
@@ -22,7 +29,7 @@ export interface DeploymentView {
   readonly created: string;
 }
 
-export interface ReplicaSetView {
+export interface ReplicaSetView extends TemplateView {
   readonly name: string;
   readonly deployment: string;
   readonly desired: number;
@@ -35,6 +42,7 @@ export interface ReplicaSetView {
 
 export interface PodView
   extends ReplicaDetails,
+    Omit<TemplateView, "selector">,
     Pick<Replica, "id" | "name" | "image" | "imageId" | "mounts" | "ports" | "health"> {
   readonly deployment: string;
   readonly replicaSet: string;
@@ -48,7 +56,16 @@ export interface PodView
 export type Listing =
   | { readonly kind: "deployments"; readonly items: readonly DeploymentView[] }
   | { readonly kind: "replicasets"; readonly items: readonly ReplicaSetView[] }
-  | { readonly kind: "pods"; readonly items: readonly PodView[] };
+  | { readonly kind: "pods"; readonly items: readonly PodView[] }
+  | { readonly kind: "services"; readonly items: readonly ServiceView[] }
+  | { readonly kind: keyof typeof OBJECT_KINDS; readonly items: readonly ObjectView[] };
+
+/** With no value, it asks whether the label is there. */
+export interface LabelTest {
+  readonly key: string;
+  readonly value?: string;
+  readonly wanted: boolean;
+}
 
 /** A service with all that is known of it. */
 export interface Surveyed {
@@ -75,9 +92,17 @@ export async function survey(session: Session): Promise<Surveyed[]> {
     .sort(byName);
 }
 
-export function deploymentView({ name, record, replicas, status }: Surveyed): DeploymentView {
+/** A Service's gateway is listed as that Service, not as a deployment with pods. */
+export const deploymentsIn = (all: readonly Surveyed[]): Surveyed[] =>
+  all.filter(({ record }) => !currentRevision(record)?.workload.fronts);
+
+export function deploymentView(project: string, { name, record, replicas, status }: Surveyed): DeploymentView {
   const live = replicas.filter(isLive).length;
+  const workload = currentRevision(record)?.workload;
   return {
+    ...templateView(workload),
+    labels: workload?.manifest?.metadata.labels,
+    manifest: record && shownManifest(project, record),
     name,
     desired: status?.desired ?? live,
     ready: replicas.filter(isReady).length,
@@ -110,6 +135,7 @@ export function replicaSetViews({ name: deployment, record, replicas, status }: 
       desired,
       current,
       ready: members.filter(isReady).length,
+      ...templateView(own[0]?.workload),
       revisions: own.map(({ number }) => number),
       image: own[0]?.workload.image ?? members[0]?.image ?? "",
       created: own[0]?.time ?? iso(members[0]?.createdAt ?? 0),
@@ -125,6 +151,11 @@ export const podViews = ({ target }: Session, { name, record, replicas }: Survey
       const ended = details.exitCode === 0 ? "Completed" : "Error";
       const statuses = { created: "Pending", running: "Running", restarting: "CrashLoopBackOff", stopped: ended };
       const { id, imageId, mounts, ports, health } = replica;
+      const pod = revision?.workload.pod;
+      const containers =
+        pod &&
+        replica.members &&
+        (await memberViews(pod, replica, (member) => target.details({ ...replica, id: member.id })));
       return {
         name: replica.name,
         id,
@@ -132,12 +163,17 @@ export const podViews = ({ target }: Session, { name, record, replicas }: Survey
         replicaSet: setNameOf(replica, record),
         revision: revision?.number,
         ready: isReady(replica),
-        status: statuses[replica.state],
+        status: (containers && podStatus(containers)) ?? statuses[replica.state],
         image: revision?.workload.image ?? replica.image,
         addresses: Object.values(replica.networks).flatMap(({ address }) => address || []),
         created: iso(replica.createdAt),
         ...{ imageId, health, mounts, ports },
         ...details,
+        ...(containers && {
+          containers,
+          labels: pod.labels,
+          restarts: containers.reduce((sum, { restarts = 0 }) => sum + restarts, 0),
+        }),
       };
     }),
   );
@@ -146,25 +182,46 @@ export function get(
   context: Context,
   kinds: readonly Listing["kind"][],
   names: readonly string[],
-  flags: ChangeFlags,
+  flags: ChangeFlags & { readonly selector?: readonly LabelTest[] },
 ): Promise<Listing[]> {
   return withSession(context, flags, byHistory(context, flags, "reads"), async (session) => {
-    const services = await survey(session);
+    const all = await survey(session);
+    const services = deploymentsIn(all);
+    const selected = (labels: Labels = {}): boolean =>
+      (flags.selector ?? []).every(
+        ({ key, value, wanted }) =>
+          wanted === (value === undefined ? Object.hasOwn(labels, key) : labels[key] === value),
+      );
     // A deployment's name also picks its replica sets and pods.
     const picks = (item: { name: string; deployment?: string }, name: string): boolean =>
       item.name === name || item.deployment === name;
-    const named = <T extends { name: string; deployment?: string }>(kind: string, items: T[]): T[] => {
+    const named = <T extends { name: string; deployment?: string; labels?: Labels }>(kind: string, items: T[]): T[] => {
+      const owners = kind === "pods" || kind === "replicasets" ? services : [];
       const unknown = names.find(
-        (name) => !items.some((item) => picks(item, name)) && !services.some((service) => service.name === name),
+        (name) => !items.some((item) => picks(item, name)) && !owners.some((service) => service.name === name),
       );
       if (unknown !== undefined)
         throw refusal(`Project ${session.project} has no ${kind.slice(0, -1)} named ${unknown}.`);
-      return items.filter((item) => names.length === 0 || names.some((name) => picks(item, name)));
+      return items.filter(
+        (item) => selected(item.labels) && (names.length === 0 || names.some((name) => picks(item, name))),
+      );
     };
     return Promise.all(
       kinds.map(async (kind): Promise<Listing> => {
-        if (kind === "deployments") return { kind, items: named(kind, services.map(deploymentView)) };
+        if (kind === "deployments")
+          return {
+            kind,
+            items: named(
+              kind,
+              services.map((service) => deploymentView(session.project, service)),
+            ),
+          };
         if (kind === "replicasets") return { kind, items: named(kind, services.flatMap(replicaSetViews)) };
+        if (kind !== "pods") {
+          const { objectViews, serviceViews } = await import("./kube-get.ts");
+          if (kind === "services") return { kind, items: named(kind, serviceViews(session, all)) };
+          return { kind, items: named(kind, await objectViews(session, kind)) };
+        }
         return {
           kind,
           items: named(kind, (await Promise.all(services.map((service) => podViews(session, service)))).flat()),
@@ -172,4 +229,12 @@ export function get(
       }),
     );
   });
+}
+
+/** Whether the name stands for a Deployment rather than for a service of a Compose file. */
+export async function isDeployment(context: Context, name: string, flags: ChangeFlags): Promise<boolean> {
+  if (!flags.projectName && (await locate(context.cli, flags)).files.length > 0) return false;
+  return withSession(context, flags, byHistory(context, flags, "reads"), async ({ journal }) =>
+    Boolean(currentRevision(journal.history.services[name])?.workload.pod),
+  );
 }

@@ -28,6 +28,8 @@ export interface RevisionView extends Pick<Revision, "time" | "user" | "cause" |
 export interface HistoryView {
   readonly service: string;
   readonly revisions: readonly RevisionView[];
+  /** It is a Kubernetes Deployment. */
+  readonly deployment?: true;
   /** With `--revision`: its unified diff from the revision before. */
   readonly diff?: string;
 }
@@ -55,7 +57,8 @@ export function history(context: Context, service: string, flags: HistoryFlags):
   return withSession(context, flags, byHistory(context, flags, "reads"), async (session) => {
     const record = recordOf(session, service);
     const revisions = revisionViews(record, await isAbandoned(session, record));
-    if (!flags.revision) return { service, revisions };
+    const deployment = record.revision.workload.pod && true;
+    if (!flags.revision) return { service, deployment, revisions };
     const index = record.revisions.findIndex(({ number }) => number === flags.revision);
     const [before, after] = [record.revisions[index - 1], record.revisions[index]];
     if (!after)
@@ -65,6 +68,7 @@ export function history(context: Context, service: string, flags: HistoryFlags):
       );
     return {
       service,
+      deployment,
       revisions: revisions.slice(index, index + 1),
       diff: await diffOf(before, after, Boolean(flags.showSecrets)),
     };
@@ -73,9 +77,12 @@ export function history(context: Context, service: string, flags: HistoryFlags):
 
 async function diffOf(before: Revision | undefined, after: Revision, showSecrets: boolean): Promise<string> {
   const { createTwoFilesPatch, FILE_HEADERS_ONLY } = await import("diff");
+  const { templateYaml } = await import("../kubernetes/template-text.ts");
   const partial = before?.workload.reconstructed || after.workload.reconstructed;
   const text = (revision: Revision, other: Revision | undefined, mark: string): string => {
     const { workload, pinned } = revision;
+    if (workload.pod)
+      return `# image ID: ${pinned.imageId}\n${templateYaml(workload, other?.workload, showSecrets ? undefined : mark)}`;
     const { environment } = workload.definition;
     // Of a container that Compose made, only these can be compared with a definition.
     const comparable = partial ? { ...workload, definition: { environment }, resources: {} } : workload;

@@ -13,13 +13,17 @@ export function nextSteps(
   replicas: readonly Replica[],
 ): string[] {
   const { service, state, failures } = result;
-  const where = flags.projectName ? ` -p ${flags.projectName}` : "";
   const current = currentRevision(record);
+  const manifest = current?.workload.manifest;
+  const where = flags.projectName ? ` ${manifest ? "-n" : "-p"} ${flags.projectName}` : "";
   const mixed = replicas.some((replica) => isLive(replica) && revisionOf(replica, record) === current);
   const canUndo = record && !current?.workload.oneShot && current?.outcome !== "complete" && undoTarget(record);
   const kept = replicas.find(({ name }) => failures.some(({ replica }) => replica === name));
   const steps: (false | undefined | [string, string])[] = [
-    kept && [`docker logs ${kept.name}`, "all that it wrote"],
+    kept && [
+      kept.members ? `docker orchestrate logs ${kept.name}${where}` : `docker logs ${kept.name}`,
+      "all that it wrote",
+    ],
     state === "paused" && [`docker orchestrate rollout resume ${service}${where}`, "finish the rollout"],
     canUndo &&
       (mixed || !replicas.some(isLive)) && [
@@ -27,7 +31,7 @@ export function nextSteps(
         `go back to revision ${canUndo.number}`,
       ],
     state !== "paused" && [
-      `docker orchestrate deploy${where}`,
+      `docker orchestrate ${manifest ? "apply -f FILE" : "deploy"}${where}`,
       state === "interrupted" ? "carry on" : "try again, once the cause is fixed",
     ],
   ];

@@ -14,6 +14,8 @@ export interface Request extends Wish {
   readonly undoes?: boolean;
   /** A new revision's cause, if not the plan's, and the earlier change that it repeats. */
   readonly stamp?: (service: string) => Partial<Pick<Revision, "cause" | "change" | "added">>;
+  /** The command's own change, made once nothing can be refused any more and before any service is touched. */
+  readonly commit?: () => Promise<void>;
   /** The command's own edit of a service's record, made when that service's turn comes. */
   readonly amend?: (service: string, record: ServiceRecord) => ServiceRecord;
 }

@@ -23,7 +23,10 @@ export function restart(context: Context, services: readonly string[], flags: Ch
           ) ?? record.revision,
       };
     });
-    const goals = chosen.map(({ record, revision }) => storedGoal(record, revision, hand, { force: "restart" }));
+    // As in Kubernetes, new pods get their images by the pull policy.
+    const goals = chosen.map(({ record, revision }) =>
+      storedGoal(record, revision, hand, { force: "restart", ...(revision.workload.pod && { pinned: undefined }) }),
+    );
     return converge(session, {
       goals: [...goals, ...(await followersOf(session, goals, hand))],
       removals: {},

@@ -29,6 +29,8 @@ export interface ServiceStatus {
   readonly updated: number;
   readonly ready: number;
   readonly old: number;
+  /** It is a Kubernetes Deployment. */
+  readonly deployment?: true;
 }
 
 export interface StatusView {
@@ -62,6 +64,7 @@ export function statusOf(
     updated: updated.length,
     ready,
     old: live.length - updated.length,
+    ...(revision?.workload.pod && { deployment: true }),
   };
 }
 

@@ -7,7 +7,7 @@ import { currentRevision, type Revision, type ServiceRecord } from "../model/his
 import { revisionOf } from "../model/identity.ts";
 import { isLive, type Replica } from "../model/replica.ts";
 import { parentsOf } from "../model/traits.ts";
-import type { Workload } from "../model/workload.ts";
+import { type Workload, withSettingsOf } from "../model/workload.ts";
 import type { Session } from "./session.ts";
 
 /** What only the files on this machine may supply. */
@@ -140,7 +140,7 @@ export function storedGoal(
   const notes =
     leftOut.length > 0 ? [`Left out, because the project's files are not at hand: ${leftOut.join(", ")}.`] : [];
   return {
-    workload,
+    workload: withSettingsOf(currentRevision(record)?.workload, workload),
     pinned,
     origin: record.origin,
     nameTemplate: record.nameTemplate,

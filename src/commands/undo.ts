@@ -59,11 +59,14 @@ export function undo(context: Context, service: string | undefined, flags: UndoF
 
 function targetOf(session: Session, service: string, number: number | undefined): Revision {
   const record = recordOf(session, service);
-  const { oneShot, historyLimit } = record.revision.workload;
+  const { oneShot, historyLimit, pod } = record.revision.workload;
   if (oneShot) throw refusal(`Service ${service} is a one-shot. An undo never runs one.`);
   const target = number ? record.revisions.find((revision) => revision.number === number) : undoTarget(record);
   if (target && historyLimit > 0) return target;
-  if (historyLimit === 0) throw refusal(`Undo is off for service ${service}: its x-revision-history-limit is 0.`);
+  if (historyLimit === 0)
+    throw refusal(
+      `Undo is off for service ${service}: its ${pod ? "revisionHistoryLimit" : "x-revision-history-limit"} is 0.`,
+    );
   const kept = `History has ${record.revisions.map(({ number, outcome }) => `${number} (${outcome})`).join(", ")}.`;
   throw number
     ? refusal(`Service ${service} has no revision ${number}.`, kept)

@@ -22,6 +22,7 @@ export interface Image {
   readonly Architecture: string;
   readonly Config: {
     readonly Env?: readonly string[] | null;
+    readonly User?: string;
     readonly Labels?: Readonly<Record<string, string>> | null;
     readonly Volumes?: Readonly<Record<string, object>> | null;
     readonly ExposedPorts?: Readonly<Record<string, object>>;

@@ -1,4 +1,4 @@
-import { OWN_PORT, SCRIPT_PATH, SLOTS } from "./layout.ts";
+import { OWN_PORT, READINESS_PORT, SCRIPT_PATH, SLOTS } from "./layout.ts";
 
 export type Mode = "http" | "tcp";
 
@@ -7,12 +7,15 @@ export interface Route {
   readonly listen: number;
   /** The replicas' port. */
   readonly target: number;
-  readonly mode: Mode;
+  /** `either` tells each connection's protocol from its first bytes, and adds no headers. */
+  readonly mode: Mode | "either";
 }
 
 export interface Routing {
-  /** The name under which Docker's DNS lists the replicas. */
-  readonly dnsName: string;
+  /** The names under which Docker's DNS lists the replicas. */
+  readonly dnsName: string | readonly string[];
+  /** Those of the names whose replicas say on the readiness port whether they are ready. */
+  readonly reporting?: readonly string[];
   readonly routes: readonly Route[];
   /** Listen on IPv6 too. */
   readonly ipv6?: boolean;
@@ -79,28 +82,52 @@ const HTTP_BACKEND_RULES = `
   option http-server-close
   option abortonclose`;
 
-function section({ listen, target, mode }: Route, { dnsName, ipv6, distrustNeighbours = false }: Routing): string {
-  const checks = "check observe layer4 error-limit 1 on-error mark-down";
-  // A loopback address for each port. With an abstract socket, 2.6 exits when a reload fails to bind.
-  const successor = `127.1.${listen >> 8}.${listen & 255}:${OWN_PORT.successor}`;
+/** A client that has not begun an HTTP/1.1 request within the delay is carried as TCP. */
+const sortingRules = (listen: number): string => `
+  tcp-request inspect-delay 1s
+  tcp-request content switch-mode http if HTTP_1.1
+  option idle-close-on-response
+  use_backend requests_${listen} if HTTP_1.1`;
+
+function section(route: Route, routing: Routing): string {
+  const { listen, mode } = route;
+  const { ipv6, distrustNeighbours = false } = routing;
+  const own = mode === "http" ? mode : "tcp";
+  const rules = { http: httpRules(distrustNeighbours), tcp: "", either: sortingRules(listen) };
   return `frontend port_${listen}
-  mode ${mode}
-  bind :${listen}${ipv6 ? `\n  bind :::${listen} v6only` : ""}${mode === "http" ? httpRules(distrustNeighbours) : ""}
+  mode ${own}
+  bind :${listen}${ipv6 ? `\n  bind :::${listen} v6only` : ""}${rules[mode]}
   default_backend replicas_${listen}
 
-backend replicas_${listen}
+${backend("replicas", own, route, routing)}${mode === "either" ? `\n${backend("requests", "http", route, routing)}` : ""}`;
+}
+
+function backend(
+  kind: "replicas" | "requests",
+  mode: Mode,
+  { listen, target }: Route,
+  { dnsName, reporting }: Routing,
+): string {
+  const checks = "check observe layer4 error-limit 1 on-error mark-down";
+  // A loopback address for each backend. With an abstract socket, 2.6 exits when a reload fails to bind.
+  const successor = `127.${kind === "replicas" ? 1 : 2}.${listen >> 8}.${listen & 255}:${OWN_PORT.successor}`;
+  const templates = [dnsName].flat().map((name, index) => {
+    const slots = index === 0 ? SLOTS : `${index * SLOTS + 1}-${(index + 1) * SLOTS}`;
+    const agent = reporting?.includes(name) ? ` agent-check agent-port ${READINESS_PORT} agent-inter 500ms` : "";
+    return `\n  server-template dns ${slots} ${name}:${target} resolvers docker resolve-prefer ipv4 init-addr none ${checks}${agent}`;
+  });
+  return `backend ${kind}_${listen}
   mode ${mode}${mode === "http" ? HTTP_BACKEND_RULES : ""}
-  # Keep these names. DNS fills the first kind, a rollout the second, and requests wait on the third.
-  server-template dns ${SLOTS} ${dnsName}:${target} resolvers docker resolve-prefer ipv4 init-addr none ${checks}
+  # Keep these names. DNS fills the first kind, a rollout the second, and requests wait on the third.${templates.join("")}
   server-template pin ${SLOTS} 0.0.0.0:${target} disabled ${checks}
   server wait 127.0.0.1:${OWN_PORT.closed} backup
   # After a reload, the old process passes what still reaches it to the new one.
   server successor ${successor} disabled
 
-frontend successor_${listen}
+frontend successor_${kind === "replicas" ? "" : `${kind}_`}${listen}
   mode ${mode}
   bind ${successor}
-  default_backend replicas_${listen}
+  default_backend ${kind}_${listen}
 `;
 }
 

@@ -12,6 +12,9 @@ export const OWN_PORT = {
   successor: 61996,
 } as const;
 
+/** Where a pod's sandbox answers `up` or `down`, as its readiness probes stand. */
+export const READINESS_PORT = 61995;
+
 /** The most replicas that a gateway can reach. */
 export const SLOTS = 128;
 export const LEASE_SECONDS = 6;

@@ -1,7 +1,7 @@
 import type { FileDefinition, Labels, ServiceDefinition } from "../model/definition.ts";
 import { refusal } from "../model/errors.ts";
 import { LABEL } from "../model/labels.ts";
-import { haproxyConfiguration, type Mode } from "./configuration.ts";
+import { haproxyConfiguration, type Route } from "./configuration.ts";
 import { CONFIG_PATH, gatewayName, OWN_PORT, SCRIPT_PATH } from "./layout.ts";
 import { PINNING_SCRIPT } from "./script.ts";
 
@@ -14,7 +14,7 @@ export interface GatewayPort {
   /** The host's port: "" lets the engine pick one, and with none the port is for other containers only. */
   readonly published?: string;
   readonly host_ip?: string;
-  readonly mode: Mode;
+  readonly mode: Route["mode"];
 }
 
 export interface GatewaySpec {
@@ -25,7 +25,8 @@ export interface GatewaySpec {
   readonly image?: string;
   readonly profiles?: readonly string[];
   /** The name that finds the replicas. The service's, unless given. */
-  readonly dnsName?: string;
+  readonly dnsName?: string | readonly string[];
+  readonly reporting?: readonly string[];
   readonly ipv6?: boolean;
   readonly distrustNeighbours?: boolean;
 }

@@ -1,4 +1,5 @@
 // Containers that history does not know, such as those of `docker compose up`, become a revision.
+
 import { configHashes } from "../compose/hash.ts";
 import { findImage, type Image, registryDigest } from "../compose/images.ts";
 import { mapValues, unique } from "../model/data.ts";
@@ -15,6 +16,7 @@ import { firstOf } from "./clone.ts";
 import { type Inspection, inspect, listReplicas } from "./containers.ts";
 import { readCopiedFiles } from "./copied-files.ts";
 import type { Host } from "./host.ts";
+import { manifestHash } from "./manifest-template.ts";
 import { type Template, templateOf } from "./template.ts";
 
 export function originOf({ labels }: Replica): Origin {
@@ -34,10 +36,15 @@ export async function possibleHashes(
 ): Promise<Record<string, string[]>> {
   const tied = workloads.filter(({ definition }) => parentsOf(definition).length > 0 || definition.volumes_from);
   const [plain, resolved] = await Promise.all([
-    configHashes(host.cli, host.project, workloads),
+    configHashes(
+      host.cli,
+      host.project,
+      workloads.filter(({ manifest }) => !manifest),
+    ),
     configHashes(host.cli, host.project, tied, (service) => firstOf(replicas, service)?.id),
   ]);
-  return mapValues(plain, (hash, name) => unique([hash, resolved[name] ?? hash]));
+  const own = workloads.flatMap((workload) => (workload.manifest ? [[workload.name, [manifestHash(workload)]]] : []));
+  return { ...mapValues(plain, (hash, name) => unique([hash, resolved[name] ?? hash])), ...Object.fromEntries(own) };
 }
 
 export async function adopt(
@@ -45,7 +52,8 @@ export async function adopt(
   hints: Readonly<Record<string, Workload | undefined>>,
   history: History,
 ): Promise<Adoption[]> {
-  const all = await listReplicas(host);
+  // A pod's environment holds the values of Secrets, which must not become a revision.
+  const all = (await listReplicas(host)).filter(({ members }) => !members);
   const strays = Object.keys(hints).flatMap((service) => {
     const record = history.services[service];
     const live = all.filter((replica) => replica.service === service && isLive(replica));

@@ -2,10 +2,12 @@
 
 import type { Goal } from "../model/goal.ts";
 import type { ReplicaRef } from "../model/plan.ts";
+import type { Objects } from "../model/pod.ts";
 import { isLive, type Replica } from "../model/replica.ts";
-import { API_SOCKET_CONFIG, privateData } from "../model/traits.ts";
+import { API_SOCKET_CONFIG } from "../model/traits.ts";
 import { DEFAULT_MONITOR_MS, type Pinned } from "../model/workload.ts";
 import { namerFor } from "../plan/names.ts";
+import { dataOf } from "../plan/service.ts";
 import { createReplica, type Pattern, patternFor } from "./clone.ts";
 import type { Inspection } from "./containers.ts";
 import { containerFiles } from "./copied-files.ts";
@@ -26,6 +28,7 @@ export type PinnedGoal = Goal & { readonly pinned: Pinned };
 
 export class Arrivals {
   private pattern?: Promise<Pattern>;
+  private objects?: Promise<Objects>;
   private preStart?: Promise<void>;
   readonly keepsData: boolean;
 
@@ -35,7 +38,7 @@ export class Arrivals {
     private readonly traffic?: Traffic,
   ) {
     const imageVolumes = Object.keys(templateIn(goal.pinned).Config.Volumes ?? {});
-    this.keepsData = Boolean(privateData(goal.workload.definition, imageVolumes, goal.count));
+    this.keepsData = Boolean(dataOf({ goal, imageVolumes }));
   }
 
   get checked(): boolean {
@@ -63,6 +66,12 @@ export class Arrivals {
     together: number,
   ): Promise<ReplicaRef> {
     const { job, goal } = this;
+    const { pod } = goal.workload;
+    if (pod) {
+      const { createPod, supply } = await import("./pod-create.ts");
+      this.objects ??= supply(job.host, goal, pod);
+      return createPod(job.host, goal, pod, await this.objects, { number, predecessor: predecessor?.id, together });
+    }
     const detached = job.link.before?.detached[number] ?? [];
     const free = detached.filter(
       ({ source }) => !others.some((other) => other.mounts.some((mount) => mount.source === source)),
@@ -77,6 +86,16 @@ export class Arrivals {
   }
 
   async start(replica: ReplicaRef): Promise<void> {
+    const { pod } = this.goal.workload;
+    if (pod) {
+      say(this.job, `starting ${replica.name}`);
+      return (await import("./pod-lifecycle.ts")).startPod(
+        this.job.host,
+        replica,
+        pod,
+        this.job.plan.action === "create",
+      );
+    }
     // As in Compose: once for a new version, and not when its replicas only grow in number.
     if (this.job.plan.action !== "scale") this.preStart ??= runPreStart(this.job.host, await this.load(), replica);
     await this.preStart;
@@ -89,6 +108,13 @@ export class Arrivals {
     const { upForMs } = goal.workload.strategy;
     // With nothing to protect, a restart policy may do its work: the service may be waiting for its database.
     const first = job.plan.action === "create";
+    const { pod } = goal.workload;
+    if (pod) {
+      const { awaitPod } = await import("./pod-readiness.ts");
+      const main = await awaitPod(job, replica, pod, { upForMs, mayRestart: first, startedEarlier }, signal);
+      if (upForMs) await this.traffic?.awaitAccepting(replica, Math.min(ACCEPT_MS, pod.deadlineMs), signal);
+      return main;
+    }
     // A service that is known as a server has failed if it exits, even with status 0.
     const { before } = job.link;
     const server =

@@ -6,7 +6,7 @@ import { refusal } from "../model/errors.ts";
 import type { Goal, Wish } from "../model/goal.ts";
 import { currentRevision, type History, type ServiceRecord } from "../model/history.ts";
 import { filesLabel } from "../model/identity.ts";
-import { COMPOSE_LABEL } from "../model/labels.ts";
+import { COMPOSE_LABEL, LABEL } from "../model/labels.ts";
 import { type ServicePlan, startsReplicas } from "../model/plan.ts";
 import { isLive, type Replica } from "../model/replica.ts";
 import type { Assessment } from "../model/target.ts";
@@ -17,12 +17,13 @@ import { namerFor } from "../plan/names.ts";
 import { planProject } from "../plan/project.ts";
 import { dataOf, type ServiceFacts } from "../plan/service.ts";
 import { possibleHashes } from "./adopt.ts";
-import { isReplicaOf, type Listing, listContainers, nameOf, portsOf, toReplica } from "./containers.ts";
+import { isReplicaOf, type Listing, listContainers, nameOf, portsOf, replicasIn } from "./containers.ts";
 import { fileDigests, refuseMissingSecret, withSecrets } from "./copied-files.ts";
 import type { Host } from "./host.ts";
 import { isScaffolding } from "./mould.ts";
 import { refuseStrangersOn } from "./network-change.ts";
 import { closerLook } from "./observe.ts";
+import { orphanedMembers } from "./pod-members.ts";
 import { hasCheck } from "./probe.ts";
 import { planResources } from "./resources.ts";
 import { templateIn } from "./template.ts";
@@ -53,10 +54,9 @@ export async function assess(host: Host, wish: Wish, history: History, fetched: 
   const images = new Map(wish.goals.map((goal) => [goal.workload.name, found[references.indexOf(referenceOf(goal))]]));
   const workloads = new Map(wish.goals.map(({ workload }) => [workload.name, workload]));
   const replicas = await Promise.all(
-    containers
-      .filter((listing) => isReplicaOf(project, listing))
-      .map(toReplica)
-      .map((replica) => closerLook(host, replica, workloads.get(replica.service), history.key)),
+    replicasIn(project, containers).map((replica) =>
+      closerLook(host, replica, workloads.get(replica.service), history.key),
+    ),
   );
   const own = (goal: Goal): Replica[] => replicas.filter((replica) => replica.service === goal.workload.name);
   for (const { kind, action, name } of resources)
@@ -114,9 +114,16 @@ export async function assess(host: Host, wish: Wish, history: History, fetched: 
   });
   refuseUncheckedDependencies(goals, images);
 
-  const scaffolding = containers.filter((listing) => isScaffolding(project, listing));
+  if (!fetched && goals.some(({ workload }) => workload.pod))
+    tasks.push(...(await (await import("./pod-prepare.ts")).podImageTasks(host, goals, wish)));
+
+  const scaffolding = [
+    ...containers.filter((listing) => isScaffolding(project, listing)),
+    ...orphanedMembers(project, containers),
+  ];
   const strangers = containers
     .filter((listing) => !isReplicaOf(project, listing) && !scaffolding.includes(listing))
+    .filter(({ Labels }) => !(LABEL.pod in Labels && Labels[COMPOSE_LABEL.project] === project))
     .map((listing) => ({
       name: nameOf(listing),
       project: listing.Labels[COMPOSE_LABEL.project],
@@ -140,7 +147,7 @@ export async function assess(host: Host, wish: Wish, history: History, fetched: 
 /** What history knows of this very definition, unless something runs that it cannot explain. */
 function recorded(goal: Goal, record: ServiceRecord | undefined, replicas: readonly Replica[]): Pinned | undefined {
   const revision = currentRevision(record);
-  if (!revision || revision.workload.reconstructed) return undefined;
+  if (!revision || revision.workload.reconstructed || goal.workload.pod) return undefined;
   const parts = ({ workload }: Pick<Goal, "workload">): unknown[] => [
     hashedPart(workload.definition),
     workload.definition.depends_on,

@@ -1,4 +1,5 @@
 // Carries out a rollout's batches, and remembers how each move went.
+
 import { setMaxListeners } from "node:events";
 import { pause } from "../docker/pause.ts";
 import { allDone } from "../model/data.ts";
@@ -12,6 +13,7 @@ import type { Census } from "./census.ts";
 import { inspect, listReplicas } from "./containers.ts";
 import { type Job, say } from "./job.ts";
 import { removeReplica } from "./lifecycle.ts";
+import { troubleInPod } from "./pod-containers.ts";
 import { postMortem, troubleWith } from "./readiness.ts";
 import { canPutBack, keepStopped, putBack, type Swap, withdraw } from "./swap.ts";
 import { discard } from "./tidy.ts";
@@ -138,7 +140,9 @@ export class Batches {
         if (!incoming || !passed || (!all && !this.current.includes(swap) && passed.seen === watch.seen(incoming.id)))
           return;
         passed.seen = watch.seen(incoming.id);
-        const trouble = troubleWith(await inspect(host.engine, incoming.id), passed.startedAt);
+        const trouble =
+          troubleWith(await inspect(host.engine, incoming.id), passed.startedAt) ??
+          (this.goal.workload.pod && (await troubleInPod(host, incoming, passed.at)));
         if (trouble) await this.fail(swap, `${trouble} after it was ready`);
       }),
     );
@@ -204,7 +208,10 @@ export class Batches {
         if (means.deferred) swap.passed = { startedAt: "", seen };
         await this.each([swap], async () => {
           const { State } = await means.arrivals.ready(incoming, move.incoming !== "new", signal);
-          Object.assign(swap, { passed: { startedAt: State.StartedAt, seen }, finished: !State.Running });
+          Object.assign(swap, {
+            passed: { startedAt: State.StartedAt, seen, at: job.host.engine.now() },
+            finished: !State.Running,
+          });
           say(job, `${incoming.name} ${State.Running ? "is ready" : "exited with status 0, and is taken to be done"}`);
         });
         loseIfHalted();

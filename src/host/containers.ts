@@ -1,15 +1,18 @@
 // The engine's view of containers, and its translation into replicas.
+
 import { type Engine, tolerate } from "../docker/engine.ts";
 import { mapValues } from "../model/data.ts";
 import type { Labels } from "../model/definition.ts";
 import { COMPOSE_LABEL, LABEL } from "../model/labels.ts";
 import type { HostPort, Mount, Replica } from "../model/replica.ts";
 import type { Host } from "./host.ts";
+import { asPod } from "./pod-members.ts";
 
 export interface Healthcheck {
   readonly Test?: readonly string[];
   /** In nanoseconds, like the other durations. */
   readonly Interval?: number;
+  readonly Timeout?: number;
   readonly StartPeriod?: number;
   readonly StartInterval?: number;
   readonly Retries?: number;
@@ -119,8 +122,31 @@ export const isReplicaOf = (project: string, { Labels }: Listing): boolean =>
 
 export async function listReplicas({ engine, project }: Host, service?: string): Promise<Replica[]> {
   const labels = [`${COMPOSE_LABEL.project}=${project}`, ...(service ? [`${COMPOSE_LABEL.service}=${service}`] : [])];
-  return (await listContainers(engine, ...labels)).filter((listing) => isReplicaOf(project, listing)).map(toReplica);
+  const found = await listContainers(engine, ...labels);
+  const partial = service && found.some(({ Labels }) => LABEL.pod in Labels);
+  return replicasIn(
+    project,
+    found,
+    partial ? await listContainers(engine, `${COMPOSE_LABEL.project}=${project}`) : found,
+  );
 }
+
+/** `all` has the other containers of their pods. */
+export const replicasIn = (
+  project: string,
+  listings: readonly Listing[],
+  all: readonly Listing[] = listings,
+): Replica[] =>
+  listings
+    .filter((listing) => isReplicaOf(project, listing))
+    .map((listing) => {
+      const pod = listing.Labels[LABEL.pod];
+      if (!pod) return toReplica(listing);
+      const others = all.filter(
+        ({ Id, Labels }) => Id !== listing.Id && Labels[LABEL.pod] === pod && Labels[COMPOSE_LABEL.project] === project,
+      );
+      return asPod(toReplica(listing), others.map(toReplica));
+    });
 
 /** A linked container has further names, each with a second slash. */
 export const nameOf = ({ Names, Id }: Listing): string =>

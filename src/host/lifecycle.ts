@@ -1,4 +1,5 @@
 // Starting, stopping and removing one container, with the hooks that Compose or the file attach to that.
+
 import { tolerate } from "../docker/engine.ts";
 import { type ExecOptions, exec } from "../docker/exec.ts";
 import { interpreterOf, runHostCommand } from "../hooks/host-command.ts";
@@ -6,11 +7,12 @@ import type { ContainerHook, Environment } from "../model/definition.ts";
 import { parseDuration } from "../model/duration.ts";
 import { failure, messageOf } from "../model/errors.ts";
 import type { HostCommand, HostHooks } from "../model/hooks.ts";
-import { COMPOSE_LABEL } from "../model/labels.ts";
+import { COMPOSE_LABEL, LABEL } from "../model/labels.ts";
 import type { ReplicaRef } from "../model/plan.ts";
 import { DEFAULT_GRACE_MS, type Workload } from "../model/workload.ts";
 import { type Inspection, inspect, listReplicas, networksOf, type RestartPolicy } from "./containers.ts";
 import type { Host } from "./host.ts";
+import { otherMembers } from "./pod-containers.ts";
 
 export const environmentList = (environment: Environment | undefined): string[] =>
   Object.entries(environment ?? {}).flatMap(([key, value]) => (value === null ? [] : `${key}=${value}`));
@@ -76,6 +78,7 @@ export async function startReplica(host: Host, { id }: ReplicaRef, workload: Wor
 
 /** Starts a replica that has run before. It gets a new network namespace, which those that shared the old must join. */
 export async function restartReplica(host: Host, replica: ReplicaRef, workload: Workload | undefined): Promise<void> {
+  if (workload?.pod) return (await import("./pod-lifecycle.ts")).startPod(host, replica, workload.pod, false);
   await startReplica(host, replica, workload);
   const sharers = (await listReplicas(host)).filter(
     (other) => other.state === "running" && other.parents.includes(replica.id),
@@ -99,6 +102,8 @@ export const graceOf = (workload: Workload | undefined): number | undefined =>
 export async function stopReplica(host: Host, replica: ReplicaRef, settings: StopSettings): Promise<void> {
   const { workload, hooks = {} } = settings;
   const container = await inspect(host.engine, replica.id);
+  if (container?.Config.Labels[LABEL.pod])
+    return (await import("./pod-lifecycle.ts")).stopPod(host, replica, settings.graceMs);
   if (!container?.State.Running) return;
   const service = container.Config.Labels[COMPOSE_LABEL.service] ?? "";
   const signal = hookSignal(host);
@@ -130,11 +135,16 @@ function scriptCall(script: string, shell: readonly string[] | undefined): [stri
 }
 
 /** Kept stopped, a container must have none: `always` would revive it with the engine, beside its replacement. */
-export async function setRestartPolicy({ engine }: Host, { id }: ReplicaRef, policy: RestartPolicy): Promise<void> {
-  await engine.post(`/containers/${id}/update`, { body: { RestartPolicy: policy } }).catch(tolerate(404));
+export async function setRestartPolicy(host: Host, replica: ReplicaRef, policy: RestartPolicy): Promise<void> {
+  const others = (await otherMembers(host, replica.id)).filter(({ Labels }) => Labels[LABEL.role] !== "init");
+  for (const id of [replica.id, ...others.map(({ Id }) => Id)])
+    await host.engine.post(`/containers/${id}/update`, { body: { RestartPolicy: policy } }).catch(tolerate(404));
 }
 
 /** Never its volumes. 409 means that it is being removed already. */
-export async function removeReplica({ engine }: Host, { id }: ReplicaRef): Promise<void> {
-  await engine.delete(`/containers/${id}`, { force: true }).catch(tolerate(404, 409));
+export async function removeReplica(host: Host, replica: ReplicaRef): Promise<void> {
+  const remove = (id: string): Promise<void> =>
+    host.engine.delete(`/containers/${id}`, { force: true }).catch(tolerate(404, 409));
+  await Promise.all((await otherMembers(host, replica.id)).map(({ Id }) => remove(Id)));
+  await remove(replica.id);
 }

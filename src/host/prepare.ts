@@ -34,7 +34,10 @@ export async function prepare(
 
   const anyImage = [...images.values()].find(Boolean)?.Id;
   const missing = plan.resources.filter((step) => step.action === "create");
-  if (anyImage) await createResources(host, mergedResources(facts.map(({ goal }) => goal.workload)), missing, anyImage);
+  const manifests = facts.some(({ goal }) => goal.workload.manifest) ? await import("./pod-prepare.ts") : undefined;
+  const made = (await manifests?.prepareManifests(host, fetched, wish)) ?? [];
+  const rest = missing.filter((step) => !made.includes(step));
+  if (anyImage) await createResources(host, mergedResources(facts.map(({ goal }) => goal.workload)), rest, anyImage);
   for (const { goal, replicas } of facts.filter(({ goal }) =>
     plan.services.some((step) => step.action === "reload" && step.service === goal.workload.name),
   )) {
@@ -45,13 +48,15 @@ export async function prepare(
   const unpinned = facts.filter(({ goal }) => !goal.pinned && images.get(goal.workload.name));
   const templates = await mouldTemplates(
     host,
-    unpinned.map(({ goal }) => goal),
+    unpinned.flatMap(({ goal }) => (goal.workload.manifest ? [] : goal)),
   );
+  const pins = await manifests?.pinManifests(host, unpinned);
   let differs = false;
   const goals = facts.map((service): Goal => {
     const { goal, identity } = service;
     const { name, image: reference } = goal.workload;
     const [template, image] = [templates.get(name), images.get(name)];
+    if (pins?.has(name)) return { ...goal, pinned: pins.get(name) };
     if (!template || !image) return goal;
     const pinned = { ...identity, imageId: image.Id, imageDigest: registryDigest(image, reference), template };
     const same = sameAsRunning(service, pinned);

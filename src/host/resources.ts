@@ -51,7 +51,9 @@ export function networkDifference(wanted: NetworkDefinition, actual: Network): s
 export async function planResources({ engine, project }: Host, goals: readonly Goal[]): Promise<ResourceStep[]> {
   const { networks, volumes } = mergedResources(goals.map((goal) => goal.workload));
   // A stored revision may be older than a network's definition, so only the files can change one.
-  const declared = mergedResources(goals.filter((goal) => !goal.pinned).map((goal) => goal.workload)).networks;
+  const declared = mergedResources(
+    goals.filter((goal) => !goal.pinned && !goal.workload.manifest).map((goal) => goal.workload),
+  ).networks;
   const names = (all: Readonly<Record<string, { name: string }>>): string[] =>
     Object.values(all).map(({ name }) => name.replaceAll(".", "\\."));
   const [existing, { Volumes }] = await Promise.all([

@@ -20,7 +20,11 @@ const tagFor = (project: string, id: string): string => `${project.slice(-100)}.
 
 const imagesOf = (history: History | undefined): Set<string> =>
   new Set(
-    Object.values(history?.services ?? {}).flatMap((record) => record.revisions.map(({ pinned }) => pinned.imageId)),
+    Object.values(history?.services ?? {}).flatMap((record) =>
+      record.revisions
+        .flatMap(({ pinned }) => [pinned, ...Object.values(pinned.others ?? {})])
+        .map(({ imageId }) => imageId),
+    ),
   );
 
 /** Tags the images of kept revisions that no container holds, so that `docker image prune` leaves them. */

@@ -51,7 +51,7 @@ export async function rollOut(job: Job, goal: PinnedGoal, policy: Policy): Promi
     !hasCheck(templateIn(goal.pinned).Config.Healthcheck) && strategy.upForMs === undefined && !goal.hooks.healthcheck;
   const deferred =
     unchecked && job.plan.action === "create" && job.plan.evicts.length === 0 && view.replicas.length === 0;
-  const traffic = await Traffic.open(job.host, job.plan, deferred ? undefined : serving);
+  const traffic = await Traffic.open(job.host, job.plan, deferred ? undefined : serving, job.link.history());
   try {
     return await new Rollout(job, goal, policy, traffic, deferred, view).run();
   } finally {

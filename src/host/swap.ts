@@ -22,7 +22,7 @@ export interface Swap {
   readonly outgoing?: Replica;
   incoming?: ReplicaRef;
   /** Set once the incoming replica has passed: when it started, and how many events it had had. */
-  passed?: { readonly startedAt: string; seen: number };
+  passed?: { readonly startedAt: string; seen: number; readonly at?: number };
   /** It exited with status 0, and that is all it was meant to do. */
   finished?: boolean;
   failure?: ReplicaFailure;

@@ -20,6 +20,7 @@ import { stopReplica } from "./lifecycle.ts";
 import { isScaffolding, removeScaffolding } from "./mould.ts";
 import { replaceNetwork } from "./network-change.ts";
 import { runOneShot } from "./one-shot.ts";
+import { orphanedMembers } from "./pod-members.ts";
 import { prepare } from "./prepare.ts";
 import type { Network } from "./resources.ts";
 import { retainImages } from "./retention.ts";
@@ -95,10 +96,11 @@ export class HostTarget implements Target {
 
   async dismantle(): Promise<void> {
     const { engine, project, emit } = this.host;
-    await removeScaffolding(
-      this.host,
-      (await listContainers(engine)).filter((listing) => isScaffolding(project, listing)),
-    );
+    const containers = await listContainers(engine);
+    await removeScaffolding(this.host, [
+      ...containers.filter((listing) => isScaffolding(project, listing)),
+      ...orphanedMembers(project, containers),
+    ]);
     for (const { Id, Name } of await engine.get<Network[]>("/networks", {
       filters: { label: [`${COMPOSE_LABEL.project}=${project}`] },
     })) {

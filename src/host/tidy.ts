@@ -21,7 +21,9 @@ export async function discard(job: Job, leaving: readonly Replica[], all: readon
         text: `What ${replica.name} had at ${target} stays in volume ${source}.`,
       });
     }
-    return volumes.length > 0 && replica.number > job.plan.to ? [[replica.number, volumes] as const] : [];
+    return volumes.length > 0 && !replica.members && replica.number > job.plan.to
+      ? [[replica.number, volumes] as const]
+      : [];
   });
   if (detached.length > 0) {
     await job.link.amend(job.plan.service, (record) => ({
@@ -36,6 +38,8 @@ export async function discard(job: Job, leaving: readonly Replica[], all: readon
 /** `aside` are replicas that still exist but no longer count, and so give their names up. */
 export async function renumber(job: Job, nameOf: Namer, aside: readonly string[]): Promise<void> {
   const all = await listReplicas(job.host, job.plan.service);
+  // A pod keeps the name that it was born with.
+  if (all.some(({ members }) => members)) return;
   const counted = all.filter(
     (replica) => !aside.includes(replica.id) && (isLive(replica) || !all.some(({ id }) => id === replica.replaces)),
   );

@@ -1,14 +1,17 @@
 // Tells whatever routes requests to a service about its replicas coming and going.
+
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Endpoint, Front } from "../gateway/front.ts";
 import { formatDuration } from "../model/duration.ts";
 import { failure, messageOf } from "../model/errors.ts";
-import { COMPOSE_LABEL, LABEL } from "../model/labels.ts";
+import { currentRevision, type History } from "../model/history.ts";
+import { LABEL } from "../model/labels.ts";
 import type { ReplicaRef, ServicePlan } from "../model/plan.ts";
-import type { Replica } from "../model/replica.ts";
-import { inspect, isReplicaOf, listContainers, networksOf, toReplica } from "./containers.ts";
+import { isReady, type Replica } from "../model/replica.ts";
+import { listReplicas, networksOf } from "./containers.ts";
 import type { Host } from "./host.ts";
 import { reloadNginx } from "./nginx.ts";
+import { networkHolder } from "./pod-containers.ts";
 
 const DRAIN_MS = 30_000;
 
@@ -22,16 +25,29 @@ export class Traffic {
   ) {}
 
   /** Pins the service's gateways, if it has any, to the replicas that serve now. */
-  static async open(host: Host, plan: ServicePlan, serving: readonly Replica[] | undefined): Promise<Traffic> {
-    const labels = [`${COMPOSE_LABEL.project}=${host.project}`, `${LABEL.gatewayFor}=${plan.service}`];
-    const gateways = (serving ? await listContainers(host.engine, ...labels) : [])
-      .filter((listing) => isReplicaOf(host.project, listing))
-      .map(toReplica)
+  static async open(
+    host: Host,
+    plan: ServicePlan,
+    serving: readonly Replica[] | undefined,
+    history: History,
+  ): Promise<Traffic> {
+    const project = serving ? await listReplicas(host) : [];
+    const behind = ({ service, labels }: Replica): readonly (string | undefined)[] =>
+      currentRevision(history.services[service])?.workload.fronts ?? [labels[LABEL.gatewayFor]];
+    const gateways = project
+      .filter((gateway) => behind(gateway).includes(plan.service))
       .filter((gateway) => gateway.state === "running" && !plan.evicts.some(({ id }) => id === gateway.id));
     const gates = await Promise.all(
       gateways.map(async (gateway) => {
         const { openFront } = await import("../gateway/pinning.ts");
-        const endpoints = (serving ?? []).flatMap(({ id, networks }) => endpointFor(gateway, id, networks) ?? []);
+        // A Service may pick other deployments too, and their pods go on serving.
+        const others = project.filter(
+          (replica) =>
+            replica.service !== plan.service && behind(gateway).includes(replica.service) && isReady(replica),
+        );
+        const endpoints = [...(serving ?? []), ...others].flatMap(
+          ({ id, networks }) => endpointFor(gateway, id, networks) ?? [],
+        );
         return { gateway, front: await openFront(host.engine, gateway.id, endpoints) };
       }),
     );
@@ -86,7 +102,7 @@ export class Traffic {
     act: (front: Front, endpoint: Endpoint) => Promise<void>,
   ): Promise<void> {
     if (!this.gated) return;
-    const container = await inspect(this.host.engine, replica.id);
+    const container = await networkHolder(this.host, replica.id);
     for (const { gateway, front } of this.gates) {
       const key = `${gateway.id} ${replica.id}`;
       const endpoint =

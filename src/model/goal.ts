@@ -1,4 +1,5 @@
 import type { HostHooks } from "./hooks.ts";
+import type { Objects } from "./pod.ts";
 import type { Origin, Pinned, Workload } from "./workload.ts";
 
 /** What is wanted of one service. Every command that changes something comes down to a list of these. */
@@ -38,4 +39,6 @@ export interface Wish {
   readonly rebuild?: boolean;
   /** Builds the images of the given services. Only a wish from files has it. */
   readonly build?: (services: readonly string[]) => Promise<void>;
+  /** The namespace's ConfigMaps, Secrets and claims, if they are about to change. */
+  readonly objects?: Objects;
 }

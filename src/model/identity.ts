@@ -1,6 +1,7 @@
 import { createHmac } from "node:crypto";
 import { digest, mapValues, same } from "./data.ts";
 import type { Revision, ServiceRecord } from "./history.ts";
+import { POD_HASH_PREFIX } from "./pod.ts";
 import type { Replica } from "./replica.ts";
 import type { Identity, Workload } from "./workload.ts";
 
@@ -37,9 +38,9 @@ export function revisionOf(replica: Replica, record: ServiceRecord | undefined):
   return fitting.find((revision) => revision.number === record?.current) ?? fitting.at(-1);
 }
 
-/** A replica set's name, such as `web-5f7c`. */
+/** A replica set's name, such as `web-5f7c`. A Deployment's is as long as in Kubernetes. */
 export const setName = (service: string, { hashes, imageId, files }: Identity): string =>
-  `${service}-${digest([hashes[0], imageId, files]).slice(0, 4)}`;
+  `${service}-${digest([hashes[0], imageId, files]).slice(0, hashes[0]?.startsWith(POD_HASH_PREFIX) ? 10 : 4)}`;
 
 export const setNameOf = (replica: Replica, record: ServiceRecord | undefined): string =>
   setName(

@@ -25,4 +25,14 @@ export const LABEL = {
   helper: "docker-orchestrate.helper",
   /** On a gateway: the service that it stands in front of. */
   gatewayFor: "docker-orchestrate.gateway-for",
+  /** On each container of a pod: the pod's name. */
+  pod: "docker-orchestrate.pod",
+  /** On each container of a pod: its name in the manifest. */
+  container: "docker-orchestrate.container",
+  /** On each container of a pod: `main`, which stands for the pod, `app`, `sidecar`, `init` or `sandbox`. */
+  role: "docker-orchestrate.role",
+  /** On a container of a pod: its preStop hook, as JSON. */
+  preStop: "docker-orchestrate.pre-stop",
+  /** On a volume that holds the files of a ConfigMap or Secret: which, and how. */
+  projection: "docker-orchestrate.projection",
 } as const;

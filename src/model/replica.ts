@@ -15,6 +15,15 @@ export interface HostPort {
   readonly protocol: string;
 }
 
+/** One container of a pod. */
+export interface Member {
+  readonly id: string;
+  readonly name: string;
+  readonly role: "main" | "app" | "sidecar" | "init" | "sandbox";
+  readonly state: Replica["state"];
+  readonly health?: Replica["health"];
+}
+
 /** One instance of a service as the engine shows it now. */
 export interface Replica {
   readonly id: string;
@@ -40,6 +49,8 @@ export interface Replica {
   readonly networks: Readonly<Record<string, { readonly id: string; readonly address: string }>>;
   /** The containers whose namespaces or volumes it shares. */
   readonly parents: readonly string[];
+  /** A pod's containers. Its `id` is then that of the main one, and its `name` is no container's. */
+  readonly members?: readonly Member[];
 }
 
 export const isLive = (replica: Replica): boolean => replica.state === "running" || replica.state === "restarting";
@@ -58,3 +69,9 @@ export interface ReplicaDetails {
   /** The names of its environment variables. */
   readonly variables: readonly string[];
 }
+
+/** The container that a running pod has lost. */
+export const lostMember = (replica: Replica): Member | undefined =>
+  isLive(replica)
+    ? replica.members?.find(({ role, state }) => role !== "init" && ["created", "stopped"].includes(state))
+    : undefined;

@@ -1,4 +1,5 @@
 import type { Resources, ServiceDefinition } from "./definition.ts";
+import type { Manifest, Pod } from "./pod.ts";
 
 export type Order = "start-first" | "stop-first";
 export type FailureAction = "pause" | "rollback" | "continue";
@@ -12,7 +13,17 @@ export interface Pace {
   readonly monitorMs?: number;
 }
 
+/** A Deployment's strategy: each is a number of pods, or a percentage of the count. */
+export interface Limits {
+  readonly maxSurge: number | string;
+  readonly maxUnavailable: number | string;
+  /** They are not the defaults. */
+  readonly stated: boolean;
+}
+
 export interface Strategy {
+  /** Takes the place of the order and parallelism of `update`. */
+  readonly limits?: Limits;
   readonly update: Pace;
   readonly rollback: Pace;
   readonly onFailure: FailureAction;
@@ -58,6 +69,12 @@ export interface Workload {
   readonly hostHookKeys: readonly string[];
   /** Read back from a container that Compose made: the definition has only the main keys. */
   readonly reconstructed?: true;
+  /** The Deployment or Service that it was made from. */
+  readonly manifest?: Manifest;
+  /** A Deployment's template. Its replicas are then groups of containers. */
+  readonly pod?: Pod;
+  /** The deployments that a Service picks. */
+  readonly fronts?: readonly string[];
   /** It runs on several machines, each with ports of its own. */
   readonly clustered?: true;
 }
@@ -77,6 +94,27 @@ export interface Pinned extends Identity {
   readonly imageId: string;
   /** `name@sha256:…`, if a registry has the image. */
   readonly imageDigest?: string;
+  /** The images of a pod's other containers, by container. */
+  readonly others?: Readonly<Record<string, { readonly imageId: string; readonly imageDigest?: string }>>;
   /** The target's own specification of a replica. */
   readonly template: object;
+}
+
+/** Only a Deployment's template belongs to a revision. The rest stays as it is now, also through an undo. */
+export function withSettingsOf(current: Workload | undefined, workload: Workload): Workload {
+  if (!current?.pod || !current.manifest || !workload.pod) return workload;
+  return {
+    ...workload,
+    strategy: { ...current.strategy, upForMs: workload.strategy.upForMs },
+    historyLimit: current.historyLimit,
+    manifest: {
+      ...current.manifest,
+      spec: {
+        ...current.manifest.spec,
+        template: workload.manifest?.spec?.template,
+        selector: workload.manifest?.spec?.selector ?? current.manifest.spec?.selector,
+      },
+    },
+    pod: { ...workload.pod, deadlineMs: current.pod.deadlineMs, toolsImage: current.pod.toolsImage },
+  };
 }

@@ -4,7 +4,7 @@ import type { Goal } from "../model/goal.ts";
 import type { ServiceRecord } from "../model/history.ts";
 import { filesLabel, revisionOf } from "../model/identity.ts";
 import { COMPOSE_LABEL } from "../model/labels.ts";
-import { isAnonymous, isLive, isReady, type Replica } from "../model/replica.ts";
+import { isAnonymous, isLive, isReady, lostMember, type Replica } from "../model/replica.ts";
 import { copiedFiles, gatewayFor, hashedPart, networkNames, parentsOf } from "../model/traits.ts";
 import type { Identity, Workload } from "../model/workload.ts";
 import type { Standing } from "./rollout.ts";
@@ -20,7 +20,7 @@ export function describeChange(before: Workload, after: Workload): string {
       ? `environment (${changedVariables(before, after).join(", ")})`
       : [];
   });
-  return `${parts.join(", ") || "configuration"} changed`;
+  return `${parts.join(", ") || (after.pod ? "template" : "configuration")} changed`;
 }
 
 export const changedVariables = (before: Workload, after: Workload): string[] =>
@@ -75,6 +75,7 @@ function whyStale(replica: Replica, { goal, identity, record, forced, project }:
   );
   if (parent) return `the container of ${parent} that it shared is gone`;
   if (forced[replica.id]) return forced[replica.id];
+  if (lostMember(replica)) return "a container of the pod has stopped";
   if (replica.state === "restarting") return "it keeps restarting";
   return replica.health === "unhealthy" && !settled(record) ? "it is unhealthy" : undefined;
 }

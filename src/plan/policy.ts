@@ -2,7 +2,7 @@ import { plural } from "../model/data.ts";
 import { refusal } from "../model/errors.ts";
 import type { Policy } from "../model/plan.ts";
 import { gatewayFor, publishedPorts, serviceIn } from "../model/traits.ts";
-import type { Order, Workload } from "../model/workload.ts";
+import type { Limits, Order, Workload } from "../model/workload.ts";
 
 export interface Circumstances {
   readonly count: number;
@@ -37,7 +37,9 @@ function obstacleOf(workload: Workload, count: number): Obstacle | undefined {
     .find(({ holders }) => holders <= Math.max(count, 1));
   if (port) {
     const ports = port.holders > 1 ? `ports ${port.port}-${port.port + port.holders - 1}` : `port ${port.port}`;
-    const cure = `\`docker orchestrate expose ${name}\` moves the port to a gateway, and updates then have no gap.`;
+    const cure = workload.pod
+      ? "Publish it with a Service instead of hostPort, and updates then have no gap."
+      : `\`docker orchestrate expose ${name}\` moves the port to a gateway, and updates then have no gap.`;
     return {
       reason: `${ports} can have ${port.holders > 1 ? plural(port.holders, "holder") : "one holder"}`,
       cure: gatewayFor(workload) || port.protocol !== "tcp" ? undefined : cure,
@@ -60,7 +62,41 @@ function obstacleOf(workload: Workload, count: number): Obstacle | undefined {
 export const capacityOf = (workload: Workload, count: number): number =>
   workload.definition.container_name ? 1 : (obstacleOf(workload, count)?.holders ?? Infinity);
 
-/** Translates `update_config`, or `rollback_config`, into a policy. Refuses what cannot work. */
+/** A percentage is rounded up for the surge and down for the rest. If that leaves no room, one pod may be missing. */
+export function resolveLimits(
+  { maxSurge, maxUnavailable }: Limits,
+  count: number,
+): Pick<Policy, "surge" | "unavailable"> {
+  const pods = (limit: number | string, round: (pods: number) => number): number =>
+    typeof limit === "number" ? limit : round((Number.parseInt(limit, 10) * count) / 100);
+  const [surge, unavailable] = [pods(maxSurge, Math.ceil), Math.min(pods(maxUnavailable, Math.floor), count)];
+  return { surge, unavailable: surge + unavailable === 0 ? 1 : unavailable };
+}
+
+function limitedPolicy(name: string, limits: Limits, { count, data }: Circumstances, obstacle?: Obstacle): Choice {
+  const { surge, unavailable } = resolveLimits(limits, count);
+  const choice = (room: Pick<Policy, "surge" | "unavailable">, ...notes: string[]): Choice => ({
+    order: room.surge > 0 ? "start-first" : "stop-first",
+    notes,
+    policy: { ...room, delayMs: 0, keepOld: false },
+  });
+  if (surge === 0 || !(obstacle || data)) return choice({ surge, unavailable });
+  if (obstacle && limits.stated && unavailable === 0) {
+    throw refusal(
+      `Deployment ${name}: spec.strategy lets no pod be missing, but ${obstacle.reason}.`,
+      ["Raise maxUnavailable, or use the type Recreate.", obstacle.cure ?? []].flat().join(" Or: "),
+    );
+  }
+  if (!obstacle && limits.stated)
+    return choice({ surge, unavailable }, `As the manifest asks, two pods will have ${data} at once.`);
+  const reason = obstacle?.reason ?? `two pods at once could corrupt ${data}`;
+  return choice(
+    { surge: 0, unavailable: Math.max(1, unavailable) },
+    `stop-first, because ${reason}. ${obstacle?.cure ?? ""}`.trim(),
+  );
+}
+
+/** Translates `update_config`, `rollback_config` or a Deployment's limits into a policy. Refuses what cannot work. */
 export function choosePolicy(
   workload: Workload,
   facts: Circumstances,
@@ -75,6 +111,7 @@ export function choosePolicy(
     const reason = definition.container_name ? "container_name names one container" : obstacle?.reason;
     throw refusal(`Service ${name} cannot have ${count} replicas: ${reason}.`, obstacle?.cure);
   }
+  if (strategy.limits) return limitedPolicy(name, strategy.limits, facts, obstacle);
   if (obstacle && stated === "start-first") {
     const key = `deploy.${pace.order ? phase : "update"}_config.order`;
     throw refusal(

@@ -63,6 +63,9 @@ export function planProject(world: ProjectFacts): ProjectPlan {
   for (const [name, { goal }] of facts) {
     const behind = gatewayFor(goal.workload);
     if (behind) musts.push([name, behind]);
+    // A gateway is steered by one rollout at a time.
+    const line = [name, ...(goal.workload.fronts ?? []).filter((other) => facts.has(other))];
+    for (const [index, other] of line.slice(1).entries()) musts.push([line[index] ?? name, other]);
   }
 
   for (const { service, labels } of world.replicas.filter((replica) => replica.service in world.removals)) {
@@ -121,7 +124,10 @@ function checkContainerNames(
   plans: ReadonlyMap<string, ServicePlan>,
 ): void {
   const wanted = services.flatMap(({ goal, nameOf }) =>
-    Array.from({ length: goal.count }, (_, index) => ({ service: goal.workload.name, name: nameOf(index + 1) })),
+    Array.from({ length: goal.workload.pod ? 0 : goal.count }, (_, index) => ({
+      service: goal.workload.name,
+      name: nameOf(index + 1),
+    })),
   );
   checkNames(wanted.map(({ name }) => name));
   const staying = replicas.filter((replica) => !plans.get(replica.service)?.changed);
@@ -147,6 +153,8 @@ const isNginx = ({ image, command, labels }: Replica): boolean =>
 function withProxies(plan: ServicePlan, facts: ServiceFacts | undefined, world: ProjectFacts): ServicePlan {
   if (!facts || !["create", "update", "scale", "tidy"].includes(plan.action)) return plan;
   const { workload } = facts.goal;
+  // Pods are reached through a Service, whose address stays.
+  if (workload.pod) return plan;
   const live = world.replicas.filter((replica) => isLive(replica) && replica.service !== plan.service);
   const neighbours = live.filter((replica) => networkNames(workload).some((network) => replica.networks[network]));
   const reloads = unique(neighbours.filter(isNginx).map((replica) => replica.service));

@@ -25,7 +25,10 @@ export function sequence(steps: readonly Step[], musts: readonly (readonly [stri
   for (const step of steps) for (const dependency of dependencies(step)) order(dependency, step.service);
   for (const [first, second] of musts) order(first, second);
 
-  const independent = steps.filter((step) => step.workload && dependencies(step).length === 0);
+  // Manifests state no dependencies, so a pod may be waiting for any other.
+  const independent = steps.filter(
+    (step) => step.workload && !step.workload.manifest && dependencies(step).length === 0,
+  );
   const early = [
     ...independent.filter((step) => step.workload?.oneShot),
     ...independent.filter((step) => !step.workload?.oneShot && step.service === "web"),

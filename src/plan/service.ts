@@ -3,6 +3,7 @@ import { currentRevision } from "../model/history.ts";
 import { revisionOf } from "../model/identity.ts";
 import { COMPOSE_LABEL, LABEL } from "../model/labels.ts";
 import { type Action, emptyPlan, type ServicePlan, startsReplicas } from "../model/plan.ts";
+import { podData } from "../model/pod.ts";
 import { isAnonymous, isLive, type Mount, type Replica } from "../model/replica.ts";
 import { anonymousPaths, gatewayFor, privateData, traefikLabels } from "../model/traits.ts";
 import { judge, type Yardstick } from "./changes.ts";
@@ -24,7 +25,9 @@ export interface ServiceFacts extends Yardstick {
 }
 
 export const dataOf = ({ goal, imageVolumes }: Pick<ServiceFacts, "goal" | "imageVolumes">): string | undefined =>
-  privateData(goal.workload.definition, imageVolumes, goal.count);
+  goal.workload.pod
+    ? podData(goal.workload.pod, goal.count)
+    : privateData(goal.workload.definition, imageVolumes, goal.count);
 
 /** One service's part of the plan, but for its ties to the others. */
 export function planService(facts: ServiceFacts): ServicePlan {
@@ -46,7 +49,7 @@ export function planService(facts: ServiceFacts): ServicePlan {
   const rollout = planRollout({ replicas: standings, count, policy, limit: goal.pauseAfter });
   const stale = unique(standings.flatMap((replica) => (replica.live ? (replica.stale ?? []) : [])));
   const moves = rollout.batches.flat();
-  const named = live.filter((replica) => facts.customNames || replica.labels[LABEL.hash]).length > 0;
+  const named = !workload.pod && live.filter((replica) => facts.customNames || replica.labels[LABEL.hash]).length > 0;
   const untidy =
     moves.length + rollout.sweep.length + rollout.retire.length > 0 ||
     (named && planRenames(live, facts.nameOf).length > 0);
@@ -105,7 +108,7 @@ function conflictingLabel({ goal, replicas }: ServiceFacts): string | undefined 
 }
 
 function volumeNotes({ goal, replicas, imageVolumes, awaiting }: ServiceFacts): string[] {
-  if (awaiting || goal.workload.definition.volumes_from) return [];
+  if (awaiting || goal.workload.pod || goal.workload.definition.volumes_from) return [];
   const carried = anonymousPaths(goal.workload.definition, imageVolumes);
   return unique(
     replicas

@@ -1,24 +1,44 @@
 // What the commands that only read have found, as text.
+
 import type { DeploymentDescription, Description, PodDescription } from "../commands/describe.ts";
 import type { Listing } from "../commands/get.ts";
 import type { HistoryView, RevisionView } from "../commands/history.ts";
+import { labelsText, type TemplateView } from "../commands/pod-views.ts";
 import { describeStatus, type StatusView } from "../commands/status.ts";
 import { formatDuration } from "../model/duration.ts";
-import { age, colouredDiff, indent, inert, type Paint, table } from "./text.ts";
-
-type Cell = string | number | undefined;
-/** A column's title, its value, and whether only `-o wide` shows it. */
-type Column<T> = readonly [string, (item: T) => Cell, "wide"?];
-
-function columns<T>(items: readonly T[], all: readonly Column<T>[], wide: boolean = false): string {
-  const shown = all.filter(([, , only]) => wide || !only);
-  return table([shown.map(([title]) => title), ...items.map((item) => shown.map(([, value]) => value(item)))]);
-}
+import { containersText, deploymentText as manifestText, OBJECT_COLUMNS, serviceTable } from "./kube-views.ts";
+import { type Column, columns, fields, section, several } from "./layout.ts";
+import { age, colouredDiff, inert, type Paint, table } from "./text.ts";
 
 export function listingText(listing: Listing, wide: boolean): string {
   const name: Column<{ name: string }> = ["NAME", (item) => item.name];
   const created: Column<{ created: string }> = ["AGE", (item) => age(item.created)];
-  const image: Column<{ image: string }> = ["IMAGES", (item) => item.image, "wide"];
+  if (listing.kind === "services") return serviceTable(listing.items, wide);
+  if (listing.kind !== "deployments" && listing.kind !== "replicasets" && listing.kind !== "pods")
+    return columns(listing.items, OBJECT_COLUMNS[listing.kind] ?? []);
+  const apps = ({ containers }: TemplateView): TemplateView["containers"] =>
+    containers?.filter(({ role }) => role === "app");
+  const images: Column<TemplateView & { image: string }>[] = listing.items.some((item) => item.containers)
+    ? [
+        [
+          "CONTAINERS",
+          (item) =>
+            apps(item)
+              ?.map(({ name }) => name)
+              .join(","),
+          "wide",
+        ],
+        [
+          "IMAGES",
+          (item) =>
+            apps(item)
+              ?.map(({ image }) => image)
+              .join(",") ?? item.image,
+          "wide",
+        ],
+        ["SELECTOR", ({ selector }) => selector, "wide"],
+      ]
+    : [["IMAGES", (item) => item.image, "wide"]];
   if (listing.kind === "deployments") {
     return columns(
       listing.items,
@@ -28,7 +48,7 @@ export function listingText(listing: Listing, wide: boolean): string {
         ["UP-TO-DATE", ({ upToDate }) => upToDate],
         ["AVAILABLE", ({ ready }) => ready],
         created,
-        image,
+        ...images,
         ["REVISION", ({ revision }) => revision, "wide"],
         ["STATE", ({ state, paused }) => (paused ? "paused" : state), "wide"],
       ],
@@ -44,7 +64,7 @@ export function listingText(listing: Listing, wide: boolean): string {
         ["CURRENT", ({ current }) => current],
         ["READY", ({ ready }) => ready],
         created,
-        image,
+        ...images,
         ["REVISIONS", ({ revisions }) => revisions.join(",") || undefined, "wide"],
       ],
       wide,
@@ -54,7 +74,13 @@ export function listingText(listing: Listing, wide: boolean): string {
     listing.items,
     [
       name,
-      ["READY", ({ ready }) => `${Number(ready)}/1`],
+      [
+        "READY",
+        (pod) => {
+          const all = pod.containers?.filter(({ role }) => role !== "init") ?? [pod];
+          return `${all.filter(({ ready }) => ready).length}/${all.length}`;
+        },
+      ],
       ["STATUS", ({ status }) => status],
       ["RESTARTS", ({ restarts }) => restarts],
       created,
@@ -76,19 +102,31 @@ const revisionTable = (revisions: readonly RevisionView[]): string =>
     ["CHANGE-CAUSE", ({ cause }) => cause],
   ]);
 
-export const historyText = ({ revisions, diff }: HistoryView, paint: Paint): string =>
-  [revisionTable(revisions), ...(diff === undefined ? [] : [colouredDiff(diff, paint)])].join("\n\n");
+export const historyText = ({ service, deployment, revisions, diff }: HistoryView, paint: Paint): string =>
+  [
+    deployment
+      ? `deployment.apps/${service}\n${columns(revisions, [
+          ["REVISION", ({ revision }) => revision],
+          ["CHANGE-CAUSE", ({ cause }) => cause],
+        ])}`
+      : revisionTable(revisions),
+    ...(diff === undefined ? [] : [colouredDiff(diff, paint)]),
+  ].join("\n\n");
 
 export const statusText = ({ services }: StatusView): string =>
-  inert(services.map((status) => `${status.service}: ${describeStatus(status)}`).join("\n"));
-
-const fields = (rows: readonly (readonly [string, Cell])[]): string =>
-  table(rows.map(([title, value]) => [title && `${title}:`, value]));
-const section = (title: string, body: string | false): string =>
-  `${title}:${body ? `\n${indent(body, 2)}` : " <none>"}`;
+  inert(
+    services
+      .map((status) =>
+        status.deployment && status.state === "complete"
+          ? `deployment "${status.service}" successfully rolled out`
+          : `${status.service}: ${describeStatus(status)}`,
+      )
+      .join("\n"),
+  );
 
 function deploymentText(deployment: DeploymentDescription): string {
   const { strategy, desired, upToDate, ready, replicaSets, revisions, events } = deployment;
+  if (deployment.manifest) return manifestText(deployment, revisionTable(revisions));
   return [
     fields([
       ["Name", deployment.name],
@@ -128,6 +166,19 @@ function deploymentText(deployment: DeploymentDescription): string {
 
 function podText(pod: PodDescription): string {
   const list = (items: readonly string[]): string | undefined => items.join(", ") || undefined;
+  if (pod.containers) {
+    const head = fields([
+      ["Name", pod.name],
+      ["Namespace", pod.project],
+      ["Start Time", pod.created],
+      ...several("Labels", labelsText(pod.labels)),
+      ["Status", pod.status],
+      ["IP", list(pod.addresses)],
+      ["Controlled By", `ReplicaSet/${pod.replicaSet}`],
+      ["Revision", pod.revision],
+    ]);
+    return `${head}\n${containersText(pod.containers)}`;
+  }
   return [
     fields([
       ["Name", pod.name],

@@ -1,0 +1,33 @@
+// kubectl's habits, which hold for every command.
+import type { Command } from "commander";
+
+/** With no Compose file and no project named, these work in the namespace `default`. `down` must never. */
+const NAMING = ["get", "describe", "edit", "image", "scale", "delete", "logs", "exec", "expose"];
+
+export function addNamespaceOption(program: Command): void {
+  program.option("-n, --namespace <name>", "the project, for manifests (default: the manifest's, else default)");
+  program.hook("preAction", (_, command) => {
+    const { namespace, projectName } = program.opts();
+    if (namespace !== undefined && (namespace === "" || (projectName ?? namespace) !== namespace))
+      program.error("error: -n must name a namespace, and the same one as -p.");
+    if (namespace) program.setOptionValue("projectName", namespace);
+    const names = NAMING.includes(command.name()) || command.parent?.name() === "rollout";
+    if (names && command.args.length > 0) program.setOptionValue("fallbackProject", "default");
+  });
+}
+
+/** Spellings that would clash with the options that all commands share. */
+export function respelled(args: readonly string[]): string[] {
+  const takesValue = (word: string | undefined): boolean => /^(-[fpn]|--[a-z-]+)$/.test(word ?? "");
+  const command = args.findIndex((word, index) => !word.startsWith("-") && !takesValue(args[index - 1]));
+  const end = args.includes("--") ? args.indexOf("--") : args.length;
+  return args.flatMap((word, index) => {
+    if (index >= end) return word;
+    if (word === "-f" && args[command] === "logs" && index > command) return "--follow";
+    if (word === "--dry-run=none") return [];
+    return word
+      .replace(/^--dry-run=(client|server|true)$/, "--dry-run")
+      .replace(/^--filename(?==|$)/, "--file")
+      .replace(/^(-[fnolc])=(?=.)/, "$1");
+  });
+}

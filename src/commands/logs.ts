@@ -1,0 +1,61 @@
+// Finds a pod's container, for `logs` and `exec`, and reads its output.
+import { logLines } from "../docker/exec.ts";
+import { readObjects } from "../history/objects.ts";
+import { inspect } from "../host/containers.ts";
+import { secretTexts } from "../kubernetes/values.ts";
+import { refusal } from "../model/errors.ts";
+import { revisionOf } from "../model/identity.ts";
+import { isLive, isReady } from "../model/replica.ts";
+import type { ChangeFlags, Context } from "./context.ts";
+import { byHistory, type Session, withSession } from "./session.ts";
+
+export interface Pick {
+  /** A pod's name, or a deployment's, which stands for one of its pods. */
+  readonly name: string;
+  readonly container?: string;
+}
+
+export interface LogFlags extends ChangeFlags {
+  readonly follow?: boolean;
+  readonly tail?: number;
+  readonly since?: number;
+  readonly timestamps?: boolean;
+}
+
+async function containerOf({ target, project, journal }: Session, { name, container }: Pick): Promise<string> {
+  const replicas = await target.replicas();
+  const own = replicas.filter(({ service }) => service === name).sort((a, b) => a.number - b.number);
+  const pod = replicas.find((replica) => replica.name === name) ?? own.find(isReady) ?? own.find(isLive) ?? own[0];
+  if (!pod)
+    throw refusal(
+      `Namespace ${project} has no pod named ${name}, nor one of a deployment of that name.`,
+      "`docker orchestrate get pods` lists them.",
+    );
+  const members = pod.members?.filter(({ role }) => role !== "sandbox") ?? [{ name: pod.service, id: pod.id }];
+  const template = revisionOf(pod, journal.history.services[pod.service])?.workload.manifest?.spec?.template as
+    | { metadata?: { annotations?: Record<string, string> } }
+    | undefined;
+  const usual = template?.metadata?.annotations?.["kubectl.kubernetes.io/default-container"];
+  const id = members.find((member) => member.name === (container ?? usual))?.id;
+  if (container !== undefined && !id)
+    throw refusal(
+      `Pod ${pod.name} has no container named ${container}.`,
+      `It has: ${members.map((member) => member.name).join(", ")}.`,
+    );
+  return id ?? pod.id;
+}
+
+export const findContainer = (context: Context, pick: Pick, flags: ChangeFlags): Promise<string> =>
+  withSession(context, flags, byHistory(context, flags, "reads"), (session) => containerOf(session, pick));
+
+export function logs(context: Context, pick: Pick, flags: LogFlags, print: (line: string) => void): Promise<void> {
+  return withSession(context, flags, byHistory(context, flags, "reads"), async (session) => {
+    const { engine, locking, signal } = session;
+    session.emit({ type: "mask", values: secretTexts(await readObjects(locking.shelf)) });
+    const container = await inspect(engine, await containerOf(session, pick));
+    if (!container) throw refusal(`The container of ${pick.name} is not on this engine.`);
+    const { follow, tail, timestamps, since } = flags;
+    const query = { follow, tail, timestamps, since: since && Math.floor((engine.now() - since) / 1000) };
+    for await (const line of logLines(engine, container, query, signal)) print(line);
+  });
+}

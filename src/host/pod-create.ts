@@ -1,0 +1,211 @@
+// Creates the stopped containers of one pod. Only here do the values of ConfigMaps and Secrets meet its template.
+import { randomInt, randomUUID } from "node:crypto";
+import { findImage } from "../compose/images.ts";
+import { EngineError, tolerate } from "../docker/engine.ts";
+import { readObjects } from "../history/objects.ts";
+import { networkShelf } from "../history/shelf.ts";
+import { expand, resolveVariables } from "../kubernetes/values.ts";
+import { filterEntries } from "../model/data.ts";
+import type { Environment, Labels, ServiceDefinition } from "../model/definition.ts";
+import { setName } from "../model/identity.ts";
+import { COMPOSE_LABEL, LABEL } from "../model/labels.ts";
+import type { ReplicaRef } from "../model/plan.ts";
+import { mainOf, needsSandbox, type Objects, type Pod, type PodField, usesOwnAddress } from "../model/pod.ts";
+import type { PinnedGoal } from "./arrival.ts";
+import { inspect, networksOf } from "./containers.ts";
+import type { Host } from "./host.ts";
+import { environmentList } from "./lifecycle.ts";
+import { templateFrom } from "./manifest-template.ts";
+import { SANDBOX } from "./pod-containers.ts";
+import { pinOf } from "./pod-prepare.ts";
+import { project } from "./pod-projections.ts";
+import { sandboxDefinition } from "./pod-sandbox.ts";
+import { createVolumes, heldMounts, mountsFor } from "./pod-volumes.ts";
+import { hasCheck } from "./probe.ts";
+
+const NETWORK_KEYS = [
+  "networks",
+  "network_mode",
+  "ports",
+  "hostname",
+  "extra_hosts",
+  "dns",
+  "dns_search",
+  "dns_opt",
+  "sysctls",
+];
+/** No vowels, so that a suffix spells no word. */
+const SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789";
+/** The first API version with `StartInterval`. */
+const FAST_PROBE_API = 44;
+const PROBE_MS = 250;
+const LONGEST_START_MS = 24 * 3_600_000;
+
+export interface Birth {
+  readonly number: number;
+  readonly predecessor?: string;
+  /** How many pods are being created. */
+  readonly together: number;
+}
+
+/** What all the pods of a rollout share, looked up and written once. */
+export async function supply(host: Host, goal: PinnedGoal, pod: Pod): Promise<Objects> {
+  const objects = await readObjects(networkShelf(host.engine, host.project));
+  for (const volume of Object.values(pod.volumes))
+    if (volume.kind === "files") await project(host, volume, objects, goal.pinned.imageId, pod.toolsImage);
+  return objects;
+}
+
+export async function createPod(
+  host: Host,
+  goal: PinnedGoal,
+  pod: Pod,
+  objects: Objects,
+  birth: Birth,
+): Promise<ReplicaRef> {
+  const { engine } = host;
+  const { workload, pinned } = goal;
+  const suffix = Array.from({ length: 5 }, () => SUFFIX_LETTERS[randomInt(SUFFIX_LETTERS.length)]).join("");
+  const name = `${setName(workload.name, pinned)}-${suffix}`;
+  const made: string[] = [];
+  const create = async (
+    container: string,
+    role: string,
+    definition: ServiceDefinition,
+    more: object,
+  ): Promise<string> => {
+    const labels = { ...definition.labels, [LABEL.pod]: name, [LABEL.container]: container, [LABEL.role]: role };
+    const fullName = `${host.project}-${name}${role === "main" ? "" : `-${container}`}`;
+    const id = await createContainer(host, fullName, { ...definition, labels }, more, pod, birth);
+    made.push(id);
+    return id;
+  };
+  try {
+    const volumes = await createVolumes(host, pod, name, pinned.imageId);
+    const hostNetwork = workload.definition.network_mode === "host";
+    const network: ServiceDefinition = {
+      ...filterEntries(workload.definition, (key) => NETWORK_KEYS.includes(key)),
+      hostname: workload.definition.hostname ?? (hostNetwork ? undefined : name.slice(-63).replace(/^\W+/, "")),
+    };
+    const sandbox =
+      needsSandbox(pod) &&
+      (await create(
+        SANDBOX,
+        "sandbox",
+        { ...sandboxDefinition(pod, hostNetwork), ...network },
+        {
+          IpcMode: "shareable",
+          // `timeout` leaves orphans, as may containers that share its processes.
+          Init: true,
+          Tmpfs: { "/tmp": "size=64k" },
+          Mounts: heldMounts(pod, volumes),
+        },
+      ));
+    const fields: Partial<Record<PodField, string>> = { name, uid: randomUUID(), node: await nodeName(host, pod) };
+    if (sandbox && usesOwnAddress(pod)) {
+      await engine.post(`/containers/${sandbox}/start`);
+      const started = await inspect(engine, sandbox);
+      fields.ip = started && Object.values(networksOf(started))[0]?.address;
+    }
+
+    // The main container comes last: once it exists, the pod is whole.
+    const main = mainOf(pod);
+    for (const container of [...pod.containers.filter((other) => other !== main), main]) {
+      const { definition } = container;
+      const variables = resolveVariables(container.variables, objects, fields);
+      const shared = `container:${sandbox}`;
+      const place = sandbox
+        ? {
+            network_mode: shared,
+            ipc: definition.ipc ?? shared,
+            pid: definition.pid ?? (pod.sharesProcesses ? shared : undefined),
+          }
+        : { ...network, ...(container !== main && { ports: [], networks: undefined }) };
+      const own = {
+        ...definition,
+        ...place,
+        ...(await imageAndUser(host, definition, pinOf(pinned, pod, container)?.imageId)),
+        entrypoint: container.command?.map((word) => expand(word, variables)),
+        command: container.args?.map((word) => expand(word, variables)),
+        environment: Object.fromEntries(variables) as Environment,
+        labels: {
+          ...(container === main && replicaLabels(goal, birth)),
+          ...(container.preStop && { [LABEL.preStop]: JSON.stringify(container.preStop) }),
+        },
+      };
+      await create(
+        container.name,
+        container === main ? "main" : container.role,
+        own,
+        mountsFor(container, pod, volumes),
+      );
+    }
+    return { id: made.at(-1) ?? "", name };
+  } catch (error) {
+    for (const id of made.reverse())
+      await engine.delete(`/containers/${id}`, { force: true }).catch(tolerate(404, 409));
+    throw error;
+  }
+}
+
+const replicaLabels = ({ workload, pinned }: PinnedGoal, { number, predecessor }: Birth): Labels => ({
+  [COMPOSE_LABEL.service]: workload.name,
+  [COMPOSE_LABEL.oneOff]: "False",
+  [COMPOSE_LABEL.number]: String(number),
+  [COMPOSE_LABEL.hash]: pinned.hashes[0] ?? "",
+  [LABEL.hash]: pinned.hashes[0] ?? "",
+  [LABEL.files]: "",
+  ...(predecessor && { [LABEL.replaces]: predecessor }),
+});
+
+async function nodeName({ engine }: Host, pod: Pod): Promise<string | undefined> {
+  const asked = pod.containers.some(({ variables }) =>
+    variables.some((each) => "field" in each && each.field === "node"),
+  );
+  return asked ? (await engine.get<{ Name: string }>("/info")).Name : undefined;
+}
+
+async function imageAndUser(
+  { engine }: Host,
+  { image = "", user }: ServiceDefinition,
+  imageId: string = image,
+): Promise<ServiceDefinition> {
+  const tagged = await findImage(engine, image);
+  const own = tagged?.Id === imageId ? tagged : await findImage(engine, imageId);
+  return {
+    image: own === tagged ? image : imageId,
+    user: String(user).startsWith(":") ? `${own?.Config?.User?.split(":")[0] || 0}${user}` : user,
+  };
+}
+
+async function createContainer(
+  { engine, project }: Host,
+  name: string,
+  definition: ServiceDefinition,
+  more: object,
+  pod: Pod,
+  { together }: Birth,
+): Promise<string> {
+  const { Config, HostConfig, Endpoints } = templateFrom(project, definition);
+  // Until its first success, a readiness probe is run often and its failures do not count.
+  const starting = hasCheck(Config.Healthcheck) && {
+    StartPeriod: Math.min(pod.deadlineMs, LONGEST_START_MS) * 1e6,
+    StartInterval: engine.api >= FAST_PROBE_API ? PROBE_MS * Math.ceil(together / 4) * 1e6 : undefined,
+  };
+  const body = {
+    ...Config,
+    Env: environmentList(definition.environment),
+    Healthcheck: { ...Config.Healthcheck, ...starting },
+    HostConfig: { ...HostConfig, ...more },
+    NetworkingConfig: { EndpointsConfig: Endpoints },
+  };
+  const { Id } = await engine
+    .post<{ Id: string }>("/containers/create", { query: { name }, body })
+    .catch(async (error) => {
+      // A call that was sent again meets its own container.
+      const twin = error instanceof EngineError && error.status === 409 && (await inspect(engine, name));
+      if (!twin) throw error;
+      return twin;
+    });
+  return Id;
+}

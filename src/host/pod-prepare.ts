@@ -1,0 +1,128 @@
+// What manifests need before a running container is touched: images, checks, the network and claims' volumes.
+import { mergedResources } from "../compose/hash.ts";
+import { findImage, type ImageTask, imageTask, registryDigest } from "../compose/images.ts";
+import { readObjects } from "../history/objects.ts";
+import { networkShelf } from "../history/shelf.ts";
+import { firstMissing, secretTexts } from "../kubernetes/values.ts";
+import { omit } from "../model/data.ts";
+import type { ServiceDefinition } from "../model/definition.ts";
+import { refusal } from "../model/errors.ts";
+import type { Goal, Wish } from "../model/goal.ts";
+import { COMPOSE_LABEL } from "../model/labels.ts";
+import { type ResourceStep, startsReplicas } from "../model/plan.ts";
+import { mainOf, needsSandbox, type Pod, type PodContainer } from "../model/pod.ts";
+import type { Pinned } from "../model/workload.ts";
+import type { ServiceFacts } from "../plan/service.ts";
+import type { HostAssessment } from "./assess.ts";
+import type { Host } from "./host.ts";
+import { templateFrom } from "./manifest-template.ts";
+import { createOpenVolume } from "./pod-volumes.ts";
+
+/** The first API version that mounts a part of a volume. Older engines would mount the whole. */
+const SUBPATH_API = 45;
+
+export const pinOf = (
+  pinned: Pinned | undefined,
+  pod: Pod,
+  container: PodContainer,
+): NonNullable<Pinned["others"]>[string] | undefined =>
+  container === mainOf(pod) ? pinned : pinned?.others?.[container.name];
+
+/** The pulls for each container of each pod. A deployment of no replicas needs them too, to have a revision. */
+export async function podImageTasks({ engine }: Host, goals: readonly Goal[], wish: Wish): Promise<ImageTask[]> {
+  const taskFor = async (goal: Goal, definition: ServiceDefinition, pinned?: Pinned): Promise<ImageTask[]> => {
+    const image = definition.image ?? "";
+    const alone = { ...goal, count: 1, pinned, workload: { ...goal.workload, image, definition } };
+    return [imageTask(alone, await findImage(engine, pinned?.imageId ?? image), wish, engine.now()) ?? []].flat();
+  };
+  const tasks = goals.flatMap((goal) => {
+    const { pinned, workload } = goal;
+    const { pod } = workload;
+    if (!pod || (pinned && goal.count === 0)) return [];
+    return [
+      ...pod.containers.map((container) =>
+        taskFor(goal, container.definition, pinned && { ...pinned, ...pinOf(pinned, pod, container) }),
+      ),
+      ...(needsSandbox(pod) ? [taskFor(goal, { image: pod.toolsImage })] : []),
+    ];
+  });
+  return (await Promise.all(tasks)).flat();
+}
+
+/** Resolves with the steps that it has done. */
+export async function prepareManifests(
+  host: Host,
+  { facts, plan, images }: HostAssessment,
+  wish: Wish,
+): Promise<ResourceStep[]> {
+  const { engine, project } = host;
+  const goals = facts.map(({ goal }) => goal).filter(({ workload }) => workload.manifest);
+  await checkPods(
+    host,
+    wish,
+    goals.filter(({ workload }) =>
+      plan.services.some((step) => step.service === workload.name && startsReplicas(step)),
+    ),
+  );
+  const { networks, volumes } = mergedResources(goals.map(({ workload }) => workload));
+  const image = [...images.values()].find(Boolean)?.Id ?? "";
+  const done: ResourceStep[] = [];
+  for (const step of plan.resources.filter(({ action }) => action === "create")) {
+    const [key] =
+      Object.entries(step.kind === "network" ? networks : volumes).find(([, { name }]) => name === step.name) ?? [];
+    if (!key) continue;
+    const Labels = { [COMPOSE_LABEL.project]: project, [`com.docker.compose.${step.kind}`]: key };
+    if (step.kind === "volume") await createOpenVolume(host, { Name: step.name, Labels }, image);
+    else await engine.post("/networks/create", { body: { Name: step.name, Labels, CheckDuplicate: true } });
+    done.push(step);
+  }
+  return done;
+}
+
+async function checkPods({ engine, project, emit }: Host, wish: Wish, goals: readonly Goal[]): Promise<void> {
+  const objects = wish.objects ?? (await readObjects(networkShelf(engine, project)));
+  emit({ type: "mask", values: secretTexts(objects) });
+  for (const { workload, pinned } of goals) {
+    const { pod, name } = workload;
+    if (!pod) continue;
+    const missing = firstMissing(pod, objects);
+    if (missing) throw refusal(`Deployment ${name} needs ${missing.text}. Nothing was changed.`);
+    for (const container of pod.containers) {
+      const where = `Container ${container.name} of deployment ${name}`;
+      if (
+        engine.api < SUBPATH_API &&
+        container.mounts.some(({ subPath, volume }) => subPath && pod.volumes[volume]?.kind !== "host")
+      )
+        throw refusal(`${where} has a subPath, which needs Docker Engine 26 or later.`);
+      if (!container.nonRoot || /^\d/.test(String(container.definition.user))) continue;
+      const image = await findImage(engine, pinOf(pinned, pod, container)?.imageId ?? container.definition.image);
+      // A name could stand for user 0.
+      if (!/^0*[1-9]\d*(:|$)/.test(image?.Config?.User ?? ""))
+        throw refusal(
+          `${where} has runAsNonRoot, but its image does not name a user other than root by number.`,
+          "Set runAsUser.",
+        );
+    }
+  }
+}
+
+export async function pinManifests(
+  { engine, project }: Host,
+  services: readonly ServiceFacts[],
+): Promise<Map<string, Pinned>> {
+  const pin = async (reference: string): Promise<Pick<Pinned, "imageId" | "imageDigest">> => {
+    const image = await findImage(engine, reference);
+    if (!image) throw refusal(`The engine still lacks the image ${reference}. Nothing was changed.`);
+    return { imageId: image.Id, imageDigest: registryDigest(image, reference) };
+  };
+  const pins = new Map<string, Pinned>();
+  for (const { goal, identity } of services.filter(({ goal }) => goal.workload.manifest)) {
+    const { name, image, definition, pod } = goal.workload;
+    const others: Record<string, Awaited<ReturnType<typeof pin>>> = {};
+    for (const container of pod?.containers ?? []) others[container.name] = await pin(container.definition.image);
+    const labels = { ...definition.labels, [COMPOSE_LABEL.service]: name, [COMPOSE_LABEL.oneOff]: "False" };
+    const template = templateFrom(project, { ...definition, labels });
+    pins.set(name, { ...identity, ...(await pin(image)), others: pod && omit(others, mainOf(pod).name), template });
+  }
+  return pins;
+}

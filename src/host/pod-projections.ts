@@ -1,0 +1,79 @@
+// The files of a ConfigMap or Secret are in a volume that its pods share, so that a change reaches them in place.
+import { findImage } from "../compose/images.ts";
+import { projectedFiles } from "../kubernetes/values.ts";
+import { digest } from "../model/data.ts";
+import { COMPOSE_LABEL, LABEL } from "../model/labels.ts";
+import { type Objects, objectKey, type Projection } from "../model/pod.ts";
+import type { Listing } from "./containers.ts";
+import type { Host } from "./host.ts";
+import { removeFiles, withVolume } from "./volume-files.ts";
+
+export const projectionVolume = (project: string, projection: Projection): string =>
+  `${project}_${projection.source.kind.toLowerCase()}_${projection.source.name}_${digest(projection).slice(0, 8)}`;
+
+/** Writes only what differs: a file is missing for a moment while it is replaced. */
+async function fill(
+  host: Host,
+  projection: Projection,
+  objects: Objects,
+  image: string,
+  toolsImage: string,
+): Promise<void> {
+  const volume = projectionVolume(host.project, projection);
+  const wanted = projectedFiles(projection, objects);
+  const stale = await withVolume(host, volume, image, async (files) => {
+    const present = await files.read();
+    const changed = wanted.filter(
+      ({ path, content, mode }) =>
+        !present.some((file) => file.path === path && file.mode === mode && file.content?.equals(content)),
+    );
+    await files.write(changed.map((file) => ({ ...file, gid: projection.group })));
+    return present.map(({ path }) => path).filter((path) => !wanted.some((file) => file.path === path));
+  });
+  await removeFiles(host, volume, toolsImage, stale);
+}
+
+export async function project(
+  host: Host,
+  projection: Projection,
+  objects: Objects,
+  image: string,
+  toolsImage: string,
+): Promise<void> {
+  const Labels = {
+    [COMPOSE_LABEL.project]: host.project,
+    [LABEL.projection]: JSON.stringify({ projection, toolsImage }),
+  };
+  await host.engine.post("/volumes/create", { body: { Name: projectionVolume(host.project, projection), Labels } });
+  await fill(host, projection, objects, image, toolsImage);
+}
+
+/** Brings the files of the given objects up to date. Those of a deleted one stay while a pod has them. */
+export async function refreshProjections(
+  host: Host,
+  objects: Objects,
+  keys: readonly string[],
+  tools?: string,
+): Promise<void> {
+  const { engine } = host;
+  const label = [`${COMPOSE_LABEL.project}=${host.project}`, LABEL.projection];
+  const { Volumes } = await engine.get<{ Volumes: { Name: string; Labels: Record<string, string> }[] | null }>(
+    "/volumes",
+    { filters: { label } },
+  );
+  for (const { Name, Labels } of Volumes ?? []) {
+    const made: { projection: Projection; toolsImage: string } = JSON.parse(Labels[LABEL.projection] ?? "");
+    const { projection } = made;
+    const toolsImage = tools ?? made.toolsImage;
+    const key = objectKey(projection.source.kind, projection.source.name);
+    if (objects[key] && !keys.includes(key)) continue;
+    const [user] = await engine.get<Listing[]>("/containers/json", { all: true, filters: { volume: [Name] } });
+    if (user && !objects[key]) continue;
+    // With no pod to read them, the files go. The next pod gets them anew.
+    const image =
+      user?.ImageID ??
+      (await findImage(engine, toolsImage))?.Id ??
+      (await engine.get<{ Id: string }[]>("/images/json"))[0]?.Id;
+    if (image) await fill(host, projection, user ? objects : {}, image, toolsImage);
+  }
+}

@@ -1,0 +1,176 @@
+// What a Kubernetes manifest says and a Compose service cannot. History stores it, so it only refers to secrets.
+import type { Labels, ServiceDefinition } from "./definition.ts";
+
+export interface Manifest {
+  readonly apiVersion: string;
+  readonly kind: string;
+  readonly metadata: {
+    readonly name: string;
+    readonly namespace?: string;
+    readonly labels?: Labels;
+    readonly annotations?: Labels;
+  };
+  readonly spec?: Readonly<Record<string, unknown>>;
+}
+
+/** With no host, it is the pod's own address. */
+export type Handler =
+  | { readonly kind: "exec"; readonly command: readonly string[] }
+  | { readonly kind: "tcp"; readonly host?: string; readonly port: number }
+  | {
+      readonly kind: "http" | "https";
+      readonly host?: string;
+      readonly port: number;
+      readonly path: string;
+      readonly headers: readonly string[];
+    }
+  | { readonly kind: "sleep"; readonly ms: number };
+
+export interface Probe {
+  readonly handler: Handler;
+  readonly delayMs: number;
+  readonly periodMs: number;
+  readonly timeoutMs: number;
+  readonly successes: number;
+  readonly failures: number;
+}
+
+export interface Source {
+  readonly kind: "ConfigMap" | "Secret";
+  readonly name: string;
+  readonly optional: boolean;
+}
+
+/** What is known only once a pod is being made. */
+export type PodField = "name" | "uid" | "ip" | "node";
+
+/** In the order in which they apply. Only `text` has its `$(VAR)` expanded. */
+export type Variable =
+  | { readonly kind: "text" | "literal"; readonly name: string; readonly value: string }
+  | { readonly kind: "field"; readonly name: string; readonly field: PodField }
+  | { readonly kind: "key"; readonly name: string; readonly source: Source; readonly key: string }
+  | { readonly kind: "all"; readonly prefix: string; readonly source: Source };
+
+/** The keys of a ConfigMap or Secret, as files. */
+export interface Projection {
+  readonly kind: "files";
+  readonly source: Source;
+  readonly items?: readonly { readonly key: string; readonly path: string; readonly mode?: number }[];
+  readonly mode: number;
+  readonly group?: number;
+}
+
+export type PodVolume =
+  | { readonly kind: "scratch"; readonly memory: boolean; readonly bytes?: number }
+  | { readonly kind: "host"; readonly path: string; readonly create: boolean }
+  | { readonly kind: "claim"; readonly claim: string }
+  | Projection;
+
+export interface PodMount {
+  readonly volume: string;
+  readonly target: string;
+  readonly readOnly: boolean;
+  readonly subPath?: string;
+}
+
+export interface PodContainer {
+  readonly name: string;
+  /** A sidecar is an init container that keeps running. */
+  readonly role: "init" | "sidecar" | "app";
+  /** All that Compose can say of it. The fields below are complete, and count where both speak. */
+  readonly definition: ServiceDefinition & { readonly image: string };
+  readonly command?: readonly string[];
+  readonly args?: readonly string[];
+  readonly variables: readonly Variable[];
+  readonly mounts: readonly PodMount[];
+  readonly ports: readonly { readonly name?: string; readonly port: number }[];
+  readonly nonRoot: boolean;
+  readonly startup?: Probe;
+  readonly readiness?: Probe;
+  readonly postStart?: Handler;
+  readonly preStop?: Handler;
+}
+
+export interface Pod {
+  /** Tells one template from another. */
+  readonly hash: string;
+  readonly labels: Labels;
+  /** In the order in which they start. The first `app` is the workload's `definition`. */
+  readonly containers: readonly PodContainer[];
+  readonly volumes: Readonly<Record<string, PodVolume>>;
+  readonly sharesProcesses: boolean;
+  readonly deadlineMs: number;
+  /** An image with BusyBox, for the sandbox. */
+  readonly toolsImage: string;
+}
+
+/** A ConfigMap, Secret or claim. */
+export interface StoredObject extends Manifest {
+  readonly created: string;
+  /** In base64, by key. */
+  readonly values: Readonly<Record<string, string>>;
+  readonly type?: string;
+  readonly immutable?: boolean;
+}
+
+/** By `KIND/NAME`. */
+export type Objects = Readonly<Record<string, StoredObject>>;
+
+export const POD_HASH_PREFIX = "pod-";
+
+export const objectKey = (kind: string, name: string): string => `${kind}/${name}`;
+
+/** The name under which Docker's DNS lists a deployment's pods. No Service can have it. */
+export const podsDnsName = (deployment: string): string => `${deployment.replaceAll(".", "_").slice(-58)}_pods`;
+
+/** The workload that carries a Service. No Deployment can have its name. */
+export const serviceWorkloadName = (service: string): string => `${service}_service`;
+
+export const claimVolumeName = (namespace: string, claim: string): string => `${namespace}_${claim}`;
+
+export const mainOf = ({ containers }: Pick<Pod, "containers">): PodContainer =>
+  containers.find(({ role }) => role === "app") as PodContainer;
+
+export const selects = (selector: Labels, labels: Labels): boolean =>
+  Object.entries(selector).every(([key, value]) => labels[key] === value);
+
+export const usesOwnAddress = ({ containers }: Pick<Pod, "containers">): boolean =>
+  containers.some(({ variables }) => variables.some((entry) => entry.kind === "field" && entry.field === "ip"));
+
+export const sourcesOf = ({ containers, volumes }: Pod): Source[] =>
+  [...containers.flatMap(({ variables }) => variables), ...Object.values(volumes)].flatMap((user) =>
+    "source" in user ? user.source : [],
+  );
+
+/** The readiness probes that the sandbox makes. */
+export const networkProbes = ({ containers }: Pod): Probe[] =>
+  containers.flatMap(({ readiness }) => (readiness && "port" in readiness.handler ? readiness : []));
+
+/** A sandbox holds the network, so that any container can restart, and has the tools that probes need. */
+export function needsSandbox(pod: Pod): boolean {
+  const handlers = pod.containers.flatMap((each) => [
+    each.startup?.handler,
+    each.readiness?.handler,
+    each.postStart,
+    each.preStop,
+  ]);
+  return (
+    pod.containers.filter(({ role }) => role !== "init").length > 1 ||
+    pod.sharesProcesses ||
+    usesOwnAddress(pod) ||
+    handlers.some((handler) => handler && "port" in handler) ||
+    Object.values(pod.volumes).some((volume) => volume.kind === "scratch" && volume.memory && pod.containers.length > 1)
+  );
+}
+
+/** Names the data that a single pod has to itself. What is in an emptyDir is not kept, so it does not count. */
+export function podData({ containers, volumes }: Pod, count: number): string | undefined {
+  if (count > 1) return undefined;
+  return containers
+    .flatMap(({ mounts }) => mounts.filter(({ readOnly }) => !readOnly))
+    .flatMap((mount) => {
+      const volume = volumes[mount.volume];
+      if (volume?.kind === "claim") return `the claim ${volume.claim}`;
+      return volume?.kind === "host" && !/\.sock(et)?$/.test(volume.path) ? `the hostPath ${volume.path}` : [];
+    })[0];
+}

@@ -1,0 +1,26 @@
+import { stringify } from "yaml";
+
+export const object = (kind, name, rest) => ({ apiVersion: "v1", kind, metadata: { name }, ...rest });
+
+/** `pod` adds to the pod's spec, and the rest of the options to the Deployment's. */
+export function deployment(name, containers, { pod, labels = { app: name }, ...spec } = {}) {
+  return object("Deployment", name, {
+    apiVersion: "apps/v1",
+    spec: {
+      progressDeadlineSeconds: 90,
+      selector: { matchLabels: labels },
+      template: {
+        metadata: { labels },
+        spec: { containers: [containers].flat().map((container) => ({ name: "app", ...container })), ...pod },
+      },
+      ...spec,
+    },
+  });
+}
+
+export const service = (name, selector, ports, type) => object("Service", name, { spec: { type, selector, ports } });
+
+export const env = (variables) => Object.entries(variables).map(([name, value]) => ({ name, value }));
+
+export const yaml = (...objects) =>
+  objects.map((each) => stringify(each, { version: "1.1", aliasDuplicateObjects: false })).join("---\n");
