@@ -17,8 +17,8 @@ export function networkCheck(handler: NetworkHandler, timeoutMs: number): string
     return `{ nc -w ${seconds} ${host} ${port} -e true || { echo "port ${port} is closed"; false; }; }`;
   const headers = handler.headers.map((header) => ` --header ${quoted(header)}`).join("");
   const path = handler.path.replace(/[^!-~]/gu, encodeURIComponent);
-  const flags = `-S -q -Y off -T ${seconds} -U kube-probe -O /dev/null${kind === "https" ? " --no-check-certificate" : ""}`;
-  // The first status counts: a redirect is a success, wherever it leads.
+  const flags = `-S -q -Y off -U kube-probe -O /dev/null${kind === "https" ? " --no-check-certificate" : ""}`;
+  // The first status counts: a redirect is a success, wherever it leads. Some builds of wget crash on -T.
   const reply = `$(timeout ${seconds} wget ${flags}${headers} ${kind}://${host}:${port}${quoted(path)} 2>&1 | grep -m1 -e HTTP/ -e '^wget: [cde]')`;
   return `{ reply=${reply}; case $reply in *HTTP/1.?\\ [23]*) ;; *) echo GET ${quoted(path)} on port ${port}: \${reply:-no answer in ${seconds}s}; false ;; esac; }`;
 }
