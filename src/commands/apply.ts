@@ -1,4 +1,5 @@
 // `apply` and `create`: manifests into goals.
+
 import { hostPortsOf, serviceWorkload, withNodePorts } from "../gateway/kubernetes-service.ts";
 import { DEFAULT_IMAGE } from "../gateway/service.ts";
 import { readObjects, writeObjects } from "../history/objects.ts";
@@ -11,6 +12,7 @@ import { type Located, ofKind } from "../kubernetes/manifests.ts";
 import type { Deployment, Service } from "../kubernetes/schema.ts";
 import { firstMissing, secretTexts } from "../kubernetes/values.ts";
 import { omit, same } from "../model/data.ts";
+import { refusal } from "../model/errors.ts";
 import type { Goal } from "../model/goal.ts";
 import { currentRevision, type History } from "../model/history.ts";
 import { runs } from "../model/identity.ts";
@@ -38,6 +40,11 @@ export async function applyObjects(
   how: Application = {},
 ): Promise<ManifestSummary> {
   const { journal, locking, flags } = session;
+  if (session.targetName === "swarm")
+    throw refusal(
+      `Project ${session.project} runs on a Swarm, and manifests run only on a single host.`,
+      "Choose another namespace with -n.",
+    );
   const before = journal.history;
   const [stored, replicas] = await Promise.all([readObjects(locking.shelf), session.target.replicas()]);
   const objects = { ...stored };

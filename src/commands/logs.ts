@@ -1,7 +1,9 @@
 // Finds a pod's container, for `logs` and `exec`, and reads its output.
+
 import { logLines } from "../docker/exec.ts";
 import { readObjects } from "../history/objects.ts";
 import { inspect } from "../host/containers.ts";
+import type { Deployment } from "../kubernetes/schema.ts";
 import { secretTexts } from "../kubernetes/values.ts";
 import { refusal } from "../model/errors.ts";
 import { revisionOf } from "../model/identity.ts";
@@ -9,7 +11,7 @@ import { isLive, isReady } from "../model/replica.ts";
 import type { ChangeFlags, Context } from "./context.ts";
 import { byHistory, type Session, withSession } from "./session.ts";
 
-export interface Pick {
+export interface Whose {
   /** A pod's name, or a deployment's, which stands for one of its pods. */
   readonly name: string;
   readonly container?: string;
@@ -22,7 +24,7 @@ export interface LogFlags extends ChangeFlags {
   readonly timestamps?: boolean;
 }
 
-async function containerOf({ target, project, journal }: Session, { name, container }: Pick): Promise<string> {
+async function containerOf({ target, project, journal }: Session, { name, container }: Whose): Promise<string> {
   const replicas = await target.replicas();
   const own = replicas.filter(({ service }) => service === name).sort((a, b) => a.number - b.number);
   const pod = replicas.find((replica) => replica.name === name) ?? own.find(isReady) ?? own.find(isLive) ?? own[0];
@@ -32,10 +34,8 @@ async function containerOf({ target, project, journal }: Session, { name, contai
       "`docker orchestrate get pods` lists them.",
     );
   const members = pod.members?.filter(({ role }) => role !== "sandbox") ?? [{ name: pod.service, id: pod.id }];
-  const template = revisionOf(pod, journal.history.services[pod.service])?.workload.manifest?.spec?.template as
-    | { metadata?: { annotations?: Record<string, string> } }
-    | undefined;
-  const usual = template?.metadata?.annotations?.["kubectl.kubernetes.io/default-container"];
+  const manifest = revisionOf(pod, journal.history.services[pod.service])?.workload.manifest as Deployment | undefined;
+  const usual = manifest?.spec.template.metadata?.annotations?.["kubectl.kubernetes.io/default-container"];
   const id = members.find((member) => member.name === (container ?? usual))?.id;
   if (container !== undefined && !id)
     throw refusal(
@@ -45,15 +45,15 @@ async function containerOf({ target, project, journal }: Session, { name, contai
   return id ?? pod.id;
 }
 
-export const findContainer = (context: Context, pick: Pick, flags: ChangeFlags): Promise<string> =>
-  withSession(context, flags, byHistory(context, flags, "reads"), (session) => containerOf(session, pick));
+export const findContainer = (context: Context, whose: Whose, flags: ChangeFlags): Promise<string> =>
+  withSession(context, flags, byHistory(context, flags, "reads"), (session) => containerOf(session, whose));
 
-export function logs(context: Context, pick: Pick, flags: LogFlags, print: (line: string) => void): Promise<void> {
+export function logs(context: Context, whose: Whose, flags: LogFlags, print: (line: string) => void): Promise<void> {
   return withSession(context, flags, byHistory(context, flags, "reads"), async (session) => {
     const { engine, locking, signal } = session;
     session.emit({ type: "mask", values: secretTexts(await readObjects(locking.shelf)) });
-    const container = await inspect(engine, await containerOf(session, pick));
-    if (!container) throw refusal(`The container of ${pick.name} is not on this engine.`);
+    const container = await inspect(engine, await containerOf(session, whose));
+    if (!container) throw refusal(`The container of ${whose.name} is not on this engine.`);
     const { follow, tail, timestamps, since } = flags;
     const query = { follow, tail, timestamps, since: since && Math.floor((engine.now() - since) / 1000) };
     for await (const line of logLines(engine, container, query, signal)) print(line);

@@ -2,7 +2,6 @@
 
 import type { Goal } from "../model/goal.ts";
 import type { ReplicaRef } from "../model/plan.ts";
-import type { Objects } from "../model/pod.ts";
 import { isLive, type Replica } from "../model/replica.ts";
 import { API_SOCKET_CONFIG } from "../model/traits.ts";
 import { DEFAULT_MONITOR_MS, type Pinned } from "../model/workload.ts";
@@ -28,7 +27,6 @@ export type PinnedGoal = Goal & { readonly pinned: Pinned };
 
 export class Arrivals {
   private pattern?: Promise<Pattern>;
-  private objects?: Promise<Objects>;
   private preStart?: Promise<void>;
   readonly keepsData: boolean;
 
@@ -68,9 +66,8 @@ export class Arrivals {
     const { job, goal } = this;
     const { pod } = goal.workload;
     if (pod) {
-      const { createPod, supply } = await import("./pod-create.ts");
-      this.objects ??= supply(job.host, goal, pod);
-      return createPod(job.host, goal, pod, await this.objects, { number, predecessor: predecessor?.id, together });
+      const { createPod } = await import("./pod-create.ts");
+      return createPod(job.host, goal, pod, { number, predecessor: predecessor?.id, together });
     }
     const detached = job.link.before?.detached[number] ?? [];
     const free = detached.filter(

@@ -10,7 +10,7 @@ import type { Environment, Labels, ServiceDefinition } from "../model/definition
 import { setName } from "../model/identity.ts";
 import { COMPOSE_LABEL, LABEL } from "../model/labels.ts";
 import type { ReplicaRef } from "../model/plan.ts";
-import { mainOf, needsSandbox, type Objects, type Pod, type PodField, usesOwnAddress } from "../model/pod.ts";
+import { mainOf, needsSandbox, type Pod, type PodField, usesOwnAddress } from "../model/pod.ts";
 import type { PinnedGoal } from "./arrival.ts";
 import { inspect, networksOf } from "./containers.ts";
 import type { Host } from "./host.ts";
@@ -18,7 +18,6 @@ import { environmentList } from "./lifecycle.ts";
 import { templateFrom } from "./manifest-template.ts";
 import { SANDBOX } from "./pod-containers.ts";
 import { pinOf } from "./pod-prepare.ts";
-import { project } from "./pod-projections.ts";
 import { sandboxDefinition } from "./pod-sandbox.ts";
 import { createVolumes, heldMounts, mountsFor } from "./pod-volumes.ts";
 import { hasCheck } from "./probe.ts";
@@ -48,23 +47,10 @@ export interface Birth {
   readonly together: number;
 }
 
-/** What all the pods of a rollout share, looked up and written once. */
-export async function supply(host: Host, goal: PinnedGoal, pod: Pod): Promise<Objects> {
-  const objects = await readObjects(networkShelf(host.engine, host.project));
-  for (const volume of Object.values(pod.volumes))
-    if (volume.kind === "files") await project(host, volume, objects, goal.pinned.imageId, pod.toolsImage);
-  return objects;
-}
-
-export async function createPod(
-  host: Host,
-  goal: PinnedGoal,
-  pod: Pod,
-  objects: Objects,
-  birth: Birth,
-): Promise<ReplicaRef> {
+export async function createPod(host: Host, goal: PinnedGoal, pod: Pod, birth: Birth): Promise<ReplicaRef> {
   const { engine } = host;
   const { workload, pinned } = goal;
+  const objects = await readObjects(networkShelf(engine, host.project));
   const suffix = Array.from({ length: 5 }, () => SUFFIX_LETTERS[randomInt(SUFFIX_LETTERS.length)]).join("");
   const name = `${setName(workload.name, pinned)}-${suffix}`;
   const made: string[] = [];

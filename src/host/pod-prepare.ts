@@ -1,4 +1,5 @@
 // What manifests need before a running container is touched: images, checks, the network and claims' volumes.
+
 import { mergedResources } from "../compose/hash.ts";
 import { findImage, type ImageTask, imageTask, registryDigest } from "../compose/images.ts";
 import { readObjects } from "../history/objects.ts";
@@ -11,11 +12,13 @@ import type { Goal, Wish } from "../model/goal.ts";
 import { COMPOSE_LABEL } from "../model/labels.ts";
 import { type ResourceStep, startsReplicas } from "../model/plan.ts";
 import { mainOf, needsSandbox, type Pod, type PodContainer } from "../model/pod.ts";
+import type { Assessment } from "../model/target.ts";
 import type { Pinned } from "../model/workload.ts";
 import type { ServiceFacts } from "../plan/service.ts";
 import type { HostAssessment } from "./assess.ts";
 import type { Host } from "./host.ts";
 import { templateFrom } from "./manifest-template.ts";
+import { writeProjection } from "./pod-projections.ts";
 import { createOpenVolume } from "./pod-volumes.ts";
 
 /** The first API version that mounts a part of a volume. Older engines would mount the whole. */
@@ -103,6 +106,17 @@ async function checkPods({ engine, project, emit }: Host, wish: Wish, goals: rea
           "Set runAsUser.",
         );
     }
+  }
+}
+
+/** One by one, and before any pod starts: deployments can share such a volume. */
+export async function projectFiles(host: Host, { goals, plan }: Assessment): Promise<void> {
+  const objects = await readObjects(networkShelf(host.engine, host.project));
+  for (const { workload, pinned } of goals) {
+    const { pod, name } = workload;
+    if (!pod || !pinned || !plan.services.some((step) => step.service === name && startsReplicas(step))) continue;
+    for (const volume of Object.values(pod.volumes))
+      if (volume.kind === "files") await writeProjection(host, volume, objects, pinned.imageId, pod.toolsImage);
   }
 }
 

@@ -33,7 +33,7 @@ async function fill(
   await removeFiles(host, volume, toolsImage, stale);
 }
 
-export async function project(
+export async function writeProjection(
   host: Host,
   projection: Projection,
   objects: Objects,

@@ -63,7 +63,10 @@ export class HostTarget implements Target {
     return prepare(this.host, wish, history, first as HostAssessment);
   }
 
-  async begin({ plan, goals, replicas }: Assessment, history: History): Promise<void> {
+  async begin(assessment: Assessment, history: History): Promise<void> {
+    const { plan, goals, replicas } = assessment;
+    if (goals.some(({ workload }) => workload.pod))
+      await (await import("./pod-prepare.ts")).projectFiles(this.host, assessment);
     this.serving = new Set(replicas.filter(isLive).map(({ id }) => id));
     const resources = mergedResources(goals.filter((goal) => !goal.follower).map((goal) => goal.workload));
     const image = goals.find((goal) => goal.pinned)?.pinned?.imageId ?? "";

@@ -27,7 +27,7 @@ function translate(text) {
   }
 }
 
-// The first five are the examples on the Deployments page of Kubernetes' documentation.
+// The first four are the examples on the Deployments page of Kubernetes' documentation.
 for (const [why, count, options, most, fewest] of [
   ["the defaults with 3 replicas", 3, {}, 4, 3],
   ["the defaults with 4 replicas", 4, {}, 5, 3],
