@@ -142,7 +142,12 @@ function deploymentGoal(
   const record = had && journal.history.services[name];
   const current = currentRevision(record);
   const goal = manifestGoal(workload, manifest.spec.replicas ?? record?.count ?? 1);
-  if (!record || !current) return goal;
+  if (!record || !current) {
+    // One that was deleted and is created again starts anew, without its old revisions or pause.
+    if (Object.hasOwn(journal.history.services, name))
+      journal.stage((history) => ({ ...history, services: omit(history.services, name) }));
+    return goal;
+  }
 
   // As with kubectl, a field that the manifest never had is left as a command has set it.
   const paused = manifest.spec.paused ?? (had.manifest?.spec?.paused ? false : record.paused);

@@ -23,14 +23,16 @@ export async function deleteObjects(
   ignoreNotFound: boolean,
 ): Promise<ManifestSummary> {
   const { journal, locking, project, target, emit } = session;
-  const stored = await readObjects(locking.shelf);
+  const [stored, replicas] = await Promise.all([readObjects(locking.shelf), target.replicas()]);
   const doomed = asked.filter((object) => {
     const { kind, metadata } = object;
     const name = workloadName(object);
     const workload = name === undefined ? undefined : liveWorkload(journal.history, name);
     if (workload && !workload.manifest)
       throw refusal(`${name} is a Compose service of project ${project}.`, "Take it out of its file, and deploy.");
-    const exists = Boolean(workload ?? stored[objectKey(kind, metadata.name)]);
+    // A delete that was cut short leaves containers of what history has as removed.
+    const remains = replicas.some(({ service, members }) => service === name && (members || kind === "Service"));
+    const exists = remains || Boolean(workload ?? stored[objectKey(kind, metadata.name)]);
     if (!exists && !ignoreNotFound)
       throw refusal(
         `Namespace ${project} has no ${kind} named ${metadata.name}. Nothing was changed.`,

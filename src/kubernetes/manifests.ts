@@ -1,5 +1,5 @@
 // Texts into checked objects of one namespace.
-import { closest, distance } from "fastest-levenshtein";
+import { distance } from "fastest-levenshtein";
 import { isRecord, unique } from "../model/data.ts";
 import { refusal } from "../model/errors.ts";
 import type { ManifestText } from "./files.ts";
@@ -70,8 +70,8 @@ export function checkObject(at: Place): Located[] {
 
 function refuseKind(at: Place, kind: string): never {
   const kinds = [...KINDS.keys()];
-  const nearest = closest(kind, kinds);
-  if (distance(kind, nearest) <= 2) at.refuse(`${kind} is not known.`, `Did you mean ${nearest}?`);
+  const nearest = [...kinds, "List"].find((known) => distance(kind.toLowerCase(), known.toLowerCase()) <= 2);
+  if (nearest) at.refuse(`${kind} is not known.`, `Did you mean ${nearest}?`);
   return at.refuse(
     `${kind} cannot be honoured: ${REASONS.get(kind) ?? `the kinds that run here are ${kinds.join(", ")}`}.`,
   );

@@ -133,7 +133,9 @@ describe("manifests", { concurrency: 3 }, () => {
     t.after(load.stop);
     await k.apply(canary);
     await until(async () => (await answers()) === "canary,v1");
-    const call = `wget -qO- http://shop.${k.p.name}.svc.cluster.local; echo; printf 'GET / HTTP/1.0\\r\\n\\r\\n' | nc shop 80`;
+    // HTTP/1.0 is carried as plain TCP.
+    const raw = 'const s = net.connect(80, "shop"); s.write("GET / HTTP/1.0\\r\\n\\r\\n"); s.pipe(process.stdout)';
+    const call = `wget -qO- http://shop.${k.p.name}.svc.cluster.local; echo; node -e '${raw}'`;
     assert.match(await k.sh("deploy/canary", call, "-c", "gate"), /^(v1|canary)\nHTTP\/1.1 200/);
 
     await k.sh("deploy/canary", "rm /tmp/ok", "-c", "gate");
@@ -356,6 +358,40 @@ describe("manifests", { concurrency: 3 }, () => {
     assert.match(await k.text("rollout history deploy/app"), /CHANGE-CAUSE\n1 +ticket 7$/);
     await k.text("rollout restart deploy/app");
     assert.deepEqual(await k.p.versions("app"), ["v2", "v2"]);
+  });
+
+  test("a pod fails for any of its containers, is mended, and gets no more than its grace", async (t) => {
+    const k = namespace(t);
+    const never = {
+      exec: { command: ["sh", "-c", "echo not yet; false"] },
+      failureThreshold: 1,
+      periodSeconds: 1,
+      timeoutSeconds: 10,
+    };
+    const stubborn = { command: ["sleep", "100000"], lifecycle: { preStop: { sleep: { seconds: 100000 } } } };
+    const app = (side) =>
+      deployment("app", [sleeper(), sleeper({ name: "side", ...side })], { pod: { terminationGracePeriodSeconds: 1 } });
+    await k.apply(app());
+    const [first] = await k.pods();
+    assert.match(
+      (await k.applying(1, app({ startupProbe: never }))).output,
+      /not yet.*startup probe of container side did not pass/s,
+    );
+    const crashing = app({ command: ["sh", "-c", "echo no licence; exit 4"] });
+    assert.match((await k.applying(1, crashing)).output, /no licence.*container side exited/s);
+    assert.deepEqual(names((await k.pods()).filter(({ ready }) => ready)), [first.name]);
+
+    await k.p.docker("stop", first.containers[1].id);
+    assert.deepEqual((await k.table("pods")).find(([name]) => name === first.name)[1], "1/2");
+    assert.match(await k.apply(app()), /a container of the pod has stopped/);
+    assert.deepEqual(
+      (await k.table("pods")).map(([, ready]) => ready),
+      ["READY", "2/2"],
+    );
+
+    await k.apply(app(stubborn));
+    assert.match((await k.exits(0, "delete deploy app")).output, /preStop hook of container side failed/);
+    assert.deepEqual(await k.p.containers(), []);
   });
 
   test("what cannot be honoured changes nothing", async (t) => {
