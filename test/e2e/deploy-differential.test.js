@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { rmdir } from "node:fs/promises";
 import { describe, it } from "node:test";
 import { APP, freePort, project } from "../support/project.js";
+import { run } from "../support/run.js";
 
 const sleeper = (rest) => ({
   image: APP,
@@ -107,7 +108,8 @@ const MODELS = {
         sysctls: { "net.core.somaxconn": 100 },
       }),
       open: sleeper({
-        privileged: true,
+        // Engine 20.10 cannot grant it on a machine that itself lacks a capability.
+        privileged: (await run("docker", ["run", "--rm", "--privileged", APP, "true"])).status === 0,
         devices: ["/dev/null:/dev/other"],
         uts: "host",
         logging: { driver: "local", options: { "max-size": "1m" } },
@@ -250,6 +252,7 @@ describe("what we start is what Compose starts", { concurrency: 2 }, () => {
       network_mode: "container:${PROJECT}-none",
     });
     const p = project(t, { services: { agent: service } });
+    if (!(await p.compose("config").catch(() => {}))) return t.skip("this Compose has no use_api_socket");
     const snapshot = async () => {
       const [{ Id, Config, Mounts }] = await p.containers();
       const file = await p
