@@ -1,6 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { byHistory } from "../commands/by-history.ts";
 import { isDeployment } from "../commands/get.ts";
-import { byHistory, withSession } from "../commands/session.ts";
+import { withSession } from "../commands/session.ts";
 import { refusal } from "../model/errors.ts";
 import { colouredDiff, inert } from "../report/text.ts";
 import { changingObjects } from "./manifest-commands.ts";

@@ -2,9 +2,10 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { type Command, Option } from "commander";
+import { byHistory } from "../commands/by-history.ts";
 import type { Doomed } from "../commands/delete.ts";
 import type { ManifestSummary } from "../commands/namespace.ts";
-import { byHistory, withSession } from "../commands/session.ts";
+import { withSession } from "../commands/session.ts";
 import type { Inputs } from "../kubernetes/files.ts";
 import { refusal } from "../model/errors.ts";
 import type { Summary } from "../model/events.ts";

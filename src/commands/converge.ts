@@ -3,17 +3,15 @@
 import { runHostCommand } from "../hooks/host-command.ts";
 import { messageOf, Problem, refusal } from "../model/errors.ts";
 import type { Summary } from "../model/events.ts";
-import type { Goal } from "../model/goal.ts";
 import { currentRevision } from "../model/history.ts";
 import type { HostCommand } from "../model/hooks.ts";
 import { emptyPlan, type ProjectPlan } from "../model/plan.ts";
+import { sensitiveValues } from "../model/sensitive.ts";
 import type { Assessment } from "../model/target.ts";
 import { Execution } from "./execution.ts";
 import { holdPaused } from "./hold.ts";
 import type { Request } from "./request.ts";
 import type { Session } from "./session.ts";
-
-const SENSITIVE_NAME = /PASS|PWD|SECRET|TOKEN|KEY|CREDENTIAL|AUTH|DSN|SALT/i;
 
 export async function converge(session: Session, asked: Request): Promise<Summary> {
   const { target, journal, emit, project, flags } = session;
@@ -66,15 +64,6 @@ export async function converge(session: Session, asked: Request): Promise<Summar
       error: messageOf(error),
     }),
   );
-}
-
-/** A container's own output is shown, and may hold these. */
-function sensitiveValues({ workload, secrets }: Goal): string[] {
-  const variables = Object.entries(workload.definition.environment ?? {}).flatMap(([name, value]) => [
-    SENSITIVE_NAME.test(name) ? value : undefined,
-    /:\/\/[^:/@]*:([^@]+)@/.exec(value ?? "")?.[1],
-  ]);
-  return [...Object.values(secrets), ...variables.filter((value) => typeof value === "string")];
 }
 
 async function confirm({ context, flags }: Session, questions: readonly string[]): Promise<void> {

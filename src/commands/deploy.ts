@@ -1,9 +1,8 @@
-import { allServices, type Project } from "../compose/project.ts";
+import type { Project } from "../compose/project.ts";
 import { runCompose } from "../compose/run.ts";
 import { projectSettings } from "../compose/settings.ts";
 import { skipCause } from "../compose/skips.ts";
 import { type Declared, declaredServices, secretValues } from "../compose/workloads.ts";
-import { originOf } from "../host/adopt.ts";
 import { unique } from "../model/data.ts";
 import { messageOf, refusal } from "../model/errors.ts";
 import type { Summary } from "../model/events.ts";
@@ -13,6 +12,7 @@ import { checkTemplate } from "../model/template.ts";
 import { statedCount } from "../model/traits.ts";
 import type { ChangeFlags, Context } from "./context.ts";
 import { converge } from "./converge.ts";
+import { findOrphans } from "./orphans.ts";
 import { pruneProjectImages } from "./prune.ts";
 import { loadFiles, type Session, withSession } from "./session.ts";
 import { type AtHand, followersOf, takeOver } from "./stored.ts";
@@ -62,13 +62,18 @@ async function deployFiles(
 ): Promise<Summary> {
   const { declared, secrets } = hand;
   const skipped: Record<string, string> = {};
-  const skips = ({ workload }: Declared): string | undefined => skipCause(workload, Boolean(flags.skipDatabases));
+  const skips = ({ workload }: Pick<Declared, "workload">): string | undefined =>
+    skipCause(workload, Boolean(flags.skipDatabases));
   const chosen = select(declared, named, flags.deps !== false).filter((service) => {
     const cause = skips(service);
     if (cause) skipped[service.workload.name] = cause;
     return !cause;
   });
-  const removals = named.length === 0 ? await findRemovals(session, files, flags) : {};
+  const { removals, strays } = await findOrphans(
+    session,
+    files,
+    named.length > 0 ? "never" : flags.removeOrphans ? "all" : "own",
+  );
   await takeOver(session, [...chosen.map(({ workload }) => workload.name), ...Object.keys(removals)], declared);
 
   const goalFor = ({ workload, hooks }: Declared): Goal => {
@@ -88,13 +93,14 @@ async function deployFiles(
   const goals = chosen.map(goalFor);
   const others = dependenciesOf(declared, chosen).filter((service) => !skips(service));
   if (others.length > 0) await mentionOutdated(session, others.map(goalFor));
-  const followers = (await followersOf(session, goals, hand, flags.deps !== false)).filter(
-    ({ workload }) => !skips({ workload, hooks: {} }) && !(workload.name in removals),
-  );
+  const followers = (await followersOf(session, goals, hand, flags.deps !== false))
+    .filter(({ workload }) => !Object.hasOwn(removals, workload.name))
+    .map((goal) => ({ ...goal, scaleOnly: Boolean(skips(goal)) }));
 
   const summary = await converge(session, {
     goals: [...goals, ...followers],
     removals,
+    strays,
     skipped,
     pull: flags.pull,
     rebuild: flags.build,
@@ -147,36 +153,4 @@ async function mentionOutdated({ target, journal, emit }: Session, goals: readon
         text: `The dependency ${service} ${state}. It is left alone; \`docker orchestrate deploy ${service}\` deploys it.`,
       });
   }
-}
-
-/** A service is removed when the very files that it was deployed from no longer have it, under any profile. */
-async function findRemovals(
-  { target, journal, emit }: Session,
-  files: Project,
-  flags: DeployFlags,
-): Promise<Record<string, string>> {
-  const origins = new Map((await target.replicas()).map((replica) => [replica.service, originOf(replica)]));
-  const present = new Set(origins.keys());
-  // History's origin is the later one, and it also knows services of no replicas.
-  for (const [service, { origin, removed }] of Object.entries(journal.history.services)) {
-    if (removed === undefined || present.has(service)) origins.set(service, origin);
-  }
-  const strays = [...origins].filter(([service]) => !Object.hasOwn(files.model.services, service));
-  if (strays.length === 0) return {};
-  const known = await allServices(files);
-  const forced = flags.removeOrphans || /^(1|true)$/i.test(files.compose.cli.env.COMPOSE_REMOVE_ORPHANS ?? "");
-  const removals: Record<string, string> = {};
-  for (const [service, origin] of strays) {
-    if (known.includes(service)) continue;
-
-    const ours =
-      origin.files.length > 0 && origin.files.every((file) => file !== "-" && files.origin.files.includes(file));
-    if (ours || forced) removals[service] = ours ? "it is gone from the files" : "--remove-orphans";
-    else if (present.has(service))
-      emit({
-        type: "note",
-        text: `Service ${service} was deployed from other files (${origin.files.join(", ")}), and is left running. --remove-orphans removes it.`,
-      });
-  }
-  return removals;
 }

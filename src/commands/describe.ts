@@ -5,6 +5,7 @@ import { isAnonymous } from "../model/replica.ts";
 import { privateData } from "../model/traits.ts";
 import { DEFAULT_MONITOR_MS, type FailureAction, type Limits, type Order } from "../model/workload.ts";
 import { capacityOf, choosePolicy } from "../plan/policy.ts";
+import { byHistory } from "./by-history.ts";
 import type { ChangeFlags, Context } from "./context.ts";
 import {
   type DeploymentView,
@@ -18,7 +19,7 @@ import {
   survey,
 } from "./get.ts";
 import { type RevisionView, revisionViews } from "./history.ts";
-import { byHistory, withSession } from "./session.ts";
+import { withSession } from "./session.ts";
 
 export interface StrategyView {
   readonly order: Order;

@@ -1,11 +1,12 @@
 import type { Summary } from "../model/events.ts";
+import { byHistory } from "./by-history.ts";
 import type { ChangeFlags, Context } from "./context.ts";
 import { converge } from "./converge.ts";
-import { byHistory, withSession } from "./session.ts";
+import { withSession } from "./session.ts";
 import { recall } from "./stored.ts";
 
 export function down(context: Context, flags: ChangeFlags): Promise<Summary> {
-  return withSession(context, flags, byHistory(context, flags, "writes"), async (session) => {
+  return withSession(context, flags, byHistory(context, flags, "destroys"), async (session) => {
     const { target, journal } = session;
     const services = (await target.replicas()).map(({ service }) => service);
     // So that containers which Compose started get their `pre_stop` too.

@@ -8,15 +8,21 @@ import type { Summary } from "../model/events.ts";
 import { currentRevision } from "../model/history.ts";
 import { statedCount } from "../model/traits.ts";
 import type { Workload } from "../model/workload.ts";
+import { byHistory } from "./by-history.ts";
 import type { ChangeFlags, Context } from "./context.ts";
 import { converge } from "./converge.ts";
-import { byHistory, type Session, withSession } from "./session.ts";
-import { type AtHand, followersOf, recall, runningRecordOf, storedGoal } from "./stored.ts";
+import { type Session, withSession } from "./session.ts";
+import { type AtHand, followersOf, recall, runningRecordOf, servingRevision, storedGoal } from "./stored.ts";
 
 type Editable = ReturnType<typeof runningRecordOf>;
 
+/** After a failure, what is live is the revision that still serves. */
 function editableRecord(session: Session, service: string): Editable {
-  const record = runningRecordOf(session, service);
+  const stored = runningRecordOf(session, service);
+  // As in Kubernetes, a Deployment is what was last applied.
+  const lost =
+    ["failed", "rolled-back", "interrupted"].includes(stored.revision.outcome) && !stored.revision.workload.manifest;
+  const record = { ...stored, revision: (lost && servingRevision(stored, [])) || stored.revision };
   if (!record.revision.workload.reconstructed) return record;
   throw refusal(
     `Service ${service} runs as Docker Compose started it, from a definition that history does not have.`,

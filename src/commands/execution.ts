@@ -63,6 +63,11 @@ export class Execution {
     );
     await Promise.all(this.pending);
     if (this.fatal) throw this.fatal;
+    const untouched = steps.every(
+      ({ service, action }) => action === "run" || journal.history.services[service]?.run !== session.run,
+    );
+    const stalled = (untouched && (this.failed || signal.aborted) && !this.request.undoes) || undefined;
+    await journal.update((history) => (history.stalled === stalled ? history : { ...history, stalled }));
     if (idle.length < steps.length || steps.some((step) => step.held)) await target.end(journal.history);
     return this.report(steps);
   }
@@ -139,6 +144,9 @@ export class Execution {
     const { journal, target } = session;
     const { service } = step;
     const goal = this.goalOf(step);
+    // A service goes only once those that may have taken its place have passed.
+    if (step.action === "remove") await Promise.all(this.pending);
+    if (this.failed) return;
     const began = Date.now();
     const events: { time: string; text: string }[] = [];
     const amend: RolloutLink["amend"] = (name, change) => {
@@ -172,7 +180,7 @@ export class Execution {
       await Promise.all([
         amend(service, (record) =>
           goal
-            ? withResult(record, goal, outcome, this.revisionsInUse(record, service, replicas))
+            ? withResult(record, goal, outcome, this.revisionsInUse(record, service, replicas), link.before)
             : { ...record, state: outcome.state },
         ),
         ...dependents.map((name) => {
@@ -184,8 +192,11 @@ export class Execution {
         }),
         journal.update(withoutForgotten),
       ]);
-      if (outcome.state === "complete")
-        await this.hook(service, goal?.hooks.postDeploy).catch((error) => show(outcomeOf(error)));
+      if (outcome.state !== "complete") return;
+      await this.hook(service, goal?.hooks.postDeploy).catch((error) => {
+        show(outcomeOf(error));
+        return amend(service, (record) => ({ ...record, state: "failed" }));
+      });
     };
 
     try {

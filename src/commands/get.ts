@@ -9,10 +9,11 @@ import { currentRevision, type ServiceRecord } from "../model/history.ts";
 import { revisionOf, setName, setNameOf } from "../model/identity.ts";
 import type { Manifest } from "../model/pod.ts";
 import { isLive, isReady, type Replica, type ReplicaDetails } from "../model/replica.ts";
+import { byHistory } from "./by-history.ts";
 import type { ChangeFlags, Context } from "./context.ts";
 import type { OBJECT_KINDS, ObjectView, ServiceView } from "./kube-get.ts";
 import { memberViews, podStatus, type TemplateView, templateView } from "./pod-views.ts";
-import { byHistory, type Session, withSession } from "./session.ts";
+import { type Session, withSession } from "./session.ts";
 import { type ServiceStatus, statusOf } from "./status.ts";
 
 export interface DeploymentView extends TemplateView {

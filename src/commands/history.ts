@@ -5,10 +5,12 @@ import type { ContainerHook, Environment } from "../model/definition.ts";
 import { refusal } from "../model/errors.ts";
 import type { Revision, ServiceRecord } from "../model/history.ts";
 import { setName } from "../model/identity.ts";
+import { hider, sensitiveValues } from "../model/sensitive.ts";
 import { copiedFiles } from "../model/traits.ts";
 import type { Workload } from "../model/workload.ts";
+import { byHistory } from "./by-history.ts";
 import type { ChangeFlags, Context } from "./context.ts";
-import { byHistory, type Session, withSession } from "./session.ts";
+import { type Session, withSession } from "./session.ts";
 import { recordOf } from "./stored.ts";
 
 export interface HistoryFlags extends ChangeFlags {
@@ -79,6 +81,7 @@ async function diffOf(before: Revision | undefined, after: Revision, showSecrets
   const { createTwoFilesPatch, FILE_HEADERS_ONLY } = await import("diff");
   const { templateYaml } = await import("../kubernetes/template-text.ts");
   const partial = before?.workload.reconstructed || after.workload.reconstructed;
+  const hide = hider([before ?? after, after].flatMap(sensitiveValues));
   const text = (revision: Revision, other: Revision | undefined, mark: string): string => {
     const { workload, pinned } = revision;
     if (workload.pod)
@@ -89,7 +92,7 @@ async function diffOf(before: Revision | undefined, after: Revision, showSecrets
     const secrets = copiedFiles(workload)
       .filter(({ kind, path }) => kind === "secret" && other && other.pinned.files[path] !== pinned.files[path])
       .map(({ source }) => `# secret ${source}: ${mark}\n`);
-    return `# image ID: ${pinned.imageId}\n${secrets.join("")}${workloadYaml(showSecrets ? comparable : masked(comparable, other?.workload, mark))}`;
+    return `# image ID: ${pinned.imageId}\n${secrets.join("")}${showSecrets ? workloadYaml(comparable) : workloadYaml(masked(comparable, other?.workload, mark), hide)}`;
   };
   const [from, to] = [
     before ? text(before, after, "<hidden: old value>") : "",

@@ -8,8 +8,9 @@ import { secretTexts } from "../kubernetes/values.ts";
 import { refusal } from "../model/errors.ts";
 import { revisionOf } from "../model/identity.ts";
 import { isLive, isReady } from "../model/replica.ts";
+import { byHistory } from "./by-history.ts";
 import type { ChangeFlags, Context } from "./context.ts";
-import { byHistory, type Session, withSession } from "./session.ts";
+import { type Session, withSession } from "./session.ts";
 
 export interface Whose {
   /** A pod's name, or a deployment's, which stands for one of its pods. */

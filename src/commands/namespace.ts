@@ -3,8 +3,9 @@ import { type Inputs, readInputs } from "../kubernetes/files.ts";
 import { byNamespace, ignoredText, type Located, readBundle } from "../kubernetes/manifests.ts";
 import { refusal } from "../model/errors.ts";
 import type { Summary } from "../model/events.ts";
+import { byHistory } from "./by-history.ts";
 import type { ChangeFlags, Context } from "./context.ts";
-import { byHistory, type Session, withSession } from "./session.ts";
+import { type Session, withSession } from "./session.ts";
 
 /** Manifests state no order, and a pod may not turn ready until another deployment has started. */
 const PARALLEL = 64;

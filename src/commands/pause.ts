@@ -1,9 +1,10 @@
 import { withEvents } from "../history/revisions.ts";
 import { refusal } from "../model/errors.ts";
 import type { Summary } from "../model/events.ts";
+import { byHistory } from "./by-history.ts";
 import type { ChangeFlags, Context } from "./context.ts";
 import { converge } from "./converge.ts";
-import { byHistory, withSession } from "./session.ts";
+import { withSession } from "./session.ts";
 import { followersOf, recall, recordOf, storedGoal } from "./stored.ts";
 
 /** Takes no lock: it must reach a rollout that another process is running. */

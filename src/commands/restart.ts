@@ -1,8 +1,9 @@
 import { refusal } from "../model/errors.ts";
 import type { Summary } from "../model/events.ts";
+import { byHistory } from "./by-history.ts";
 import type { ChangeFlags, Context } from "./context.ts";
 import { converge } from "./converge.ts";
-import { byHistory, withSession } from "./session.ts";
+import { withSession } from "./session.ts";
 import { followersOf, recall, runningRecordOf, servingRevision, storedGoal } from "./stored.ts";
 
 export function restart(context: Context, services: readonly string[], flags: ChangeFlags): Promise<Summary> {

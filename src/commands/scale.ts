@@ -1,8 +1,9 @@
 import type { Summary } from "../model/events.ts";
 import { statedCount } from "../model/traits.ts";
+import { byHistory } from "./by-history.ts";
 import type { ChangeFlags, Context } from "./context.ts";
 import { converge } from "./converge.ts";
-import { byHistory, withSession } from "./session.ts";
+import { withSession } from "./session.ts";
 import { recall, runningRecordOf, servingRevision, storedGoal } from "./stored.ts";
 
 export function scale(context: Context, counts: ReadonlyMap<string, number>, flags: ChangeFlags): Promise<Summary> {

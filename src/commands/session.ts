@@ -1,25 +1,19 @@
 import { setMaxListeners } from "node:events";
 import { homedir } from "node:os";
-import { basename, join } from "node:path";
-import { loadProject, locate, type Project, type ProjectFlags } from "../compose/project.ts";
-import { Engine, EngineError } from "../docker/engine.ts";
+import { join } from "node:path";
+import { loadProject, type Project, type ProjectFlags } from "../compose/project.ts";
+import { Engine } from "../docker/engine.ts";
 import { Journal } from "../history/journal.ts";
 import { describeHolder, Lock, type LockSetting } from "../history/lock.ts";
 import { configShelf, networkShelf } from "../history/shelf.ts";
-import { listContainers } from "../host/containers.ts";
 import type { Host } from "../host/host.ts";
 import { HostTarget } from "../host/target.ts";
-import { allDone, unique } from "../model/data.ts";
-import type { Labels } from "../model/definition.ts";
-import { messageOf, Problem, refusal } from "../model/errors.ts";
-import { COMPOSE_LABEL } from "../model/labels.ts";
+import { allDone } from "../model/data.ts";
 import type { Target } from "../model/target.ts";
-import { STACK_LABEL } from "../swarm/labels.ts";
 import { chooseTarget, roleOf, type TargetName } from "./choose-target.ts";
 import type { ChangeFlags, Context } from "./context.ts";
 
 const LOCK_TIMEOUT_MS = 10 * 60_000;
-const NAME_THE_PROJECT = "Run the command in the project's folder, or name the project with -p NAME.";
 
 /** One project on one engine, open for one command. */
 export interface Session extends Host {
@@ -108,61 +102,4 @@ export async function loadFiles(
   named: readonly string[] = [],
 ): Promise<Project> {
   return loadProject(context.cli, flags, named, flags.file?.includes("-") ? await context.readStdin() : undefined);
-}
-
-/** For commands that work from history: the files are used if they are there and readable, and not missed if not. */
-export function byHistory(context: Context, flags: ChangeFlags, use: "reads" | "writes"): Access<undefined> {
-  const given = flags.projectName ?? context.cli.env.COMPOSE_PROJECT_NAME;
-  return {
-    writes: use === "writes",
-    async open(engine) {
-      if (given && !/^[a-z0-9][a-z0-9_-]*$/.test(given)) {
-        throw refusal(
-          `"${given}" is not a project name.`,
-          "A name has lowercase letters, digits, - and _, and begins with a letter or digit.",
-        );
-      }
-      if (given && (use === "reads" || flags.namespace)) return { project: given, loaded: undefined };
-      const origin = await locate(context.cli, flags);
-      const files =
-        origin.files.length === 0
-          ? undefined
-          : await loadFiles(context, flags).catch((error) => {
-              if (!(error instanceof Problem) || error.kind !== "refused") throw error;
-              context.emit({
-                type: "warning",
-                text: `The project's files cannot be read, so this works from history alone. ${messageOf(error)}`,
-              });
-              return undefined;
-            });
-      const found =
-        files?.model.name ?? given ?? (await projectIn(await engine, origin.directory, origin.files.length > 0));
-      const project = found ?? flags.fallbackProject;
-      if (project === undefined) throw refusal("There is no Compose file here.", NAME_THE_PROJECT);
-      return { project, files, loaded: undefined };
-    },
-  };
-}
-
-/** The project that was deployed from a folder whose files are now broken or gone. */
-async function projectIn(engine: Engine, directory: string, hasFiles: boolean): Promise<string | undefined> {
-  const label = `${COMPOSE_LABEL.directory}=${directory}`;
-  const [containers, services] = await Promise.all([
-    listContainers(engine, label),
-    engine.get<{ Spec: { Labels: Labels } }[]>("/services", { filters: { label: [label] } }).catch((error) => {
-      if (!(error instanceof EngineError)) throw error;
-      return [];
-    }),
-  ]);
-  const [only, ...more] = unique([
-    ...containers.flatMap(({ Labels }) => Labels[COMPOSE_LABEL.project] ?? []),
-    ...services.flatMap(({ Spec }) => Spec.Labels[STACK_LABEL.namespace] ?? []),
-  ]);
-  if (only && more.length === 0) return only;
-  if (!only && hasFiles)
-    return basename(directory)
-      .toLowerCase()
-      .replace(/[^a-z0-9_-]|^[_-]+/g, "");
-  if (!only) return undefined;
-  throw refusal(`Several projects were deployed from this folder: ${[only, ...more].join(", ")}.`, NAME_THE_PROJECT);
 }

@@ -7,8 +7,9 @@ import { currentRevision } from "../model/history.ts";
 import { runs } from "../model/identity.ts";
 import { isLive, isReady, type Replica } from "../model/replica.ts";
 import { isGlobal } from "../model/traits.ts";
+import { byHistory } from "./by-history.ts";
 import type { ChangeFlags, Context } from "./context.ts";
-import { byHistory, type Session, withSession } from "./session.ts";
+import { type Session, withSession } from "./session.ts";
 import { recordOf } from "./stored.ts";
 
 const POLL_MS = 250;

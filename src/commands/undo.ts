@@ -6,9 +6,10 @@ import { currentRevision, type History, type Revision, type ServiceRecord } from
 import type { Workload } from "../model/workload.ts";
 import { changedVariables } from "../plan/changes.ts";
 import { capacityOf } from "../plan/policy.ts";
+import { byHistory } from "./by-history.ts";
 import type { ChangeFlags, Context } from "./context.ts";
 import { converge } from "./converge.ts";
-import { byHistory, type Session, withSession } from "./session.ts";
+import { type Session, withSession } from "./session.ts";
 import { followersOf, recall, recordOf, storedGoal } from "./stored.ts";
 
 export interface UndoFlags extends ChangeFlags {
@@ -85,6 +86,12 @@ function standingChange(record: ServiceRecord): number {
 
 /** What takes back the latest change that still stands. */
 function lastChange(session: Session, history: History): Reversal {
+  if (history.stalled) {
+    throw refusal(
+      "The last deploy failed before it changed any service, so there is nothing of it to undo.",
+      "To go further back, name the service: docker orchestrate rollout undo SERVICE",
+    );
+  }
   const records = Object.entries(history.services).filter(([, record]) => !currentRevision(record)?.workload.oneShot);
   const latest = Math.max(0, ...records.map(([, record]) => standingChange(record)));
   const targets = new Map<string, Revision>();

@@ -7,7 +7,7 @@ import type { ComposeModel, ServiceDefinition, UpdateDefinition } from "../model
 import { refusal } from "../model/errors.ts";
 import type { Origin, Pace, Workload } from "../model/workload.ts";
 import { LOCAL_KEYS } from "./hash.ts";
-import { type Compose, parseModel, runCompose } from "./run.ts";
+import { type Compose, readModel } from "./run.ts";
 import { declare } from "./workloads.ts";
 
 /** Compose's output has lost a stated `0s`. */
@@ -52,7 +52,7 @@ export async function parseEdited(
   const place = existsSync(directory) ? [`--project-directory=${directory}`] : [];
   const compose: Compose = { cli, input: text, flags: [`-p=${project}`, ...place, "-f-"] };
   const config = async (...flags: string[]): Promise<ComposeModel> =>
-    parseModel((await runCompose(compose, ["config", "--no-consistency", ...flags])).stdout);
+    (await readModel(compose, ["--no-consistency", ...flags])).model;
   const [model, written] = await Promise.all([config(), config("--no-interpolate").catch(() => undefined)]);
   const { name } = before;
   const services = Object.keys(model.services ?? {});

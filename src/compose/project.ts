@@ -5,7 +5,7 @@ import { mapValues } from "../model/data.ts";
 import type { ComposeModel } from "../model/definition.ts";
 import { refusal } from "../model/errors.ts";
 import type { Origin } from "../model/workload.ts";
-import { type Compose, parseModel, runCompose } from "./run.ts";
+import { type Compose, readModel, runCompose } from "./run.ts";
 
 /** The flags that we share with `docker compose`. */
 export interface ProjectFlags {
@@ -58,8 +58,8 @@ export async function loadProject(
       ...environmentFlags(flags),
     ],
   };
-  const [{ stdout, warnings }, origin] = await Promise.all([runCompose(compose, ["config"]), locate(cli, flags)]);
-  let model = parseModel(stdout);
+  const [{ model: read, warnings }, origin] = await Promise.all([readModel(compose), locate(cli, flags)]);
+  let model = read;
   const project = { compose, flags, origin, warnings };
   const absent = named.filter((name) => !Object.hasOwn(model.services ?? {}, name));
   if (absent.length > 0) {
@@ -67,7 +67,7 @@ export async function loadProject(
     const unknown = absent.find((name) => !known.includes(name));
     if (unknown !== undefined)
       throw refusal(`No service is named ${unknown}.`, `The project has: ${known.join(", ")}.`);
-    const more = parseModel((await runCompose(compose, ["config", ...absent])).stdout);
+    const { model: more } = await readModel(compose, absent);
     const sections = ["services", "networks", "volumes", "configs", "secrets"] as const;
     model = { ...model, ...Object.fromEntries(sections.map((key) => [key, { ...more[key], ...model[key] }])) };
   }
@@ -103,10 +103,8 @@ export async function variables(
   // The = tells an empty value from none.
   const asked = Object.fromEntries(open.map((name) => [name, `\${${name}+=}\${${name}-}`]));
   const input = JSON.stringify({ services: {}, "x-values": asked });
-  const { stdout } = await runCompose({ cli, input, flags: ["-p=values", "-f-", ...environmentFlags(flags)] }, [
-    "config",
-  ]);
-  const found = parseModel(stdout)["x-values"] as Record<string, string>;
+  const { model } = await readModel({ cli, input, flags: ["-p=values", "-f-", ...environmentFlags(flags)] });
+  const found = model["x-values"] as Record<string, string>;
   return { ...values, ...mapValues(found, (value) => (value ? value.slice(1) : undefined)) };
 }
 

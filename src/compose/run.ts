@@ -1,5 +1,6 @@
-import { parse } from "yaml";
+import { parse, type ScalarTag } from "yaml";
 import { type DockerCli, type RunOptions, runDocker } from "../docker/cli.ts";
+import { isRecord, mapValues } from "../model/data.ts";
 import type { ComposeModel } from "../model/definition.ts";
 import { refusal } from "../model/errors.ts";
 import { requireCompose } from "./version.ts";
@@ -41,8 +42,42 @@ export async function runCompose(
   throw refusal(`Compose: ${(options.onLine ? errors.slice(-1) : errors).join("\n")}`);
 }
 
-/** Compose doubles every `$` in what it prints. Only its YAML keeps `x-` keys below the top level. */
-export const parseModel = (yaml: string): ComposeModel => parse(yaml.replaceAll("$$", "$"), { uniqueKeys: false });
+/**
+ * Compose quotes only the strings that Go would misread, so `53e4567` and `0x…` can stand bare. A plain value is
+ * therefore a number only if it is spelt as Go prints one, and fits.
+ */
+const GO_NUMBER: ScalarTag = {
+  tag: "tag:yaml.org,2002:float",
+  default: true,
+  test: /^-?(0|[1-9]\d*)(\.\d+)?(e[+-]\d+)?$/,
+  resolve: (text) => (Math.abs(Number(text)) <= Number.MAX_SAFE_INTEGER ? Number(text) : text),
+};
+
+/** What `docker compose config` prints with the given arguments. Only its YAML keeps `x-` keys below the top level. */
+export async function readModel(
+  compose: Compose,
+  args: readonly string[] = [],
+): Promise<{ model: ComposeModel; warnings: readonly string[] }> {
+  const { stdout, warnings } = await runCompose(compose, ["config", ...args]);
+  // It doubles every `$`.
+  const model = parse(stdout.replaceAll("$$", "$"), {
+    uniqueKeys: false,
+    schema: "failsafe",
+    customTags: ["null", "bool", GO_NUMBER],
+  });
+  if (!GO_LINE_BREAK.test(stdout)) return { model, warnings };
+  const json = await runCompose(compose, ["config", "--format=json", ...args]);
+  return { model: withStringsOf(model, JSON.parse(json.stdout.replaceAll("$$", "$"))) as ComposeModel, warnings };
+}
+
+/** Go's YAML indents after these, as after a newline. Its JSON has such strings right. */
+const GO_LINE_BREAK = /[\u2028\u2029]/;
+
+function withStringsOf(value: unknown, exact: unknown): unknown {
+  if (typeof value === "string") return typeof exact === "string" && GO_LINE_BREAK.test(value) ? exact : value;
+  const inner = (item: unknown, key: string | number): unknown => withStringsOf(item, Object(exact)[key]);
+  return Array.isArray(value) ? value.map(inner) : isRecord(value) ? mapValues(value, inner) : value;
+}
 
 /** Compose on a model of our making, whose values are final: nothing in it is interpolated. */
 export function onModel(cli: DockerCli, model: ComposeModel, directory?: string): Compose {

@@ -46,6 +46,7 @@ async function withConfigContents(project: Project): Promise<ComposeModel> {
 }
 
 export function declare(model: ComposeModel, name: string, written?: ComposeModel, separator: string = "-"): Declared {
+  if (name in Object.prototype) throw refusal(`A service cannot be named ${name} here.`, "Rename it.");
   const definition = model.services[name] ?? {};
   const settings = serviceSettings(name, definition, written?.services?.[name]);
   if (definition.pull_policy === "build" && !definition.build) {

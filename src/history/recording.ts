@@ -71,6 +71,7 @@ export function withResult(
   goal: Goal,
   outcome: Outcome,
   inUse: readonly number[],
+  before: ServiceRecord | undefined,
 ): ServiceRecord {
   const { state, finished } = outcome;
   // Scaling says nothing of a change that is still unfinished.
@@ -78,9 +79,13 @@ export function withResult(
     const before = STATE_OF[currentRevision(record)?.outcome ?? "complete"];
     return { ...record, state: state === "complete" ? before : state, forced: goal.follower ? {} : record.forced };
   }
-  const detached = filterEntries(record.detached, (number) => state !== "complete" || Number(number) > goal.count);
+  // An undo that failed has undone nothing.
+  const stands = (number: number): boolean =>
+    (state === "failed" || state === "rolled-back") &&
+    Boolean(before?.revisions.some((old) => old.number === number && old.outcome === "complete"));
+  const restored = amendRevisions(record, ({ number }) => stands(number) && { outcome: "complete" });
   return trimmed(
-    { ...withOutcome(record, state), detached, finished, paused: record.paused || state === "paused" || undefined },
+    { ...withOutcome(restored, state), finished, paused: record.paused || state === "paused" || undefined },
     inUse,
   );
 }

@@ -73,10 +73,11 @@ export class Arrivals {
     const free = detached.filter(
       ({ source }) => !others.some((other) => other.mounts.some((mount) => mount.source === source)),
     );
+    const own = predecessor?.mounts ?? [];
     return createReplica(job.host, await this.load(), {
       number,
       predecessor: predecessor?.id,
-      inherited: predecessor?.mounts ?? free,
+      inherited: [...own, ...free.filter(({ target }) => !own.some((mount) => mount.target === target))],
       healthcheck: quickened(this.patience, together),
       accompanied: goal.count > 1 || (job.plan.order === "start-first" && others.some(isLive)),
     });

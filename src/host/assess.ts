@@ -2,7 +2,7 @@
 
 import { findImage, type Image, type ImageTask, imageTask, sideImageTasks } from "../compose/images.ts";
 import { same } from "../model/data.ts";
-import { refusal } from "../model/errors.ts";
+
 import type { Goal, Wish } from "../model/goal.ts";
 import { currentRevision, type History, type ServiceRecord } from "../model/history.ts";
 import { filesLabel } from "../model/identity.ts";
@@ -24,7 +24,7 @@ import { isScaffolding } from "./mould.ts";
 import { refuseStrangersOn } from "./network-change.ts";
 import { closerLook } from "./observe.ts";
 import { orphanedMembers } from "./pod-members.ts";
-import { hasCheck } from "./probe.ts";
+
 import { planResources } from "./resources.ts";
 import { templateIn } from "./template.ts";
 
@@ -112,7 +112,6 @@ export async function assess(host: Host, wish: Wish, history: History, fetched: 
       customNames: goal.nameTemplate !== undefined,
     };
   });
-  refuseUncheckedDependencies(goals, images);
 
   if (!fetched && goals.some(({ workload }) => workload.pod))
     tasks.push(...(await (await import("./pod-prepare.ts")).podImageTasks(host, goals, wish)));
@@ -134,6 +133,7 @@ export async function assess(host: Host, wish: Wish, history: History, fetched: 
     project,
     services: facts,
     removals: wish.removals,
+    strays: wish.strays,
     replicas,
     strangers,
     resources: [...imageSteps, ...resources],
@@ -158,23 +158,4 @@ function recorded(goal: Goal, record: ServiceRecord | undefined, replicas: reado
   return explained && same(parts(revision), parts(goal)) && same(record?.origin, goal.origin)
     ? revision.pinned
     : undefined;
-}
-
-function refuseUncheckedDependencies(goals: readonly Goal[], images: ReadonlyMap<string, Image | undefined>): void {
-  const unchecked = goals.filter(({ workload: { name, definition }, count }) => {
-    const { healthcheck } = definition;
-    const image = images.get(name);
-    const test = healthcheck?.test ?? image?.Config?.Healthcheck?.Test;
-    return count > 0 && image && (healthcheck?.disable || !hasCheck({ Test: test }));
-  });
-  for (const { workload } of goals.filter((goal) => !goal.pinned)) {
-    const dependency = unchecked.find((other) => {
-      const { condition, required } = workload.definition.depends_on?.[other.workload.name] ?? {};
-      return condition === "service_healthy" && required !== false && !other.workload.reconstructed;
-    })?.workload.name;
-    if (dependency)
-      throw refusal(
-        `Service ${workload.name}: depends_on waits for ${dependency} to be healthy, but ${dependency} has no health check.`,
-      );
-  }
 }

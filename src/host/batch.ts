@@ -11,7 +11,7 @@ import { traefikLabels } from "../model/traits.ts";
 import type { Arrivals, PinnedGoal } from "./arrival.ts";
 import type { Census } from "./census.ts";
 import { inspect, listReplicas } from "./containers.ts";
-import { type Job, say } from "./job.ts";
+import { goalOf, type Job, say } from "./job.ts";
 import { removeReplica } from "./lifecycle.ts";
 import { troubleInPod } from "./pod-containers.ts";
 import { postMortem, troubleWith } from "./readiness.ts";
@@ -59,6 +59,7 @@ export class Batches {
   /** More replicas have failed than the service tolerates. */
   get halted(): boolean {
     const { onFailure, maxFailureRatio } = this.goal.workload.strategy;
+    if (this.goal.goesBack) return this.failures.length > 0;
     // Compose keeps the ratio as a 32-bit float.
     return onFailure !== "continue" && this.failures.length > this.goal.count * maxFailureRatio + 1e-6;
   }
@@ -294,7 +295,8 @@ export class Batches {
         (replica) => isLive(replica) && replica.replaces === holder.id,
       );
       if (succeeded) await removeReplica(job.host, holder);
-      else job.evicted.set(holder.id, { holder, takers: batch.flatMap((swap) => swap.incoming ?? []) });
+      else if (goalOf(job, holder.service))
+        job.evicted.set(holder.id, { holder, takers: batch.flatMap((swap) => swap.incoming ?? []) });
     }
   }
 }

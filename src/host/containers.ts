@@ -90,6 +90,7 @@ export interface Inspection extends Attached {
     readonly OOMKilled: boolean;
     readonly ExitCode: number;
     readonly StartedAt: string;
+    readonly FinishedAt: string;
     readonly Health?: {
       readonly Status: "starting" | "healthy" | "unhealthy";
       readonly Log: readonly { Start: string; End: string; ExitCode: number; Output: string }[] | null;

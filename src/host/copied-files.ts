@@ -8,10 +8,11 @@ import { type CopiedFile, copiedFiles } from "../model/traits.ts";
 import type { Identity, Workload } from "../model/workload.ts";
 import type { Host } from "./host.ts";
 
-const contentOf = (file: CopiedFile, goal: Goal): string | undefined => file.content ?? goal.secrets[file.source];
+const contentOf = (file: CopiedFile, goal: Pick<Goal, "secrets">): string | undefined =>
+  file.content ?? goal.secrets[file.source];
 
 /** Compose writes no file for an empty value. */
-export const containerFiles = (goal: Goal): ContainerFile[] =>
+export const containerFiles = (goal: Pick<Goal, "workload" | "secrets">): ContainerFile[] =>
   copiedFiles(goal.workload).flatMap((file) => {
     const content = contentOf(file, goal);
     if (!content) return [];

@@ -2,7 +2,7 @@ import { failure, messageOf, Problem } from "../model/errors.ts";
 import { isLive } from "../model/replica.ts";
 import type { Workload } from "../model/workload.ts";
 import { listReplicas } from "./containers.ts";
-import { type Job, say } from "./job.ts";
+import { goalOf, type Job, say } from "./job.ts";
 import { awaitReady } from "./readiness.ts";
 
 /** A dependency that this run left alone may still be starting, or be unhealthy. Compose would wait, or refuse. */
@@ -12,6 +12,9 @@ export async function awaitDependencies(job: Job, { definition }: Workload): Pro
   for (const [service, { condition, required }] of Object.entries(definition.depends_on ?? {})) {
     if (condition !== "service_healthy" || !plan.after.includes(service)) continue;
     const replicas = (await listReplicas(host, service)).filter(isLive);
+    const wanted = goalOf(job, service);
+    if (replicas.length === 0 && required !== false && wanted?.count && !wanted.workload.oneShot)
+      throw failure(`It depends on ${service}, which is not running.`);
     for (const replica of replicas.filter(({ health }) => health && health !== "healthy")) {
       say(job, `waiting for ${replica.name} to be healthy`);
       await awaitReady(host, watch, replica.id, expected, host.signal).catch((error) => {

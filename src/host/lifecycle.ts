@@ -4,7 +4,7 @@ import { tolerate } from "../docker/engine.ts";
 import { type ExecOptions, exec } from "../docker/exec.ts";
 import { interpreterOf, runHostCommand } from "../hooks/host-command.ts";
 import type { ContainerHook, Environment } from "../model/definition.ts";
-import { parseDuration } from "../model/duration.ts";
+import { formatDuration, parseDuration } from "../model/duration.ts";
 import { failure, messageOf } from "../model/errors.ts";
 import type { HostCommand, HostHooks } from "../model/hooks.ts";
 import { COMPOSE_LABEL, LABEL } from "../model/labels.ts";
@@ -17,6 +17,26 @@ import { otherMembers } from "./pod-containers.ts";
 export const environmentList = (environment: Environment | undefined): string[] =>
   Object.entries(environment ?? {}).flatMap(([key, value]) => (value === null ? [] : `${key}=${value}`));
 
+/** A container's hooks can run while nothing serves, and in CI nobody presses Ctrl-C. */
+const HOOK_LIMIT_MS = 10 * 60_000;
+
+async function bounded<T>(
+  label: string,
+  signal: AbortSignal | undefined,
+  run: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const limit = new AbortController();
+  const timer = setTimeout(
+    () => limit.abort(failure(`${label} did not finish in ${formatDuration(HOOK_LIMIT_MS)}`)),
+    HOOK_LIMIT_MS,
+  );
+  try {
+    return await run(AbortSignal.any([limit.signal, ...(signal ? [signal] : [])]));
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
 async function runInside(
   host: Host,
   id: string,
@@ -25,7 +45,9 @@ async function runInside(
   command: readonly string[],
   options: ExecOptions,
 ): Promise<void> {
-  const { status, output } = await exec(host.engine, id, command, options);
+  const { status, output } = await bounded(label, options.signal, (signal) =>
+    exec(host.engine, id, command, { ...options, signal }),
+  );
   for (const text of output.split("\n").filter(Boolean)) host.emit({ type: "output", service, text });
   if (status !== 0) throw failure(`${label} exited with status ${status}`);
 }
@@ -65,7 +87,9 @@ export function runContainerHook(
     ProjectName: host.project,
     ServiceName: service,
   };
-  return runHostCommand(hook, values, host.hooks, (text) => host.emit({ type: "output", service, text }), signal);
+  return bounded(hook.key, signal, (limited) =>
+    runHostCommand(hook, values, host.hooks, (text) => host.emit({ type: "output", service, text }), limited),
+  );
 }
 
 /** After Ctrl-C, what puts things back still runs its hooks, but not for ever. */

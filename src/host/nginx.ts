@@ -8,9 +8,17 @@ import type { Replica } from "../model/replica.ts";
 import { inspect, listReplicas } from "./containers.ts";
 import type { Host } from "./host.ts";
 
-/** Signals the master, whatever its PID, and waits for a new worker: the reload itself returns at once. */
+/**
+ * Signals the master, whatever its PID, and waits for a new worker: the reload itself returns at once.
+ * With `pid: host` it sees other containers' processes too, which their control group tells apart.
+ */
 const RELOAD_NGINX = `
-pids() { grep -l "^nginx: $1" /proc/[0-9]*/cmdline 2>/dev/null | cut -d/ -f3; }
+own=$(cat /proc/self/cgroup)
+pids() {
+  for pid in $(grep -l "^nginx: $1" /proc/[0-9]*/cmdline 2>/dev/null | cut -d/ -f3); do
+    [ "$(cat /proc/$pid/cgroup 2>/dev/null)" != "$own" ] || echo $pid
+  done
+}
 masters=$(pids master); [ -n "$masters" ] || exit 0
 before=" $(echo $(pids worker)) "
 kill -HUP $masters || exit 1

@@ -3,13 +3,14 @@ import { allDone } from "../model/data.ts";
 import { formatDuration, parseDuration } from "../model/duration.ts";
 import { failure, messageOf, Problem } from "../model/errors.ts";
 import type { Outcome, ReplicaFailure } from "../model/events.ts";
+import { revisionOf } from "../model/identity.ts";
 import type { ReplicaRef } from "../model/plan.ts";
 import { isLive } from "../model/replica.ts";
 import { namerFor } from "../plan/names.ts";
 import { Arrivals, type PinnedGoal } from "./arrival.ts";
 import { inspect, listReplicas } from "./containers.ts";
 import { type Job, say } from "./job.ts";
-import { removeReplica, setRestartPolicy } from "./lifecycle.ts";
+import { removeReplica, setRestartPolicy, stopReplica } from "./lifecycle.ts";
 import { templateIn } from "./template.ts";
 import { renumber } from "./tidy.ts";
 
@@ -40,21 +41,23 @@ export async function runOneShot(job: Job, goal: PinnedGoal): Promise<Outcome> {
     const earlier = (await listReplicas(host, workload.name)).sort(
       (a, b) => Number(a.state === "created") - Number(b.state === "created"),
     );
-    // Two migrations at once could do harm, and so could stopping one.
-    for (const replica of earlier.filter(isLive)) await finish(replica, Math.floor(host.engine.now() / 1000));
+    for (const replica of earlier.filter(isLive)) {
+      const was = revisionOf(replica, job.link.before)?.workload;
+      if (was && !was.oneShot) await stopReplica(host, replica, { workload: was });
+      // Two migrations at once could do harm, and so could stopping one.
+      else await finish(replica, host.engine.now() / 1000);
+    }
     const arrivals = new Arrivals(job, goal);
-    const numbers = Array.from({ length: count }, (_, index) => index + 1);
-    const replicas = await allDone(
-      numbers.map((n) =>
-        arrivals.create(
-          n,
-          earlier.find(({ number }) => number === n),
-          earlier,
-          count,
-        ),
-      ),
-    );
-    await allDone(earlier.map((replica) => removeReplica(host, replica)));
+    const { reuses } = job.plan;
+    const create = (number: number): Promise<ReplicaRef> =>
+      arrivals.create(
+        number,
+        earlier.find((old) => old.number === number),
+        earlier,
+        count,
+      );
+    const replicas = reuses ? earlier : await allDone(Array.from({ length: count }, (_, index) => create(index + 1)));
+    if (!reuses) await allDone(earlier.map((replica) => removeReplica(host, replica)));
     const nameOf = namerFor(host.project, workload, goal.nameTemplate);
     await renumber(job, nameOf, []);
     host.signal.throwIfAborted();
@@ -63,8 +66,9 @@ export async function runOneShot(job: Job, goal: PinnedGoal): Promise<Outcome> {
         const replica = { id, name: nameOf(index + 1) };
         const endless = /always|unless-stopped/.test(templateIn(goal.pinned).HostConfig.RestartPolicy.Name);
         if (endless) await setRestartPolicy(host, replica, { Name: "no" });
+        const earlierRun = reuses ? (await inspect(host.engine, id))?.State.FinishedAt : undefined;
         await arrivals.start(replica);
-        const status = await finish(replica);
+        const status = await finish(replica, earlierRun ? (Date.parse(earlierRun) + 1) / 1000 : undefined);
         if (status !== 0) blame(replica.name, `exited with status ${status}`);
       }),
     );
@@ -86,6 +90,7 @@ async function follow(job: Job, replica: ReplicaRef, from: number | undefined, s
     if (!container) throw failure("was removed before it finished");
     const { Running, StartedAt, ExitCode } = container.State;
     if (shown !== StartedAt) {
+      // Output can be stamped a moment before the start, so that of a first try is not cut.
       const since = shown ? Date.parse(StartedAt) / 1000 : from;
       shown = StartedAt;
       try {

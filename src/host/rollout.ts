@@ -48,7 +48,12 @@ export async function rollOut(job: Job, goal: PinnedGoal, policy: Policy): Promi
   const { strategy } = goal.workload;
   // With no check to pass and nothing to replace, the wait for a crash holds up nobody.
   const unchecked =
-    !hasCheck(templateIn(goal.pinned).Config.Healthcheck) && strategy.upForMs === undefined && !goal.hooks.healthcheck;
+    !hasCheck(templateIn(goal.pinned).Config.Healthcheck) &&
+    strategy.upForMs === undefined &&
+    !goal.hooks.healthcheck &&
+    !job.wish.goals.some(
+      ({ workload }) => workload.definition.depends_on?.[job.plan.service]?.condition === "service_healthy",
+    );
   const deferred =
     unchecked && job.plan.action === "create" && job.plan.evicts.length === 0 && view.replicas.length === 0;
   const traffic = await Traffic.open(job.host, job.plan, deferred ? undefined : serving, job.link.history());
@@ -186,10 +191,12 @@ class Rollout {
     const failed = this.batches.swaps.filter(
       (swap) => swap.failure && this.view.replicas.some((r) => r.id === swap.incoming?.id && !isLive(r)),
     );
-    await renumber(job, namerFor(job.host.project, goal.workload, goal.nameTemplate), [
-      ...job.plan.yields,
-      ...failed.flatMap((swap) => swap.incoming?.id ?? []),
-    ]);
+    await renumber(
+      job,
+      namerFor(job.host.project, goal.workload, goal.nameTemplate),
+      [...job.plan.yields, ...failed.flatMap((swap) => swap.incoming?.id ?? [])],
+      this.batches.failures.length === 0,
+    );
   }
 
   private async giveUp(): Promise<Outcome> {

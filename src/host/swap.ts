@@ -1,4 +1,5 @@
 // The steps of one move: a replica comes, one goes, and either can be put back.
+
 import { allDone } from "../model/data.ts";
 import { messageOf } from "../model/errors.ts";
 import type { ReplicaFailure } from "../model/events.ts";
@@ -6,11 +7,13 @@ import type { History } from "../model/history.ts";
 import { revisionOf } from "../model/identity.ts";
 import type { Move, ReplicaRef } from "../model/plan.ts";
 import { isLive, type Replica } from "../model/replica.ts";
+import { parentsOf } from "../model/traits.ts";
 import { settled } from "../plan/changes.ts";
 import { inspect } from "./containers.ts";
 import { type Job, type Run, say, stopSettings } from "./job.ts";
 import { graceOf, removeReplica, restartReplica, setRestartPolicy, stopReplica } from "./lifecycle.ts";
 import { awaitReady } from "./readiness.ts";
+import { lacksParent, recreate } from "./reparent.ts";
 import { templateIn } from "./template.ts";
 import type { Traffic } from "./traffic.ts";
 
@@ -59,8 +62,8 @@ function wasServing({ serving, link }: Job, replica: Replica): boolean {
 export const canPutBack = (job: Job, swap: Swap): boolean =>
   Boolean(swap.outgoing && !swap.closed && wasServing(job, swap.outgoing));
 
-/** Starts a replica that was kept stopped, as its own revision has it. */
-export async function revive(run: Run, replica: Replica, history: History): Promise<void> {
+/** Starts a replica that was kept stopped, as its own revision has it. Resolves false if that took a new container. */
+export async function revive(run: Run, replica: Replica, history: History): Promise<boolean> {
   const { host } = run;
   const revision = revisionOf(replica, history.services[replica.service]);
   // It needs its port back.
@@ -75,7 +78,13 @@ export async function revive(run: Run, replica: Replica, history: History): Prom
   }
   run.evicted.delete(replica.id);
   if (revision) await setRestartPolicy(host, replica, templateIn(revision.pinned).HostConfig.RestartPolicy);
-  await restartReplica(host, replica, revision?.workload);
+  const orphaned =
+    revision &&
+    parentsOf(revision.workload.definition).length > 0 &&
+    (await lacksParent(host, replica, revision.workload, history.key));
+  if (orphaned) await recreate(host, replica, revision);
+  else await restartReplica(host, replica, revision?.workload);
+  return !orphaned;
 }
 
 export interface Retreat {
@@ -103,7 +112,7 @@ export async function putBack(job: Job, traffic: Traffic, swaps: readonly Swap[]
       const container = await inspect(host.engine, outgoing.id);
       if (!container?.State.Running) {
         say(job, `starting ${outgoing.name} again`);
-        await revive(job, outgoing, job.link.history());
+        if (!(await revive(job, outgoing, job.link.history()))) return;
         // It has served before, so behind a gateway it need not wait for a slow probe.
         const expected = {
           check: container?.Config.Healthcheck,

@@ -34,6 +34,8 @@ export interface Wish {
   readonly removals: Readonly<Record<string, string>>;
   /** Removed services get their own `stop_grace_period`, not the default. */
   readonly ownGrace?: boolean;
+  /** Services that the files no longer have, and that are left running all the same. */
+  readonly strays?: readonly string[];
   readonly pull?: PullPolicy;
   /** Build every image that has a `build` section. */
   readonly rebuild?: boolean;

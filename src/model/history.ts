@@ -8,6 +8,8 @@ export interface History {
   readonly key: string;
   /** Counts the commands that changed something. */
   readonly changes: number;
+  /** The last command failed before it changed any service, so there is nothing of it to undo. */
+  readonly stalled?: true;
   readonly services: Readonly<Record<string, ServiceRecord>>;
 }
 

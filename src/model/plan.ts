@@ -50,10 +50,12 @@ export interface ServicePlan extends RolloutPlan {
   readonly policy?: Policy;
   /** A `pause` recorded the change; only the count is acted on. */
   readonly held?: boolean;
+  /** A one-shot runs in the container that it has, because another service shares that. */
+  readonly reuses?: boolean;
   readonly notes: readonly string[];
   /** The services that must be done first. */
   readonly after: readonly string[];
-  /** Replicas of other services that hold a host port which this one needs. */
+  /** Replicas of other services that hold a port, an address or data which this one needs. */
   readonly evicts: readonly (ReplicaRef & { readonly service: string })[];
   /** The IDs of its own replicas that another service evicts, and that it therefore leaves running. */
   readonly yields: readonly string[];

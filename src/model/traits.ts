@@ -1,6 +1,6 @@
 // What a service's definition implies for a rollout.
 import { filterEntries, isRecord, omit, unique } from "./data.ts";
-import type { FileReference, Labels, ServiceDefinition } from "./definition.ts";
+import type { FileReference, Labels, MountDefinition, ServiceDefinition } from "./definition.ts";
 import { LABEL } from "./labels.ts";
 import type { HostPort } from "./replica.ts";
 import type { Workload } from "./workload.ts";
@@ -56,6 +56,12 @@ export function anonymousPaths(definition: ServiceDefinition, imageVolumes: read
   ];
 }
 
+export const dataMounts = ({ volumes = [] }: ServiceDefinition): MountDefinition[] =>
+  volumes.filter(
+    ({ type, source = "", read_only }) =>
+      !read_only && (type === "volume" || (type === "bind" && !/\.sock(et)?$/.test(source))),
+  );
+
 /** Names the data that one container has to itself, if there is any. */
 export function privateData(
   definition: ServiceDefinition,
@@ -66,10 +72,7 @@ export function privateData(
   if (anonymous) return `the anonymous volume at ${anonymous}`;
   // Several replicas share their volumes already.
   if (count > 1) return undefined;
-  const mount = definition.volumes?.find(
-    ({ type, source = "", read_only }) =>
-      !read_only && (type === "volume" || (type === "bind" && !/\.sock(et)?$/.test(source))),
-  );
+  const [mount] = dataMounts(definition);
   if (mount) return mount.type === "volume" ? `the volume ${mount.source}` : `the bind mount at ${mount.target}`;
   const from = definition.volumes_from?.find((entry) => !entry.endsWith(":ro"));
   return from && `the volumes of ${from}`;

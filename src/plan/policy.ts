@@ -10,6 +10,8 @@ export interface Circumstances {
   readonly data?: string;
   /** Traefik would drop the route while old and new replicas disagree on this label. */
   readonly conflictingLabel?: string;
+  /** An undo that fails always puts back what was serving. */
+  readonly goesBack?: boolean;
 }
 
 export interface Choice {
@@ -143,7 +145,7 @@ export function choosePolicy(
       surge: order === "start-first" ? Math.min(size, spare) : 0,
       unavailable: order === "stop-first" ? size : 0,
       delayMs: pace.delayMs,
-      keepOld: strategy.onFailure === "rollback",
+      keepOld: strategy.onFailure === "rollback" || Boolean(facts.goesBack),
     },
   };
 }

@@ -5,8 +5,8 @@ import { emptyPlan, type ProjectPlan, type ResourceStep, type ServicePlan, start
 import { isLive, type Replica } from "../model/replica.ts";
 import { gatewayFor, networkNames, parentsOf, traefikLabels } from "../model/traits.ts";
 import { forcedReplicas } from "./changes.ts";
+import { planHandovers, type Stranger, sharedData } from "./handover.ts";
 import { checkNames } from "./names.ts";
-import { planHandovers, type Stranger } from "./ports.ts";
 import { sequence } from "./sequence.ts";
 import { planService, questionsFor, type ServiceFacts } from "./service.ts";
 
@@ -15,6 +15,7 @@ export interface ProjectFacts {
   readonly services: readonly ServiceFacts[];
   readonly removals: Readonly<Record<string, string>>;
   readonly replicas: readonly Replica[];
+  readonly strays?: readonly string[];
   readonly strangers: readonly Stranger[];
   readonly resources: readonly ResourceStep[];
 }
@@ -49,16 +50,12 @@ export function planProject(world: ProjectFacts): ProjectPlan {
       musts.push(giver.order === "start-first" ? [giver.service, name] : [name, giver.service]);
       if (giver.order === "start-first") plans.set(giver.service, { ...giver, yields: [...giver.yields, holder.id] });
     }
-    const gaps = handovers.map(
-      ({ port, holder }) =>
-        `Port ${port.port} passes from ${holder.name}. It is closed once, while that container shuts down.`,
-    );
     const evicts = unique(handovers.map(({ holder }) => holder)).map(({ id, name, service }) => ({
       id,
       name,
       service,
     }));
-    plans.set(name, { ...plan, evicts, notes: [...plan.notes, ...unique(gaps)] });
+    plans.set(name, { ...plan, evicts, notes: [...plan.notes, ...unique(handovers.map(({ note }) => note))] });
   }
   for (const [name, { goal }] of facts) {
     const behind = gatewayFor(goal.workload);
@@ -84,12 +81,47 @@ export function planProject(world: ProjectFacts): ProjectPlan {
     const service = facts.get(plan.service);
     return service ? questionsFor(service, plan) : [];
   });
-  return { project: world.project, resources: world.resources, services, questions };
+  return {
+    project: world.project,
+    resources: world.resources,
+    services,
+    questions: [...questions, ...bystanderQuestions(world, plans)],
+  };
+}
+
+/** Risks to services that this command is to leave alone. */
+function bystanderQuestions(world: ProjectFacts, plans: ReadonlyMap<string, ServicePlan>): string[] {
+  const live = world.replicas.filter(isLive);
+  const goals = world.services.map(({ goal }) => goal);
+  const strays = live.filter(({ service }) => world.strays?.includes(service));
+  const writers = goals
+    .filter(({ workload }) => plans.get(workload.name)?.action === "create")
+    .flatMap((goal) =>
+      sharedData(goal, strays).map(
+        ({ holder, source }) =>
+          `Service ${goal.workload.name} would write to ${source} while ${holder.service}, which is not in these files, still does. If it replaces that service, deploy all services with --remove-orphans.`,
+      ),
+    );
+  const asked = (service: string): boolean =>
+    Object.hasOwn(world.removals, service) ||
+    goals.some(({ workload, scaleOnly }) => workload.name === service && !scaleOnly && !workload.oneShot);
+  const stops = world.resources
+    .filter(({ action }) => action === "replace")
+    .flatMap(({ name }) => {
+      const services = unique(
+        live.filter(({ service, networks }) => networks[name] && !asked(service)).map(({ service }) => service),
+      );
+      return services.length > 0
+        ? `Replacing network ${name} stops ${services.join(", ")} for a moment, which this deploy would otherwise leave alone.`
+        : [];
+    });
+  return unique([...writers, ...stops]);
 }
 
 /** Plans dependencies first, because replacing one service can force the replacement of another. */
 function planServices(world: ProjectFacts, facts: ReadonlyMap<string, ServiceFacts>): Map<string, ServicePlan> {
   const plans = new Map<string, ServicePlan>();
+  const lenders = new Set(world.services.flatMap(({ goal }) => parentsOf(goal.workload.definition)));
   const visit = (name: string): void => {
     const service = facts.get(name);
     if (!service || plans.has(name)) return;
@@ -103,6 +135,13 @@ function planServices(world: ProjectFacts, facts: ReadonlyMap<string, ServiceFac
       const replaced =
         plan.action === "update" || (plan.action === "run" && plan.changed && plan.causes[0] !== "first run");
       const shared = parents.includes(dependency) && (replaced || plan.action === "create");
+      if (service.goal.scaleOnly) {
+        if (!shared || !service.replicas.some(isLive)) return [];
+        throw refusal(
+          `Service ${name} shares the container of ${dependency}, which is to be replaced, but is itself paused or skipped.`,
+          `Deploy ${name} along with it, or leave ${dependency} as it is.`,
+        );
+      }
       // Compose adds `restart: true` to links too, but a link is only a name.
       const linked = definition.links?.some((link) => link.split(":")[0] === dependency);
       return shared || (restart && replaced && !linked) ? [plan] : [];
@@ -113,7 +152,7 @@ function planServices(world: ProjectFacts, facts: ReadonlyMap<string, ServiceFac
     const cause = trigger && `it depends on ${trigger.service}, ${how}`;
     for (const plan of triggers) plans.set(plan.service, { ...plan, restarts: [...plan.restarts, name] });
     const forced = { ...forcedReplicas(service.replicas, undefined, cause), ...service.forced };
-    plans.set(name, planService({ ...service, forced }));
+    plans.set(name, planService({ ...service, forced, lent: lenders.has(name) }));
   };
   for (const service of world.services) visit(service.goal.workload.name);
   return plans;

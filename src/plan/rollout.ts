@@ -44,7 +44,13 @@ export function planRollout(input: RolloutInput): RolloutPlan {
   const others = replicas.filter((replica) => !kept.includes(replica) && !superseded.has(replica));
   // A replacement that never came good gives way to the replica that it was to replace.
   const abandoned = others.filter((replica) => predecessor(replica) && !replica.ready);
-  const old = others.filter((replica) => replica.live && !abandoned.includes(replica)).sort(bestFirst);
+  // Of a killed run's pair, either may be the one that works, so both stay until a new replica has passed.
+  const doubles = others.filter(
+    (replica) => policy.surge > 0 && replica.ready && replica.stale && predecessor(replica)?.live,
+  );
+  const old = others
+    .filter((replica) => replica.live && !abandoned.includes(replica) && !doubles.includes(replica))
+    .sort(bestFirst);
   const stopped = others.filter((replica) => !replica.live && !abandoned.includes(replica));
 
   const open = count - kept.length;
@@ -86,7 +92,7 @@ export function planRollout(input: RolloutInput): RolloutPlan {
   const held = new Set([...kept, ...old, ...donors].flatMap((replica) => replica.volumes));
   const holdsNothing = (replica: Standing): boolean => replica.volumes.every((volume) => held.has(volume));
   const leaving = new Set(batches.flat().map((move) => move.outgoing?.id));
-  const remaining = [...superseded, ...surplus, ...leftovers.filter((replica) => !holdsNothing(replica))];
+  const remaining = [...superseded, ...doubles, ...surplus, ...leftovers.filter((replica) => !holdsNothing(replica))];
   return {
     sweep: [...abandoned, ...leftovers.filter(holdsNothing)].map(ref),
     batches,

@@ -19,6 +19,8 @@ export interface ServiceFacts extends Yardstick {
   readonly awaiting?: "pull" | "build";
   /** It is a gateway whose running configuration is not the wanted one. */
   readonly outdatedGateway?: boolean;
+  /** Another service shares its container, and is replaced whenever that is. */
+  readonly lent?: boolean;
   readonly nameOf: Namer;
   /** The user chose the names, so containers that Compose named are renamed too. */
   readonly customNames: boolean;
@@ -36,14 +38,27 @@ export function planService(facts: ServiceFacts): ServicePlan {
   const live = replicas.filter(isLive);
   const standings = judge(replicas, facts);
   const base = { ...emptyPlan(workload.name, "skip"), from: live.length, to: count, notes: goal.notes ?? [] };
+  const intact = replicas.length === count && !standings.some((replica) => replica.stale);
+  if (facts.lent && intact && facts.record?.finished) return base;
   if (workload.oneShot) {
     const causes = unique(standings.flatMap((replica) => replica.stale ?? []));
     const changed = count > 0 && (replicas.length === 0 || causes.length > 0);
     if (count === 0 || goal.scaleOnly || goal.follower) return base;
-    return { ...base, action: "run", changed, causes: replicas.length === 0 ? ["first run"] : causes };
+    return {
+      ...base,
+      action: "run",
+      changed,
+      reuses: facts.lent && intact && replicas.every(({ state }) => state === "stopped"),
+      causes: replicas.length === 0 ? ["first run"] : causes,
+    };
   }
 
-  const circumstances = { count, data: dataOf(facts), conflictingLabel: conflictingLabel(facts) };
+  const circumstances = {
+    count,
+    data: dataOf(facts),
+    conflictingLabel: conflictingLabel(facts),
+    goesBack: goal.goesBack,
+  };
   const { policy, order, notes } = choosePolicy(workload, circumstances);
   if (policy.keepOld) choosePolicy(workload, circumstances, "rollback");
   const rollout = planRollout({ replicas: standings, count, policy, limit: goal.pauseAfter });
@@ -62,6 +77,8 @@ export function planService(facts: ServiceFacts): ServicePlan {
     }
     if (live.length !== count) return ["scale", ["the replica count changed"]];
     if (facts.outdatedGateway) return ["reload", ["its configuration changed"]];
+    if (goal.hooks.postDeploy && facts.record?.state === "failed" && !goal.scaleOnly && !untidy)
+      return ["tidy", ["its post-deploy command has yet to succeed"]];
     return untidy ? ["tidy", ["an earlier run left something to check, remove or rename"]] : ["skip", []];
   })();
   const replaces = action === "update" && startsReplicas(rollout);
@@ -143,7 +160,8 @@ export function questionsFor(facts: ServiceFacts, plan: ServicePlan): string[] {
     return `Service ${workload.name} keeps ${had.target} in ${had.source}. From this folder it would use ${wanted.source}, without that data.`;
   });
   const data = dataOf(facts);
-  const downgrade = goal.goesBack && data && replicas.some((replica) => replica.imageId !== facts.identity.imageId);
+  const last = replicas.length > 0 ? replicas : [currentRevision(facts.record)?.pinned ?? facts.identity];
+  const downgrade = goal.goesBack && data && last.some(({ imageId }) => imageId !== facts.identity.imageId);
   return unique([
     ...(gatewayFor(workload) ? [] : moved),
     ...(downgrade

@@ -2,11 +2,10 @@ import type { Writable } from "node:stream";
 import type { createLogUpdate } from "log-update";
 import { formatDuration } from "../model/duration.ts";
 import type { RunEvent } from "../model/events.ts";
+import { hider } from "../model/sensitive.ts";
 import { planText } from "./plan.ts";
 import { inert, type Paint, painter } from "./text.ts";
 
-/** Hiding a shorter value would garble ordinary text, and give the value away by doing so. */
-const SHORTEST_MASKED = 6;
 const SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";
 const FRAME_MS = 100;
 
@@ -19,6 +18,8 @@ export interface Streams {
 /** Shows a command's events. When the result is data, it alone goes to standard output, and all else to standard error. */
 export class Reporter {
   readonly paint: Paint;
+  /** Hides secrets in what a container or a hook wrote. */
+  masked = hider([]);
   private readonly masks = new Set<string>();
   /** What each service is doing, for the lines that stay at the bottom of a terminal. */
   private readonly active = new Map<string, { readonly text: string; readonly since: number }>();
@@ -44,8 +45,8 @@ export class Reporter {
 
   readonly emit = (event: RunEvent): void => {
     if (event.type === "mask") {
-      const values = event.values.flatMap((value) => [value, ...value.split("\n")]);
-      for (const value of values) if (value.trim().length >= SHORTEST_MASKED) this.masks.add(value.trim());
+      for (const value of event.values) this.masks.add(value);
+      this.masked = hider(this.masks);
     } else if (event.type === "plan") {
       this.active.clear();
       this.print(planText(event.plan, this.paint));
@@ -54,13 +55,6 @@ export class Reporter {
       this.draw();
     } else this.line(event.type, event.service, event.type === "output" ? this.masked(event.text) : event.text);
   };
-
-  /** Hides secrets in what a container or a hook wrote. */
-  masked(text: string): string {
-    return [...this.masks]
-      .sort((a, b) => b.length - a.length)
-      .reduce((result, value) => result.replaceAll(value, "<hidden>"), text);
-  }
 
   print(text: string, stream: Writable = this.out): void {
     this.live?.clear();

@@ -1,0 +1,75 @@
+// Names the project for commands that work from history, whose files may be broken or gone.
+import { locate, type Project, variables } from "../compose/project.ts";
+import { type Engine, EngineError } from "../docker/engine.ts";
+import { listContainers } from "../host/containers.ts";
+import { unique } from "../model/data.ts";
+import type { Labels } from "../model/definition.ts";
+import { Problem, refusal } from "../model/errors.ts";
+import { COMPOSE_LABEL } from "../model/labels.ts";
+import type { Origin } from "../model/workload.ts";
+import { STACK_LABEL } from "../swarm/labels.ts";
+import type { ChangeFlags, Context } from "./context.ts";
+import { type Access, loadFiles } from "./session.ts";
+
+const NAME_THE_PROJECT = "Run the command in the project's folder, or name the project with -p NAME.";
+
+/** The files are used if they can be read. A command that `destroys` needs them, or a name: it infers nothing. */
+export function byHistory(
+  context: Context,
+  flags: ChangeFlags,
+  use: "reads" | "writes" | "destroys",
+): Access<undefined> {
+  const given = flags.projectName ?? context.cli.env.COMPOSE_PROJECT_NAME;
+  const find = async (engine: Promise<Engine>): Promise<{ project: string; files?: Project }> => {
+    if (given && !/^[a-z0-9][a-z0-9_-]*$/.test(given)) {
+      throw refusal(
+        `"${given}" is not a project name.`,
+        "A name has lowercase letters, digits, - and _, and begins with a letter or digit.",
+      );
+    }
+    if (given && (use === "reads" || flags.namespace)) return { project: given };
+    const origin = await locate(context.cli, flags);
+    let complaint: string | undefined;
+    try {
+      const files = origin.files.length > 0 ? await loadFiles(context, flags) : undefined;
+      if (files) return { project: files.model.name, files };
+    } catch (error) {
+      if (!(error instanceof Problem) || error.kind !== "refused") throw error;
+      complaint = error.message;
+    }
+    // An env file can name the project, so with one that cannot be read any name would be a guess.
+    const named = given ?? (await variables(context.cli, flags, ["COMPOSE_PROJECT_NAME"])).COMPOSE_PROJECT_NAME;
+    const inferred = named || use === "destroys" ? undefined : await deployedFrom(await engine, origin);
+    const project = named || inferred || (complaint ? undefined : flags.fallbackProject);
+    if (!project) throw refusal(complaint ?? "There is no Compose file here.", NAME_THE_PROJECT);
+    if (complaint)
+      context.emit({
+        type: "warning",
+        text: `The project's files cannot be read, so this works from history alone. ${complaint}`,
+      });
+    return { project };
+  };
+  return { writes: use !== "reads", open: async (engine) => ({ ...(await find(engine)), loaded: undefined }) };
+}
+
+/** The project that was deployed from these very files or, if there are none now, from this folder. */
+async function deployedFrom(engine: Engine, { directory, files, envFiles }: Origin): Promise<string | undefined> {
+  const label = `${COMPOSE_LABEL.directory}=${directory}`;
+  const [containers, services] = await Promise.all([
+    listContainers(engine, label),
+    engine.get<{ Spec: { Labels: Labels } }[]>("/services", { filters: { label: [label] } }).catch((error) => {
+      if (!(error instanceof EngineError)) throw error;
+      return [];
+    }),
+  ]);
+  const fits = (labels: Labels): boolean =>
+    (files.length === 0 || labels[COMPOSE_LABEL.files] === files.join(",")) &&
+    (envFiles.length === 0 || labels[COMPOSE_LABEL.envFiles] === envFiles.join(","));
+  const [only, ...more] = unique(
+    [...containers, ...services.map(({ Spec }) => Spec)]
+      .filter(({ Labels }) => fits(Labels))
+      .flatMap(({ Labels }) => Labels[STACK_LABEL.namespace] ?? Labels[COMPOSE_LABEL.project] ?? []),
+  );
+  if (more.length === 0) return only;
+  throw refusal(`Several projects were deployed from this folder: ${[only, ...more].join(", ")}.`, NAME_THE_PROJECT);
+}

@@ -1,0 +1,37 @@
+import { allServices, type Project } from "../compose/project.ts";
+import { originOf } from "../host/adopt.ts";
+import type { Wish } from "../model/goal.ts";
+import type { Session } from "./session.ts";
+
+/**
+ * The project's services that its files no longer have, under any profile. With `own`, one is removed only if it was
+ * deployed from these very files: it may be another project's, in a folder of the same name.
+ */
+export async function findOrphans(
+  { target, journal, emit, cli }: Session,
+  files: Project,
+  remove: "never" | "own" | "all",
+): Promise<Required<Pick<Wish, "removals" | "strays">>> {
+  const origins = new Map((await target.replicas()).map((replica) => [replica.service, originOf(replica)]));
+  const present = new Set(origins.keys());
+  // History's origin is the later one, and it also knows services of no replicas.
+  for (const [service, { origin, removed }] of Object.entries(journal.history.services)) {
+    if (removed === undefined || present.has(service)) origins.set(service, origin);
+  }
+  const inactive = [...origins].filter(([service]) => !Object.hasOwn(files.model.services, service));
+  const known = inactive.length > 0 ? await allServices(files) : [];
+  const forced = remove === "all" || /^(1|true)$/i.test(cli.env.COMPOSE_REMOVE_ORPHANS ?? "");
+  const removals: Record<string, string> = {};
+  const strays: string[] = [];
+  for (const [service, origin] of inactive.filter(([name]) => !known.includes(name))) {
+    const ours =
+      origin.files.length > 0 && origin.files.every((file) => file !== "-" && files.origin.files.includes(file));
+    if (remove !== "never" && (ours || forced))
+      removals[service] = ours ? "it is gone from the files" : "--remove-orphans";
+    else if (present.has(service)) strays.push(service);
+    if (remove === "never" || !strays.includes(service)) continue;
+    const text = `Service ${service} was deployed from other files (${origin.files.join(", ")}), and is left running. --remove-orphans removes it.`;
+    emit({ type: "note", text });
+  }
+  return { removals, strays };
+}
