@@ -1,4 +1,5 @@
 import { OWN_PORT, READINESS_PORT, SCRIPT_PATH, SLOTS } from "./layout.ts";
+import { reportersName } from "./readiness.ts";
 
 export type Mode = "http" | "tcp";
 
@@ -14,7 +15,7 @@ export interface Route {
 export interface Routing {
   /** The names under which Docker's DNS lists the replicas. */
   readonly dnsName: string | readonly string[];
-  /** Those of the names whose replicas say on the readiness port whether they are ready. */
+  /** Those of the names whose pods have a prober. It needs READINESS_SCRIPT. */
   readonly reporting?: readonly string[];
   readonly routes: readonly Route[];
   /** Listen on IPv6 too. */
@@ -102,19 +103,14 @@ function section(route: Route, routing: Routing): string {
 ${backend("replicas", own, route, routing)}${mode === "either" ? `\n${backend("requests", "http", route, routing)}` : ""}`;
 }
 
-function backend(
-  kind: "replicas" | "requests",
-  mode: Mode,
-  { listen, target }: Route,
-  { dnsName, reporting }: Routing,
-): string {
+const slotsOf = (index: number): string => (index === 0 ? `${SLOTS}` : `${index * SLOTS + 1}-${(index + 1) * SLOTS}`);
+
+function backend(kind: "replicas" | "requests", mode: Mode, { listen, target }: Route, { dnsName }: Routing): string {
   const checks = "check observe layer4 error-limit 1 on-error mark-down";
   // A loopback address for each backend. With an abstract socket, 2.6 exits when a reload fails to bind.
   const successor = `127.${kind === "replicas" ? 1 : 2}.${listen >> 8}.${listen & 255}:${OWN_PORT.successor}`;
   const templates = [dnsName].flat().map((name, index) => {
-    const slots = index === 0 ? SLOTS : `${index * SLOTS + 1}-${(index + 1) * SLOTS}`;
-    const agent = reporting?.includes(name) ? ` agent-check agent-port ${READINESS_PORT} agent-inter 500ms` : "";
-    return `\n  server-template dns ${slots} ${name}:${target} resolvers docker resolve-prefer ipv4 init-addr none ${checks}${agent}`;
+    return `\n  server-template dns ${slotsOf(index)} ${name}:${target} resolvers docker resolve-prefer ipv4 init-addr none ${checks}`;
   });
   return `backend ${kind}_${listen}
   mode ${mode}${mode === "http" ? HTTP_BACKEND_RULES : ""}
@@ -131,8 +127,20 @@ frontend successor_${kind === "replicas" ? "" : `${kind}_`}${listen}
 `;
 }
 
+function reporters(names: readonly string[]): string[] {
+  const templates = names.map(
+    (name, index) =>
+      `  server-template says ${slotsOf(index)} ${reportersName(name)}:${READINESS_PORT} resolvers docker resolve-prefer ipv4 init-addr none\n`,
+  );
+  return names.length > 0 ? [`backend reporters\n${templates.join("")}`] : [];
+}
+
 /** The text of haproxy.cfg. It needs PINNING_SCRIPT at SCRIPT_PATH. */
 export function haproxyConfiguration(routing: Routing): string {
   const routes = new Map(routing.routes.map((route) => [route.listen, route]));
-  return [COMMON, ...[...routes.values()].map((route) => section(route, routing))].join("\n");
+  return [
+    COMMON,
+    ...[...routes.values()].map((route) => section(route, routing)),
+    ...reporters(routing.reporting ?? []),
+  ].join("\n");
 }

@@ -12,7 +12,7 @@ export const OWN_PORT = {
   successor: 61996,
 } as const;
 
-/** Where a pod's sandbox answers `up` or `down`, as its readiness probes stand. */
+/** Where a pod's prober tells gateways that the pod is not ready. */
 export const READINESS_PORT = 61995;
 
 /** The most replicas that a gateway can reach. */

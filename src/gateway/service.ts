@@ -3,6 +3,7 @@ import { refusal } from "../model/errors.ts";
 import { LABEL } from "../model/labels.ts";
 import { haproxyConfiguration, type Route } from "./configuration.ts";
 import { CONFIG_PATH, gatewayName, OWN_PORT, SCRIPT_PATH } from "./layout.ts";
+import { READINESS_SCRIPT } from "./readiness.ts";
 import { PINNING_SCRIPT } from "./script.ts";
 
 export const DEFAULT_IMAGE = "haproxy:3.2.9-alpine";
@@ -72,6 +73,7 @@ export function defineGateway(spec: GatewaySpec): Gateway {
       interval: "2s",
     },
   };
+  const script = PINNING_SCRIPT + (spec.reporting?.length ? READINESS_SCRIPT : "");
   const content = haproxyConfiguration({ ...spec, dnsName: spec.dnsName ?? spec.service, routes });
-  return { name, service, configs: { [name]: { content }, [`${name}-script`]: { content: PINNING_SCRIPT } } };
+  return { name, service, configs: { [name]: { content }, [`${name}-script`]: { content: script } } };
 }

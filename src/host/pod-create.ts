@@ -1,16 +1,27 @@
 // Creates the stopped containers of one pod. Only here do the values of ConfigMaps and Secrets meet its template.
+
 import { randomInt, randomUUID } from "node:crypto";
 import { findImage } from "../compose/images.ts";
 import { EngineError, tolerate } from "../docker/engine.ts";
+import { reportersName } from "../gateway/readiness.ts";
 import { readObjects } from "../history/objects.ts";
 import { networkShelf } from "../history/shelf.ts";
 import { expand, resolveVariables } from "../kubernetes/values.ts";
-import { filterEntries } from "../model/data.ts";
+import { digest, filterEntries } from "../model/data.ts";
 import type { Environment, Labels, ServiceDefinition } from "../model/definition.ts";
 import { setName } from "../model/identity.ts";
 import { COMPOSE_LABEL, LABEL } from "../model/labels.ts";
 import type { ReplicaRef } from "../model/plan.ts";
-import { mainOf, needsSandbox, type Pod, type PodField, usesOwnAddress } from "../model/pod.ts";
+import {
+  joinsSandbox,
+  mainOf,
+  needsSandbox,
+  networkProbes,
+  type Pod,
+  type PodField,
+  podsDnsName,
+  usesOwnAddress,
+} from "../model/pod.ts";
 import type { PinnedGoal } from "./arrival.ts";
 import { inspect, networksOf } from "./containers.ts";
 import type { Host } from "./host.ts";
@@ -73,18 +84,28 @@ export async function createPod(host: Host, goal: PinnedGoal, pod: Pod, birth: B
       ...filterEntries(workload.definition, (key) => NETWORK_KEYS.includes(key)),
       hostname: workload.definition.hostname ?? (hostNetwork ? undefined : name.slice(-63).replace(/^\W+/, "")),
     };
+    const joins = joinsSandbox(pod);
+    const [all, reporters] = [
+      podsDnsName(workload.name),
+      networkProbes(pod).length > 0 ? [reportersName(podsDnsName(workload.name))] : [],
+    ];
+    // The container's name may be too long for DNS.
+    const alias = `${suffix}-${digest(name).slice(0, 8)}_pod`;
+    const attached = (...aliases: string[]): ServiceDefinition =>
+      hostNetwork ? { network_mode: "host" } : { networks: { default: { aliases } } };
+    const sandboxPlace = joins ? { ...network, ...attached(all, ...reporters) } : attached(...reporters);
     const sandbox =
       needsSandbox(pod) &&
       (await create(
         SANDBOX,
         "sandbox",
-        { ...sandboxDefinition(pod, hostNetwork), ...network },
+        { ...sandboxDefinition(pod, hostNetwork, joins ? undefined : alias), ...sandboxPlace },
         {
           IpcMode: "shareable",
           // `timeout` leaves orphans, as may containers that share its processes.
           Init: true,
           Tmpfs: { "/tmp": "size=64k" },
-          Mounts: heldMounts(pod, volumes),
+          Mounts: joins ? heldMounts(pod, volumes) : [],
         },
       ));
     const fields: Partial<Record<PodField, string>> = { name, uid: randomUUID(), node: await nodeName(host, pod) };
@@ -100,13 +121,13 @@ export async function createPod(host: Host, goal: PinnedGoal, pod: Pod, birth: B
       const { definition } = container;
       const variables = resolveVariables(container.variables, objects, fields);
       const shared = `container:${sandbox}`;
-      const place = sandbox
+      const place = joins
         ? {
             network_mode: shared,
             ipc: definition.ipc ?? shared,
             pid: definition.pid ?? (pod.sharesProcesses ? shared : undefined),
           }
-        : { ...network, ...(container !== main && { ports: [], networks: undefined }) };
+        : { ...network, ...(container === main ? attached(all, alias) : { ports: [], networks: undefined }) };
       const own = {
         ...definition,
         ...place,

@@ -7,7 +7,7 @@ import { formatDuration } from "../model/duration.ts";
 import { failure } from "../model/errors.ts";
 import { COMPOSE_LABEL, LABEL } from "../model/labels.ts";
 import type { ReplicaRef } from "../model/plan.ts";
-import type { Handler, Pod, PodContainer } from "../model/pod.ts";
+import { type Handler, joinsSandbox, type Pod, type PodContainer } from "../model/pod.ts";
 import { type Inspection, inspect } from "./containers.ts";
 import type { Host } from "./host.ts";
 import { inspectPod, roleOf, SANDBOX } from "./pod-containers.ts";
@@ -25,7 +25,8 @@ export async function startPod(host: Host, replica: ReplicaRef, pod: Pod, patien
   const deadline = Date.now() + pod.deadlineMs;
   const containers = await inspectPod(host, replica);
   const sandbox = containers.get(SANDBOX);
-  if (sandbox) await host.engine.post(`/containers/${sandbox.Id}/start`);
+  const startSandbox = async (): Promise<void> => sandbox && host.engine.post(`/containers/${sandbox.Id}/start`);
+  if (joinsSandbox(pod)) await startSandbox();
   const lostMemory = Object.values(pod.volumes).some((volume) => volume.kind === "scratch" && volume.memory);
   for (const spec of pod.containers) {
     const { name, role, postStart, startup } = spec;
@@ -37,6 +38,8 @@ export async function startPod(host: Host, replica: ReplicaRef, pod: Pod, patien
       continue;
     }
     await host.engine.post(`/containers/${container.Id}/start`);
+    // One that only probes comes second, when there is a name to look up.
+    if (!joinsSandbox(pod)) await startSandbox();
     const complaint = postStart && (await runHandler(host, containers, name, postStart, deadline - Date.now(), signal));
     if (complaint) throw failure(`the postStart hook of container ${name} failed: ${complaint}`);
     if (role === "sidecar" && startup)

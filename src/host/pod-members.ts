@@ -20,7 +20,7 @@ export function asPod(main: Replica, others: readonly Replica[]): Replica {
   const healths = members
     .filter(({ role }) => role !== "init")
     .map(({ state, health }) => (state === "running" ? health : "unhealthy"));
-  const { networks, ports } = sandbox ?? main;
+  const { networks, ports } = (main.parents.length > 0 && sandbox) || main;
   return {
     ...main,
     name: main.labels[LABEL.pod] ?? main.name,

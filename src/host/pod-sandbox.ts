@@ -1,4 +1,4 @@
-// The sandbox holds a pod's network, and makes its HTTP and TCP probes, so that the app's image needs no tools.
+// The sandbox makes a pod's HTTP and TCP probes, so that the app's image needs no tools.
 import { READINESS_PORT } from "../gateway/layout.ts";
 import type { ServiceDefinition } from "../model/definition.ts";
 import { type Handler, networkProbes, type Pod, type Probe } from "../model/pod.ts";
@@ -23,20 +23,19 @@ export function networkCheck(handler: NetworkHandler, timeoutMs: number): string
   return `{ reply=${reply}; case $reply in *HTTP/1.?\\ [23]*) ;; *) echo GET ${quoted(path)} on port ${port}: \${reply:-no answer in ${seconds}s}; false ;; esac; }`;
 }
 
-export const inSandbox = (script: string): string[] => [
-  "sh",
-  "-c",
-  `: "\${POD_HOST:=$(hostname -i | cut -d' ' -f1)}"; ${script}`,
-];
+/** A pod's address can change when its container restarts, so it is looked up each time. */
+const FIND_POD = `: "\${POD_HOST:=$(if [ -z "$POD_NAME" ]; then hostname -i | cut -d' ' -f1; else timeout 2 nslookup -type=a "$POD_NAME." | sed -n 's/^Address: \\([0-9.]*\\)$/\\1/p'; fi)}"`;
 
-/** The engine counts failures too, but a gateway cannot ask the engine. */
+export const inSandbox = (script: string): string[] => ["sh", "-c", `${FIND_POD}; ${script}`];
+
+/** The engine counts failures too, but a gateway cannot ask the engine. Before a first success there is no count. */
 const recording = (check: string, failures: number): string =>
-  `if ${check}; then echo up >/tmp/state; : >/tmp/failures; else echo >>/tmp/failures; [ $(wc -l </tmp/failures) -lt ${failures} ] || echo down >/tmp/state; exit 1; fi`;
+  `cd /tmp; if ${check}; then : >unready; : >failures; else [ -e failures ] && echo >>failures && [ $(wc -l <failures) -lt ${failures} ] || echo "$POD_HOST" >unready; exit 1; fi`;
 
-const REPORTER = `echo down >/tmp/state; exec nc -ll -p ${READINESS_PORT} -e cat /tmp/state`;
+const REPORTER = `: >/tmp/unready; exec nc -ll -p ${READINESS_PORT} -e cat /tmp/unready`;
 
-/** It needs a writable /tmp. */
-export function sandboxDefinition(pod: Pod, hostNetwork: boolean): ServiceDefinition {
+/** It needs a writable /tmp. `podName` finds a pod whose network it does not hold. */
+export function sandboxDefinition(pod: Pod, hostNetwork: boolean, podName?: string): ServiceDefinition {
   const probes = networkProbes(pod);
   const least = (of: (probe: Probe) => number): number => Math.min(...probes.map(of));
   const retries = least(({ failures }) => failures);
@@ -44,13 +43,13 @@ export function sandboxDefinition(pod: Pod, hostNetwork: boolean): ServiceDefini
   const healthcheck = {
     test: ["CMD", ...inSandbox(recording(check, retries))],
     interval: `${least(({ periodMs }) => periodMs)}ms`,
-    timeout: `${probes.reduce((sum, { timeoutMs }) => sum + timeoutMs, 2000)}ms`,
+    timeout: `${probes.reduce((sum, { timeoutMs }) => sum + timeoutMs, 4000)}ms`,
     retries,
   };
   return {
     image: pod.toolsImage,
     entrypoint: probes.length > 0 && !hostNetwork ? ["sh", "-c", REPORTER] : ["sleep", "2147483647"],
-    environment: hostNetwork ? { POD_HOST: "127.0.0.1" } : {},
+    environment: hostNetwork ? { POD_HOST: "127.0.0.1" } : { POD_NAME: podName ?? null },
     user: "99:99",
     cap_drop: ["ALL"],
     security_opt: ["no-new-privileges=true"],

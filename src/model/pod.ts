@@ -146,22 +146,21 @@ export const sourcesOf = ({ containers, volumes }: Pod): Source[] =>
 export const networkProbes = ({ containers }: Pod): Probe[] =>
   containers.flatMap(({ readiness }) => (readiness && "port" in readiness.handler ? readiness : []));
 
-/** A sandbox holds the network, so that any container can restart, and has the tools that probes need. */
-export function needsSandbox(pod: Pod): boolean {
-  const handlers = pod.containers.flatMap((each) => [
-    each.startup?.handler,
-    each.readiness?.handler,
-    each.postStart,
-    each.preStop,
-  ]);
-  return (
-    pod.containers.filter(({ role }) => role !== "init").length > 1 ||
-    pod.sharesProcesses ||
-    usesOwnAddress(pod) ||
-    handlers.some((handler) => handler && "port" in handler) ||
-    Object.values(pod.volumes).some((volume) => volume.kind === "scratch" && volume.memory && pod.containers.length > 1)
-  );
-}
+/**
+ * The sandbox holds what the containers share, so that any of them can restart. A lone container holds its own network:
+ * a restarting engine may start a container before the one whose network it joins, and then gives up on it.
+ */
+export const joinsSandbox = (pod: Pod): boolean =>
+  pod.containers.filter(({ role }) => role !== "init").length > 1 ||
+  usesOwnAddress(pod) ||
+  Object.values(pod.volumes).some((volume) => volume.kind === "scratch" && volume.memory && pod.containers.length > 1);
+
+/** It also has the tools for HTTP and TCP probes and hooks. */
+export const needsSandbox = (pod: Pod): boolean =>
+  joinsSandbox(pod) ||
+  pod.containers
+    .flatMap((each) => [each.startup?.handler, each.readiness?.handler, each.postStart, each.preStop])
+    .some((handler) => handler && "port" in handler);
 
 /** Names the data that a single pod has to itself. What is in an emptyDir is not kept, so it does not count. */
 export function podData({ containers, volumes }: Pod, count: number): string | undefined {

@@ -143,6 +143,10 @@ describe("manifests", { concurrency: 3 }, () => {
     await k.sh("deploy/canary", "touch /tmp/ok", "-c", "gate");
     await until(async () => (await answers()) === "canary,v1");
 
+    // A lone container is probed from outside its network, so that nothing has to start before it.
+    const [lone] = await k.p.containers("stable");
+    assert.equal(lone.HostConfig.NetworkMode, `${k.p.name}_default`);
+
     const failed = await k.applying(1, stable({ VERSION: "bad", BROKEN: "1" }, { progressDeadlineSeconds: 3 }));
     assert.match(failed.output, /did not pass within progressDeadlineSeconds/);
     await k.apply(stable({ VERSION: "v2", BOOT_MS: "500" }));
