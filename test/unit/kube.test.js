@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { respelled } from "../../src/cli/kubectl.ts";
+import { withServices } from "../../src/commands/kube-services.ts";
 import { serviceWorkload, withNodePorts } from "../../src/gateway/kubernetes-service.ts";
 import { toManifest, toStored } from "../../src/kubernetes/data-object.ts";
 import { workloadOf } from "../../src/kubernetes/deployment.ts";
@@ -8,6 +9,7 @@ import { readText } from "../../src/kubernetes/files.ts";
 import { byNamespace, ignoredText, readBundle } from "../../src/kubernetes/manifests.ts";
 import { amountOf } from "../../src/kubernetes/quantity.ts";
 import { expand } from "../../src/kubernetes/values.ts";
+import { withSettingsOf } from "../../src/model/workload.ts";
 import { choosePolicy } from "../../src/plan/policy.ts";
 import { planRollout } from "../../src/plan/rollout.ts";
 import { deployment, env, object, service, yaml } from "../support/manifests.js";
@@ -288,4 +290,28 @@ test("kubectl's flags", () => {
     "exec web -- logs -f --filename": "exec web -- logs -f --filename",
   };
   for (const [typed, meant] of Object.entries(cases)) assert.equal(respelled(typed.split(" ")).join(" "), meant);
+});
+
+test("an undo takes back only the template, and Services follow it", () => {
+  const version = (containerPort, spec) => workload(web({ ports: [{ name: "http", containerPort }] }, spec));
+  const [old, current] = [version(8080), version(9090, { revisionHistoryLimit: 1, ...rolling(2, 0) })];
+  const undone = withSettingsOf(current, old);
+  assert.deepEqual([undone.pod.hash, undone.historyLimit, undone.strategy.limits.maxSurge], [old.pod.hash, 1, 2]);
+
+  const gateway = serviceWorkload(
+    located(front({ ports: [{ port: 80, targetPort: "http" }] })),
+    "shop",
+    [current],
+    "tools",
+  );
+  const record = (workload) => ({ current: 1, revisions: [{ number: 1, outcome: "complete", workload }] });
+  const session = {
+    project: "shop",
+    journal: { history: { services: { web: record(current), web_service: record(gateway) } } },
+  };
+  const added = (request) =>
+    withServices(session, { goals: [], removals: {}, ...request }).goals.filter(({ workload }) => workload.fronts);
+  assert.deepEqual(added({ goals: [{ workload: current }] }), []);
+  assert.match(JSON.stringify(added({ goals: [{ workload: undone }] })), /web_pods:8080/);
+  assert.deepEqual(added({ removals: { web: "deleted" } })[0].workload.fronts, []);
 });
