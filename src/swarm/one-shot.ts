@@ -2,6 +2,7 @@ import { pause } from "../docker/pause.ts";
 import { formatDuration, parseDuration } from "../model/duration.ts";
 import { failure } from "../model/errors.ts";
 import type { Outcome } from "../model/events.ts";
+import { isGlobal } from "../model/traits.ts";
 import type { Task } from "./api.ts";
 import { type Observed, observe } from "./cluster.ts";
 import { reasonOf, taskLogs } from "./failures.ts";
@@ -9,7 +10,7 @@ import { nodeName } from "./nodes.ts";
 import { type Job, say } from "./rollout.ts";
 import { POLL_MS, removeService, submit } from "./services.ts";
 import { specOf } from "./spec.ts";
-import { activeTasks, hasEnded, oldestFirst, placeOf, taskName } from "./tasks.ts";
+import { activeTasks, hasEnded, oldestFirst, taskName } from "./tasks.ts";
 import { PLACEMENT_MS } from "./watch.ts";
 
 const INFERRED_LIMIT_MS = 30 * 60_000;
@@ -54,7 +55,11 @@ export async function runOneShot(job: Job): Promise<Outcome> {
     const stuck = ({ Status }: Task): boolean =>
       Status.State === "pending" && Boolean(Status.Err) && Date.now() - submitted > PLACEMENT_MS;
     const lost = tasks.filter((task) => !hasEnded(task) && !active.includes(task));
-    const failed = [...ended.filter((task) => isSpent(task, ended)), ...active.filter(stuck), ...lost];
+    const failed = [
+      ...ended.filter((task) => isSpent(task, ended, isGlobal(goal.workload))),
+      ...active.filter(stuck),
+      ...lost,
+    ];
     if (failed.length === 0 || active.some(({ Status }) => /^(starting|running)$/.test(Status.State))) continue;
     // Swarm would try an unfinished job again whenever it next looks at it, with nobody watching.
     await removeService(cluster, observed);
@@ -69,9 +74,10 @@ export async function runOneShot(job: Job): Promise<Outcome> {
 }
 
 /** It has failed, and its restart policy allows no further try. */
-function isSpent(task: Task, all: readonly Task[]): boolean {
+function isSpent(task: Task, all: readonly Task[], global: boolean): boolean {
   if (task.Status.State === "complete") return false;
   const { Condition, MaxAttempts } = task.Spec.RestartPolicy ?? {};
-  const tries = all.filter((other) => placeOf(other) === placeOf(task)).indexOf(task);
+  // A job counts its slots from 0, which the API leaves out, and a retry may go to another node.
+  const tries = all.filter((other) => (global ? other.NodeID === task.NodeID : other.Slot === task.Slot)).indexOf(task);
   return Condition === "none" || task.Status.State === "rejected" || tries >= (MaxAttempts || Infinity);
 }

@@ -204,8 +204,10 @@ class Rollout {
         if (held !== undefined) await this.give(() => this.spec);
         return { state: "complete", failures: [] };
       }
-      if (proven && quiet && watch.failures.size > 0 && settled >= (held ?? places))
-        return { state: "failed", failures: [...watch.failures.values()] };
+      if (proven && quiet && watch.failures.size > 0 && settled >= (held ?? places)) {
+        // Having carried on, Swarm sooner or later stops the old task beside each one that fails.
+        return done.length === 0 ? this.giveUp(sight) : { state: "failed", failures: [...watch.failures.values()] };
+      }
       if (proven && quiet && held !== undefined && settled >= held) return { state: "paused", failures: [] };
 
       // Between two batches is the one moment at which a new specification does no harm.

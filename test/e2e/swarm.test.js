@@ -97,8 +97,8 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       assert.deepEqual(await p.objects(), []);
     });
 
-    it("fails on a broken version, twice over, and the same old tasks go on serving", async (t) => {
-      const update = { failure_action: "${ACTION:-pause}", monitor: "3s" };
+    it("fails on a broken version, time after time, and the old one goes on serving", async (t) => {
+      const update = { failure_action: "${ACTION:-pause}", monitor: "3s", parallelism: "${BATCH:-1}" };
       const p = lab.project(t, { services: { web: shell({ replicas: 2 }, { update_config: update }) } });
       await p.ok(FIRST);
       const old = await p.ids("web");
@@ -110,8 +110,10 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
 
       assert.match((await p.exits(1, "deploy", { ...BROKEN, ACTION: "rollback" })).stdout, /failed and rolled back/);
       assert.deepEqual(await p.ids("web"), old);
+      await p.exits(1, "deploy", { ...BROKEN, ACTION: "continue", BATCH: "0" });
+      assert.equal((await p.service("web")).Spec.TaskTemplate.ContainerSpec.Labels.version, "v1");
       await p.ok("rollout undo web");
-      assert.deepEqual(await p.ids("web"), old);
+      await p.serves("web", ["v1", "v1"]);
       await p.ok("rollout status web");
     });
 
@@ -125,7 +127,7 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       assert.deepEqual(await p.versions("web"), ["v1", "v1"]);
     });
 
-    it("is finished by Swarm after kill -9, and the next deploy replaces nothing", async (t) => {
+    it("is carried on by Swarm after kill -9, and the next deploy keeps what it made", async (t) => {
       const p = lab.project(t, { services: { web: shell({ replicas: 3, update: { delay: "2s" } }) } });
       await p.ok(FIRST);
       const killed = p.start("deploy", V2);
@@ -133,10 +135,14 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       killed.signal("SIGKILL");
       assert.equal((await killed.done).status, "SIGKILL");
       assert.match((await p.exits(1, "rollout status web")).stdout, /interrupted/);
-      const early = (await p.tasks("web")).filter(({ Spec }) => Spec.ContainerSpec.Labels.version === "v2");
+      const early = await until(async () => {
+        const fresh = (await p.tasks("web")).filter(({ Spec }) => Spec.ContainerSpec.Labels.version === "v2");
+        return fresh.length > 1 && fresh;
+      }, "Swarm to carry on");
       await p.ok("deploy", V2);
       assert.deepEqual(await p.versions("web"), ["v2", "v2", "v2"]);
-      assert.ok((await p.ids("web")).includes(early[0].ID));
+      const ids = await p.ids("web");
+      assert.ok(early.every(({ ID }) => ids.includes(ID)));
       assert.match((await p.ok("rollout status web")).stdout, /revision 2 is rolled out/);
     });
 
@@ -167,7 +173,9 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       const hook = { "x-post-deploy-host-command": "echo hook of {{.ServiceName}}" };
       const services = {
         db: shell({ environment: { VERSION: "db" }, labels: {} }),
-        migrate: onSwarm(job("echo migrating; exit ${STATUS:-0}", after("db", "service_healthy"))),
+        migrate: onSwarm(job("echo migrating; exit ${STATUS:-0}", after("db", "service_healthy")), {
+          restart_policy: { condition: "on-failure", max_attempts: 1, delay: "100ms" },
+        }),
         web: shell(after("migrate", "service_completed_successfully"), hook),
         debug: shell({ profiles: ["debug"] }),
       };
@@ -177,6 +185,7 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       const old = await p.ids("web");
 
       const failed = await p.exits(1, "deploy", { ...V2, STATUS: "3" });
+      assert.equal(failed.stdout.match(/migrating/g).length, 2);
       assert.match(failed.stdout, /migrate: failed.*non-zero exit \(3\).*web: not started/s);
       assert.deepEqual(await p.ids("web"), old);
 
@@ -187,7 +196,7 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       assert.deepEqual((await p.objects(["service"])).sort(), names);
     });
 
-    it("keeps a service with a volume on its node, through a failure and through down", async (t) => {
+    it("keeps a service with a volume on its node, through a failure, kill -9 and down", async (t) => {
       const db = (...constraints) => ({
         services: { db: shell({ volumes: ["data:/data", "/scratch"] }, { placement: { constraints } }) },
         volumes: { data: null },
@@ -200,6 +209,12 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       assert.match((await p.exits(1, "deploy", BROKEN)).stdout, /stop-first/);
       assert.deepEqual(await p.versions("db"), ["v1"]);
       await kept();
+
+      const [stopped] = await p.ids("db");
+      const killed = p.start("deploy", BROKEN);
+      await until(async () => !(await p.ids("db")).includes(stopped), "the old task to stop");
+      killed.signal("SIGKILL");
+      await p.serves("db", ["v1"]);
 
       await p.ok("down");
       p.write("compose.yaml", db(`node.hostname == ${lab.node(3)}`));

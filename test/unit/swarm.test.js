@@ -1,0 +1,329 @@
+import assert from "node:assert/strict";
+import { describe, it } from "node:test";
+import { declare } from "../../src/compose/workloads.ts";
+import { capacityOf } from "../../src/plan/policy.ts";
+import { registryOf } from "../../src/swarm/credentials.ts";
+import { fallbackOf } from "../../src/swarm/fallback.ts";
+import { chooseHomes, localData, recordName } from "../../src/swarm/homes.ts";
+import { satisfies } from "../../src/swarm/nodes.ts";
+import { planServices, questionsFor } from "../../src/swarm/plan.ts";
+import { isComplete, progressOf } from "../../src/swarm/progress.ts";
+import { refuseUnsupported } from "../../src/swarm/refusals.ts";
+import { hasUnprovenTwin, specOf } from "../../src/swarm/spec.ts";
+import { asClustered, translate } from "../../src/swarm/translate.ts";
+
+const origin = { directory: "/srv/p", files: ["/srv/p/compose.yaml"], envFiles: [] };
+const IMAGE = { reference: "app@sha256:1", id: "sha256:1", volumes: [], hasCheck: false };
+const CHECK = { healthcheck: { test: ["CMD", "true"] } };
+const DATA = { volumes: [{ type: "volume", source: "data", target: "/data" }] };
+const port = (mode, more) => ({ ports: [{ target: 80, published: "80", protocol: "tcp", mode, ...more }] });
+const node = (ID, Role = "worker", State = "ready") => ({
+  ID,
+  Spec: { Role, Availability: "active", Labels: { zone: ID === "c" ? "west" : "east" } },
+  Status: { State },
+  Description: { Hostname: `host-${ID}` },
+});
+const NODES = [node("a"), node("b", "manager"), node("c")];
+
+function workloadOf(definition, name = "web", resources = {}) {
+  const model = { name: "p", volumes: { data: { name: "p_data" } }, ...resources };
+  return asClustered(declare({ ...model, services: { [name]: { image: "app", ...definition } } }, name).workload);
+}
+
+function release(definition = {}, { name, count = 2, image = IMAGE, resources } = {}) {
+  const workload = workloadOf(definition, name, resources);
+  const { identity, template } = translate("p", workload, image, []);
+  return { workload, origin, count, pinned: { ...identity, template } };
+}
+
+let serial = 0;
+const task = (spec, Slot, State = "running", more = {}) => ({
+  ID: `t${++serial}`,
+  CreatedAt: new Date(serial * 1000).toISOString(),
+  Slot,
+  NodeID: "a",
+  Spec: spec.TaskTemplate,
+  DesiredState: /failed|rejected|complete/.test(State) ? "shutdown" : "running",
+  Status: { State, ContainerStatus: { ContainerID: "c" } },
+  ...more,
+});
+const observed = (Spec, tasks, nodes = NODES) => ({
+  name: Spec.Name.slice(2),
+  service: { ID: Spec.Name, Spec },
+  tasks,
+  nodes,
+});
+function running(wanted) {
+  const spec = specOf(wanted, 0);
+  return observed(
+    spec,
+    Array.from({ length: wanted.count }, (_, index) => task(spec, index + 1)),
+  );
+}
+
+describe("what Swarm cannot honour", () => {
+  const check = (workload, hooks = {}, api = 47) => refuseUnsupported("p", workload, hooks, api);
+  const cases = [
+    [port("ingress", { host_ip: "127.0.0.1" }), "address 127.0.0.1 in ports"],
+    [port("host", { host_ip: "::1" }), "address ::1 in ports"],
+    [port("ingress", { published: "80-90" }), "range 80-90 in ports"],
+    [{ ...port("ingress"), deploy: { endpoint_mode: "dnsrr" } }, "deploy.endpoint_mode"],
+    ...[
+      "privileged",
+      "devices",
+      "container_name",
+      "links",
+      "pid",
+      "pre_stop",
+      "a_key_from_the_future",
+      "constructor",
+    ].map((key) => [{ [key]: "x" }, `honour ${key}.`]),
+    [{ network_mode: "service:db" }, "network_mode: service:db"],
+    [{ networks: { default: { ipv4_address: "10.0.0.2" } } }, "networks.default.ipv4_address"],
+    [{ volumes: [{ type: "bind", source: "/a", target: "/a", bind: { selinux: "z" } }] }, "volumes.bind.selinux"],
+    [{ security_opt: ["seccomp=unconfined"] }, "security_opt: seccomp"],
+    [{ tmpfs: ["/run:uid=5"] }, "tmpfs: uid"],
+    [{ deploy: { resources: { reservations: { devices: [{}] } } } }, "deploy.resources.reservations.devices"],
+    [{ deploy: { placement: { constraints: ["disk is ssd"] } } }, "deploy.placement.constraints"],
+    [{ deploy: { mode: "global", replicas: 2 } }, "deploy.replicas"],
+    [{ deploy: { update_config: { "x-pre-stop-command": "true" } } }, "x-pre-stop-command"],
+  ];
+  for (const [definition, words] of cases) {
+    it(words, () =>
+      assert.throws(
+        () => check(workloadOf(definition)),
+        ({ kind, message }) => kind === "refused" && message.startsWith("Service web:") && message.includes(words),
+      ),
+    );
+  }
+  it("a per-container hook, a newer API, a name, and a part of a workload that it does not know", () => {
+    assert.throws(() => check(workloadOf({}), { preStop: { key: "x-pre-stop-host-command" } }), /x-pre-stop-host/);
+    assert.throws(() => check(workloadOf({ oom_score_adj: 5 }), {}, 41), /oom_score_adj on this engine/);
+    assert.throws(() => check(workloadOf({}, "a.b")), /the name p_a.b/);
+    assert.throws(() => check({ ...workloadOf({}), novelty: {} }), /honour novelty/);
+  });
+  it("does not include extensions, or what is switched off", () => {
+    const definition = { "x-mine": 1, privileged: false, ...port("ingress", { host_ip: "0.0.0.0" }) };
+    assert.doesNotThrow(() => check(workloadOf(definition)));
+  });
+});
+
+describe("the pace that Swarm is given", () => {
+  const update = (update_config) => ({ ...CHECK, deploy: { update_config } });
+  const cases = [
+    ["the defaults", CHECK, 2, [1, 10, 5, "pause", "start-first"]],
+    [
+      "the file's",
+      update({ parallelism: 0, delay: "3s", monitor: "7s", failure_action: "continue" }),
+      2,
+      [0, 3, 7, "continue", "start-first"],
+    ],
+    ["never under a second", update({ delay: "1ms" }), 2, [1, 1, 5, "pause", "start-first"]],
+    ["no health check", { deploy: { update_config: { delay: "1s" } } }, 2, [1, 5, 5, "pause", "start-first"]],
+    ["an ingress port", port("ingress"), 3, [1, 10, 5, "pause", "start-first"]],
+    ["a host port", port("host"), 3, [1, 10, 5, "rollback", "stop-first"]],
+    ["a volume", DATA, 1, [1, 10, 5, "rollback", "stop-first"]],
+    ["a volume on each node", { ...DATA, deploy: { mode: "global" } }, 3, [1, 10, 5, "rollback", "stop-first"]],
+    ["full nodes", { deploy: { placement: { max_replicas_per_node: 1 } } }, 3, [1, 10, 5, "rollback", "stop-first"]],
+  ];
+  for (const [title, definition, count, expected] of cases) {
+    it(title, () => {
+      const { Parallelism, Delay, Monitor, FailureAction, Order } = specOf(
+        release(definition, { count }),
+        0,
+      ).UpdateConfig;
+      assert.deepEqual([Parallelism, Delay / 1e9, Monitor / 1e9, FailureAction, Order], expected);
+    });
+  }
+  it("has rollback_config for the way back", () => {
+    const rollback_config = { parallelism: 2, delay: "4s", order: "stop-first" };
+    const { Parallelism, Delay, Order } = specOf(release({ deploy: { rollback_config } }), 0).RollbackConfig;
+    assert.deepEqual([Parallelism, Delay, Order], [2, 4e9, "stop-first"]);
+  });
+});
+
+describe("translation", () => {
+  it("publishes on the ingress network behind a virtual IP, which limits no count", () => {
+    const wanted = release(port("ingress"));
+    const Ports = [{ Protocol: "tcp", TargetPort: 80, PublishedPort: 80, PublishMode: "ingress" }];
+    assert.deepEqual(specOf(wanted, 0).EndpointSpec, { Mode: "vip", Ports });
+    assert.equal(capacityOf(wanted.workload, 3), Infinity);
+  });
+  it("tries a job once, and switches its image's health check off", () => {
+    const { Mode, TaskTemplate } = specOf(release({ "x-one-shot": true, restart: "always" }, { count: 1 }), 0);
+    assert.deepEqual(Mode, { ReplicatedJob: { MaxConcurrent: 1, TotalCompletions: 1 } });
+    assert.deepEqual(
+      [TaskTemplate.RestartPolicy.Condition, TaskTemplate.ContainerSpec.Healthcheck.Test],
+      ["none", ["NONE"]],
+    );
+  });
+  it("finds an image's registry", () => {
+    const names = ["app", "me/app:1", "docker.io/me/app", "localhost/app", "r.example:5000/a/b@sha256:1"];
+    assert.deepEqual(names.map(registryOf), [undefined, undefined, undefined, "localhost", "r.example:5000"]);
+  });
+  it("evaluates constraints", () => {
+    const allowed = (...constraints) => NODES.flatMap((one) => (satisfies(one, constraints) ? one.ID : [])).join("");
+    assert.equal(allowed("node.role == Manager"), "b");
+    assert.equal(allowed("node.labels.zone==east", "node.hostname != host-b"), "a");
+    assert.equal(allowed("node.labels.disk != ssd"), "abc");
+  });
+});
+
+describe("data that is on one node", () => {
+  const bind = (source, read_only) => ({ volumes: [{ type: "bind", source, target: "/x", read_only }] });
+  const volume = (more) => ({ resources: { volumes: { data: { name: "p_data", ...more } } } });
+  const dataOf = (...args) => localData(release(...args).pinned.template.spec, origin.directory);
+  const kinds = [
+    ["a named volume", [DATA], 1],
+    ["the image's own VOLUME", [{}, { image: { ...IMAGE, volumes: ["/var/lib/db"] } }], 1],
+    ["a writable path", [bind("/var/db")], 1],
+    ["a path in the project", [bind("/srv/p/conf", true)], 1],
+    ["not a path that is only read", [bind("/etc/localtime", true)], 0],
+    ["not a socket", [bind("/run/app.sock")], 0],
+    ["not NFS", [DATA, volume({ driver_opts: { type: "nfs" } })], 0],
+    ["not another driver's volume", [DATA, volume({ driver: "cloud" })], 0],
+    ["not in global mode", [{ ...DATA, deploy: { mode: "global" } }], 0],
+  ];
+  for (const [title, args, count] of kinds) it(title, () => assert.equal(dataOf(...args).length, count));
+
+  const tenant = (name, constraints = [], external = []) => {
+    const { spec } = release({ ...DATA, deploy: { placement: { constraints } } }, { name }).pinned.template;
+    return { name, spec, data: ["p_data"], external };
+  };
+  const stack = (...on) => {
+    const { spec } = tenant("db");
+    return {
+      running: [
+        observed(
+          spec,
+          on.map((NodeID, index) => task(spec, index + 1, "running", { NodeID })),
+        ),
+      ],
+    };
+  };
+  const record = (id) => ({ records: new Map([[recordName("p", "p_data"), id]]) });
+  const homes = [
+    ["this manager at first", [tenant("db")], {}, "b"],
+    ["where all that share it may run", [tenant("db"), tenant("backup", ["node.labels.zone==west"])], {}, "cc"],
+    ["where it was recorded", [tenant("db")], record("c"), "c"],
+    ["where a stack has it", [tenant("db")], stack("a"), "a"],
+    ["an external one's only node", [tenant("db", ["node.id==c"], ["p_data"])], {}, "c"],
+    ["refused on several nodes", [tenant("db")], stack("a", "c"), /several nodes/],
+    ["refused on a node that has left", [tenant("db")], record("z"), /has left the Swarm/],
+    ["refused away from Compose's volume", [tenant("db", ["node.id==c"])], { here: ["p_data"] }, /start empty/],
+    ["refused for an external one out of sight", [tenant("db", [], ["p_data"])], {}, /external volume/],
+  ];
+  for (const [title, tenants, more, expected] of homes) {
+    it(`home: ${title}`, () => {
+      const land = { project: "p", nodes: NODES, self: "b", here: [], records: new Map(), running: [], ...more };
+      const choose = () => [...chooseHomes(tenants, land).values()].join("");
+      if (expected instanceof RegExp) assert.throws(choose, expected);
+      else assert.equal(choose(), expected);
+    });
+  }
+});
+
+describe("judging tasks", () => {
+  const [before, after] = [release({ user: "1" }), release({ user: "2" })];
+  const [old, fresh] = [specOf(before, 0), specOf(after, 0)];
+  const leaving = { DesiredState: "shutdown" };
+  const cases = [
+    ["all new", [task(fresh, 1), task(fresh, 2)], [2, 0, true]],
+    ["an old one beside a new one", [task(fresh, 1), task(old, 2), task(fresh, 2)], [1, 0, false]],
+    ["an old one still draining", [task(fresh, 1), task(old, 2, "running", leaving), task(fresh, 2)], [2, 0, false]],
+    [
+      "an old one on a lost node",
+      [task(fresh, 1), task(old, 2, "running", { ...leaving, NodeID: "z" }), task(fresh, 2)],
+      [2, 0, true],
+    ],
+    [
+      "a place that crashes twice",
+      [task(fresh, 1), task(fresh, 2, "failed"), task(fresh, 2, "rejected")],
+      [1, 1, false],
+    ],
+    [
+      "a crash before this run",
+      [task(fresh, 1), task(fresh, 2, "failed", { ID: "past" }), task(fresh, 2)],
+      [2, 0, true],
+    ],
+  ];
+  for (const [title, tasks, expected] of cases) {
+    it(title, () => {
+      const progress = progressOf(observed(fresh, tasks), fresh.TaskTemplate, new Set(["past"]));
+      assert.deepEqual([progress.done.length, progress.failed.length, isComplete(progress)], expected);
+    });
+  }
+  it("sees a newcomer for which Swarm would stop the task that serves", () => {
+    const twin = (...tasks) => hasUnprovenTwin(observed(fresh, tasks), fresh.TaskTemplate);
+    assert.deepEqual(
+      [twin(task(old, 1), task(fresh, 1, "starting")), twin(task(old, 1), task(fresh, 2, "starting"))],
+      [true, false],
+    );
+  });
+  it("falls back on what worked, under the ForceUpdate of its tasks, and never on an earlier failure", () => {
+    const bad = release({ user: "3" });
+    const record = {
+      origin,
+      revisions: [
+        { ...before, outcome: "complete" },
+        { ...bad, outcome: "failed" },
+      ],
+    };
+    const live = observed(specOf(bad, 5), [task(specOf(before, 4), 1), task(specOf(bad, 5), 2)]);
+    assert.deepEqual(fallbackOf(live, record, after, fresh).TaskTemplate, specOf(before, 4).TaskTemplate);
+    assert.equal(fallbackOf(live, { origin, revisions: record.revisions.slice(1) }, after, fresh), undefined);
+  });
+});
+
+describe("the plan", () => {
+  const factsOf = (goal, live) => ({
+    goal,
+    identity: goal.pinned,
+    template: goal.pinned.template,
+    files: [],
+    data: localData(goal.pinned.template.spec, origin.directory),
+    observed: live.find(({ name }) => name === goal.workload.name),
+  });
+  function plan(goals, had = [], more = {}) {
+    const live = had.map(running);
+    const services = goals.map((goal) => factsOf(goal, live));
+    const world = { services, removals: {}, history: { services: {} }, running: live, strangers: [], nodes: NODES };
+    return planServices({ ...world, ...more })
+      .map(({ service, action }) => `${action} ${service}`)
+      .join(", ");
+  }
+  const web = release();
+  const db = (user) => release({ user }, { name: "db" });
+  const tied = release({ depends_on: { db: { condition: "service_started", restart: true } } });
+  const cases = [
+    ["create web", [web], []],
+    ["skip web", [web], [web]],
+    ["scale web", [{ ...web, count: 3 }], [web]],
+    ["update web", [release({}, { image: { ...IMAGE, id: "sha256:2" } })], [web]],
+    ["reload web", [release({ deploy: { labels: { a: "b" } } })], [web]],
+    ["update db, update web", [{ ...tied, follower: true }, db("2")], [tied, db("1")]],
+    ["skip db", [{ ...tied, follower: true }, db("1")], [tied, db("1")]],
+    ["update db, update web", [release(port("ingress")), db()], [web, release(port("ingress"), { name: "db" })]],
+    [/deploy.mode/, [release({ deploy: { mode: "global" } })], [web]],
+    [/4 replicas: port 80/, [release(port("host"), { count: 4 })], []],
+    [/no node that is ready/, [release({ deploy: { placement: { constraints: ["node.id==z"] } } })], []],
+    [/cannot be start-first/, [release({ ...port("host"), deploy: { update_config: { order: "start-first" } } })], []],
+    [
+      /other_web publishes/,
+      [release(port("host"))],
+      [],
+      { strangers: [{ Spec: { ...specOf(release(port("ingress")), 0), Name: "other_web" } }] },
+    ],
+    [/outside this project/, [web], [], { strangers: [{ Spec: { Name: "p_web" } }] }],
+  ];
+  for (const [expected, ...args] of cases) {
+    it(String(expected), () =>
+      expected instanceof RegExp ? assert.throws(() => plan(...args), expected) : assert.equal(plan(...args), expected),
+    );
+  }
+  it("asks before a takeover costs a stack its anonymous volume", () => {
+    const stack = observed({ Name: "p_web", Labels: {}, TaskTemplate: { ContainerSpec: { Image: "app" } } }, []);
+    const goal = release({}, { image: { ...IMAGE, volumes: ["/var/lib/db"] } });
+    assert.match(questionsFor(factsOf(goal, [stack])).join(), /\/var\/lib\/db in an anonymous volume/);
+  });
+});
