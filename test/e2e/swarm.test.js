@@ -98,7 +98,7 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
     });
 
     it("fails on a broken version, time after time, and the old one goes on serving", async (t) => {
-      const update = { failure_action: "${ACTION:-pause}", monitor: "3s", parallelism: "${BATCH:-1}" };
+      const update = { failure_action: "${ACTION:-pause}", parallelism: "${BATCH:-1}" };
       const p = lab.project(t, { services: { web: shell({ replicas: 2 }, { update_config: update }) } });
       await p.ok(FIRST);
       const old = await p.ids("web");
