@@ -101,15 +101,22 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       const update = { failure_action: "${ACTION:-pause}", parallelism: "${BATCH:-1}" };
       const p = lab.project(t, { services: { web: shell({ replicas: 2 }, { update_config: update }) } });
       await p.ok(FIRST);
-      const old = await p.ids("web");
+      let old = await p.ids("web");
+      // In the slot where it tried, Swarm may keep a fresh task of the old version instead of the old task.
+      const spared = async () => {
+        assert.deepEqual(await p.versions("web"), ["v1", "v1"]);
+        const ids = await p.ids("web");
+        assert.ok(ids.some((id) => old.includes(id)));
+        old = ids;
+      };
       const paused = await p.exits(1, "deploy", BROKEN);
       assert.match(paused.stdout, /web: failed.*\n.* on .*unhealthy/);
       assert.match(paused.stdout, /Its last output:\n +this is bad/);
-      assert.deepEqual(await p.ids("web"), old);
+      await spared();
       await p.exits(1, "rollout status web");
 
       assert.match((await p.exits(1, "deploy", { ...BROKEN, ACTION: "rollback" })).stdout, /failed and rolled back/);
-      assert.deepEqual(await p.ids("web"), old);
+      await spared();
       await p.exits(1, "deploy", { ...BROKEN, ACTION: "continue", BATCH: "0" });
       assert.equal((await p.service("web")).Spec.TaskTemplate.ContainerSpec.Labels.version, "v1");
       await p.ok("rollout undo web");
@@ -245,11 +252,11 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       await p.ok("rollout undo web");
       assert.equal(await p.sh("web", "cat /page"), "first");
 
-      const old = await p.ids("web");
       await p.docker("tag", APP, `${REGISTRY}/${p.name}:unpushed`);
       const failed = await p.exits(1, "deploy", { IMAGE: `${REGISTRY}/${p.name}:unpushed` });
       assert.match(failed.stdout, /the node cannot get the image/);
-      assert.deepEqual(await p.ids("web"), old);
+      assert.equal(await p.sh("web", "cat /page"), "first");
+      const old = await p.ids("web");
       const stopFirst = await p.exits(2, "deploy", { IMAGE: `${REGISTRY}/${p.name}:unpushed`, ORDER: "stop-first" });
       assert.match(stopFirst.stderr, /the node cannot get the image/);
       await p.docker("tag", APP, `${REGISTRY}/site:latest`);
@@ -262,10 +269,10 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       const p = lab.project(t, { services: { web: shell() } });
       await p.docker("stack", "deploy", "--detach", "--resolve-image=never", "-c", "compose.yaml", p.name);
       await p.serves("web", ["v1"]);
-      const [{ ID }, old] = [await p.service("web"), await p.ids("web")];
+      const { ID } = await p.service("web");
       assert.match((await p.exits(2, "deploy")).stderr, /--target swarm/);
       await p.exits(1, FIRST, BROKEN);
-      assert.deepEqual(await p.ids("web"), old);
+      assert.deepEqual(await p.versions("web"), ["v1"]);
       await p.ok("deploy", V2);
       assert.equal((await p.service("web")).ID, ID);
       assert.match((await p.ok("rollout history web")).stdout, /taken over from a Swarm stack/);
