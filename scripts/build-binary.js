@@ -1,10 +1,15 @@
-// Makes one executable for this machine's system, which needs no Node. usage: build-binary.js [FILE]
+// Makes one executable for this machine's system, which needs no Node. usage: build-binary.js [FOLDER]
 import { execFileSync } from "node:child_process";
-import { existsSync, mkdtempSync, rmSync } from "node:fs";
+import { copyFileSync, existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { resolve } from "node:path";
 
 const BUN_VERSION = "1.5.0";
+const NOTICES = "THIRD-PARTY-NOTICES.txt";
+const RUNTIME_NOTICE = `
+The executable also holds the runtime Bun ${BUN_VERSION} (MIT), which links JavaScriptCore (LGPL 2) and other libraries.
+Their licences, and how to link them anew: https://github.com/oven-sh/bun/blob/bun-v${BUN_VERSION}/LICENSE.md
+`;
 
 /** Bun is large, and only this script needs it, so it is no dependency of the project. */
 function installBun() {
@@ -16,7 +21,8 @@ function installBun() {
   return program;
 }
 
-const outfile = resolve(process.argv[2] ?? "build/docker-orchestrate");
+const outdir = resolve(process.argv[2] ?? "build");
+const outfile = `${outdir}/docker-orchestrate`;
 const bun = installBun();
 const bundle = mkdtempSync(`${tmpdir()}/orchestrate-binary-`);
 try {
@@ -27,6 +33,8 @@ try {
     cwd: bundle,
     stdio: "inherit",
   });
+  copyFileSync("LICENSE", `${outdir}/LICENSE`);
+  writeFileSync(`${outdir}/${NOTICES}`, readFileSync(`${bundle}/${NOTICES}`, "utf8") + RUNTIME_NOTICE);
 } finally {
   rmSync(bundle, { recursive: true });
 }
