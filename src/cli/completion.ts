@@ -5,11 +5,9 @@ import { loadProject, type ProjectFlags } from "../compose/project.ts";
 import { type DockerCli, runDocker } from "../docker/cli.ts";
 import { unique } from "../model/data.ts";
 import { COMPOSE_LABEL } from "../model/labels.ts";
+import { KINDS } from "./kinds.ts";
 
-const KINDS = ["deployments", "replicasets", "pods"];
 const ALSO = { files: 0, nothing: 4, folders: 16 } as const;
-/** An engine that does not answer must not freeze the user's shell. */
-const ENGINE_TIMEOUT_MS = 3000;
 
 type Candidate = readonly [word: string, description?: string];
 
@@ -72,7 +70,7 @@ async function services(cli: DockerCli, { values }: Line): Promise<string[]> {
   const flags: ProjectFlags = {
     file: values.get("file"),
     envFile: values.get("envFile"),
-    projectName: values.get("projectName")?.at(-1),
+    projectName: (values.get("projectName") ?? values.get("namespace"))?.at(-1),
     projectDirectory: values.get("projectDirectory")?.at(-1),
     // A service can be named whatever its profile.
     profile: ["*"],
@@ -81,9 +79,9 @@ async function services(cli: DockerCli, { values }: Line): Promise<string[]> {
   const filter = `--filter=label=${COMPOSE_LABEL.project}=${flags.projectName}`;
   const deployed =
     flags.projectName && !flags.file
-      ? runDocker(cli, ["ps", "--all", filter, `--format={{.Label "${COMPOSE_LABEL.service}"}}`], {
-          signal: AbortSignal.timeout(ENGINE_TIMEOUT_MS),
-        }).then(({ stdout }) => stdout.split("\n"))
+      ? runDocker(cli, ["ps", "--all", filter, `--format={{.Label "${COMPOSE_LABEL.service}"}}`]).then(({ stdout }) =>
+          stdout.split("\n"),
+        )
       : [];
   const found = (await Promise.allSettled([declared, deployed])).flatMap((result) =>
     result.status === "fulfilled" ? result.value : [],
@@ -109,9 +107,9 @@ async function offer(cli: DockerCli, line: Line, partial: string): Promise<Offer
   return { candidates: plain((await services(cli, line)).filter((name) => !operands.includes(name))) };
 }
 
-/** `args` begins with `__complete`, or with `__completeNoDesc` for a shell that shows no descriptions. */
+/** `args` begins with `__complete`. */
 export async function complete(program: Command, cli: DockerCli, args: readonly string[]): Promise<string> {
-  const [request, ...words] = args;
+  const words = args.slice(1);
   let partial = words.pop() ?? "";
   const [flag = "", value] = splitFlag(partial);
   if (partial.startsWith("-") && value !== undefined) {
@@ -121,6 +119,6 @@ export async function complete(program: Command, cli: DockerCli, args: readonly 
   const { candidates = [], also = "nothing" } = await offer(cli, read(program, words), partial);
   const lines = [...new Map(candidates.map(([word, description]) => [word, description]))]
     .filter(([word]) => word.startsWith(partial))
-    .map(([word, description]) => (description && request === "__complete" ? `${word}\t${description}` : word));
+    .map(([word, description]) => (description ? `${word}\t${description}` : word));
   return [...lines, `:${ALSO[also]}`, ""].join("\n");
 }

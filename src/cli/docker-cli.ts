@@ -5,7 +5,8 @@ import { findPlugin } from "./plugins.ts";
 export function dockerCli(invocation: Invocation): DockerCli {
   const caller = process.env.DOCKER_CLI_PLUGIN_ORIGINAL_CLI_COMMAND;
   return {
-    program: caller ?? "docker",
+    // For completion, Docker gives the plugin's path as its own.
+    program: caller && !caller.endsWith("/docker-orchestrate") ? caller : "docker",
     flags: invocation.dockerFlags,
     env: { ...process.env, DOCKER_CLI_PLUGIN_SOCKET: undefined, DOCKER_CLI_PLUGIN_ORIGINAL_CLI_COMMAND: undefined },
     cwd: process.cwd(),

@@ -13,7 +13,7 @@ const SPELLINGS: Readonly<Record<Kind, RegExp>> = {
   secrets: /^secrets?$/i,
   persistentvolumeclaims: /^(persistentvolumeclaims?|pvc)$/i,
 };
-const KINDS = Object.keys(SPELLINGS) as Kind[];
+export const KINDS = Object.keys(SPELLINGS) as Kind[];
 
 export const kindOf = (word: string): Kind | undefined => KINDS.find((kind) => SPELLINGS[kind].test(word));
 
