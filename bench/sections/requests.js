@@ -1,0 +1,89 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { startLoad } from "../../test/support/load.js";
+import { PLUGINS } from "../../test/support/plugins.js";
+import { freePort } from "../../test/support/project.js";
+import { docker, until } from "../../test/support/run.js";
+import { atMost, figure, medians, section, table, targets } from "../figures.js";
+import { FRONTS, NGINX_CONF } from "../fronts.js";
+import { COMPOSE, cleanUp, EXPOSE, OURS, scope, serves, site } from "../site.js";
+import { asStack, CAN_SWARM, joinSwarm, stackDeploy } from "../stack.js";
+
+/** Seconds between health checks. The update section has both for three replicas. */
+const INTERVALS = { port: [1, 5], Traefik: [1], nginx: [1] };
+/** The load goes on after the command, since a proxy learns of a change late. */
+const TAIL_MS = 1000;
+const TIMEOUT_MS = 3000;
+const WITH_GATEWAY = "`docker orchestrate deploy`, with the gateway";
+
+/** How each tool first starts the project, and then updates it. `cannot` says why it does not take part. */
+const TOOLS = {
+  [WITH_GATEWAY]: { first: () => [EXPOSE, OURS], update: () => OURS, gateway: true },
+  "`docker compose up --wait`": { first: () => [COMPOSE], update: () => COMPOSE },
+  "`docker stack deploy`": {
+    first: (p) => [stackDeploy(p)],
+    update: stackDeploy,
+    swarm: true,
+    cannot: () => !CAN_SWARM && "run only on a throwaway engine",
+  },
+  "`docker rollout`": {
+    first: () => [COMPOSE],
+    update: () => "rollout web",
+    cannot: (front) => (PLUGINS.rollout ? front === "port" && "cannot: the port is in use" : "not installed"),
+  },
+};
+
+async function updates(front, tool, repeats) {
+  const port = await freePort();
+  const services = tool.swarm ? asStack(FRONTS[front](port, "swarm")) : FRONTS[front](port);
+  const p = site({ services }, { "nginx.conf": NGINX_CONF });
+  if (tool.swarm) await joinSwarm(p);
+  let variables = { VERSION: "v1", ORDER: tool.gateway ? "start-first" : "stop-first" };
+  for (const command of tool.first(p)) await p.timed(command, variables);
+
+  const update = async (INTERVAL) => {
+    // The last run may have left nginx with addresses that are gone.
+    if (front === "nginx") {
+      const proxy = () => docker("ps", "-q", `--filter=name=${p.name}.proxy`);
+      await until(async () => docker("exec", await proxy(), "sh", "-c", "nginx -s reload && echo done"));
+    }
+    await serves(port, variables.VERSION);
+    variables = p.next({ ORDER: variables.ORDER, INTERVAL });
+    const load = startLoad(port, { timeoutMs: TIMEOUT_MS });
+    scope.after(() => load.stop());
+    const { seconds } = await p.timed(tool.update(p), variables);
+    await sleep(TAIL_MS);
+    const { sent, failed, slowestMs } = await load.stop();
+    return { sent, failed, slowestMs, seconds };
+  };
+  return medians(repeats, Object.fromEntries(INTERVALS[front].map((seconds) => [seconds, () => update(seconds)])));
+}
+
+export async function measure(repeats) {
+  const rows = [];
+  let lost = 0;
+  for (const [front, intervals] of Object.entries(INTERVALS)) {
+    const results = [];
+    for (const [name, tool] of Object.entries(TOOLS)) {
+      console.error(`${front}: ${name}`);
+      results.push([name, tool.cannot?.(front) || (await updates(front, tool, repeats))]);
+      await cleanUp();
+    }
+    for (const interval of intervals) {
+      for (const [name, result] of results) {
+        const start = [front === "port" ? "published port, 1 replica" : `${front}, 3 replicas`, `${interval} s`, name];
+        if (typeof result === "string") {
+          rows.push([...start, result, "", ""]);
+          continue;
+        }
+        const { sent, failed, slowestMs, seconds, runs } = result[interval];
+        if (name === WITH_GATEWAY) for (const run of runs) lost += run.failed;
+        rows.push([...start, `${figure(failed)} of ${figure(sent)}`, figure(slowestMs), figure(seconds, 1)]);
+      }
+    }
+  }
+  return section(
+    "Requests during an update",
+    table(["Front", "Health interval", "Tool", "Failed requests", "Slowest request (ms)", "Seconds"], rows),
+    targets([atMost("Our failed requests, in all runs together", lost, 0, 0)]),
+  );
+}
