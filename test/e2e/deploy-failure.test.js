@@ -125,7 +125,7 @@ describe("a deploy that fails", { concurrency: 3 }, () => {
   }
 
   it("case 23: the old container's answer does not pass a probe that names the service", async (t) => {
-    const healthcheck = { test: ["CMD-SHELL", "wget -qO- http://web:8080/health"], interval: "1s" };
+    const healthcheck = { test: ["CMD-SHELL", "wget -qO- http://web:8080/health"], interval: "1s", retries: 60 };
     const p = project(t, { services: { web: app({ healthcheck }) } });
     await p.ok("deploy");
     await p.exits(1, "deploy", { ...BROKEN, MONITOR: "1500ms" });
