@@ -1,7 +1,7 @@
 // The process, as commands see it.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync, readlinkSync, realpathSync } from "node:fs";
+import { readFileSync, readlinkSync } from "node:fs";
 import { connect } from "node:net";
 import { hostname, userInfo } from "node:os";
 import { createInterface } from "node:readline/promises";
@@ -23,12 +23,6 @@ function attempt<T>(action: () => T): T | undefined {
   } catch {
     return undefined;
   }
-}
-
-/** Compose spells the folder as the shell does, links and all, and its labels are compared with ours. */
-function workingDirectory(): string {
-  const { PWD = "" } = process.env;
-  return PWD.startsWith("/") && attempt(() => realpathSync(PWD)) === process.cwd() ? PWD : process.cwd();
 }
 
 function describeSelf(command: string): Self {
