@@ -1,6 +1,5 @@
 // Configs and secrets. Swarm's cannot change, so each content gets an object of its own, named after its digest.
 import { readFile } from "node:fs/promises";
-import { variables } from "../compose/project.ts";
 import { EngineError, tolerate } from "../docker/engine.ts";
 import type { FileDefinition, FileReference, Labels } from "../model/definition.ts";
 import { messageOf, refusal } from "../model/errors.ts";
@@ -57,8 +56,8 @@ export const withObjectIds = (container: ContainerSpec, objects: Objects): Conta
  * this machine: such a file keeps the content that `current` has.
  */
 export function mountedFiles(
-  cluster: Pick<Cluster, "project" | "emit" | "cli">,
-  { workload, secrets, origin }: Goal,
+  cluster: Pick<Cluster, "project" | "emit">,
+  { workload, secrets }: Goal,
   { key, fromFiles, current }: { readonly key: string; readonly fromFiles: boolean; readonly current?: Revision },
 ): Promise<MountedFile[]> {
   const { name, definition, resources } = workload;
@@ -73,12 +72,7 @@ export function mountedFiles(
       throw refusal(`Service ${name}: ${kind}s.${source}.file cannot be read. ${messageOf(error)}`);
     };
     const read = stated.file && fromFiles ? await readFile(stated.file).catch(unreadable) : undefined;
-    const variable = async (name: string): Promise<string | undefined> => {
-      if (kind === "secret" || !fromFiles) return kind === "secret" ? secrets[source] : undefined;
-      const flags = { projectDirectory: origin.directory, envFile: origin.envFiles };
-      return (await variables(cluster.cli, flags, [name]))[name];
-    };
-    const text = stated.content ?? (stated.environment ? await variable(stated.environment) : undefined);
+    const text = stated.content ?? (kind === "secret" && stated.environment ? secrets[source] : undefined);
     const content = read ?? (text === undefined ? undefined : Buffer.from(text));
     if (!content) {
       const { Configs = [], Secrets = [] } = current ? templateIn(current.pinned).spec.TaskTemplate.ContainerSpec : {};
