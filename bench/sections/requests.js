@@ -12,7 +12,7 @@ import { asStack, CAN_SWARM, joinSwarm, stackDeploy } from "../stack.js";
 const INTERVALS = { port: [1, 5], Traefik: [1], nginx: [1] };
 /** The load goes on after the command, since a proxy learns of a change late. */
 const TAIL_MS = 1000;
-const TIMEOUT_MS = 3000;
+const TIMEOUT_MS = 5000;
 const WITH_GATEWAY = "`docker orchestrate deploy`, with the gateway";
 
 /** How each tool first starts the project, and then updates it. `cannot` says why it does not take part. */
@@ -47,12 +47,17 @@ async function updates(front, tool, repeats) {
       await until(async () => docker("exec", await proxy(), "sh", "-c", "nginx -s reload && echo done"));
     }
     await serves(port, variables.VERSION);
+    const replicas = async () => (await docker("ps", "-q", `--filter=name=${p.name}.web.[0-9]`)).split("\n");
+    const old = await replicas();
     variables = p.next({ ORDER: variables.ORDER, INTERVAL });
     const load = startLoad(port, { timeoutMs: TIMEOUT_MS });
     scope.after(() => load.stop());
     const { seconds } = await p.timed(tool.update(p), variables);
+    // Swarm stops the old ones after its command has returned.
+    await until(async () => !(await replicas()).some((id) => old.includes(id)), "the old replicas to stop");
     await sleep(TAIL_MS);
-    const { sent, failed, slowestMs } = await load.stop();
+    const { sent, failed, slowestMs, errors } = await load.stop();
+    if (failed > 0) console.error(`  failures: ${JSON.stringify(errors)}`);
     return { sent, failed, slowestMs, seconds };
   };
   return medians(repeats, Object.fromEntries(INTERVALS[front].map((seconds) => [seconds, () => update(seconds)])));
