@@ -35,7 +35,7 @@ export async function converge(session: Session, asked: Request): Promise<Summar
     emit({ type: "plan", plan: withSkipped(foreseen) });
     return { project, result: "dry-run", plan: withSkipped(foreseen), services: [] };
   }
-  await confirm(session, foreseen.questions);
+  await confirm(session, [...(request.questions ?? []), ...foreseen.questions]);
   if (request.hooks?.preDeploy) {
     await runProjectHook(session, request.hooks.preDeploy);
     wanted = await target.assess(request, journal.history);

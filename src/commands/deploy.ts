@@ -7,6 +7,7 @@ import { unique } from "../model/data.ts";
 import { messageOf, refusal } from "../model/errors.ts";
 import type { Summary } from "../model/events.ts";
 import type { Goal, PullPolicy } from "../model/goal.ts";
+import { currentRevision } from "../model/history.ts";
 import { NAME_FIELDS } from "../model/hooks.ts";
 import { checkTemplate } from "../model/template.ts";
 import { statedCount } from "../model/traits.ts";
@@ -69,6 +70,14 @@ async function deployFiles(
     if (cause) skipped[service.workload.name] = cause;
     return !cause;
   });
+  for (const { workload } of chosen) {
+    const record = session.journal.history.services[workload.name];
+    if (record?.removed !== undefined || !currentRevision(record)?.workload.manifest) continue;
+    throw refusal(
+      `Service ${workload.name} has the name of a Deployment in namespace ${session.project}.`,
+      "Rename the service, or give the project another name with -p.",
+    );
+  }
   const { removals, strays } = await findOrphans(
     session,
     files,

@@ -1,6 +1,7 @@
 import { allServices, type Project } from "../compose/project.ts";
 import { originOf } from "../host/adopt.ts";
 import type { Wish } from "../model/goal.ts";
+import { currentRevision } from "../model/history.ts";
 import type { Session } from "./session.ts";
 
 /**
@@ -18,7 +19,11 @@ export async function findOrphans(
   for (const [service, { origin, removed }] of Object.entries(journal.history.services)) {
     if (removed === undefined || present.has(service)) origins.set(service, origin);
   }
-  const inactive = [...origins].filter(([service]) => !Object.hasOwn(files.model.services, service));
+  const inactive = [...origins].filter(
+    ([service]) =>
+      !Object.hasOwn(files.model.services, service) &&
+      !currentRevision(journal.history.services[service])?.workload.manifest,
+  );
   const known = inactive.length > 0 ? await allServices(files) : [];
   const forced = remove === "all" || /^(1|true)$/i.test(cli.env.COMPOSE_REMOVE_ORPHANS ?? "");
   const removals: Record<string, string> = {};

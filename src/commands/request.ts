@@ -4,6 +4,8 @@ import type { HostHooks } from "../model/hooks.ts";
 
 /** All that tells one changing command from another. */
 export interface Request extends Wish {
+  /** Risks that the plan cannot see, which the user must accept first. */
+  readonly questions?: readonly string[];
   /** The project's own deploy hooks. */
   readonly hooks?: HostHooks;
   /** Services that are left alone, with the cause, so that the plan can name them. */

@@ -10,8 +10,8 @@ import { dataOf } from "../plan/service.ts";
 import { createReplica, type Pattern, patternFor } from "./clone.ts";
 import type { Inspection } from "./containers.ts";
 import { containerFiles } from "./copied-files.ts";
-import { type Job, say } from "./job.ts";
-import { runContainerHook, startReplica } from "./lifecycle.ts";
+import { type Job, say, stopSettings } from "./job.ts";
+import { runContainerHook, startReplica, stopReplica } from "./lifecycle.ts";
 import { apiSocketCredentials } from "./mould.ts";
 import { runPreStart } from "./pre-start.ts";
 import { hasCheck, type Patience, quickened } from "./probe.ts";
@@ -84,6 +84,14 @@ export class Arrivals {
   }
 
   async start(replica: ReplicaRef): Promise<void> {
+    await this.launch(replica).catch(async (error) => {
+      // Left running without its start hook, it would pass the next run's check.
+      await stopReplica(this.job.host, replica, stopSettings(this.job, this.job.plan.service));
+      throw error;
+    });
+  }
+
+  private async launch(replica: ReplicaRef): Promise<void> {
     const { pod } = this.goal.workload;
     if (pod) {
       say(this.job, `starting ${replica.name}`);

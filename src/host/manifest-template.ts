@@ -7,6 +7,10 @@ import type { Workload } from "../model/workload.ts";
 import type { Healthcheck } from "./containers.ts";
 import type { Template } from "./template.ts";
 
+/** The kernel's default period, and its least quota. */
+const CPU_PERIOD_US = 100_000;
+const LEAST_QUOTA_US = 1000;
+
 export const manifestHash = ({ pod, definition }: Workload): string => pod?.hash ?? digest(definition);
 
 const nanoseconds = (duration: unknown): number | undefined =>
@@ -55,7 +59,10 @@ export function templateFrom(project: string, definition: ServiceDefinition): Te
       DnsSearch: definition.dns_search,
       DnsOptions: definition.dns_opt,
       Sysctls: definition.sysctls,
-      NanoCpus: Math.round(Number(definition.cpus ?? 0) * 1e9),
+      // As a quota, since the engine refuses a number of CPUs that the host does not have.
+      CpuQuota: definition.cpus
+        ? Math.max(LEAST_QUOTA_US, Math.round(Number(definition.cpus) * CPU_PERIOD_US))
+        : undefined,
       CpuShares: definition.cpu_shares,
       Memory: definition.mem_limit,
       MemorySwap: definition.memswap_limit,

@@ -41,7 +41,11 @@ export async function startPod(host: Host, replica: ReplicaRef, pod: Pod, patien
     // One that only probes comes second, when there is a name to look up.
     if (!joinsSandbox(pod)) await startSandbox();
     const complaint = postStart && (await runHandler(host, containers, name, postStart, deadline - Date.now(), signal));
-    if (complaint) throw failure(`the postStart hook of container ${name} failed: ${complaint}`);
+    if (complaint) {
+      // As output it has its secrets hidden, and stays out of history.
+      host.emit({ type: "output", service: container.Config.Labels[COMPOSE_LABEL.service], text: complaint });
+      throw failure(`the postStart hook of container ${name} failed`);
+    }
     if (role === "sidecar" && startup)
       await awaitProbe(host, containers, name, "startup", startup, { deadline, signal });
   }

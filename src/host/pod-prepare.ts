@@ -97,8 +97,9 @@ async function checkPods({ engine, project, emit }: Host, wish: Wish, goals: rea
         container.mounts.some(({ subPath, volume }) => subPath && pod.volumes[volume]?.kind !== "host")
       )
         throw refusal(`${where} has a subPath, which needs Docker Engine 26 or later.`);
-      if (!container.nonRoot || /^\d/.test(String(container.definition.user))) continue;
       const image = await findImage(engine, pinOf(pinned, pod, container)?.imageId ?? container.definition.image);
+      for (const path of Object.keys(image?.Config?.Volumes ?? {})) refuseHiddenClaim(where, pod, container, path);
+      if (!container.nonRoot || /^\d/.test(String(container.definition.user))) continue;
       // A name could stand for user 0.
       if (!/^0*[1-9]\d*(:|$)/.test(image?.Config?.User ?? ""))
         throw refusal(
@@ -107,6 +108,20 @@ async function checkPods({ engine, project, emit }: Host, wish: Wish, goals: rea
         );
     }
   }
+}
+
+/** An image's `VOLUME` below a claim would take what is written there, and each new pod would start without it. */
+function refuseHiddenClaim(where: string, pod: Pod, { mounts }: PodContainer, declared: string): void {
+  const folder = (path: string): string => path.replace(/\/*$/, "/");
+  const [nearest] = mounts
+    .filter(({ target }) => folder(declared).startsWith(folder(target)))
+    .sort((a, b) => b.target.length - a.target.length);
+  if (!nearest || nearest.readOnly || folder(nearest.target) === folder(declared)) return;
+  if (!["claim", "host"].includes(pod.volumes[nearest.volume]?.kind ?? "")) return;
+  throw refusal(
+    `${where} mounts ${nearest.volume} at ${nearest.target}, but its image has a volume of its own at ${declared}, whose data would be lost with each pod.`,
+    `Mount ${nearest.volume} at ${declared}, with a subPath if need be. If that data may be lost, mount an emptyDir there.`,
+  );
 }
 
 /** One by one, and before any pod starts: deployments can share such a volume. */
