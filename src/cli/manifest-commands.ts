@@ -11,7 +11,7 @@ import { refusal } from "../model/errors.ts";
 import type { Summary } from "../model/events.ts";
 import { inert } from "../report/text.ts";
 import { type Kind, kindOf, kindsAndNames } from "./kinds.ts";
-import { addChangeOptions, duration, messageOption, wholeNumber } from "./options.ts";
+import { addChangeOptions, duration, messageOption, targetOption, wholeNumber } from "./options.ts";
 import { type Action, type Call, changing, type Define } from "./runner.ts";
 
 const DELETABLE: Partial<Record<Kind, string>> = {
@@ -74,7 +74,7 @@ export function addManifestCommands(program: Command, define: Define): void {
   };
   for (const [name, description] of Object.entries(descriptions)) {
     define(
-      withFiles(program.command(name).description(description)).addOption(messageOption()),
+      withFiles(program.command(name).description(description)).addOption(messageOption()).addOption(targetOption()),
       `${name} -f deployment.yaml`,
       changingObjects(async (call) => {
         const [{ inNamespaces }, { applyObjects }] = await Promise.all([

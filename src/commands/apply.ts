@@ -12,13 +12,14 @@ import { type Located, ofKind } from "../kubernetes/manifests.ts";
 import type { Deployment, Service } from "../kubernetes/schema.ts";
 import { firstMissing, secretTexts } from "../kubernetes/values.ts";
 import { omit, same } from "../model/data.ts";
-import { refusal } from "../model/errors.ts";
 import type { Goal } from "../model/goal.ts";
 import { currentRevision, type History } from "../model/history.ts";
 import { runs } from "../model/identity.ts";
 import { type Objects, objectKey, serviceWorkloadName, sourcesOf } from "../model/pod.ts";
 import { isLive, type Replica } from "../model/replica.ts";
 import type { Workload } from "../model/workload.ts";
+import type { Service as SwarmService } from "../swarm/api.ts";
+import { refuseInexpressible } from "../swarm/manifests.ts";
 import { converge } from "./converge.ts";
 import { deploymentsAfter, liveWorkload, liveWorkloads, manifestGoal } from "./kube-services.ts";
 import { idleSummary, type ManifestSummary, type ObjectResult, resultOf } from "./namespace.ts";
@@ -40,11 +41,6 @@ export async function applyObjects(
   how: Application = {},
 ): Promise<ManifestSummary> {
   const { journal, locking, flags } = session;
-  if (session.targetName === "swarm")
-    throw refusal(
-      `Project ${session.project} runs on a Swarm, and manifests run only on a single host.`,
-      "Choose another namespace with -n.",
-    );
   const before = journal.history;
   const [stored, replicas] = await Promise.all([readObjects(locking.shelf), session.target.replicas()]);
   const objects = { ...stored };
@@ -114,7 +110,8 @@ function essence({ services }: History, workload: Workload | undefined, count?: 
   return [
     { ...manifest, spec: omit(manifest.spec ?? {}, "replicas", "paused") },
     image,
-    count ?? record?.count,
+    // On a Swarm, a gateway's count is that of the nodes.
+    workload.pod && (count ?? record?.count),
     Boolean(record?.paused),
   ];
 }
@@ -136,6 +133,7 @@ function deploymentGoal(
       "Choose another namespace with -n.",
     );
   const workload = workloadOf(object, project, gatewayImage(session) ?? had?.pod?.toolsImage ?? DEFAULT_IMAGE);
+  if (workload.pod && session.targetName === "swarm") refuseInexpressible(manifest, workload.pod, at);
   const missing = workload.pod && firstMissing(workload.pod, objects);
   if (missing) at.in("spec", "template", "spec").find(missing.trail).refuse(`needs ${missing.text}.`);
 
@@ -178,7 +176,9 @@ async function serviceGoals(
   if (services.length === 0) return [];
   const { journal, project, engine } = session;
   const deployments = deploymentsAfter(journal.history, { goals: pods, removals: {} });
+  const stacks = session.targetName === "swarm" ? await engine.get<SwarmService[]>("/services") : [];
   const taken = new Set([
+    ...stacks.flatMap(({ Spec }) => Spec.EndpointSpec?.Ports ?? []).flatMap((port) => port.PublishedPort ?? []),
     ...(await listContainers(engine)).flatMap(portsOf).map(({ port }) => port),
     ...services.flatMap(({ manifest }) => manifest.spec.ports.flatMap((port) => hostPortsOf(manifest, port))),
   ]);
@@ -196,10 +196,16 @@ async function serviceGoals(
   });
 }
 
-/** Files of a whole volume change in place. Variables, and files mounted with subPath, cannot. */
-function mentionOldValues({ emit, project }: Session, { name, pod }: Workload, changed: readonly string[]): void {
+/** Files of a whole volume change in place. Variables, and files mounted with subPath or on a Swarm, cannot. */
+function mentionOldValues(
+  { emit, project, targetName }: Session,
+  { name, pod }: Workload,
+  changed: readonly string[],
+): void {
   if (!pod) return;
-  const parts = pod.containers.flatMap(({ mounts }) => mounts).filter(({ subPath }) => subPath);
+  const parts = pod.containers
+    .flatMap(({ mounts }) => mounts)
+    .filter(({ subPath }) => subPath || targetName === "swarm");
   const volumes = Object.fromEntries(
     Object.entries(pod.volumes).filter(([key]) => parts.some(({ volume }) => volume === key)),
   );

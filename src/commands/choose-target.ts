@@ -42,11 +42,11 @@ export async function chooseTarget(
       );
     return "host";
   }
-  const [remembered, services, containers, hostHistory, volumes] = await Promise.all([
+  const [remembered, services, containers, hostRecords, volumes] = await Promise.all([
     configShelfExists(engine, project),
     engine.get<unknown[]>("/services", { filters: { label: [stack] } }),
     listContainers(engine, `${COMPOSE_LABEL.project}=${project}`),
-    networkShelf(engine, project).list("history"),
+    Promise.all((["history", "objects", "secrets"] as const).map(networkShelf(engine, project).list)),
     engine.get<unknown[]>("/configs", { filters: { label: [`${SWARM_LABEL.dataFor}=${project}`] } }),
   ]);
   // An image that Compose built passes its project label on to every task, but never a container number.
@@ -66,7 +66,7 @@ export async function chooseTarget(
       );
     return "swarm";
   }
-  const onHost = plain || hostHistory.length > 0;
+  const onHost = plain || hostRecords.flat().length > 0;
   if (asked === "swarm" && onHost) {
     throw refusal(
       `Project ${project} runs as plain containers on this engine. Nothing was changed.`,

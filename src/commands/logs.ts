@@ -2,12 +2,13 @@
 
 import { logLines } from "../docker/exec.ts";
 import { readObjects } from "../history/objects.ts";
-import { inspect } from "../host/containers.ts";
+import { inspect, listContainers } from "../host/containers.ts";
 import type { Deployment } from "../kubernetes/schema.ts";
 import { secretTexts } from "../kubernetes/values.ts";
 import { refusal } from "../model/errors.ts";
 import { revisionOf } from "../model/identity.ts";
 import { isLive, isReady } from "../model/replica.ts";
+import { STACK_LABEL } from "../swarm/labels.ts";
 import { byHistory } from "./by-history.ts";
 import type { ChangeFlags, Context } from "./context.ts";
 import { type Session, withSession } from "./session.ts";
@@ -25,9 +26,21 @@ export interface LogFlags extends ChangeFlags {
   readonly timestamps?: boolean;
 }
 
-async function containerOf({ target, project, journal }: Session, { name, container }: Whose): Promise<string> {
+const TASK_LABEL = "com.docker.swarm.task.id";
+
+/** The container of each of the project's Swarm tasks that is on this node. An engine reaches no other. */
+async function tasksHere({ engine, project }: Session): Promise<Map<string | undefined, string>> {
+  const containers = await listContainers(engine, `${STACK_LABEL.namespace}=${project}`);
+  return new Map(containers.map(({ Id, Labels }) => [Labels[TASK_LABEL], Id]));
+}
+
+async function containerOf(session: Session, { name, container }: Whose): Promise<string> {
+  const { target, project, journal, targetName } = session;
   const replicas = await target.replicas();
-  const own = replicas.filter(({ service }) => service === name).sort((a, b) => a.number - b.number);
+  const here = targetName === "swarm" ? await tasksHere(session) : undefined;
+  const own = replicas
+    .filter(({ service }) => service === name)
+    .sort((a, b) => Number(here?.has(b.id)) - Number(here?.has(a.id)) || a.number - b.number);
   const pod = replicas.find((replica) => replica.name === name) ?? own.find(isReady) ?? own.find(isLive) ?? own[0];
   if (!pod)
     throw refusal(
@@ -43,7 +56,14 @@ async function containerOf({ target, project, journal }: Session, { name, contai
       `Pod ${pod.name} has no container named ${container}.`,
       `It has: ${members.map((member) => member.name).join(", ")}.`,
     );
-  return id ?? pod.id;
+  if (!here) return id ?? pod.id;
+  const local = here.get(pod.id);
+  if (local) return local;
+  const { node } = await target.details(pod);
+  throw refusal(
+    `Pod ${pod.name} has no container on this manager${node ? `: its node is ${node}` : ""}.`,
+    `\`docker service logs ${pod.id}\` prints its output. \`docker exec\` works on its node.`,
+  );
 }
 
 export const findContainer = (context: Context, whose: Whose, flags: ChangeFlags): Promise<string> =>

@@ -1,4 +1,7 @@
 // Gathers the facts that the plan needs. It reads only.
+import { readObjects } from "../history/objects.ts";
+import { configShelf } from "../history/shelf.ts";
+import { secretTexts } from "../kubernetes/values.ts";
 import type { NetworkDefinition } from "../model/definition.ts";
 import { refusal } from "../model/errors.ts";
 import type { Goal, Wish } from "../model/goal.ts";
@@ -11,7 +14,8 @@ import { type Cluster, listNodes, observeAll } from "./cluster.ts";
 import { listObjects, type MountedFile, mountedFiles, objectsIn } from "./files.ts";
 import { findHomes } from "./home-records.ts";
 import { localData } from "./homes.ts";
-import { chooseImage, isInRegistry, withOwnImage } from "./images.ts";
+import { chooseImage, type ImageChoice, isInRegistry, withOwnImage } from "./images.ts";
+import { type Lowered, lower } from "./manifests.ts";
 import { missingNetworks } from "./networks.ts";
 import { satisfies, takesTasks } from "./nodes.ts";
 import { planServices, questionsFor, type ServiceFacts } from "./plan.ts";
@@ -30,21 +34,40 @@ export interface SwarmAssessment extends Assessment {
 
 type Translated = Pick<ServiceFacts, "goal" | "identity" | "template" | "files" | "task">;
 
+interface Wanted extends Goal {
+  /** Set when it was lowered from a manifest just now. */
+  readonly contents?: Lowered["contents"];
+}
+
+/** A stored revision stays as it ran. Any other Deployment gets the values that its namespace has now. */
+async function wantedBy({ engine, project, emit }: Cluster, wish: Wish): Promise<Wanted[]> {
+  const pods = wish.goals.some(({ workload }) => workload.pod);
+  const objects = wish.objects ?? (pods ? await readObjects(configShelf(engine, project)) : {});
+  if (pods) emit({ type: "mask", values: secretTexts(objects) });
+  return wish.goals.map((goal) => {
+    const { manifest, clustered } = goal.workload;
+    const wanted = manifest && !(goal.pinned && clustered) ? { ...goal, ...lower(goal.workload, objects) } : goal;
+    return { ...wanted, workload: asClustered(wanted.workload) };
+  });
+}
+
 async function translated(
   cluster: Cluster,
-  goal: Goal,
+  { contents, ...goal }: Wanted,
   setting: { readonly wish: Wish; readonly history: History; readonly alone: boolean; readonly fetched: boolean },
 ): Promise<Translated> {
   const { wish, history } = setting;
   const { workload } = goal;
-  if (goal.pinned) {
+  if (goal.pinned && !contents) {
     const pinned = goal.scaleOnly || goal.follower ? goal.pinned : await withOwnImage(cluster, workload, goal.pinned);
     return { goal: { ...goal, pinned }, identity: pinned, template: templateIn(pinned), files: [] };
   }
   const current = currentRevision(history.services[workload.name]);
+  // An unchanged template keeps its image, even if its ConfigMaps or Secrets have changed.
+  const kept: ImageChoice | undefined = goal.pinned && { facts: templateIn(goal.pinned).image };
   const [{ facts, task }, files] = await Promise.all([
-    chooseImage(cluster, goal, { ...setting, current }),
-    mountedFiles(cluster, goal, { key: history.key, fromFiles: Boolean(wish.build), current }),
+    kept ?? chooseImage(cluster, goal, { ...setting, current }),
+    mountedFiles(cluster, goal, { key: history.key, fromFiles: Boolean(wish.build), current, contents }),
   ]);
   const { identity, template } = translate(cluster.project, workload, facts, files);
   const imageDigest = isInRegistry(facts) ? facts.reference : undefined;
@@ -107,7 +130,7 @@ export async function assess(
   fetched: boolean,
 ): Promise<SwarmAssessment> {
   const { project, engine } = cluster;
-  const goals = wish.goals.map((goal) => ({ ...goal, workload: asClustered(goal.workload) }));
+  const goals = await wantedBy(cluster, wish);
   for (const { workload, hooks, pinned } of goals) if (!pinned) refuseUnsupported(project, workload, hooks, engine.api);
   if (goals.some((goal) => goal.nameTemplate !== undefined))
     throw refusal("Swarm names its containers itself, so --container-name-template cannot be honoured.");

@@ -51,6 +51,14 @@ export const withObjectIds = (container: ContainerSpec, objects: Objects): Conta
   Secrets: container.Secrets?.map((file) => ({ ...file, SecretID: objects.get(keyOf(file)) })),
 });
 
+interface FileSetting {
+  readonly key: string;
+  readonly fromFiles: boolean;
+  readonly current?: Revision;
+  /** A pod's files, by path. */
+  readonly contents?: ReadonlyMap<string, Buffer>;
+}
+
 /**
  * A goal's configs and secrets. Without `fromFiles` its paths came from history, and must not choose what is read on
  * this machine: such a file keeps the content that `current` has.
@@ -58,7 +66,7 @@ export const withObjectIds = (container: ContainerSpec, objects: Objects): Conta
 export function mountedFiles(
   cluster: Pick<Cluster, "project" | "emit">,
   { workload, secrets }: Goal,
-  { key, fromFiles, current }: { readonly key: string; readonly fromFiles: boolean; readonly current?: Revision },
+  { key, fromFiles, current, contents }: FileSetting,
 ): Promise<MountedFile[]> {
   const { name, definition, resources } = workload;
   const mount = async (kind: Kind, reference: FileReference): Promise<MountedFile> => {
@@ -73,7 +81,7 @@ export function mountedFiles(
     };
     const read = stated.file && fromFiles ? await readFile(stated.file).catch(unreadable) : undefined;
     const text = stated.content ?? (kind === "secret" && stated.environment ? secrets[source] : undefined);
-    const content = read ?? (text === undefined ? undefined : Buffer.from(text));
+    const content = contents?.get(path) ?? read ?? (text === undefined ? undefined : Buffer.from(text));
     if (!content) {
       const { Configs = [], Secrets = [] } = current ? templateIn(current.pinned).spec.TaskTemplate.ContainerSpec : {};
       const had = [...Configs, ...Secrets].find(({ File }) => File?.Name === path);

@@ -48,11 +48,12 @@ function temporary(service: string, entry: string): MountSpec {
   return { Type: "tmpfs", Target, ReadOnly: options.has("ro") || undefined, TmpfsOptions };
 }
 
-/** Swarm deletes an anonymous volume with its task, so each slot gets a named one instead. A job's are scratch. */
+/** Swarm deletes an anonymous volume with its task, so each slot gets a named one. A job's and a pod's are scratch. */
 export function mountsOf(project: string, workload: Workload, imageVolumes: readonly string[]): MountSpec[] {
-  const { name, definition, oneShot } = workload;
-  const named = (definition.volumes ?? []).filter(({ type, source }) => type !== "volume" || source || oneShot);
-  const kept = (oneShot ? [] : anonymousPaths(definition, imageVolumes)).map((path) => ({
+  const { name, definition, oneShot, pod } = workload;
+  const scratch = oneShot || pod;
+  const named = (definition.volumes ?? []).filter(({ type, source }) => type !== "volume" || source || scratch);
+  const kept = (scratch ? [] : anonymousPaths(definition, imageVolumes)).map((path) => ({
     Type: "volume",
     Source: `${serviceName(project, name)}.{{.Task.Slot}}.${digest(path).slice(0, 8)}`,
     Target: path,

@@ -177,7 +177,9 @@ function removalOrder({ removals, history }: World): [string, string][] {
   return Object.keys(removals).flatMap((service) => {
     const workload = currentRevision(history.services[service])?.workload;
     const needed = [...Object.keys(workload?.definition.depends_on ?? {}), (workload && gatewayFor(workload)) ?? ""];
-    return needed.filter((other) => other in removals).map((other): [string, string] => [service, other]);
+    return needed
+      .filter((other) => other !== service && other in removals)
+      .map((other): [string, string] => [service, other]);
   });
 }
 

@@ -57,8 +57,10 @@ const RESOURCES: Shape = {
 };
 
 const WORKLOAD: Shape = {
-  ...any("name image definition resources oneShot historyLimit hostHookKeys reconstructed clustered"),
-  strategy: any("update rollback onFailure maxFailureRatio upForMs"),
+  ...any(
+    "name image definition resources oneShot historyLimit hostHookKeys reconstructed clustered manifest pod fronts",
+  ),
+  strategy: any("update rollback onFailure maxFailureRatio upForMs limits"),
 };
 
 const HINTS: Readonly<Record<string, string>> = {

@@ -2,6 +2,7 @@
 import { digest, filterEntries } from "../model/data.ts";
 import type { Goal } from "../model/goal.ts";
 import { COMPOSE_LABEL } from "../model/labels.ts";
+import { podData } from "../model/pod.ts";
 import { isGlobal, privateData } from "../model/traits.ts";
 import { DEFAULT_MONITOR_MS, type Pinned, type Workload } from "../model/workload.ts";
 import { type Choice, choosePolicy } from "../plan/policy.ts";
@@ -28,7 +29,9 @@ export function isChecked({ spec, image }: Template): boolean {
 }
 
 export function choiceFor(workload: Workload, { image }: Template, count: number, phase?: "rollback"): Choice {
-  const data = privateData(workload.definition, image.volumes, isGlobal(workload) ? 1 : count);
+  const data = workload.pod
+    ? podData(workload.pod, count)
+    : privateData(workload.definition, image.volumes, isGlobal(workload) ? 1 : count);
   return choosePolicy(workload, { count, data }, phase);
 }
 
@@ -43,8 +46,10 @@ export function paceOf(workload: Workload, template: Template, count: number, ph
   const monitorMs = Math.max(probation, strategy[phase ?? "update"].monitorMs ?? DEFAULT_MONITOR_MS);
   // Paused under stop-first, the place would stay empty. Swarm must fill it even if we are gone by then.
   const onFailure = strategy.onFailure === "pause" && order === "stop-first" ? "rollback" : strategy.onFailure;
+  // Swarm has one order for a whole update, so only one of a Deployment's two limits can be used.
+  const room = strategy.limits && (order === "start-first" ? policy.surge : policy.unavailable);
   return {
-    Parallelism: strategy[phase ?? "update"].parallelism ?? 1,
+    Parallelism: room ?? strategy[phase ?? "update"].parallelism ?? 1,
     // Swarm moves on as soon as a task runs. The delay is what keeps one that soon crashes from replacing them all.
     Delay: Math.round(Math.max(policy.delayMs, probation, SHORTEST_DELAY_MS) * NS_PER_MS),
     Monitor: Math.round(monitorMs * NS_PER_MS),

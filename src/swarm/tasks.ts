@@ -114,13 +114,16 @@ export function replicasOf(observed: Observed): Replica[] {
     const { Image, Labels, Command = [], Args = [], Mounts = [], Healthcheck } = task.Spec.ContainerSpec;
     const state = stateOf(observed, task);
     const checked = Healthcheck && Healthcheck.Test?.[0] !== "NONE";
+    const health = state !== "running" ? undefined : !isRunning(task) ? "starting" : checked ? "healthy" : undefined;
+    const container = Labels?.[LABEL.container];
     return {
       id: task.ID,
       name: taskName(observed, task),
       service: name,
       number: task.Slot || places.indexOf(placeOf(task)) + 1,
       state,
-      health: state !== "running" ? undefined : !isRunning(task) ? "starting" : checked ? "healthy" : undefined,
+      health,
+      members: container ? [{ id: task.ID, name: container, role: "main", state, health }] : undefined,
       status: task.Status.Err ?? task.Status.State,
       createdAt: Date.parse(task.CreatedAt),
       image: Image,

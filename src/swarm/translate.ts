@@ -161,7 +161,8 @@ function taskOf(workload: Workload, container: ContainerSpec): TaskSpec {
   const [OS, Architecture] = platform?.split("/") ?? [];
   const attached = Object.entries(definition.networks ?? {}).map(([key, attachment]) => ({
     Target: workload.resources.networks?.[key]?.name ?? key,
-    Aliases: [workload.name, ...(attachment?.aliases ?? [])],
+    // A Deployment's name may be a Service's too, which must resolve to the gateway alone.
+    Aliases: [...(workload.pod ? [] : [workload.name]), ...(attachment?.aliases ?? [])],
     DriverOpts: attachment?.driver_opts,
   }));
   return {

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { after, before, describe, it } from "node:test";
+import { deployment, env, object, service, yaml } from "../support/manifests.js";
 import { APP, app, BROKEN, HAPROXY, idle, job, V2, V3 } from "../support/project.js";
 import { until } from "../support/run.js";
 import { NO_SWARM, REGISTRY, swarm } from "../support/swarm.js";
@@ -278,6 +279,64 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       assert.match((await p.ok("rollout history web")).stdout, /taken over from a Swarm stack/);
       await p.ok("rollout undo web");
       assert.deepEqual(await p.versions("web"), ["v1"]);
+    });
+
+    it("applies manifests, reaches them through their Service, updates, undoes and deletes", async (t) => {
+      const p = lab.project(t, undefined, { env: { ORCHESTRATE_GATEWAY_IMAGE: HAPROXY } });
+      const k = (status, args, input) => p.exits(status, ["-n", p.name, ...args.split(" ")], {}, { input });
+      const volumes = [
+        { name: "token", secret: { secretName: "token" } },
+        { name: "settings", configMap: { name: "settings" } },
+        { name: "scratch", emptyDir: {} },
+        { name: "data", persistentVolumeClaim: { claimName: "data" } },
+      ];
+      const web = {
+        image: APP,
+        env: env({ ON_TERM: "drain" }),
+        envFrom: [{ configMapRef: { name: "settings" } }],
+        readinessProbe: { exec: { command: ["wget", "-qO-", "http://127.0.0.1:8080/health"] }, timeoutSeconds: 10 },
+        volumeMounts: volumes.map(({ name }) => ({ name, mountPath: `/mnt/${name}` })),
+      };
+      const strategy = { rollingUpdate: { maxSurge: 2, maxUnavailable: 0 } };
+      const manifests = (VERSION, more) =>
+        yaml(
+          object("ConfigMap", "settings", { data: { VERSION } }),
+          object("Secret", "token", { stringData: { value: `hush-${VERSION}` } }),
+          object("PersistentVolumeClaim", "data", { spec: {} }),
+          deployment("web", { ...web, ...more }, { strategy, pod: { volumes, terminationGracePeriodSeconds: 1 } }),
+          service("web", { app: "web" }, [{ port: 80, targetPort: 8080, nodePort: 30080 }], "NodePort"),
+        );
+      const answers = (version) => until(async () => (await lab.get(1, 30080)) === version, `${version} to answer`);
+
+      const hooked = manifests("v1", { lifecycle: { preStop: { exec: { command: ["true"] } } } });
+      const refused = await k(2, "apply -f - --target swarm", hooked);
+      assert.match(refused.stderr, /containers\[0\].lifecycle.preStop cannot be honoured on a Swarm/);
+      assert.deepEqual(await p.objects(), []);
+
+      await k(0, "apply -f - --target swarm", manifests("v1"));
+      await answers("v1");
+      const inside = `wget -qO- -Y off http://web http://web.${p.name}.svc.cluster.local`;
+      assert.equal((await k(0, `exec deployment/web -- ${inside}`)).stdout, "v1v1");
+      assert.match((await k(0, "apply -f -", manifests("v1"))).stdout, /web unchanged\nservice\/web unchanged/);
+      await p.sh("web", "touch /mnt/data/kept /mnt/scratch/lost");
+
+      await k(0, "apply -f -", manifests("v2"));
+      await answers("v2");
+      const read = () => p.sh("web", "cd /mnt; cat token/value settings/VERSION; find data scratch -type f");
+      assert.equal(await read(), "hush-v2v2data/kept");
+      await k(0, "rollout undo deployment/web");
+      await answers("v1");
+      assert.equal(await read(), "hush-v1v1data/kept");
+      assert.match((await k(0, "get pods -l app=web")).stdout, /_web\.1\.\w+ +1\/1 +Running/);
+
+      const [record] = (await p.objects(["config"])).filter((name) => name.includes(".history."));
+      const stored = Buffer.from(JSON.parse(await p.docker("config", "inspect", record))[0].Spec.Data, "base64");
+      const history = JSON.stringify((await import("../../src/history/journal.ts")).decode(String(stored), p.name));
+      assert.match(history, /VERSION=v2/);
+      assert.doesNotMatch(history + JSON.stringify(await p.service("web")), /hush-|aHVzaC/);
+
+      await k(0, "delete -f -", manifests("v1"));
+      assert.deepEqual(await p.objects(), []);
     });
 
     it("refuses before anything changes", async (t) => {
