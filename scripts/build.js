@@ -1,5 +1,6 @@
 // Bundles the command with all its dependencies, and gathers their licences.
-import { chmodSync, rmSync, writeFileSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { chmodSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
 import { notices } from "./notices.js";
 
@@ -32,4 +33,10 @@ const { metafile } = await build({
 });
 writeFileSync(`${outdir}/package.json`, '{ "type": "commonjs" }\n');
 writeFileSync(`${outdir}/THIRD-PARTY-NOTICES.txt`, notices(Object.keys(metafile.inputs)));
-chmodSync(`${outdir}/docker-orchestrate.js`, 0o755);
+// The launcher is a shell script and JavaScript at once. The shell answers Docker's metadata call without starting Node,
+// and its `--` keeps Node from taking the user's --env-file for its own.
+const launcher = `${outdir}/docker-orchestrate.js`;
+const metadata = execFileSync(process.execPath, [launcher, "docker-cli-plugin-metadata"], { encoding: "utf8" }).trim();
+const shell = `":" //; [ "$1" != docker-cli-plugin-metadata ] || exec echo '${metadata}'; exec node -- "$0" "$@"`;
+writeFileSync(launcher, `#!/bin/sh\n${shell}\n${readFileSync(launcher, "utf8")}`);
+chmodSync(launcher, 0o755);

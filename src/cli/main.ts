@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 import { writeSync } from "node:fs";
 import { METADATA, METADATA_COMMAND } from "./metadata.ts";
 

@@ -245,8 +245,8 @@ describe("manifests", { concurrency: 3 }, () => {
     ]);
     const [{ HostConfig }] = await p.containers("app");
     assert.deepEqual(
-      [HostConfig.Memory, HostConfig.NanoCpus, HostConfig.CapDrop, HostConfig.SecurityOpt],
-      [2 ** 26, 5e8, ["ALL"], ["no-new-privileges=true"]],
+      [HostConfig.Memory, HostConfig.CpuQuota, HostConfig.CapDrop, HostConfig.SecurityOpt],
+      [2 ** 26, 50_000, ["ALL"], ["no-new-privileges=true"]],
     );
     assert.equal(await k.text(`logs ${pod.name}`), "using <hidden>");
     assert.equal(await k.text("logs -f deployment/app -c first"), "prepared");
