@@ -1,8 +1,11 @@
 // The one way through: every command that changes a project says what it wants, and this gets it there.
 
+import { readFile, stat } from "node:fs/promises";
 import { runHostCommand } from "../hooks/host-command.ts";
+import { unique } from "../model/data.ts";
 import { messageOf, Problem, refusal } from "../model/errors.ts";
 import type { Summary } from "../model/events.ts";
+import type { Goal } from "../model/goal.ts";
 import { currentRevision } from "../model/history.ts";
 import type { HostCommand } from "../model/hooks.ts";
 import { emptyPlan, type ProjectPlan } from "../model/plan.ts";
@@ -13,11 +16,13 @@ import { holdPaused } from "./hold.ts";
 import type { Request } from "./request.ts";
 import type { Session } from "./session.ts";
 
+const LARGEST_SECRET_BYTES = 64 * 1024;
+
 export async function converge(session: Session, asked: Request): Promise<Summary> {
   const { target, journal, emit, project, flags } = session;
   const fronted = Object.values(journal.history.services).some((record) => currentRevision(record)?.workload.fronts);
   const request = fronted ? (await import("./kube-services.ts")).withServices(session, asked) : asked;
-  emit({ type: "mask", values: request.goals.flatMap(sensitiveValues) });
+  emit({ type: "mask", values: [...request.goals.flatMap(sensitiveValues), ...(await secretFiles(request.goals))] });
   const withSkipped = (plan: ProjectPlan): ProjectPlan => ({
     ...plan,
     services: [
@@ -64,6 +69,18 @@ export async function converge(session: Session, asked: Request): Promise<Summar
       error: messageOf(error),
     }),
   );
+}
+
+/** The text of the secrets that are files, where they are on this machine, so that output can hide them. */
+async function secretFiles(goals: readonly Goal[]): Promise<string[]> {
+  const paths = unique(
+    goals.flatMap(({ workload }) => Object.values(workload.resources.secrets ?? {}).flatMap(({ file }) => file ?? [])),
+  );
+  const read = async (path: string): Promise<string> => {
+    const found = await stat(path);
+    return found.isFile() && found.size <= LARGEST_SECRET_BYTES ? readFile(path, "utf8") : "";
+  };
+  return Promise.all(paths.map((path) => read(path).catch(() => "")));
 }
 
 async function confirm({ context, flags }: Session, questions: readonly string[]): Promise<void> {

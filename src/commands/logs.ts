@@ -72,9 +72,23 @@ export const findContainer = (context: Context, whose: Whose, flags: ChangeFlags
 export function logs(context: Context, whose: Whose, flags: LogFlags, print: (line: string) => void): Promise<void> {
   return withSession(context, flags, byHistory(context, flags, "reads"), async (session) => {
     const { engine, locking, signal } = session;
-    session.emit({ type: "mask", values: secretTexts(await readObjects(locking.shelf)) });
+    const objects = await readObjects(locking.shelf);
     const container = await inspect(engine, await containerOf(session, whose));
     if (!container) throw refusal(`The container of ${whose.name} is not on this engine.`);
+    // The container keeps the values that a Secret had when it was made.
+    const environment = Object.fromEntries((container.Config.Env ?? []).map((entry) => entry.split(/=(.*)/s, 2)));
+    const keys = Object.values(objects).flatMap(({ kind, values }) => (kind === "Secret" ? Object.keys(values) : []));
+    const variables = Object.values(session.journal.history.services)
+      .flatMap(({ revisions }) => revisions.flatMap(({ workload }) => workload.pod?.containers ?? []))
+      .flatMap((each) => each.variables);
+    const names = variables.flatMap((variable) => {
+      if (!("source" in variable) || variable.source.kind !== "Secret") return [];
+      return variable.kind === "all" ? keys.map((key) => variable.prefix + key) : variable.name;
+    });
+    session.emit({
+      type: "mask",
+      values: [...secretTexts(objects), ...names.flatMap((name) => environment[name] ?? [])],
+    });
     const { follow, tail, timestamps, since } = flags;
     const query = { follow, tail, timestamps, since: since && Math.floor((engine.now() - since) / 1000) };
     for await (const line of logLines(engine, container, query, signal)) print(line);

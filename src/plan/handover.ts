@@ -101,3 +101,6 @@ function portHandovers(goal: Goal, world: World): Handover[] {
     }));
   });
 }
+
+export const secondWriter = (service: string, source: string, other: string): string =>
+  `${service} would write to ${source} while ${other}, which is not in these files, still does. If it replaces ${other}, remove that: with --remove-orphans, or with delete.`;

@@ -5,7 +5,7 @@ import { emptyPlan, type ProjectPlan, type ResourceStep, type ServicePlan, start
 import { isLive, type Replica } from "../model/replica.ts";
 import { gatewayFor, networkNames, parentsOf, traefikLabels } from "../model/traits.ts";
 import { forcedReplicas } from "./changes.ts";
-import { planHandovers, type Stranger, sharedData } from "./handover.ts";
+import { planHandovers, type Stranger, secondWriter, sharedData } from "./handover.ts";
 import { checkNames } from "./names.ts";
 import { sequence } from "./sequence.ts";
 import { planService, questionsFor, type ServiceFacts } from "./service.ts";
@@ -97,10 +97,7 @@ function bystanderQuestions(world: ProjectFacts, plans: ReadonlyMap<string, Serv
   const writers = goals
     .filter(({ workload }) => plans.get(workload.name)?.action === "create")
     .flatMap((goal) =>
-      sharedData(goal, strays).map(
-        ({ holder, source }) =>
-          `Service ${goal.workload.name} would write to ${source} while ${holder.service}, which is not in these files, still does. If it replaces that service, deploy all services with --remove-orphans.`,
-      ),
+      sharedData(goal, strays).map(({ holder, source }) => secondWriter(goal.workload.name, source, holder.service)),
     );
   const asked = (service: string): boolean =>
     Object.hasOwn(world.removals, service) ||

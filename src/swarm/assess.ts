@@ -18,7 +18,7 @@ import { chooseImage, type ImageChoice, isInRegistry, withOwnImage } from "./ima
 import { type Lowered, lower } from "./manifests.ts";
 import { missingNetworks } from "./networks.ts";
 import { satisfies, takesTasks } from "./nodes.ts";
-import { planServices, questionsFor, type ServiceFacts } from "./plan.ts";
+import { planServices, questionsIn, type ServiceFacts } from "./plan.ts";
 import { refuseUnsupported } from "./refusals.ts";
 import { isChecked } from "./spec.ts";
 import { replicasOf } from "./tasks.ts";
@@ -168,15 +168,14 @@ export async function assess(
     };
   });
   const strangers = everyone.filter(({ ID }) => !running.some(({ service }) => service.ID === ID));
-  const steps = planServices({ services: facts, removals: wish.removals, history, running, strangers, nodes });
+  const world = { services: facts, removals: wish.removals, history, running, strangers, nodes };
+  const steps = planServices(world);
   const images = new Map(facts.flatMap(({ task }) => (task ? [[task.name, task] as const] : [])));
   const resources: ResourceStep[] = [
     ...[...images.values()].map(({ goal: _, ...step }) => step),
     ...networks.map(({ name }) => ({ kind: "network", name, action: "create", cause: "it does not exist" }) as const),
   ];
-  const questions = facts
-    .filter(({ goal }) => steps.some(({ service, action }) => service === goal.workload.name && action === "update"))
-    .flatMap(questionsFor);
+  const questions = questionsIn(world, steps, wish.strays);
   return {
     plan: { project, resources, services: steps, questions },
     goals: facts.map(({ goal }) => goal),

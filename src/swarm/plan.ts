@@ -1,4 +1,5 @@
 // What a deploy will ask of Swarm, as a pure function of what is wanted and what Swarm shows.
+
 import type { ImageTask } from "../compose/images.ts";
 import { plural, unique } from "../model/data.ts";
 import { formatDuration } from "../model/duration.ts";
@@ -10,6 +11,7 @@ import { type Action, emptyPlan, type ServicePlan } from "../model/plan.ts";
 import { gatewayFor } from "../model/traits.ts";
 import type { Identity } from "../model/workload.ts";
 import { describeChange } from "../plan/changes.ts";
+import { secondWriter } from "../plan/handover.ts";
 import { sequence } from "../plan/sequence.ts";
 import { isJob, NS_PER_MS, onEveryNode, type Service, type SwarmNode } from "./api.ts";
 import type { Observed } from "./cluster.ts";
@@ -224,13 +226,71 @@ export function planServices(world: World): ServicePlan[] {
     const evicted = leaves ? [{ id: giver.service.ID, name: giver.service.Spec.Name, service: giver.name }] : [];
     plans.set(taker, { ...plan, evicts: [...plan.evicts, ...evicted], notes: [...plan.notes, note] });
   }
+  // A renamed database is a new service on the volume of one that is to be removed.
+  for (const [name, plan] of plans) {
+    for (const { writer, source } of otherWriters(facts.get(name), plan, world.running, Object.keys(world.removals))) {
+      const { evicts, notes } = plans.get(name) ?? plan;
+      const evicted = { id: writer.service.ID, name: writer.service.Spec.Name, service: writer.name };
+      const note = `${writer.name} stops first, because two containers at once could corrupt ${source}.`;
+      plans.set(name, { ...plan, evicts: [...evicts, evicted], notes: [...notes, note] });
+    }
+  }
   return [...sequence([...plans.keys()].map(stepOf), musts)].flatMap(([service, after]) => {
     const plan = plans.get(service);
     return plan ? { ...plan, after } : [];
   });
 }
 
-/** Risks to a service's data that the user must accept. */
+/** Those among the named services that write where this one's only replica is about to. */
+function otherWriters(
+  facts: ServiceFacts | undefined,
+  { action }: ServicePlan,
+  running: readonly Observed[],
+  names: readonly string[],
+): { writer: Observed; source: string }[] {
+  if (facts?.goal.count !== 1 || (action !== "create" && action !== "update")) return [];
+  const written = ({ TaskTemplate }: Service["Spec"]): string[] =>
+    (TaskTemplate.ContainerSpec.Mounts ?? []).flatMap(({ Source = "", ReadOnly }) =>
+      !ReadOnly && facts.data.includes(Source) ? Source : [],
+    );
+  const own = written(facts.template.spec);
+  return running
+    .filter(({ name }) => names.includes(name))
+    .flatMap((writer) =>
+      written(writer.service.Spec).flatMap((source) => (own.includes(source) ? { writer, source } : [])),
+    );
+}
+
+/** Swarm deletes an anonymous volume with its task. Our own services have none. */
+function anonymousRisks({ name, service }: Observed, imageVolumes: readonly string[] = []): string[] {
+  const { TaskTemplate } = service.Spec;
+  const mounts = TaskTemplate.ContainerSpec.Mounts ?? [];
+  const paths = [
+    ...mounts.filter(({ Type, Source }) => Type === "volume" && !Source).map(({ Target }) => Target),
+    ...imageVolumes.filter((path) => !mounts.some(({ Target }) => Target === path)),
+  ];
+  return isOurs(TaskTemplate)
+    ? []
+    : paths.map((path) => `Service ${name} keeps ${path} in an anonymous volume, which Swarm deletes with its task.`);
+}
+
+/** Risks to data that the user must accept. `strays` are services that stay although the files no longer have them. */
+export function questionsIn(
+  { services, running }: World,
+  steps: readonly ServicePlan[],
+  strays: readonly string[] = [],
+): string[] {
+  return steps.flatMap((step) => {
+    const facts = services.find(({ goal }) => goal.workload.name === step.service);
+    if (step.action === "remove")
+      return running.filter(({ name }) => name === step.service).flatMap((observed) => anonymousRisks(observed));
+    if (facts && step.action === "update") return questionsFor(facts);
+    return otherWriters(facts, step, running, strays).map(({ writer, source }) =>
+      secondWriter(step.service, source, writer.name),
+    );
+  });
+}
+
 export function questionsFor({ goal, identity, template, observed, data }: ServiceFacts): string[] {
   const { name, image } = goal.workload;
   if (!observed) return [];
@@ -240,8 +300,6 @@ export function questionsFor({ goal, identity, template, observed, data }: Servi
   const risks = (template.spec.TaskTemplate.ContainerSpec.Mounts ?? []).flatMap(
     ({ Type, Source = "", Target, ReadOnly }) => {
       const before = had.find((mount) => mount.Target === Target)?.Source;
-      if (Source.includes("{{.Task.Slot}}") && !before && !isOurs(TaskTemplate))
-        return `Service ${name} keeps ${Target} in an anonymous volume, which Swarm deletes when it replaces the task.`;
       const moved = Type === "bind" && !ReadOnly && before && before !== Source && directory !== goal.origin.directory;
       return moved
         ? `Service ${name} keeps ${Target} in ${before}. From this folder it would use ${Source}, without that data.`
@@ -253,5 +311,5 @@ export function questionsFor({ goal, identity, template, observed, data }: Servi
     risks.push(
       `Service ${name} would go back to an older image of ${image}, which may not read what the newer one wrote.`,
     );
-  return unique(risks);
+  return unique([...anonymousRisks(observed, template.image.volumes), ...risks]);
 }

@@ -156,6 +156,16 @@ function refuseValues({ name, definition, resources }: Workload): void {
     oneOf("tmpfs", option.split("=")[0], "size", "mode", "ro", "rw", "exec", "noexec", "nosuid", "nodev");
   for (const [key, { driver }] of Object.entries(resources.networks ?? {}))
     if (/^(macvlan|ipvlan|host|none)$/.test(driver ?? "")) oneOf(`networks.${key}.driver`, driver, "overlay", "bridge");
+  for (const [key, { driver_opts }] of Object.entries(resources.networks ?? {})) {
+    // An overlay ignores them, and they can be what keeps a port private.
+    const option = Object.keys(driver_opts ?? {}).find((text) => text.startsWith("com.docker.network.bridge."));
+    if (option)
+      throw cannot(
+        name,
+        `networks.${key}.driver_opts.${option}`,
+        "It works only on a bridge, and Swarm's networks are overlays.",
+      );
+  }
   const bad = [section(deploy.placement).constraints ?? []].flat().find((text) => !isConstraint(String(text)));
   if (bad) throw cannot(name, `deploy.placement.constraints: ${bad}`, "Write one like node.labels.zone == east.");
   if (String(deploy.mode).startsWith("global") && (deploy.replicas ?? definition.scale) !== undefined)

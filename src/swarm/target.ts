@@ -11,6 +11,7 @@ import { assess, type SwarmAssessment } from "./assess.ts";
 import { type Cluster, type Observed, observe, observeAll } from "./cluster.ts";
 import { createObject, objectsIn, removeObjects } from "./files.ts";
 import { recordHome } from "./home-records.ts";
+import { createHostPaths } from "./host-paths.ts";
 import { provideImages } from "./images.ts";
 import { createNetwork, removeNetworks } from "./networks.ts";
 import { runOneShot } from "./one-shot.ts";
@@ -65,6 +66,9 @@ export class SwarmTarget implements Target {
     await allDone([
       ...final.networks.map((network) => createNetwork(cluster, network)),
       ...final.files.map((file) => createObject(cluster, file)),
+      ...final.facts
+        .filter(({ goal }) => final.plan.services.some((step) => step.service === goal.workload.name && step.changed))
+        .map((facts) => createHostPaths(cluster, facts)),
     ]);
     return { ...final, plan: { ...final.plan, resources: first.plan.resources } };
   }
@@ -110,7 +114,7 @@ export class SwarmTarget implements Target {
     await prefetch(this.cluster, workload.name, specOf({ ...goal, pinned, home }, 0));
   }
 
-  /** A service that is to be removed goes early if it has a port that this one needs, and returns if this one fails. */
+  /** A service that is to be removed goes early if it has a port or data that this one needs, and returns if this one fails. */
   private async evicting(plan: ServicePlan, work: () => Promise<Verdict>): Promise<Verdict> {
     const { cluster } = this;
     const names = unique(plan.evicts.map(({ service }) => service));

@@ -281,6 +281,33 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       assert.deepEqual(await p.versions("web"), ["v1"]);
     });
 
+    it("never runs a renamed service beside its old self, and makes its folder as Compose would", async (t) => {
+      // It fails if it finds the lock that the other holds while it runs.
+      const command = [
+        "sh",
+        "-c",
+        "mkdir /data/lock || exit 1; trap 'sleep 1; rmdir /data/lock; exit 0' TERM; sleep 100000 & wait",
+      ];
+      const named = (name) => ({ services: { [name]: shell({ command, volumes: ["./data:/data"] }) } });
+      const p = lab.project(t, named("db"));
+      await p.ok(FIRST);
+      p.write("compose.yaml", named("pg"));
+      assert.match((await p.exits(2, "deploy pg")).stderr, /pg would write to \S+data while db/);
+      assert.match((await p.ok("deploy")).stdout, /db stops first/);
+      assert.deepEqual(await p.objects(["service"]), [`${p.name}_pg`]);
+    });
+
+    it("asks before a stack's anonymous volume goes, and refuses a bridge's private address", async (t) => {
+      const p = lab.project(t, { services: { db: shell({ volumes: ["/data"] }) } });
+      await p.docker("stack", "deploy", "--detach", "--resolve-image=never", "-c", "compose.yaml", p.name);
+      const model = { services: { db: shell({ volumes: ["data:/data"] }) }, volumes: { data: null } };
+      p.write("compose.yaml", model);
+      assert.match((await p.exits(2, FIRST)).stderr, /keeps \/data in an anonymous volume/);
+      const driver_opts = { "com.docker.network.bridge.host_binding_ipv4": "127.0.0.1" };
+      p.write("compose.yaml", { ...model, networks: { default: { driver_opts } } });
+      assert.match((await p.exits(2, `${FIRST} --yes`)).stderr, /cannot honour networks.default.driver_opts/);
+    });
+
     it("applies manifests, reaches them through their Service, updates, undoes and deletes", async (t) => {
       const p = lab.project(t, undefined, { env: { ORCHESTRATE_GATEWAY_IMAGE: HAPROXY } });
       const k = (status, args, input) => p.exits(status, ["-n", p.name, ...args.split(" ")], {}, { input });

@@ -1,0 +1,60 @@
+// Where manifests could lose data, leak a value or pass what has failed.
+import assert from "node:assert/strict";
+import { describe, it } from "node:test";
+import { deployment, object } from "../support/manifests.js";
+import { namespace, sleeper } from "../support/namespace.js";
+import { idle } from "../support/project.js";
+
+const claim = object("PersistentVolumeClaim", "data", { spec: { accessModes: ["ReadWriteOnce"] } });
+const secret = (P) => object("Secret", "login", { stringData: { P } });
+const withSecret = (rest) => sleeper({ envFrom: [{ secretRef: { name: "login" } }], ...rest });
+const database = (name, rest) =>
+  deployment(name, sleeper({ volumeMounts: [{ name: "data", mountPath: "/data" }], ...rest }), {
+    pod: { volumes: [{ name: "data", persistentVolumeClaim: { claimName: "data" } }] },
+  });
+
+describe("a manifest", { concurrency: 3 }, () => {
+  it("leaves a Compose project of the same name alone, and is left alone by it", async (t) => {
+    const k = namespace(t);
+    const model = (more) => ({ services: { db: idle({ volumes: ["data:/data"] }), ...more }, volumes: { data: null } });
+    k.p.write("compose.yaml", model());
+    await k.p.ok("deploy");
+    assert.match((await k.applying(2, claim, database("pg"))).stderr, /pg would write to \S+_data while db/);
+    await k.apply(deployment("web", sleeper()));
+    assert.match((await k.p.ok("deploy --remove-orphans")).stdout, /Nothing to do/);
+    assert.match((await k.p.exits(2, "down")).stderr, /manifests made, which would go too: web/);
+    k.p.write("compose.yaml", model({ web: idle() }));
+    assert.match((await k.p.exits(2, "deploy")).stderr, /name of a Deployment/);
+    assert.equal((await k.p.running()).length, 2);
+  });
+
+  it("is refused where the image's own volume would hide its claim", async (t) => {
+    const k = namespace(t);
+    await k.p.image("1", "VOLUME /data/pg");
+    assert.match(
+      (await k.applying(2, claim, database("pg", { image: `${k.p.name}:1` }))).stderr,
+      /volume of its own at \/data\/pg/,
+    );
+  });
+
+  it("fails again for a postStart that fails, and shows no Secret for it", async (t) => {
+    const k = namespace(t);
+    const lifecycle = { postStart: { exec: { command: ["sh", "-c", "echo bad login $P; exit 1"] } } };
+    for (const _ of [1, 2]) {
+      const { output } = await k.applying(1, secret("hunter2-pass"), deployment("web", withSecret({ lifecycle })));
+      assert.match(output, /bad login <hidden>/);
+      assert.doesNotMatch(output + (await k.text("describe deployment web")), /hunter2/);
+    }
+  });
+
+  it("runs with more CPUs than the host has, and hides a Secret's old value in its log", async (t) => {
+    const k = namespace(t);
+    const command = ["sh", "-c", "echo pw=$P; trap 'exit 0' TERM; sleep 100000 & wait"];
+    await k.apply(
+      secret("hunter2-old"),
+      deployment("web", withSecret({ command, resources: { limits: { cpu: "512" } } })),
+    );
+    await k.apply(secret("hunter2-new"));
+    assert.equal(await k.text("logs deployment/web"), "pw=<hidden>");
+  });
+});
