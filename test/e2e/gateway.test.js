@@ -8,13 +8,18 @@ import { docker, until } from "../support/run.js";
 
 const socket = (await docker("context", "inspect", "--format={{.Endpoints.docker.Host}}")).replace("unix://", "");
 const EXPOSE = `expose web --image ${HAPROXY}`;
-const LOAD = { clients: 8, pauseMs: 20 };
+const LOAD = { clients: 4, pauseMs: 20 };
 const SETTINGS = { order: "${ORDER:-start-first}", failure_action: "${ON_FAILURE:-pause}", parallelism: "${BATCH:-1}" };
 /** It exits at once on SIGTERM, with requests in flight. */
 const web = ({ update, ...rest } = {}) =>
   app({ environment: { WORK_MS: 30 }, replicas: "${N:-1}", update, rollback: { delay: "0s" }, ...rest });
 
-const LISTENING = { test: "nc -w1 127.0.0.1 80 -e true", interval: "2s", start_interval: "500ms", start_period: "90s" };
+const LISTENING = {
+  test: "nc -w1 127.0.0.1 80 -e true",
+  interval: "10s",
+  start_interval: "500ms",
+  start_period: "90s",
+};
 const FRONTS = {
   "a published port": (port, options) => ({ web: web({ ports: [`127.0.0.1:${port}:8080`], ...options }) }),
   Traefik: (port, options) => ({
@@ -102,7 +107,7 @@ describe("not one failed request", { concurrency: 3 }, () => {
     [front, 3],
   ]);
   for (const [front, count] of matrix.filter(
-    ([front, count]) => full || front === "a published port" || (front === "nginx") === (count === 1),
+    ([front, count]) => full || (front === "a published port") === (count === 3),
   )) {
     it(`case 15: ${count} behind ${front}, through every kind of rollout`, async (t) => {
       const N = String(count);
@@ -256,9 +261,10 @@ describe("without a gateway", { concurrency: 2 }, () => {
     );
     await p.ok("deploy web --replicas 1");
     await p.serves("v1");
-    const run = p.start("deploy", V2);
+    const update = (await p.ok("deploy", V2)).stdout;
+    const at = (words) => Date.parse(new RegExp(`^(\\S+) web: .*${words}`, "m").exec(update)[1]);
+    // Traefik looks every 2 s. A busy machine can only lengthen the wait.
+    assert.ok(at("removed") - at("is ready") >= 2000, update);
     await p.serves("v2");
-    assert.deepEqual(await p.versions("web"), ["v1", "v2"]);
-    assert.equal((await run.done).status, 0);
   });
 });

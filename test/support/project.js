@@ -14,8 +14,13 @@ export const HAPROXY = "orchestrate-lab/haproxy:1";
 export const NGINX = "orchestrate-lab/nginx:1";
 export const TRAEFIK = "orchestrate-lab/traefik:1";
 
+/** Node reads that file at every start, and the command makes no TLS connection of its own. */
+const QUICK_START = { NODE_EXTRA_CA_CERTS: undefined };
 const lines = (text) => text.split("\n").filter(Boolean);
 const words = (args) => (typeof args === "string" ? args.split(" ") : args);
+
+/** Probes are most of the suite's work. A starting container is probed often anyway, unless it keeps data. */
+const interval = ({ volumes }) => (volumes ? "1s" : "4s");
 
 /** lab/app.cjs with a health check. VERSION and BROKEN come from the environment of the command. */
 export function app({ replicas, update, rollback, environment, ...rest } = {}) {
@@ -25,7 +30,11 @@ export function app({ replicas, update, rollback, environment, ...rest } = {}) {
     image: APP,
     environment: { VERSION: "${VERSION:-v1}", BROKEN: "${BROKEN:-}", ...environment },
     labels: { version: "${VERSION:-v1}" },
-    healthcheck: { test: ["CMD", "wget", "-qO-", "http://127.0.0.1:8080/health"], interval: "1s", retries: 60 },
+    healthcheck: {
+      test: ["CMD", "wget", "-qO-", "http://127.0.0.1:8080/health"],
+      interval: interval(rest),
+      retries: 60,
+    },
     deploy: {
       replicas,
       update_config: { delay: "0s", monitor: `\${MONITOR:-${checked ? "30s" : "5s"}}`, ...update },
@@ -44,7 +53,7 @@ export const BROKEN = { VERSION: "bad", BROKEN: "1", MONITOR: "300ms" };
 export const idle = (options = {}) =>
   app({
     command: ["sh", "-c", "trap 'exit 0' TERM; sleep 100000 & wait"],
-    healthcheck: { test: ["CMD-SHELL", 'echo probe says $$VERSION; test -z "$$BROKEN"'], interval: "500ms" },
+    healthcheck: { test: ["CMD-SHELL", 'echo probe says $$VERSION; test -z "$$BROKEN"'], interval: interval(options) },
     ...options,
   });
 
@@ -56,7 +65,7 @@ export const partlyBroken = (options) =>
       "-c",
       "for n in $$(seq ${GOOD:-9}); do mkdir /turns/$$VERSION-$$n 2>/dev/null && exec sh -c 'touch /tmp/ok; trap \"exit 0\" TERM; sleep 100000 & wait'; done; exit 7",
     ],
-    healthcheck: { test: ["CMD", "test", "-e", "/tmp/ok"], interval: "500ms" },
+    healthcheck: { test: ["CMD", "test", "-e", "/tmp/ok"], interval: "4s" },
     volumes: ["./turns:/turns"],
     ...options,
   });
@@ -102,7 +111,7 @@ export function project(t, model, { files = {}, env = {} } = {}) {
       writeFileSync(join(dir, path), text, { mode });
     },
     /** Starts the command without waiting for it. */
-    start: (args, variables, options) => launch(BIN, args, variables, options),
+    start: (args, variables, options) => launch(BIN, args, { ...QUICK_START, ...variables }, options),
     /** Runs the command and expects the given exit status. */
     exits: async (status, ...call) => expectStatus(await self.start(...call).done, status),
     ok: (...call) => self.exits(0, ...call),

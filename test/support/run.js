@@ -13,7 +13,7 @@ export async function until(probe, what = String(probe), limitMs = 90_000) {
     } catch (error) {
       last = error;
     }
-    await sleep(50);
+    await sleep(120);
   }
   assert.fail(`Gave up waiting for ${what}. Last: ${last}`);
 }

@@ -41,6 +41,7 @@ export function swarm() {
   });
   const inside = (n, ...command) => start(ENGINE, ["run", `${name}${n}`, ...command]);
   const registries = [];
+  let subnets = 0;
   const self = {
     node: (n) => `${name}${n}`,
     envOf,
@@ -92,12 +93,16 @@ export function swarm() {
     /** A project whose commands go to the manager. Its services are removed after the test. */
     project(t, model, options = {}) {
       t.after(() => run("docker", ["stack", "rm", p.name], { env: envOf(1) }));
-      const p = project(t, model, { ...options, env: { ...envOf(1), ...options.env } });
+      // A worker can still hold a subnet that the manager has freed, and then rejects the next network that is given it.
+      const networks = { default: { ipam: { config: [{ subnet: `10.200.${subnets++}.0/24` }] } } };
+      const apart = (content) => (content?.services ? { networks, ...content } : content);
+      const p = project(t, apart(model), { ...options, env: { ...envOf(1), ...options.env } });
       const inspect = async (kind, ...list) => {
         const ids = (await p.docker(...list)).split("\n").filter(Boolean);
         return ids.length > 0 ? JSON.parse(await p.docker("inspect", `--type=${kind}`, ...ids)) : [];
       };
       const more = {
+        write: (path, content, mode) => p.write(path, apart(content), mode),
         service: async (service) => JSON.parse(await p.docker("service", "inspect", `${p.name}_${service}`))[0],
         /** The tasks that run and are meant to, by slot. */
         async tasks(service) {
