@@ -93,7 +93,7 @@ export async function exec(
 export async function* logLines(
   engine: Engine,
   container: { readonly Id: string; readonly Config: { readonly Tty?: boolean } },
-  query: { readonly follow?: boolean; readonly tail?: number; readonly since?: number },
+  query: { readonly follow?: boolean; readonly tail?: number; readonly since?: number; readonly timestamps?: boolean },
   signal?: AbortSignal,
 ): AsyncGenerator<string> {
   const response = await engine.stream(`/containers/${container.Id}/logs`, { stdout: true, stderr: true, ...query });

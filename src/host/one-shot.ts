@@ -66,9 +66,9 @@ export async function runOneShot(job: Job, goal: PinnedGoal): Promise<Outcome> {
         const replica = { id, name: nameOf(index + 1) };
         const endless = /always|unless-stopped/.test(templateIn(goal.pinned).HostConfig.RestartPolicy.Name);
         if (endless) await setRestartPolicy(host, replica, { Name: "no" });
-        const earlierRun = reuses ? (await inspect(host.engine, id))?.State.FinishedAt : undefined;
+        const since = reuses ? await afterLastOutput(job, id) : undefined;
         await arrivals.start(replica);
-        const status = await finish(replica, earlierRun ? (Date.parse(earlierRun) + 1) / 1000 : undefined);
+        const status = await finish(replica, since);
         if (status !== 0) blame(replica.name, `exited with status ${status}`);
       }),
     );
@@ -78,6 +78,18 @@ export async function runOneShot(job: Job, goal: PinnedGoal): Promise<Outcome> {
     blame(workload.name, messageOf(error));
   }
   return { state: failures.length > 0 ? "failed" : "complete", failures };
+}
+
+/** The engine stamps a line when it reads it, which can be after the exit, so the exit's time cannot tell runs apart. */
+async function afterLastOutput({ host }: Job, id: string): Promise<number | undefined> {
+  const container = await inspect(host.engine, id);
+  try {
+    for await (const line of container ? logLines(host.engine, container, { tail: 1, timestamps: true }) : []) {
+      return (Date.parse(line.slice(0, line.indexOf(" "))) + 1) / 1000;
+    }
+  } catch {
+    // Some logging drivers cannot be read.
+  }
 }
 
 /** Shows a container's output until it has exited for good, which under `on-failure` may take several tries. */
