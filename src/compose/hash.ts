@@ -4,6 +4,7 @@ import type { ComposeModel, Resources, ServiceDefinition } from "../model/defini
 import { API_SOCKET_CONFIG, NAMESPACE_KEYS, serviceIn } from "../model/traits.ts";
 import type { Workload } from "../model/workload.ts";
 import { onModel, runCompose } from "./run.ts";
+import { requireCompose } from "./version.ts";
 
 /** Keys that make Compose read files or run programs on this machine, which a definition from history must not. */
 export const LOCAL_KEYS = ["env_file", "label_file", "extends", "provider", "models"] as const;
@@ -41,7 +42,11 @@ export async function configHashes(
   const stubs = Object.fromEntries(referred.map((name) => [name, { image: "stub" }]));
   const resources = mergedResources(workloads);
   const model: ComposeModel = { name: project, ...resources, services: { ...stubs, ...definitions } };
-  const { stdout } = await runCompose(onModel(cli, model), ["config", "--no-consistency", "--hash=*"]);
+  // A hash is the first thing that a changed service needs, so an old Compose is refused before any hook or pull.
+  const [{ stdout }] = await Promise.all([
+    runCompose(onModel(cli, model), ["config", "--no-consistency", "--hash=*"]),
+    requireCompose(cli),
+  ]);
   const hashes = new Map(stdout.split("\n").map((line) => line.split(" ") as [string, string]));
   return mapValues(definitions, (_, name) => hashes.get(name) ?? "");
 }

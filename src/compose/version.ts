@@ -6,8 +6,16 @@ const OLDEST = "2.32.4";
 
 const rank = (version: string): number => version.split(".").reduce((sum, part) => sum * 1000 + Number(part), 0);
 
-/** Refuses when Compose is missing or too old. A build with no number, such as "dev", is taken for a new one. */
-export async function requireCompose(cli: DockerCli): Promise<void> {
+let verdict: Promise<void> | undefined;
+
+/** Refuses when Compose is missing or too old. A command has one Compose, so it is asked once. */
+export function requireCompose(cli: DockerCli): Promise<void> {
+  verdict ??= checkVersion(cli);
+  return verdict;
+}
+
+/** A build with no number, such as "dev", is taken for a new one. */
+async function checkVersion(cli: DockerCli): Promise<void> {
   const { ok, stdout } = await runDocker(cli, ["compose", "version", "--short"]);
   if (!ok) {
     throw refusal(

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { readFileSync, rmSync } from "node:fs";
+import { existsSync, readFileSync, rmSync } from "node:fs";
 import { createServer } from "node:http";
 import { describe, it } from "node:test";
 import { NO_LAB, OLDEST_COMPOSE, ownEngine } from "../support/engine.js";
@@ -148,7 +148,7 @@ describe("older versions", { concurrency: 2 }, () => {
   });
 
   it("refuses a Compose before 2.32.4, and does not ask for its version with nothing to do", async (t) => {
-    const p = project(t, { services: { web: idle() } });
+    const p = project(t, { "x-pre-deploy-host-command": "touch hooked", services: { web: idle() } });
     const script = `echo "$*" >> ${p.dir}/calls\n[ "$2" = version ] && echo "$CLAIM" || exec ${PLUGINS.compose} "$@"`;
     p.write("compose.sh", `#!/bin/sh\n${script}\n`, 0o755);
     const us = asPlugin(t, p, dockerConfig(t, { compose: `${p.dir}/compose.sh` }));
@@ -158,8 +158,10 @@ describe("older versions", { concurrency: 2 }, () => {
         /Compose 2\.\d+\.\d is too old\. Version 2\.32\.4 or/,
       );
     assert.deepEqual(await p.ids(), []);
+    assert.ok(!existsSync(`${p.dir}/hooked`));
 
     await us.ok("deploy", { CLAIM: "dev" });
+    assert.ok(existsSync(`${p.dir}/hooked`));
     p.write("calls", "");
     await us.ok("deploy");
     assert.match(readFileSync(`${p.dir}/calls`, "utf8"), /^(compose config.*\n)+$/);
