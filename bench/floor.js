@@ -33,12 +33,12 @@ async function listening(host) {
 }
 
 /** Replaces the project's containers with copies of themselves. */
-export async function floor(p, { VERSION }) {
+export async function floor(p, { RELEASE }) {
   const old = await p.containers();
   const began = performance.now();
   await Promise.all(
     old.map(async ({ Config, HostConfig }, n) => {
-      const { Id } = await api("POST", `/containers/create?name=${p.name}-${VERSION}-${n}`, { ...Config, HostConfig });
+      const { Id } = await api("POST", `/containers/create?name=${p.name}-${RELEASE}-${n}`, { ...Config, HostConfig });
       await api("POST", `/containers/${Id}/start`);
       const { NetworkSettings } = await api("GET", `/containers/${Id}/json`);
       await listening(Object.values(NetworkSettings.Networks)[0].IPAddress);

@@ -22,7 +22,7 @@ export async function cleanUp() {
 /** It listens after 1 s, takes 50 ms a request, and exits at once on SIGTERM. All replicas are replaced together. */
 export const web = (replicas, { order = "start-first", ...rest } = {}) => ({
   image: APP,
-  environment: { VERSION: "${VERSION:-v1}", BOOT_MS: 1000, WORK_MS: 50 },
+  environment: { VERSION: "${RELEASE:-v1}", BOOT_MS: 1000, WORK_MS: 50 },
   healthcheck: {
     test: ["CMD", "wget", "-qO-", "http://127.0.0.1:8080/health"],
     interval: "${INTERVAL:-1}s",
@@ -38,7 +38,7 @@ export const sleeper = (deploy) => ({
   command: ["sleep", "100000"],
   stop_signal: "SIGKILL",
   network_mode: "none",
-  environment: { VERSION: "${VERSION:-v1}" },
+  environment: { VERSION: "${RELEASE:-v1}" },
   deploy,
 });
 
@@ -54,8 +54,8 @@ export function site(model, files) {
   const p = project(scope, model, { files });
   let version = 1;
   return Object.assign(p, {
-    /** The variables of a version that has not been deployed yet. */
-    next: (variables) => ({ VERSION: `v${++version}`, ...variables }),
+    /** The variables of a version that has not been deployed yet. docker-rollout overwrites one named VERSION. */
+    next: (variables) => ({ RELEASE: `v${++version}`, ...variables }),
     /** Runs `docker ARGS`, which must succeed. Gives its seconds, and the peak megabytes of its largest process. */
     async timed(args, variables) {
       const memory = `${env.DOCKER_CONFIG}/memory`;

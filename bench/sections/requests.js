@@ -37,7 +37,7 @@ async function updates(front, tool, repeats) {
   const services = tool.swarm ? asStack(FRONTS[front](port, "swarm")) : FRONTS[front](port);
   const p = site({ services }, { "nginx.conf": NGINX_CONF });
   if (tool.swarm) await joinSwarm(p);
-  let variables = { VERSION: "v1", ORDER: tool.gateway ? "start-first" : "stop-first" };
+  let variables = { RELEASE: "v1", ORDER: tool.gateway ? "start-first" : "stop-first" };
   for (const command of tool.first(p)) await p.timed(command, variables);
 
   const update = async (INTERVAL) => {
@@ -46,7 +46,7 @@ async function updates(front, tool, repeats) {
       const proxy = () => docker("ps", "-q", `--filter=name=${p.name}.proxy`);
       await until(async () => docker("exec", await proxy(), "sh", "-c", "nginx -s reload && echo done"));
     }
-    await serves(port, variables.VERSION);
+    await serves(port, variables.RELEASE);
     const replicas = async () => (await docker("ps", "-q", `--filter=name=${p.name}.web.[0-9]`)).split("\n");
     const old = await replicas();
     variables = p.next({ ORDER: variables.ORDER, INTERVAL });
