@@ -49,7 +49,13 @@ export async function withdraw(
 export async function keepStopped(job: Job, traffic: Traffic, replica: Replica): Promise<void> {
   if (isLive(replica)) say(job, `stopping ${replica.name}`);
   await withdraw(job, traffic, replica, replica.service, true);
+  await keepDown(job, replica, replica.service);
+}
+
+/** An engine that restarted since the replica stopped has revived it, so it is stopped again once it has no policy. */
+async function keepDown(job: Job, replica: ReplicaRef, service: string): Promise<void> {
   await setRestartPolicy(job.host, replica, { Name: "no" });
+  await stopReplica(job.host, replica, stopSettings(job, service));
 }
 
 /** Whether a stopped replica is one that we stopped, in this run or in one that did not end well. */
@@ -101,7 +107,7 @@ export async function putBack(job: Job, traffic: Traffic, swaps: readonly Swap[]
   const dismiss = async ({ incoming, failure }: Swap): Promise<void> => {
     if (!incoming) return;
     await withdraw(job, traffic, incoming, plan.service);
-    if (failure && retreat.keepFailed) await setRestartPolicy(host, incoming, { Name: "no" });
+    if (failure && retreat.keepFailed) await keepDown(job, incoming, plan.service);
     else await removeReplica(host, incoming);
   };
   const restore = async (swap: Swap): Promise<void> => {

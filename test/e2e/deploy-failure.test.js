@@ -33,6 +33,21 @@ describe("a deploy that fails", { concurrency: 3 }, () => {
     assert.deepEqual(await p.ids(), [old]);
   });
 
+  it("case 29: stops a kept container again if it was revived before it lost its restart policy", async (t) => {
+    // The hook does, once for each container, what an engine that restarts at that moment would.
+    const revive = "! mkdir {{.ContainerID}} || docker start {{.ContainerID}}";
+    const update = { order: "stop-first", "x-post-stop-host-command": revive };
+    const p = project(t, { services: { web: idle({ restart: "always", update }) } });
+    await p.ok("deploy");
+    const run = p.start("deploy", HANGING);
+    await until(async () => (await p.versions()).includes("slow"));
+    assert.deepEqual(await p.versions(), ["slow"]);
+    run.signal("SIGINT");
+    await run.done;
+    await p.exits(1, "deploy", BROKEN);
+    assert.deepEqual(await p.versions(), ["v1"]);
+  });
+
   it("pauses at the failed batch, and the next deploy goes ahead", async (t) => {
     const p = project(t, { services: { web: partlyBroken({ replicas: 3 }) } });
     await p.ok("deploy");
