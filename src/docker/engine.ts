@@ -8,6 +8,8 @@ import { openTransport, type Transport } from "./transport.ts";
 
 /** Engine 20.10. */
 const OLDEST_API = 41;
+/** Engine 28, the oldest that is known to close its connections before it stops its containers. */
+const CLOSES_CONNECTIONS_API = 48;
 /** Long enough for an engine to restart or a dropped ssh connection to come back. */
 const RECONNECT_MS = 60_000;
 
@@ -16,7 +18,7 @@ export interface Call {
   /** Sent as JSON, unless it is bytes. */
   readonly body?: object;
   readonly headers?: Readonly<Record<string, string>>;
-  readonly unqueued?: boolean;
+  readonly lane?: "unqueued" | "fresh";
 }
 
 /** The engine answered, and said no. */
@@ -93,6 +95,14 @@ export class Engine {
     this.link.unqueued.destroy();
   }
 
+  /**
+   * Waits for an engine that is shutting down to be back. An old one goes on answering the connections that it has,
+   * and a container that is started over them can be left unable to come back with it.
+   */
+  async outlastShutdown(): Promise<void> {
+    if (this.api < CLOSES_CONNECTIONS_API) await this.bytes("GET", "/_ping", { lane: "fresh" }).catch(() => {});
+  }
+
   get<T>(path: string, query?: Call["query"]): Promise<T> {
     return this.json<T>("GET", path, { query });
   }
@@ -133,14 +143,14 @@ export class Engine {
   }
 
   async stream(path: string, query?: Call["query"]): Promise<IncomingMessage> {
-    return (await this.open("GET", path, { query, unqueued: true })).response;
+    return (await this.open("GET", path, { query, lane: "unqueued" })).response;
   }
 
   /** Takes the connection over, for a process's input and output. */
   async hijack(path: string, body: object): Promise<Duplex> {
     await this.beforeChange?.();
     const headers = { connection: "Upgrade", upgrade: "tcp" };
-    const { response, socket } = await this.open("POST", path, { body, headers, unqueued: true });
+    const { response, socket } = await this.open("POST", path, { body, headers, lane: "unqueued" });
     return socket ?? response.socket;
   }
 
@@ -153,7 +163,7 @@ export class Engine {
     const options = {
       method,
       path: `${this.link.api ? `/v1.${this.link.api}` : ""}${encodeURI(path)}?${query}`,
-      agent: call.unqueued ? this.link.unqueued : this.link.pooled,
+      agent: this.link[call.lane ?? "pooled"],
       headers: { "content-type": raw ? "application/x-tar" : "application/json", ...call.headers },
     };
     return new Promise((resolve, reject) => {

@@ -13,6 +13,8 @@ export interface Transport {
   readonly pooled: Agent;
   /** For streams and the lock's heartbeat, which must not queue behind slow calls. */
   readonly unqueued: Agent;
+  /** Makes a new connection for each call. */
+  readonly fresh: Agent;
 }
 
 export async function openTransport(cli: DockerCli): Promise<Transport> {
@@ -28,6 +30,7 @@ export async function openTransport(cli: DockerCli): Promise<Transport> {
     address,
     pooled: agent({ maxSockets: socket ? LOCAL_CONNECTIONS : REMOTE_CONNECTIONS }),
     unqueued: agent({}),
+    fresh: agent({ keepAlive: false }),
   };
 }
 

@@ -1,4 +1,4 @@
-import { type Engine, EngineError, tolerate } from "../docker/engine.ts";
+import { type Call, type Engine, EngineError, tolerate } from "../docker/engine.ts";
 import { digest } from "../model/data.ts";
 
 export type Kind = "history" | "lock" | "objects" | "secrets";
@@ -30,6 +30,8 @@ export const SHELF_LABEL = {
 /** Should an old engine let two entries have one name, the earlier comes last, and so counts. */
 export const byGeneration = (a: Entry, b: Entry): number =>
   a.generation - b.generation || b.createdAt - a.createdAt || a.id.localeCompare(b.id);
+
+const laneOf = (kind: Kind): Call["lane"] => (kind === "lock" ? "unqueued" : undefined);
 
 /** Keeps records in the labels of config-only networks, which no prune removes and which route nothing. */
 export function networkShelf(engine: Engine, project: string): Shelf {
@@ -64,7 +66,7 @@ export function networkShelf(engine: Engine, project: string): Shelf {
         Labels,
       };
       const created = await engine
-        .post<{ Id: string }>("/networks/create", { body, unqueued: kind === "lock" })
+        .post<{ Id: string }>("/networks/create", { body, lane: laneOf(kind) })
         .catch((error) => {
           // Some engines say so with another status than 409.
           if (!(error instanceof EngineError && /already exists/.test(error.message))) throw error;
@@ -116,7 +118,7 @@ export function configShelf(engine: Engine, project: string): Shelf {
         Data: Buffer.from(data).toString("base64"),
       };
       const created = await engine
-        .post<{ ID: string }>("/configs/create", { body, unqueued: kind === "lock" })
+        .post<{ ID: string }>("/configs/create", { body, lane: laneOf(kind) })
         .catch(tolerate(409));
       return created?.ID;
     },

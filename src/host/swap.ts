@@ -149,6 +149,8 @@ export async function putBack(job: Job, traffic: Traffic, swaps: readonly Swap[]
     }
   };
 
+  // The engine's own shutdown may be what the replicas died of.
+  await host.engine.outlastShutdown();
   // A replica that works is better than none, so it stays if the one that it replaced has been removed by hand.
   const present = await Promise.all(swaps.map(({ outgoing }) => !outgoing || inspect(host.engine, outgoing.id)));
   const open = swaps.filter((swap, index) => present[index] || swap.failure || !swap.passed);
