@@ -12,7 +12,7 @@ const LOAD = { clients: 4, pauseMs: 20 };
 const SETTINGS = { order: "${ORDER:-start-first}", failure_action: "${ON_FAILURE:-pause}", parallelism: "${BATCH:-1}" };
 /** It exits at once on SIGTERM, with requests in flight. */
 const web = ({ update, ...rest } = {}) =>
-  app({ environment: { WORK_MS: 30 }, replicas: "${N:-1}", update, rollback: { delay: "0s" }, ...rest });
+  app({ environment: { WORK_MS: 60 }, replicas: "${N:-1}", update, rollback: { delay: "0s" }, ...rest });
 
 const LISTENING = {
   test: "nc -w1 127.0.0.1 80 -e true",
