@@ -70,7 +70,9 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
         configs: { inline: { content: text }, plain: { environment: "PLAIN" } },
         secrets: { token: { environment: "TOKEN" }, key: { file: "key.txt" } },
       });
-      const p = lab.project(t, model("one"), { files: { ".env": "TOKEN=first-token\nPLAIN=p\n", "key.txt": "key-1" } });
+      const p = lab.project(t, model("one"), {
+        files: { ".env": "TOKEN=first-token\nPLAIN=p\n", "key.txt": "key-one" },
+      });
       const read = () => p.sh("web", "cat /inline /plain /run/secrets/token /run/secrets/key");
       assert.match((await p.ok(`${FIRST} --dry-run`)).stdout, /web: create 1 replica/);
       assert.deepEqual(await p.objects(), []);
@@ -80,18 +82,18 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
 
       p.write("compose.yaml", model("two"));
       assert.match((await p.ok("deploy")).stdout, /config inline changed/);
-      p.write("key.txt", "key-2");
+      p.write("key.txt", "key-two");
       assert.match((await p.ok("deploy", { TOKEN: "second-token" })).stdout, /secret token, secret key changed/);
-      assert.equal(await read(), "twopsecond-tokenkey-2");
+      assert.equal(await read(), "twopsecond-tokenkey-two");
 
       await p.ok(["rollout", "undo", "web", "--to-revision", "1", "-p", p.name], {}, { cwd: "/" });
-      assert.equal(await read(), "onepfirst-tokenkey-1");
+      assert.equal(await read(), "onepfirst-tokenkey-one");
       assert.match((await p.ok("rollout history web")).stdout, /4 .*undo to revision 1/);
       const [record] = (await p.objects(["config"])).filter((name) => name.includes(".history."));
       const stored = Buffer.from(JSON.parse(await p.docker("config", "inspect", record))[0].Spec.Data, "base64");
       const history = JSON.stringify((await import("../../src/history/journal.ts")).decode(String(stored), p.name));
       assert.match(history, /"content":"two"/);
-      assert.doesNotMatch(history, /first-token|second-token|key-1|key-2/);
+      assert.doesNotMatch(history, /first-token|second-token|key-one|key-two/);
 
       assert.match((await p.exits(2, "deploy --target host")).stderr, /runs on the Swarm/);
       await p.ok("down");
