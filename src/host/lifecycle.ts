@@ -1,6 +1,6 @@
 // Starting, stopping and removing one container, with the hooks that Compose or the file attach to that.
 
-import { tolerate } from "../docker/engine.ts";
+import { EngineError, tolerate } from "../docker/engine.ts";
 import { type ExecOptions, exec } from "../docker/exec.ts";
 import { interpreterOf, runHostCommand } from "../hooks/host-command.ts";
 import type { ContainerHook, Environment } from "../model/definition.ts";
@@ -161,8 +161,14 @@ function scriptCall(script: string, shell: readonly string[] | undefined): [stri
 /** Kept stopped, a container must have none: `always` would revive it with the engine, beside its replacement. */
 export async function setRestartPolicy(host: Host, replica: ReplicaRef, policy: RestartPolicy): Promise<void> {
   const others = (await otherMembers(host, replica.id)).filter(({ Labels }) => Labels[LABEL.role] !== "init");
-  for (const id of [replica.id, ...others.map(({ Id }) => Id)])
-    await host.engine.post(`/containers/${id}/update`, { body: { RestartPolicy: policy } }).catch(tolerate(404));
+  for (const id of [replica.id, ...others.map(({ Id }) => Id)]) {
+    await host.engine.post(`/containers/${id}/update`, { body: { RestartPolicy: policy } }).catch(async (error) => {
+      if (!(error instanceof EngineError)) throw error;
+      // The engine refuses for a container that is being removed, which needs no policy.
+      const status = (await inspect(host.engine, id))?.State.Status;
+      if (status && status !== "removing" && status !== "dead") throw error;
+    });
+  }
 }
 
 /** Never its volumes. 409 means that it is being removed already. */
