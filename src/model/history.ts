@@ -1,7 +1,7 @@
 import type { Mount } from "./replica.ts";
 import type { Origin, Pinned, Workload } from "./workload.ts";
 
-/** Everything here is stored. Once released, a change of shape needs a new format number and a migration. */
+/** Everything here is stored. A format may gain optional fields. Any other change needs a new number and a migration. */
 export interface History {
   readonly format: 1;
   /** Keys the digests of secrets. */

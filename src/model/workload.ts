@@ -67,6 +67,8 @@ export interface Workload {
   readonly historyLimit: number;
   /** The keys of the host commands that its file had, so that a run without the file can name them. */
   readonly hostHookKeys: readonly string[];
+  /** Text of the definition that came from sensitive variables, so that output can hide it without the files. */
+  readonly sensitive?: readonly string[];
   /** Read back from a container that Compose made: the definition has only the main keys. */
   readonly reconstructed?: true;
   /** The Deployment or Service that it was made from. */
