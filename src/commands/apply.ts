@@ -76,21 +76,10 @@ export async function applyObjects(
   });
 
   const changed = Object.keys(objects).filter((key) => stored[key] && !same(stored[key]?.values, objects[key]?.values));
-  // A claim that is declared for many writers is no reason to ask about a second.
-  const exclusive = pods
-    .flatMap(({ workload }) => Object.values(workload.pod?.volumes ?? {}))
-    .some(
-      (volume) =>
-        volume.kind === "claim" &&
-        !String(objects[objectKey("PersistentVolumeClaim", volume.claim)]?.spec?.accessModes).includes("ReadWriteMany"),
-    );
   const request: Request = {
     // A Deployment that is paused from the start has no pods until it is resumed.
     goals: goals.map((goal) => (unborn(goal.workload.name) ? { ...goal, count: 0 } : goal)),
     removals: {},
-    strays: exclusive
-      ? replicas.map(({ service }) => service).filter((name) => !goals.some(({ workload }) => workload.name === name))
-      : [],
     objects,
     async commit() {
       await writeObjects(locking.shelf, objects);

@@ -11,8 +11,10 @@ import type { HostCommand } from "../model/hooks.ts";
 import { emptyPlan, type ProjectPlan } from "../model/plan.ts";
 import { sensitiveValues } from "../model/sensitive.ts";
 import type { Assessment } from "../model/target.ts";
+import { withComebacks } from "../plan/comebacks.ts";
 import { Execution } from "./execution.ts";
 import { holdPaused } from "./hold.ts";
+import { tagServing, tagUndone } from "./image-tags.ts";
 import type { Request } from "./request.ts";
 import type { Session } from "./session.ts";
 
@@ -35,7 +37,8 @@ export async function converge(session: Session, asked: Request): Promise<Summar
   });
 
   let wanted: Assessment = await target.assess(request, journal.history);
-  const foreseen = (await holdPaused(session, request, wanted)).plan;
+  const foreseen = withComebacks(await holdPaused(session, request, wanted), journal.history);
+  request.check?.(foreseen);
   if (flags.dryRun) {
     emit({ type: "plan", plan: withSkipped(foreseen) });
     return { project, result: "dry-run", plan: withSkipped(foreseen), services: [] };
@@ -45,17 +48,42 @@ export async function converge(session: Session, asked: Request): Promise<Summar
     await runProjectHook(session, request.hooks.preDeploy);
     wanted = await target.assess(request, journal.history);
   }
-  wanted = await target.prepare(request, journal.history, wanted);
-  const final = await holdPaused(session, request, wanted);
-  await confirm(
-    session,
-    final.plan.questions.filter((question) => !foreseen.questions.includes(question)),
-  );
-  const plan = withSkipped(final.plan);
+  const built = new Set<string>();
+  const build = (names: readonly string[]): Promise<void> | undefined => {
+    for (const { workload } of request.goals) if (names.includes(workload.name)) built.add(workload.image);
+    return request.build?.(names);
+  };
+  let final: Assessment;
+  try {
+    wanted = await target.prepare(
+      { ...request, build: request.build && (async (names) => build(names)) },
+      journal.history,
+      wanted,
+    );
+    final = await holdPaused(session, request, wanted);
+    request.check?.(final.plan);
+    await confirm(
+      session,
+      final.plan.questions.filter((question) => !foreseen.questions.includes(question)),
+    );
+  } catch (error) {
+    const rebuilt = request.goals.flatMap(({ workload }) => (built.has(workload.image) ? workload.name : []));
+    await tagServing(session, request.goals, rebuilt, built).catch(() => {});
+    throw error;
+  }
+  const plan = withSkipped(withComebacks(final, journal.history));
   emit({ type: "plan", plan });
 
   await request.commit?.();
+  await tagUndone(session, final.goals);
   const services = await new Execution(session, request, wanted, final).run();
+  const behind = services.filter(({ state }) => !["complete", "unchanged", "paused"].includes(state));
+  await tagServing(
+    session,
+    final.goals,
+    behind.map(({ service }) => service),
+    built,
+  );
   const states = services.map(({ state }) => state);
   const failed = states.includes("failed") || states.includes("rolled-back");
   const interrupted = states.includes("interrupted") || (!failed && states.includes("not-started"));

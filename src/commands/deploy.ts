@@ -9,12 +9,14 @@ import type { Summary } from "../model/events.ts";
 import type { Goal, PullPolicy } from "../model/goal.ts";
 import { currentRevision } from "../model/history.ts";
 import { NAME_FIELDS } from "../model/hooks.ts";
+import type { ProjectPlan } from "../model/plan.ts";
 import { checkTemplate } from "../model/template.ts";
 import { statedCount } from "../model/traits.ts";
 import type { ChangeFlags, Context } from "./context.ts";
 import { converge } from "./converge.ts";
 import { findOrphans } from "./orphans.ts";
 import { pruneProjectImages } from "./prune.ts";
+import { withServers } from "./servers.ts";
 import { loadFiles, type Session, withSession } from "./session.ts";
 import { type AtHand, followersOf, takeOver } from "./stored.ts";
 
@@ -22,6 +24,7 @@ export interface DeployFlags extends ChangeFlags {
   readonly replicas?: number;
   readonly force?: boolean;
   readonly build?: boolean;
+  readonly renewAnonVolumes?: boolean;
   readonly pull?: PullPolicy;
   /** False for `--no-deps`. */
   readonly deps?: boolean;
@@ -57,17 +60,21 @@ export function deploy(context: Context, named: readonly string[], flags: Deploy
 async function deployFiles(
   session: Session,
   files: Project,
-  hand: AtHand,
+  written: AtHand,
   named: readonly string[],
   flags: DeployFlags,
 ): Promise<Summary> {
+  const hand = { ...written, declared: await withServers(session, written.declared) };
   const { declared, secrets } = hand;
   const skipped: Record<string, string> = {};
   const skips = ({ workload }: Pick<Declared, "workload">): string | undefined =>
     skipCause(workload, Boolean(flags.skipDatabases));
   const chosen = select(declared, named, flags.deps !== false).filter((service) => {
     const cause = skips(service);
-    if (cause) skipped[service.workload.name] = cause;
+    const { name, definition } = service.workload;
+    if (named.includes(name) && (definition.models || definition.provider))
+      throw refusal(`Service ${name} cannot be deployed: ${cause}.`, `Start it with \`docker compose up -d ${name}\`.`);
+    if (cause) skipped[name] = cause;
     return !cause;
   });
   for (const { workload } of chosen) {
@@ -78,11 +85,7 @@ async function deployFiles(
       "Rename the service, or give the project another name with -p.",
     );
   }
-  const { removals, strays } = await findOrphans(
-    session,
-    files,
-    named.length > 0 ? "never" : flags.removeOrphans ? "all" : "own",
-  );
+  const removals = named.length > 0 ? {} : await findOrphans(session, files, flags.removeOrphans ? "all" : "own");
   await takeOver(session, [...chosen.map(({ workload }) => workload.name), ...Object.keys(removals)], declared);
 
   const goalFor = ({ workload, hooks }: Declared): Goal => {
@@ -96,10 +99,16 @@ async function deployFiles(
       nameTemplate: flags.containerNameTemplate,
       count: (asked && !workload.oneShot ? flags.replicas : undefined) ?? count,
       force: flags.force && asked && !workload.oneShot ? "--force" : undefined,
+      renewsVolumes: flags.renewAnonVolumes && asked,
       pauseAfter: session.journal.history.services[workload.name] && asked ? flags.pauseAfter : undefined,
     };
   };
   const goals = chosen.map(goalFor);
+  const paused = goals.find(
+    ({ workload, renewsVolumes }) => renewsVolumes && session.journal.history.services[workload.name]?.paused,
+  );
+  if (paused)
+    throw refusal(`Service ${paused.workload.name} is paused, so its volumes cannot be renewed.`, "Resume it first.");
   const others = dependenciesOf(declared, chosen).filter((service) => !skips(service));
   if (others.length > 0) await mentionOutdated(session, others.map(goalFor));
   const followers = (await followersOf(session, goals, hand, flags.deps !== false))
@@ -109,8 +118,8 @@ async function deployFiles(
   const summary = await converge(session, {
     goals: [...goals, ...followers],
     removals,
-    strays,
     skipped,
+    check: (plan) => refuseLostVariables(plan, declared),
     pull: flags.pull,
     rebuild: flags.build,
 
@@ -161,5 +170,18 @@ async function mentionOutdated({ target, journal, emit }: Session, goals: readon
         type: "note",
         text: `The dependency ${service} ${state}. It is left alone; \`docker orchestrate deploy ${service}\` deploys it.`,
       });
+  }
+}
+
+/** Compose sets a provider's variables only when it starts the provider itself. */
+function refuseLostVariables({ services }: ProjectPlan, declared: AtHand["declared"]): void {
+  for (const { service } of services.filter(({ action }) => ["create", "update", "scale", "run"].includes(action))) {
+    const needs = Object.keys(declared.get(service)?.workload.definition.depends_on ?? {});
+    const provided = needs.find((name) => declared.get(name)?.workload.definition.provider);
+    if (!provided) continue;
+    throw refusal(
+      `Service ${service} would start without the variables that the provider of ${provided} gives it. Nothing was changed.`,
+      `Start it with \`docker compose up -d ${service}\`, or take ${provided} out of its depends_on if it needs none.`,
+    );
   }
 }

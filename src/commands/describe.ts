@@ -1,8 +1,7 @@
 import { refusal } from "../model/errors.ts";
 import { currentRevision, type ServiceRecord } from "../model/history.ts";
-import { podData } from "../model/pod.ts";
 import { isAnonymous } from "../model/replica.ts";
-import { privateData } from "../model/traits.ts";
+import { privateData } from "../model/storage.ts";
 import { DEFAULT_MONITOR_MS, type FailureAction, type Limits, type Order } from "../model/workload.ts";
 import { capacityOf, choosePolicy } from "../plan/policy.ts";
 import { byHistory } from "./by-history.ts";
@@ -58,7 +57,7 @@ function strategyView({ record, replicas }: Surveyed): StrategyView | undefined 
   const imageVolumes = replicas.flatMap(({ mounts }) => mounts.filter(isAnonymous).map(({ target }) => target));
   const { policy, order, notes } = choosePolicy(workload, {
     count,
-    data: workload.pod ? podData(workload.pod, count) : privateData(workload.definition, imageVolumes, count),
+    data: privateData({ workload, count }, imageVolumes),
   });
   const { onFailure, maxFailureRatio, update } = workload.strategy;
   return {

@@ -12,7 +12,7 @@ export function down(context: Context, flags: ChangeFlags): Promise<Summary> {
     const { target, journal } = session;
     const services = (await target.replicas()).map(({ service }) => service);
     // So that containers which Compose started get their `pre_stop` too.
-    await recall(session, services);
+    await recall(session, services, false);
     const applied = [
       ...Object.entries(journal.history.services).flatMap(([name, record]) =>
         record.removed === undefined && currentRevision(record)?.workload.manifest ? name : [],

@@ -62,7 +62,10 @@ export class Execution {
       step.action === "skip" ? undefined : guarded(this.turn(step, guarded)),
     );
     await Promise.all(this.pending);
-    if (this.fatal) throw this.fatal;
+    if (this.fatal) {
+      await target.end(journal.history).catch(() => {});
+      throw this.fatal;
+    }
     const untouched = steps.every(
       ({ service, action }) => action === "run" || journal.history.services[service]?.run !== session.run,
     );
@@ -112,7 +115,7 @@ export class Execution {
     const held = this.goalOf(step)?.scaleOnly && !goal.scaleOnly;
     const start = stored ?? newRecord(goal.origin);
     let record = withWanted(
-      request.amend?.(service, start) ?? start,
+      { ...(request.amend?.(service, start) ?? start), ...this.wanted.findings[service] },
       goal,
       plan,
       stamp,

@@ -11,8 +11,8 @@ import type { Session } from "./session.ts";
 export async function findOrphans(
   { target, journal, emit, cli }: Session,
   files: Project,
-  remove: "never" | "own" | "all",
-): Promise<Required<Pick<Wish, "removals" | "strays">>> {
+  remove: "own" | "all",
+): Promise<Wish["removals"]> {
   const origins = new Map((await target.replicas()).map((replica) => [replica.service, originOf(replica)]));
   const present = new Set(origins.keys());
   // History's origin is the later one, and it also knows services of no replicas.
@@ -27,16 +27,13 @@ export async function findOrphans(
   const known = inactive.length > 0 ? await allServices(files) : [];
   const forced = remove === "all" || /^(1|true)$/i.test(cli.env.COMPOSE_REMOVE_ORPHANS ?? "");
   const removals: Record<string, string> = {};
-  const strays: string[] = [];
   for (const [service, origin] of inactive.filter(([name]) => !known.includes(name))) {
     const ours =
       origin.files.length > 0 && origin.files.every((file) => file !== "-" && files.origin.files.includes(file));
-    if (remove !== "never" && (ours || forced))
-      removals[service] = ours ? "it is gone from the files" : "--remove-orphans";
-    else if (present.has(service)) strays.push(service);
-    if (remove === "never" || !strays.includes(service)) continue;
+    if (ours || forced) removals[service] = ours ? "it is gone from the files" : "--remove-orphans";
+    if (ours || forced || !present.has(service)) continue;
     const text = `Service ${service} was deployed from other files (${origin.files.join(", ")}), and is left running. --remove-orphans removes it.`;
     emit({ type: "note", text });
   }
-  return { removals, strays };
+  return removals;
 }

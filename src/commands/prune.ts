@@ -1,6 +1,6 @@
 import type { Project } from "../compose/project.ts";
 import { runCompose } from "../compose/run.ts";
-import { type Pruned, pruneImages } from "../host/retention.ts";
+import { type Pruned, pruneImages } from "../host/prune.ts";
 import { refusal } from "../model/errors.ts";
 import type { ChangeFlags, Context } from "./context.ts";
 import { loadFiles, type Session, withSession } from "./session.ts";

@@ -1,11 +1,14 @@
 import type { Wish } from "../model/goal.ts";
 import type { Revision, ServiceRecord } from "../model/history.ts";
 import type { HostHooks } from "../model/hooks.ts";
+import type { ProjectPlan } from "../model/plan.ts";
 
 /** All that tells one changing command from another. */
 export interface Request extends Wish {
   /** Risks that the plan cannot see, which the user must accept first. */
   readonly questions?: readonly string[];
+  /** Throws if the plan cannot be carried out, for a reason that only the files show. */
+  readonly check?: (plan: ProjectPlan) => void;
   /** The project's own deploy hooks. */
   readonly hooks?: HostHooks;
   /** Services that are left alone, with the cause, so that the plan can name them. */

@@ -6,9 +6,11 @@ import { Engine } from "../docker/engine.ts";
 import { Journal } from "../history/journal.ts";
 import { describeHolder, Lock, type LockSetting } from "../history/lock.ts";
 import { configShelf, networkShelf } from "../history/shelf.ts";
+import { listContainers, toStranger } from "../host/containers.ts";
 import type { Host } from "../host/host.ts";
 import { HostTarget } from "../host/target.ts";
 import { allDone } from "../model/data.ts";
+import type { Stranger } from "../model/replica.ts";
 import type { Target } from "../model/target.ts";
 import { chooseTarget, roleOf, type TargetName } from "./choose-target.ts";
 import type { ChangeFlags, Context } from "./context.ts";
@@ -86,7 +88,9 @@ export async function withSession<T, R>(
 async function swarmTarget(host: Host): Promise<Target> {
   const { SwarmTarget } = await import("../swarm/target.ts");
   // The hooks' environment has what `docker --config` said.
-  return new SwarmTarget({ ...host, configDirectory: host.hooks.env.DOCKER_CONFIG || join(homedir(), ".docker") });
+  const configDirectory = host.hooks.env.DOCKER_CONFIG || join(homedir(), ".docker");
+  const containers = async (): Promise<Stranger[]> => (await listContainers(host.engine)).map(toStranger);
+  return new SwarmTarget({ ...host, configDirectory, containers });
 }
 
 /** With only `-p NAME`, the files in this folder may be another project's, whose hooks and secrets are not ours to use. */

@@ -1,6 +1,7 @@
 // Goals that come from history rather than from files.
+
 import { type Declared, declaredServices, secretValues } from "../compose/workloads.ts";
-import { newRecord, withEvents, withRecord, withRevision } from "../history/revisions.ts";
+import { newRecord, withEvents, withRecord, withRevision, withStandIns } from "../history/revisions.ts";
 import { messageOf, Problem, refusal } from "../model/errors.ts";
 import type { Goal } from "../model/goal.ts";
 import { currentRevision, type Revision, type ServiceRecord } from "../model/history.ts";
@@ -8,6 +9,7 @@ import { revisionOf } from "../model/identity.ts";
 import { isLive, type Replica } from "../model/replica.ts";
 import { parentsOf } from "../model/traits.ts";
 import { type Workload, withSettingsOf } from "../model/workload.ts";
+import { withServers } from "./servers.ts";
 import type { Session } from "./session.ts";
 
 /** What only the files on this machine may supply. */
@@ -16,10 +18,11 @@ export interface AtHand {
   readonly secrets: Readonly<Record<string, string>>;
 }
 
-export async function atHand({ files, emit }: Session): Promise<AtHand> {
+export async function atHand(session: Session): Promise<AtHand> {
+  const { files, emit } = session;
   try {
     if (files) {
-      const declared = await declaredServices(files);
+      const declared = await withServers(session, await declaredServices(files));
       return {
         declared,
         secrets: await secretValues(
@@ -40,17 +43,19 @@ export async function atHand({ files, emit }: Session): Promise<AtHand> {
 
 /** Gives the services that run unknown to history a revision, so that what follows can be undone. */
 export async function takeOver(
-  { target, journal, context }: Session,
+  { target, journal, context, run }: Session,
   services: readonly string[],
   declared: AtHand["declared"],
+  holdsImages: boolean = run !== undefined,
 ): Promise<void> {
   const { history } = journal;
   const hint = (service: string): Workload | undefined =>
     declared.get(service)?.workload ?? currentRevision(history.services[service])?.workload;
-  const adoptions = await target.adopt(
-    Object.fromEntries(services.map((service) => [service, hint(service)])),
-    history,
-  );
+  const hints = Object.fromEntries(services.map((service) => [service, hint(service)]));
+  const [adoptions, standIns] = await Promise.all([
+    target.adopt(hints, history),
+    holdsImages ? target.holdImages(hints, history) : {},
+  ]);
   for (const { workload, pinned, origin, count, ready, createdAt } of adoptions) {
     const time = new Date(createdAt).toISOString();
     const cause = `taken over from ${workload.clustered ? "a Swarm stack" : "Docker Compose"}`;
@@ -73,14 +78,20 @@ export async function takeOver(
       return withRecord(stored, workload.name, withEvents(withRevision(record, revision), [{ time, text: cause }]));
     });
   }
+  if (Object.keys(standIns).length > 0) journal.stage((stored) => withStandIns(stored, standIns));
 }
 
 /** Readies history for a command on the given services, or on all. Without files, Compose's containers stay unknown. */
-export async function recall(session: Session, services?: readonly string[]): Promise<AtHand> {
+export async function recall(session: Session, services?: readonly string[], holdsImages?: boolean): Promise<AtHand> {
   const hand = await atHand(session);
   const known = (service: string): boolean =>
     hand.declared.has(service) || Object.hasOwn(session.journal.history.services, service);
-  await takeOver(session, (services ?? Object.keys(session.journal.history.services)).filter(known), hand.declared);
+  await takeOver(
+    session,
+    (services ?? Object.keys(session.journal.history.services)).filter(known),
+    hand.declared,
+    holdsImages,
+  );
   return hand;
 }
 

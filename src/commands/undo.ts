@@ -1,4 +1,4 @@
-import { undoTarget, withUndone } from "../history/revisions.ts";
+import { formerVolumesOf, undoTarget, withUndone } from "../history/revisions.ts";
 import { refusal } from "../model/errors.ts";
 import type { Summary } from "../model/events.ts";
 import type { Goal } from "../model/goal.ts";
@@ -6,6 +6,7 @@ import { currentRevision, type History, type Revision, type ServiceRecord } from
 import type { Workload } from "../model/workload.ts";
 import { changedVariables } from "../plan/changes.ts";
 import { capacityOf } from "../plan/policy.ts";
+import { reverseOrder } from "../plan/sequence.ts";
 import { byHistory } from "./by-history.ts";
 import type { ChangeFlags, Context } from "./context.ts";
 import { converge } from "./converge.ts";
@@ -37,6 +38,7 @@ export function undo(context: Context, service: string | undefined, flags: UndoF
       return storedGoal(record, revision, hand, {
         count,
         goesBack: true,
+        formerVolumes: formerVolumesOf(record, revision),
         notes: caveats(record, record.revision.workload, revision),
       });
     });
@@ -46,6 +48,10 @@ export function undo(context: Context, service: string | undefined, flags: UndoF
       removals,
       unpauses: true,
       undoes: true,
+      order: reverseOrder(
+        Object.values(history.services).flatMap((record) => currentRevision(record)?.workload ?? []),
+        [...targets.keys()],
+      ),
       stamp: (name) => {
         const { number, change, added } = targets.get(name) ?? {};
         return { cause: `undo to revision ${number}`, change, added };

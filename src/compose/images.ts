@@ -1,4 +1,5 @@
 // Gets images onto an engine, by Compose's rules for `pull_policy` and `build`.
+
 import { type DockerCli, runDocker } from "../docker/cli.ts";
 import { type Engine, tolerate } from "../docker/engine.ts";
 import { allDone } from "../model/data.ts";
@@ -6,8 +7,8 @@ import { parseDuration } from "../model/duration.ts";
 import { refusal } from "../model/errors.ts";
 import type { Emit } from "../model/events.ts";
 import type { Goal, Wish } from "../model/goal.ts";
+import { HELD_REPOSITORY, type ImageIdentity, repositoryOf, shortId } from "../model/images.ts";
 import type { ResourceStep } from "../model/plan.ts";
-import { repositoryOf } from "./skips.ts";
 
 interface Fetcher {
   readonly cli: DockerCli;
@@ -23,33 +24,78 @@ export interface Image {
   readonly Config: {
     readonly Env?: readonly string[] | null;
     readonly User?: string;
+    readonly Shell?: readonly string[];
     readonly Labels?: Readonly<Record<string, string>> | null;
     readonly Volumes?: Readonly<Record<string, object>> | null;
     readonly ExposedPorts?: Readonly<Record<string, object>>;
     readonly Healthcheck?: { readonly Test?: readonly string[] };
   } | null;
+  readonly Manifests?: readonly {
+    readonly ID: string;
+    readonly Available: boolean;
+    readonly ImageData?: { readonly Platform: { readonly architecture: string; readonly variant?: string } };
+  }[];
   readonly Metadata?: { readonly LastTagTime?: string };
 }
 
-export const findImage = (engine: Engine, reference: string): Promise<Image | undefined> =>
-  engine.get<Image>(`/images/${reference}/json`).catch(tolerate(404));
+/** The first API version that lists an image's manifests, which only the containerd store has. */
+const MANIFESTS_API = 48;
+const ARCHITECTURES: Readonly<Record<string, string>> = { x86_64: "amd64", aarch64: "arm64" };
 
+export const findImage = (engine: Engine, reference: string): Promise<Image | undefined> =>
+  engine
+    .get<Image>(`/images/${reference}/json`, { manifests: engine.api >= MANIFESTS_API || undefined })
+    .catch(tolerate(404));
+
+export async function tagImage(engine: Engine, image: string, name: string): Promise<boolean> {
+  const [, repo = name, tag = "latest"] = /^(.*):([^/]*)$/.exec(name) ?? [];
+  return (await engine.post(`/images/${image}/tag`, { query: { repo, tag } }).then(() => true, tolerate(404))) ?? false;
+}
+
+const architectureOf = (platform: string | undefined): string | undefined => {
+  const architecture = platform?.split("/")[1];
+  return architecture && (ARCHITECTURES[architecture] ?? architecture);
+};
+
+/** The digest of what a container of that platform would run. Unlike the ID, it does not cover attestations. */
+function manifestFor(image: Image, platform: string | undefined): string | undefined {
+  const architecture = architectureOf(platform) ?? image.Architecture;
+  const [, , variant] = platform?.split("/") ?? [];
+  const fitting = (image.Manifests ?? []).filter(
+    ({ Available, ImageData }) => Available && ImageData?.Platform.architecture === architecture,
+  );
+  return (fitting.find(({ ImageData }) => ImageData?.Platform.variant === variant) ?? fitting[0])?.ID;
+}
+
+export function identityOf(image: Image, platform?: string): ImageIdentity & { readonly imageId: string } {
+  const manifest = manifestFor(image, platform);
+  return { imageId: image.Id, imageAliases: manifest && manifest !== image.Id ? [manifest] : undefined };
+}
+
+/** A name of one word could only be one of Docker's official images. */
+const isOneWord = (reference: string): boolean => !reference.replace(/^(docker\.io\/)?(library\/)?/, "").includes("/");
+
+/** `name@sha256:…`, unless no registry can have the image. The containerd store gives such a digest to every image. */
 export function registryDigest(image: Image | undefined, reference: string): string | undefined {
-  const digests = image?.RepoDigests ?? [];
+  // An official image has other platforms, which a pull leaves behind.
+  const madeHere = (digest: string): boolean =>
+    isOneWord(digest) && Boolean(image?.Manifests?.every(({ Available }) => Available));
+  const digests = (image?.RepoDigests ?? []).filter(
+    (digest) => !digest.startsWith(`${HELD_REPOSITORY}@`) && !madeHere(digest),
+  );
   return digests.find((digest) => repositoryOf(digest) === repositoryOf(reference)) ?? digests[0];
 }
 
 export interface ImageTask extends ResourceStep {
-  readonly action: "pull" | "build";
+  readonly action: "pull" | "build" | "need";
   readonly goal: Goal;
 }
 
-const ARCHITECTURES: Readonly<Record<string, string>> = { x86_64: "amd64", aarch64: "arm64" };
 const REFRESH: Readonly<Record<string, string>> = { daily: "24h", weekly: "168h", refresh: "0" };
 
-/** What must be done for the goal to have its image. Refuses when there is no way to get it. */
+/** What must be done for the goal to have its image. */
 export function imageTask(goal: Goal, found: Image | undefined, wish: Wish, now: number): ImageTask | undefined {
-  const { name: service, image: name, definition } = goal.workload;
+  const { image: name, definition } = goal.workload;
   const task = (action: ImageTask["action"], cause: string, reference: string = name): ImageTask => ({
     kind: "image",
     name: reference,
@@ -60,14 +106,15 @@ export function imageTask(goal: Goal, found: Image | undefined, wish: Wish, now:
   if (goal.count === 0) return undefined;
   if (goal.pinned) {
     if (found || goal.follower) return undefined;
-    if (goal.pinned.imageDigest) return task("pull", "it is no longer on the engine", goal.pinned.imageDigest);
-    throw refusal(
-      `The image that service ${service} needs (${name}, ${goal.pinned.imageId.slice(7, 19)}) is gone, and no registry is known to have it. Nothing was changed.`,
-      "Load or build that image again, or choose another revision.",
-    );
+    const { imageDigest, imageId } = goal.pinned;
+    const pullable = imageDigest && !(definition.build && isOneWord(imageDigest));
+    return pullable
+      ? task("pull", "it is no longer on the engine", imageDigest)
+      : task("need", "it is gone, and no registry is known to have it", `${name} (${shortId(imageId)})`);
   }
-  const [, architecture] = definition.platform?.split("/") ?? [];
-  const present = found && (!architecture || found.Architecture === (ARCHITECTURES[architecture] ?? architecture));
+  const architecture = architectureOf(definition.platform);
+  const present =
+    found && (!architecture || found.Architecture === architecture || manifestFor(found, definition.platform));
   const buildable = Boolean(definition.build && wish.build);
   const policy = wish.pull ?? definition.pull_policy ?? "missing";
   if (buildable && wish.rebuild) return task("build", "--build");
@@ -75,7 +122,7 @@ export function imageTask(goal: Goal, found: Image | undefined, wish: Wish, now:
   const pullable = definition.image !== undefined && policy !== "never";
   if (!present) {
     if (pullable || buildable) return task(pullable ? "pull" : "build", "it is not on the engine");
-    throw refusal(`Service ${service}: image ${name} is not on the engine, and the pull policy is never.`);
+    return task("need", "it is not on the engine, and the pull policy is never");
   }
   if (!pullable) return undefined;
   if (policy === "always") return task("pull", "the pull policy is always");
@@ -114,6 +161,15 @@ export async function sideImageTasks(engine: Engine, goals: readonly Goal[]): Pr
 
 export async function fetchImages(host: Fetcher, tasks: readonly ImageTask[], wish: Wish): Promise<void> {
   const builds = tasks.filter((task) => task.action === "build").map((task) => task.goal.workload);
+  const lacking = tasks.find(
+    ({ action, name, goal }) => action === "need" && (goal.pinned || !builds.some(({ image }) => image === name)),
+  );
+  if (lacking) {
+    throw refusal(
+      `Service ${lacking.goal.workload.name}: image ${lacking.name} ${lacking.cause.replace(/^it /, "")}. Nothing was changed.`,
+      lacking.goal.pinned && "Load or build that image again, or choose another revision.",
+    );
+  }
   // An image that one service builds is not pulled for another.
   const pulls = tasks.filter((task) => task.action === "pull" && !builds.some(({ image }) => image === task.name));
   const complaints = new Map<string, Promise<string | undefined>>();

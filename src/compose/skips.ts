@@ -1,3 +1,4 @@
+import { repositoryOf } from "../model/images.ts";
 import type { Workload } from "../model/workload.ts";
 
 const SKIP_LABEL = "com.dokku.orchestrate/skip";
@@ -6,14 +7,6 @@ const DATABASES = new Set([
   ...["rethinkdb", "solr", "clickhouse/clickhouse-server", "dokku/docker-grafana-graphite", "fanout/pushpin"],
   ...["getmeili/meilisearch", "omnisci/core-os-cpu", "typesense/typesense"],
 ]);
-
-/** An image's repository, without registry, `library/`, tag or digest. */
-export const repositoryOf = (image: string): string =>
-  image
-    .replace(/@.*/, "")
-    .replace(/:[^/]*$/, "")
-    .replace(/^(localhost|[^/]*[.:][^/]*)\//, "")
-    .replace(/^library\//, "");
 
 /** Why a deploy leaves the service alone, if it does. */
 export function skipCause({ definition, image }: Workload, skipDatabases: boolean): string | undefined {

@@ -1,3 +1,4 @@
+import type { ParsedTarEntryWithData } from "modern-tar";
 import { type Engine, tolerate } from "./engine.ts";
 
 export interface ContainerFile {
@@ -28,4 +29,44 @@ export async function readFile(engine: Engine, container: string, path: string):
   const { unpackTar } = await import("modern-tar");
   const [entry] = await unpackTar(archive);
   return entry?.header.type === "file" ? Buffer.from(entry.data ?? []) : undefined;
+}
+
+export interface PathStat {
+  readonly kind: "file" | "folder" | "other";
+  readonly size: number;
+  readonly changedAt: number;
+}
+
+/** Go's bits for a folder, and for links, pipes, sockets and devices. */
+const [FOLDER_BIT, SPECIAL_BITS] = [0x80000000, 0x0f280000];
+
+/** The engine mounts a bind's source anew for this, so it shows what the host has now, not what the container sees. */
+export async function statPath(engine: Engine, container: string, path: string): Promise<PathStat | undefined> {
+  const headers = await engine.head(`/containers/${container}/archive`, { path }).catch(tolerate(400, 404, 409, 500));
+  if (!headers) return undefined;
+  const { size, mode, mtime } = JSON.parse(
+    Buffer.from(String(headers["x-docker-container-path-stat"]), "base64").toString(),
+  );
+  return {
+    kind: mode & FOLDER_BIT ? "folder" : mode & SPECIAL_BITS ? "other" : "file",
+    size,
+    changedAt: Date.parse(mtime),
+  };
+}
+
+/** A file, or all that is in a folder. Nothing if that is more than `limitBytes`. */
+export async function readTree(
+  engine: Engine,
+  container: string,
+  path: string,
+  limitBytes: number,
+): Promise<ParsedTarEntryWithData[] | undefined> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of await engine.stream(`/containers/${container}/archive`, { path })) {
+    size += chunk.length;
+    if (size > limitBytes) return undefined;
+    chunks.push(chunk);
+  }
+  return (await import("modern-tar")).unpackTar(Buffer.concat(chunks));
 }

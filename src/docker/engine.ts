@@ -1,4 +1,4 @@
-import { type IncomingMessage, request } from "node:http";
+import { type IncomingHttpHeaders, type IncomingMessage, request } from "node:http";
 import type { Duplex } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -120,13 +120,17 @@ export class Engine {
     return body.length > 0 ? JSON.parse(body.toString()) : (undefined as T);
   }
 
+  bytes(method: string, path: string, call: Call = {}): Promise<Buffer> {
+    return this.persistently(method, async () => buffer((await this.open(method, path, call)).response));
+  }
+
   /** A call whose connection breaks is sent again, so callers must cope with it having worked the first time. */
-  async bytes(method: string, path: string, call: Call = {}): Promise<Buffer> {
+  private async persistently<T>(method: string, send: () => Promise<T>): Promise<T> {
     let deadline: number | undefined;
     for (;;) {
-      if (method !== "GET") await this.beforeChange?.();
+      if (method !== "GET" && method !== "HEAD") await this.beforeChange?.();
       try {
-        return await buffer((await this.open(method, path, call)).response);
+        return await send();
       } catch (error) {
         if (error instanceof EngineError) throw error;
         deadline ??= Date.now() + RECONNECT_MS;
@@ -140,6 +144,11 @@ export class Engine {
         await sleep(250);
       }
     }
+  }
+
+  /** The headers of the answer. */
+  async head(path: string, query?: Call["query"]): Promise<IncomingHttpHeaders> {
+    return this.persistently("HEAD", async () => (await this.open("HEAD", path, { query })).response.resume().headers);
   }
 
   async stream(path: string, query?: Call["query"]): Promise<IncomingMessage> {

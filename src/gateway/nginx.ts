@@ -45,7 +45,7 @@ export function nginxClients(model: ComposeModel, service: string, mounted: read
   return found;
 }
 
-function portsUsed(text: string, service: string): number[] {
+export function portsUsed(text: string, service: string): number[] {
   const upstreams = [...text.matchAll(/\bupstream\s+([\w.-]+)/g)].map(([, name]) => name);
   return [...text.matchAll(DIRECTIVE)]
     .filter(([, , host]) => host === service)

@@ -73,7 +73,7 @@ export function withResult(
   inUse: readonly number[],
   before: ServiceRecord | undefined,
 ): ServiceRecord {
-  const { state, finished } = outcome;
+  const { state, finished, readyMs } = outcome;
   // Scaling says nothing of a change that is still unfinished.
   if (goal.scaleOnly || goal.follower) {
     const before = STATE_OF[currentRevision(record)?.outcome ?? "complete"];
@@ -85,7 +85,12 @@ export function withResult(
     Boolean(before?.revisions.some((old) => old.number === number && old.outcome === "complete"));
   const restored = amendRevisions(record, ({ number }) => stands(number) && { outcome: "complete" });
   return trimmed(
-    { ...withOutcome(restored, state), finished, paused: record.paused || state === "paused" || undefined },
+    {
+      ...withOutcome(restored, state),
+      ...(state === "complete" && readyMs !== undefined && { readyMs }),
+      finished,
+      paused: record.paused || state === "paused" || undefined,
+    },
     inUse,
   );
 }

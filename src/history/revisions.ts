@@ -1,4 +1,6 @@
 // How a service's record changes. Pure: times and users come in as arguments.
+import { mapValues } from "../model/data.ts";
+import type { FormerVolume } from "../model/history.ts";
 import {
   currentRevision,
   type History,
@@ -7,6 +9,8 @@ import {
   type ServiceRecord,
 } from "../model/history.ts";
 import { sameConfiguration } from "../model/identity.ts";
+import { imageDigests } from "../model/images.ts";
+import type { StandIns } from "../model/target.ts";
 import type { Origin } from "../model/workload.ts";
 
 const EVENTS_KEPT = 40;
@@ -90,5 +94,28 @@ export function trimmed(record: ServiceRecord, inUse: readonly number[]): Servic
     .filter((number) => number !== record.current && number !== good);
   const room = limit - (good === undefined || good === record.current ? 0 : 1);
   const kept = [record.current, good, ...inUse, ...old.slice(Math.max(0, old.length - room))];
-  return { ...record, revisions: record.revisions.filter(({ number }) => kept.includes(number)) };
+  const revisions = record.revisions.filter(({ number }) => kept.includes(number));
+  return {
+    ...record,
+    revisions,
+    formerVolumes: record.formerVolumes?.filter(({ until }) => until > (revisions[0]?.number ?? 0)),
+  };
+}
+
+export const withStandIns = (history: History, standIns: StandIns): History => ({
+  ...history,
+  services: mapValues(history.services, (record) =>
+    amendRevisions(record, ({ pinned }) => {
+      const imageId = standIns[pinned.imageId];
+      return imageId !== undefined && { pinned: { ...pinned, imageId, imageAliases: imageDigests(pinned) } };
+    }),
+  ),
+});
+
+/** The anonymous volumes that the revision's replicas had, where later ones got others. */
+export function formerVolumesOf({ formerVolumes = [] }: ServiceRecord, { number }: Revision): FormerVolume[] {
+  const since = formerVolumes.filter(({ until }) => until > number);
+  return since.filter(
+    (one) => one === since.find((first) => first.number === one.number && first.mount.target === one.mount.target),
+  );
 }

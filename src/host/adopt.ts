@@ -2,20 +2,21 @@
 
 import { configHashes } from "../compose/hash.ts";
 import { findImage, type Image, registryDigest } from "../compose/images.ts";
-import { mapValues, unique } from "../model/data.ts";
+import { mapValues, omit, unique } from "../model/data.ts";
 import type { FileDefinition, ServiceDefinition } from "../model/definition.ts";
 import { currentRevision, type History } from "../model/history.ts";
 import { fileDigest, runs } from "../model/identity.ts";
 import { COMPOSE_LABEL, LABEL } from "../model/labels.ts";
 import { isAnonymous, isLive, isReady, type Replica } from "../model/replica.ts";
-import type { Adoption } from "../model/target.ts";
-import { copiedFiles, parentsOf, serviceIn } from "../model/traits.ts";
+import type { Adoption, Hints } from "../model/target.ts";
+import { copiedFiles, networkNames, parentsOf, serviceIn } from "../model/traits.ts";
 import { DEFAULT_HISTORY_LIMIT, DEFAULT_STRATEGY, type Origin, type Workload } from "../model/workload.ts";
 import { settled } from "../plan/changes.ts";
 import { firstOf } from "./clone.ts";
 import { type Inspection, inspect, listReplicas } from "./containers.ts";
 import { readCopiedFiles } from "./copied-files.ts";
 import type { Host } from "./host.ts";
+import { joinedByHand } from "./joined-networks.ts";
 import { manifestHash } from "./manifest-template.ts";
 import { type Template, templateOf } from "./template.ts";
 
@@ -47,11 +48,7 @@ export async function possibleHashes(
   return { ...mapValues(plain, (hash, name) => unique([hash, resolved[name] ?? hash])), ...Object.fromEntries(own) };
 }
 
-export async function adopt(
-  host: Host,
-  hints: Readonly<Record<string, Workload | undefined>>,
-  history: History,
-): Promise<Adoption[]> {
+export async function adopt(host: Host, hints: Hints, history: History): Promise<Adoption[]> {
   // A pod's environment holds the values of Secrets, which must not become a revision.
   const all = (await listReplicas(host)).filter(({ members }) => !members);
   const strays = Object.keys(hints).flatMap((service) => {
@@ -79,16 +76,15 @@ export async function adopt(
       if (!container) return [];
       const hint = hints[sample.service];
       const fits = hint && hashes[sample.service]?.includes(sample.hash);
-      const template = templateOf(
-        container,
-        hint?.definition,
-        (id) => all.find((replica) => replica.id === id)?.service,
-      );
+      const whole = templateOf(container, hint?.definition, (id) => all.find((replica) => replica.id === id)?.service);
+      const joined = joinedByHand(container, fits ? networkNames(hint) : undefined).map(({ name }) => name);
+      const template = { ...whole, Endpoints: omit(whole.Endpoints, ...joined) };
       const contents = hint ? await readCopiedFiles(host, hint, sample) : {};
       const workload = withContents(fits ? hint : reconstruct(sample, container, template, image, hint), contents);
       const pinned = {
         hashes: (fits && hashes[sample.service]) || [sample.hash],
         imageId: sample.imageId,
+        imageAliases: sample.imageAliases,
         imageDigest: registryDigest(image, workload.image),
         files: mapValues(contents, (content) => fileDigest(history.key, content)),
         template,

@@ -2,15 +2,16 @@
 
 import type { Goal } from "../model/goal.ts";
 import type { ReplicaRef } from "../model/plan.ts";
-import { isLive, type Replica } from "../model/replica.ts";
+import { isLive, type Mount, type Replica } from "../model/replica.ts";
+import { type PrivateData, privateData } from "../model/storage.ts";
 import { API_SOCKET_CONFIG } from "../model/traits.ts";
 import { DEFAULT_MONITOR_MS, type Pinned } from "../model/workload.ts";
 import { namerFor } from "../plan/names.ts";
-import { dataOf } from "../plan/service.ts";
 import { createReplica, type Pattern, patternFor } from "./clone.ts";
 import type { Inspection } from "./containers.ts";
 import { containerFiles } from "./copied-files.ts";
 import { type Job, say, stopSettings } from "./job.ts";
+import { join, networksFor } from "./joined-networks.ts";
 import { runContainerHook, startReplica, stopReplica } from "./lifecycle.ts";
 import { apiSocketCredentials } from "./mould.ts";
 import { runPreStart } from "./pre-start.ts";
@@ -28,7 +29,7 @@ export type PinnedGoal = Goal & { readonly pinned: Pinned };
 export class Arrivals {
   private pattern?: Promise<Pattern>;
   private preStart?: Promise<void>;
-  readonly keepsData: boolean;
+  readonly data?: PrivateData;
 
   constructor(
     private readonly job: Job,
@@ -36,7 +37,7 @@ export class Arrivals {
     private readonly traffic?: Traffic,
   ) {
     const imageVolumes = Object.keys(templateIn(goal.pinned).Config.Volumes ?? {});
-    this.keepsData = Boolean(dataOf({ goal, imageVolumes }));
+    this.data = privateData(goal, imageVolumes);
   }
 
   get checked(): boolean {
@@ -44,20 +45,38 @@ export class Arrivals {
   }
 
   private get patience(): Patience {
-    const { job, goal, keepsData } = this;
+    const { job, goal } = this;
+    const keepsData = Boolean(this.data);
     // `pg_isready` says yes during `initdb`. But requests wait at a gateway meanwhile, and it checks the port too.
     const hurry = !keepsData || (job.plan.action === "update" && Boolean(this.traffic?.gated));
     const fast = job.host.engine.api >= FAST_PROBE_API && hurry && !goal.workload.oneShot;
     return {
       check: templateIn(goal.pinned).Config.Healthcheck,
       monitorMs: goal.workload.strategy.update.monitorMs,
+      lastReadyMs: job.link.before?.readyMs,
       keepsData,
       fast,
     };
   }
 
+  /** Does what can be done before the first replica is created. */
+  async prepare(): Promise<void> {
+    if (!this.goal.workload.pod) await this.load();
+  }
+
   /** `others` are the service's replicas now, and `together` is how many are being created. */
   async create(
+    number: number,
+    predecessor: Replica | undefined,
+    others: readonly Replica[],
+    together: number,
+  ): Promise<ReplicaRef> {
+    const replica = await this.make(number, predecessor, others, together);
+    await join(this.job.host, replica, networksFor(predecessor, others));
+    return replica;
+  }
+
+  private async make(
     number: number,
     predecessor: Replica | undefined,
     others: readonly Replica[],
@@ -69,18 +88,28 @@ export class Arrivals {
       const { createPod } = await import("./pod-create.ts");
       return createPod(job.host, goal, pod, { number, predecessor: predecessor?.id, together });
     }
-    const detached = job.link.before?.detached[number] ?? [];
-    const free = detached.filter(
-      ({ source }) => !others.some((other) => other.mounts.some((mount) => mount.source === source)),
-    );
-    const own = predecessor?.mounts ?? [];
     return createReplica(job.host, await this.load(), {
       number,
       predecessor: predecessor?.id,
-      inherited: [...own, ...free.filter(({ target }) => !own.some((mount) => mount.target === target))],
+      inherited: this.inheritance(number, predecessor, others),
       healthcheck: quickened(this.patience, together),
       accompanied: goal.count > 1 || (job.plan.order === "start-first" && others.some(isLive)),
     });
+  }
+
+  /** What each anonymous volume's path gets: what an undo brings back, else the predecessor's, else what was left. */
+  private inheritance(number: number, predecessor: Replica | undefined, others: readonly Replica[]): Mount[] {
+    const { formerVolumes = [], renewsVolumes } = this.goal;
+    const free = ({ source }: Mount): boolean =>
+      !others.some((other) => other !== predecessor && other.mounts.some((mount) => mount.source === source));
+    const mounts = [
+      ...formerVolumes.flatMap((former) => (former.number === number ? former.mount : [])).filter(free),
+      ...(predecessor?.mounts ?? []),
+      ...(this.job.link.before?.detached[number] ?? []).filter(free),
+    ];
+    return renewsVolumes
+      ? []
+      : mounts.filter((mount) => mount === mounts.find(({ target }) => target === mount.target));
   }
 
   async start(replica: ReplicaRef): Promise<void> {
@@ -122,14 +151,14 @@ export class Arrivals {
       return main;
     }
     // A service that is known as a server has failed if it exits, even with status 0.
-    const { before } = job.link;
     const server =
-      !before?.finished && before?.revisions.some(({ outcome }) => outcome === "complete" || outcome === "undone");
+      !job.plan.finishes &&
+      job.link.before?.revisions.some(({ outcome }) => outcome === "complete" || outcome === "undone");
     const mayFinish = first && !server && job.plan.evicts.length === 0;
     const expected = { ...patience, upForMs, mayRestart: first || upForMs !== undefined, mayFinish, startedEarlier };
     const container = await awaitReady(job.host, job.watch, replica.id, expected, signal);
     if (!container.State.Running) return container;
-    if (!this.checked || this.keepsData) {
+    if (!this.checked || this.data) {
       const limitMs =
         patience.monitorMs === undefined ? ACCEPT_MS : 2 * Math.max(patience.monitorMs, DEFAULT_MONITOR_MS);
       await this.traffic?.awaitAccepting(replica, limitMs, signal);

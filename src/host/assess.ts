@@ -1,14 +1,20 @@
 // Gathers the facts that the planner needs. It reads only.
 
-import { findImage, type Image, type ImageTask, imageTask, sideImageTasks } from "../compose/images.ts";
-import { same } from "../model/data.ts";
-
+import { findImage, type Image, type ImageTask, identityOf, imageTask, sideImageTasks } from "../compose/images.ts";
+import { readObjects } from "../history/objects.ts";
+import { networkShelf } from "../history/shelf.ts";
+import { same, unique } from "../model/data.ts";
 import type { Goal, Wish } from "../model/goal.ts";
 import { currentRevision, type History, type ServiceRecord } from "../model/history.ts";
 import { filesLabel } from "../model/identity.ts";
+import { type ImageIdentity, imageDigests, sameImage } from "../model/images.ts";
 import { COMPOSE_LABEL, LABEL } from "../model/labels.ts";
+import type { ProjectPlan } from "../model/plan.ts";
 import { type ServicePlan, startsReplicas } from "../model/plan.ts";
+import { sharableVolumes } from "../model/pod.ts";
+import type { Stranger } from "../model/replica.ts";
 import { isLive, type Replica } from "../model/replica.ts";
+import { anonymousPaths } from "../model/storage.ts";
 import type { Assessment } from "../model/target.ts";
 import { gatewayFor, hashedPart } from "../model/traits.ts";
 import type { Identity, Pinned } from "../model/workload.ts";
@@ -16,20 +22,28 @@ import { forcedReplicas } from "../plan/changes.ts";
 import { namerFor } from "../plan/names.ts";
 import { planProject } from "../plan/project.ts";
 import { dataOf, type ServiceFacts } from "../plan/service.ts";
+import { sharedSources, sharesOf, type Writers } from "../plan/writers.ts";
 import { possibleHashes } from "./adopt.ts";
-import { isReplicaOf, type Listing, listContainers, nameOf, portsOf, replicasIn } from "./containers.ts";
+import { isReplicaOf, type Listing, listContainers, replicasIn, toStranger } from "./containers.ts";
 import { fileDigests, refuseMissingSecret, withSecrets } from "./copied-files.ts";
+import { type FileChange, fileChange } from "./file-changes.ts";
 import type { Host } from "./host.ts";
 import { isScaffolding } from "./mould.ts";
 import { refuseStrangersOn } from "./network-change.ts";
+import { withUpstreams } from "./nginx.ts";
 import { closerLook } from "./observe.ts";
 import { orphanedMembers } from "./pod-members.ts";
 
 import { planResources } from "./resources.ts";
 import { templateIn } from "./template.ts";
 
+export interface HostFacts extends ServiceFacts {
+  readonly task?: ImageTask;
+  readonly files?: FileChange;
+}
+
 export interface HostAssessment extends Assessment {
-  readonly facts: readonly ServiceFacts[];
+  readonly facts: readonly HostFacts[];
   readonly tasks: readonly ImageTask[];
   readonly images: ReadonlyMap<string, Image | undefined>;
   /** Moulds and helpers that a killed run left. */
@@ -49,13 +63,14 @@ export async function assess(host: Host, wish: Wish, history: History, fetched: 
     planResources(
       host,
       wish.goals.filter((goal) => !goal.follower),
+      history,
     ),
   ]);
   const images = new Map(wish.goals.map((goal) => [goal.workload.name, found[references.indexOf(referenceOf(goal))]]));
   const workloads = new Map(wish.goals.map(({ workload }) => [workload.name, workload]));
   const replicas = await Promise.all(
     replicasIn(project, containers).map((replica) =>
-      closerLook(host, replica, workloads.get(replica.service), history.key),
+      closerLook(host, replica, workloads.get(replica.service), history),
     ),
   );
   const own = (goal: Goal): Replica[] => replicas.filter((replica) => replica.service === goal.workload.name);
@@ -75,47 +90,6 @@ export async function assess(host: Host, wish: Wish, history: History, fetched: 
   const unknown = goals.filter((goal) => !known.get(goal)).map((goal) => goal.workload);
   const hashes = await possibleHashes(host, unknown, replicas);
 
-  const tasks: ImageTask[] = fetched ? [] : await sideImageTasks(engine, goals);
-  const facts = goals.map((wanted): ServiceFacts => {
-    const { name } = wanted.workload;
-    const image = images.get(name);
-    const record = history.services[name];
-    const task = fetched ? undefined : imageTask(wanted, image, wish, engine.now());
-    if (task) tasks.push(task);
-    const stored = known.get(wanted);
-    const identity: Identity = wanted.pinned ?? {
-      hashes: stored?.hashes ?? hashes[name] ?? [],
-      imageId: image?.Id,
-      files: fileDigests(wanted, history.key),
-    };
-    // The same definition and image make the same container, so no mould is needed.
-    const goal =
-      !wanted.pinned && stored && stored.imageId === image?.Id && !task
-        ? { ...wanted, pinned: { ...stored, files: identity.files } }
-        : wanted;
-    const imageVolumes = Object.keys((goal.pinned ? templateIn(goal.pinned).Config : image?.Config)?.Volumes ?? {});
-    const rebuilt = wish.rebuild && goal.workload.definition.build && !goal.follower && !dataOf({ goal, imageVolumes });
-    const force = goal.force ?? (rebuilt ? "--build" : undefined);
-    return {
-      goal: { ...goal, force },
-      identity,
-      record,
-      forced: forcedReplicas(own(goal), record, force),
-      project: replicas,
-      replicas: own(goal),
-      imageVolumes,
-      awaiting: wanted.pinned ? undefined : task?.action,
-      outdatedGateway:
-        Boolean(gatewayFor(goal.workload)) &&
-        own(goal).some((replica) => isLive(replica) && replica.files !== filesLabel(identity.files)),
-      nameOf: namerFor(project, goal.workload, goal.nameTemplate),
-      customNames: goal.nameTemplate !== undefined,
-    };
-  });
-
-  if (!fetched && goals.some(({ workload }) => workload.pod))
-    tasks.push(...(await (await import("./pod-prepare.ts")).podImageTasks(host, goals, wish)));
-
   const scaffolding = [
     ...containers.filter((listing) => isScaffolding(project, listing)),
     ...orphanedMembers(project, containers),
@@ -123,25 +97,119 @@ export async function assess(host: Host, wish: Wish, history: History, fetched: 
   const strangers = containers
     .filter((listing) => !isReplicaOf(project, listing) && !scaffolding.includes(listing))
     .filter(({ Labels }) => !(LABEL.pod in Labels && Labels[COMPOSE_LABEL.project] === project))
-    .map((listing) => ({
-      name: nameOf(listing),
-      project: listing.Labels[COMPOSE_LABEL.project],
-      ports: portsOf(listing),
-    }));
-  const imageSteps = [...new Map(tasks.map(({ goal: _, ...step }) => [step.name, step])).values()];
-  const plan = planProject({
-    project,
-    services: facts,
+    .map(toStranger);
+  const pods = goals.some(({ workload }) => workload.pod);
+  const objects = wish.objects ?? (pods ? await readObjects(networkShelf(engine, project)) : {});
+  const world = {
+    goals,
     removals: wish.removals,
-    strays: wish.strays,
+    history,
     replicas,
     strangers,
-    resources: [...imageSteps, ...resources],
-  });
+    sharable: sharableVolumes(project, objects),
+  };
+
+  const facts = await Promise.all(
+    goals.map((goal) => {
+      const { name } = goal.workload;
+      const [image, stored] = [images.get(name), known.get(goal)];
+      const task = fetched ? undefined : imageTask(goal, image, wish, engine.now());
+      return factsOf(host, wish, world, goal, { image, stored, task, hashes: stored?.hashes ?? hashes[name] ?? [] });
+    }),
+  );
+  const tasks = fetched
+    ? []
+    : [
+        ...(await sideImageTasks(engine, goals)),
+        ...facts.flatMap(({ task }) => task ?? []),
+        ...(pods ? await (await import("./pod-prepare.ts")).podImageTasks(host, goals, wish) : []),
+      ];
+  const imageSteps = [...new Map(tasks.map(({ goal: _, ...step }) => [step.name, step])).values()];
+  const planWith = (strangers: readonly Stranger[]): ProjectPlan =>
+    planProject({
+      ...world,
+      project,
+      services: facts,
+      order: wish.order,
+      strangers,
+      resources: [...imageSteps, ...resources],
+    });
+  let plan = planWith(strangers);
+  const working = facts.filter(({ goal }) =>
+    plan.services.some((step) => step.service === goal.workload.name && step.action !== "skip"),
+  );
+  const proxies = await Promise.all(strangers.map((stranger) => withUpstreams(host, stranger, working)));
+  if (proxies.some(({ proxiesTo }) => proxiesTo?.length)) plan = planWith(proxies);
+
   for (const { goal } of facts)
     if (plan.services.some((step) => step.service === goal.workload.name && hasWork(step))) refuseMissingSecret(goal);
-  const identities = Object.fromEntries(facts.map(({ goal, identity }) => [goal.workload.name, identity]));
-  return { plan, goals: facts.map(({ goal }) => goal), identities, replicas, facts, tasks, images, scaffolding };
+  const byService = <T>(of: (service: HostFacts) => T): Record<string, T> =>
+    Object.fromEntries(facts.map((service) => [service.goal.workload.name, of(service)]));
+  return {
+    ...{ plan, replicas, facts, tasks, images, scaffolding },
+    goals: facts.map(({ goal }) => goal),
+    identities: byService(({ identity }) => identity),
+    findings: byService(({ goal, files }) => ({ shares: sharesOf(goal, world), ...(files && { mounted: files.had }) })),
+  };
+}
+
+interface Found {
+  readonly image?: Image;
+  readonly task?: ImageTask;
+  readonly stored?: Pinned;
+  readonly hashes: readonly string[];
+}
+
+/** The image, with every ID under which history or a container knows the same content. */
+function imageIdentity({ workload }: Goal, image: Image, others: readonly ImageIdentity[]): ImageIdentity {
+  const own = identityOf(image, workload.definition.platform);
+  const aliases = unique([own, ...others.filter((other) => sameImage(other, own))].flatMap(imageDigests)).slice(1);
+  return { imageId: image.Id, imageAliases: aliases.length > 0 ? aliases : undefined };
+}
+
+async function factsOf(
+  host: Host,
+  wish: Wish,
+  world: Writers,
+  wanted: Goal,
+  { image, task, stored, hashes }: Found,
+): Promise<HostFacts> {
+  const { history } = world;
+  const { workload } = wanted;
+  const record = history.services[workload.name];
+  const replicas = world.replicas.filter((replica) => replica.service === workload.name);
+  const identity: Identity = wanted.pinned ?? {
+    hashes,
+    ...(image && imageIdentity(wanted, image, [...replicas, ...(stored ? [stored] : [])])),
+    files: fileDigests(wanted, history.key),
+  };
+  // The same definition and image make the same container, so no mould is needed.
+  const reuses = !wanted.pinned && stored && stored.imageId === image?.Id && !task;
+  const goal = {
+    ...wanted,
+    shared: sharedSources(wanted, world),
+    ...(reuses && { pinned: { ...stored, ...identity, imageId: stored.imageId } }),
+  };
+  const imageVolumes = Object.keys((goal.pinned ? templateIn(goal.pinned).Config : image?.Config)?.Volumes ?? {});
+  const passive = goal.follower || goal.scaleOnly;
+  const files = passive ? undefined : await fileChange(host, goal, identity, replicas, history);
+  const renews = goal.renewsVolumes && anonymousPaths(workload.definition, imageVolumes).length > 0;
+  const rebuilt = wish.rebuild && workload.definition.build && !goal.follower && !dataOf({ goal, imageVolumes });
+  const force =
+    goal.force ?? (renews ? "--renew-anon-volumes" : rebuilt ? "--build" : files?.reloads ? undefined : files?.cause);
+  const outdatedGateway =
+    gatewayFor(workload) && replicas.some((replica) => isLive(replica) && replica.files !== filesLabel(identity.files));
+  return {
+    goal: { ...goal, force, notes: unique([...(goal.notes ?? []), ...(files?.notes ?? [])]) },
+    ...{ identity, record, replicas, imageVolumes, task, files },
+    forced: forcedReplicas(replicas, record, force),
+    project: world.replicas,
+    awaiting: wanted.pinned || task?.action === "need" ? undefined : task?.action,
+    reload: outdatedGateway ? "its configuration changed" : files?.reloads ? files.cause : undefined,
+    reconfigured: Boolean(files?.proxy),
+    nameOf: namerFor(host.project, workload, goal.nameTemplate),
+    customNames: goal.nameTemplate !== undefined,
+  };
 }
 
 /** What history knows of this very definition, unless something runs that it cannot explain. */

@@ -7,6 +7,7 @@ import { messageOf, Problem } from "../model/errors.ts";
 import type { Outcome, ReplicaFailure } from "../model/events.ts";
 import type { Move, Policy } from "../model/plan.ts";
 import { isLive, type Replica } from "../model/replica.ts";
+import type { PrivateData } from "../model/storage.ts";
 import { traefikLabels } from "../model/traits.ts";
 import type { Arrivals, PinnedGoal } from "./arrival.ts";
 import type { Census } from "./census.ts";
@@ -14,13 +15,15 @@ import { inspect, listReplicas } from "./containers.ts";
 import { goalOf, type Job, say } from "./job.ts";
 import { removeReplica } from "./lifecycle.ts";
 import { troubleInPod } from "./pod-containers.ts";
-import { postMortem, troubleWith } from "./readiness.ts";
+import { postMortem, timeToHealthy, troubleWith } from "./readiness.ts";
 import { canPutBack, keepStopped, putBack, type Swap, withdraw } from "./swap.ts";
 import { discard } from "./tidy.ts";
 import type { Traffic } from "./traffic.ts";
 
 /** Traefik applies changes at most every 2 s. */
 const TRAEFIK_MS = 2500;
+/** Events can be lost, so replicas of earlier batches are also looked at in turn, this many at a time. */
+const CHECKED_IN_TURN = 8;
 
 export interface Means {
   readonly policy: Policy;
@@ -52,8 +55,17 @@ export class Batches {
     return this.swaps.some((swap) => swap.finished) || undefined;
   }
 
-  get keepsData(): boolean {
-    return this.means.arrivals.keepsData;
+  get data(): PrivateData | undefined {
+    return this.means.arrivals.data;
+  }
+
+  get readyMs(): number | undefined {
+    const times = this.swaps.flatMap(({ passed }) => passed?.readyMs ?? []);
+    return times.length > 0 ? Math.max(...times) : undefined;
+  }
+
+  private get exclusive(): boolean {
+    return Boolean(this.means.policy.exclusive) || this.job.plan.evicts.some(({ forData }) => forData);
   }
 
   /** More replicas have failed than the service tolerates. */
@@ -80,17 +92,22 @@ export class Batches {
     const going = (): Swap[] => batch.filter((swap) => !swap.failure && !swap.closed);
     const fresh = batch.filter((swap) => swap.move.incoming === "new");
 
-    // Creating comes first: it can fail, and it would lengthen a gap.
-    await this.each(fresh, async (swap) => {
-      swap.incoming = await means.arrivals.create(swap.move.number, swap.outgoing, replicas, fresh.length);
-    });
+    const create = (): Promise<void> =>
+      this.each(fresh, async (swap) => {
+        swap.incoming = await means.arrivals.create(swap.move.number, swap.outgoing, replicas, fresh.length);
+      });
+
+    // Creating can fail, and would lengthen a gap. But a container that exists can be started by anyone.
+    await (this.exclusive ? means.arrivals.prepare() : create());
     if (await this.judge()) return;
     job.host.signal.throwIfAborted();
     const first = going().flatMap((swap) => (swap.move.stopFirst ? (swap.outgoing ?? []) : []));
-    await allDone(first.map((replica) => keepStopped(job, means.traffic, replica)));
+    await allDone(first.map((replica) => keepStopped(job, means.traffic, replica, this.exclusive)));
     means.census.stopped(first.map(({ id }) => id));
     if (first.some(isLive) && replicas.some((replica) => isLive(replica) && !first.includes(replica)))
       await means.traffic.reloadProxies();
+    if (this.exclusive) await create();
+    if (await this.judge()) return;
 
     await this.bringUp(going().filter((swap) => swap.incoming));
     if (await this.judge()) return;
@@ -135,12 +152,18 @@ export class Batches {
   async recheck(all: boolean): Promise<void> {
     const { host, watch } = this.job;
     const passed = this.means.deferred ? [] : this.swaps.filter((swap) => !swap.failure && !swap.finished);
+    const earlier = passed.filter((swap) => swap.passed && !this.current.includes(swap));
+    const overdue = earlier
+      .sort((a, b) => (a.passed?.checkedAt ?? 0) - (b.passed?.checkedAt ?? 0))
+      .slice(0, CHECKED_IN_TURN);
     await allDone(
       passed.map(async (swap) => {
         const { incoming, passed } = swap;
-        if (!incoming || !passed || (!all && !this.current.includes(swap) && passed.seen === watch.seen(incoming.id)))
-          return;
+        if (!incoming || !passed) return;
+        const due = all || this.current.includes(swap) || overdue.includes(swap);
+        if (!due && passed.seen === watch.seen(incoming.id)) return;
         passed.seen = watch.seen(incoming.id);
+        passed.checkedAt = Date.now();
         const trouble =
           troubleWith(await inspect(host.engine, incoming.id), passed.startedAt) ??
           (this.goal.workload.pod && (await troubleInPod(host, incoming, passed.at)));
@@ -161,7 +184,7 @@ export class Batches {
     stopFirst: boolean = swaps.some((swap) => swap.move.stopFirst && swap.outgoing),
   ): Promise<void> {
     // `docker compose start` would run a kept container beside the old one, on the same data.
-    const keepFailed = !(this.keepsData && swaps.some((swap) => canPutBack(this.job, swap)));
+    const keepFailed = !((this.data || this.exclusive) && swaps.some((swap) => swap.outgoing && !swap.closed));
     return putBack(this.job, this.means.traffic, swaps, {
       stopFirst,
       keepFailed,
@@ -206,11 +229,13 @@ export class Batches {
         const { incoming, move } = swap;
         if (!incoming) return;
         const seen = job.watch.seen(incoming.id);
-        if (means.deferred) swap.passed = { startedAt: "", seen };
+        if (means.deferred) swap.passed = { startedAt: "", seen, checkedAt: 0 };
         await this.each([swap], async () => {
-          const { State } = await means.arrivals.ready(incoming, move.incoming !== "new", signal);
+          const container = await means.arrivals.ready(incoming, move.incoming !== "new", signal);
+          const { State } = container;
+          const readyMs = move.incoming === "new" ? timeToHealthy(container) : undefined;
           Object.assign(swap, {
-            passed: { startedAt: State.StartedAt, seen, at: job.host.engine.now() },
+            passed: { startedAt: State.StartedAt, seen, checkedAt: Date.now(), at: job.host.engine.now(), readyMs },
             finished: !State.Running,
           });
           say(job, `${incoming.name} ${State.Running ? "is ready" : "exited with status 0, and is taken to be done"}`);
@@ -233,16 +258,16 @@ export class Batches {
       swaps.map((swap) =>
         step(swap).catch((error) => {
           if (!(error instanceof Problem) || error.kind === "interrupted" || error.kind === "locked") throw error;
-          return this.fail(swap, messageOf(error));
+          return this.fail(swap, messageOf(error), error.hint);
         }),
       ),
     );
   }
 
-  private async fail(swap: Swap, reason: string): Promise<void> {
+  private async fail(swap: Swap, reason: string, hint?: string): Promise<void> {
     const { host, plan, link } = this.job;
     const replica = swap.incoming ?? { id: "-", name: `replica ${swap.move.number} of ${plan.service}` };
-    swap.failure = await postMortem(host, replica, reason);
+    swap.failure = { ...(await postMortem(host, replica, reason)), hint };
     say(this.job, `${replica.name} failed: ${reason}`);
     link.note(`${replica.name} failed: ${reason}`);
   }
@@ -281,8 +306,8 @@ export class Batches {
   private async evictions(): Promise<Replica[]> {
     const { host, plan } = this.job;
     if (plan.evicts.length === 0) return [];
-    return (await listReplicas(host)).filter(
-      (replica) => isLive(replica) && plan.evicts.some(({ id }) => id === replica.id),
+    return (await listReplicas(host)).filter((replica) =>
+      plan.evicts.some(({ id, forData }) => id === replica.id && (forData || isLive(replica))),
     );
   }
 
@@ -295,7 +320,7 @@ export class Batches {
         (replica) => isLive(replica) && replica.replaces === holder.id,
       );
       if (succeeded) await removeReplica(job.host, holder);
-      else if (goalOf(job, holder.service))
+      else if (isLive(holder) && goalOf(job, holder.service))
         job.evicted.set(holder.id, { holder, takers: batch.flatMap((swap) => swap.incoming ?? []) });
     }
   }

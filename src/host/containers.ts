@@ -4,7 +4,7 @@ import { type Engine, tolerate } from "../docker/engine.ts";
 import { mapValues } from "../model/data.ts";
 import type { Labels } from "../model/definition.ts";
 import { COMPOSE_LABEL, LABEL } from "../model/labels.ts";
-import type { HostPort, Mount, Replica } from "../model/replica.ts";
+import { type HostPort, isLive, type Mount, type Replica, type Stranger } from "../model/replica.ts";
 import type { Host } from "./host.ts";
 import { asPod } from "./pod-members.ts";
 
@@ -27,7 +27,7 @@ export interface ContainerConfig {
   readonly MacAddress?: string;
   readonly Healthcheck?: Healthcheck;
   readonly Volumes?: Readonly<Record<string, object>> | null;
-  readonly Shell?: readonly string[];
+  readonly Cmd?: readonly string[] | null;
   readonly StopTimeout?: number;
   readonly Tty?: boolean;
   readonly [key: string]: unknown;
@@ -102,6 +102,7 @@ export interface Listing extends Attached {
   readonly Names: readonly string[];
   readonly Image: string;
   readonly ImageID: string;
+  readonly ImageManifestDescriptor?: { readonly digest: string };
   readonly Command: string;
   readonly Created: number;
   readonly State: string;
@@ -178,6 +179,11 @@ const STATES: Readonly<Record<string, Replica["state"]>> = {
   restarting: "restarting",
 };
 
+export const toStranger = (listing: Listing): Stranger => {
+  const replica = toReplica(listing);
+  return { ...replica, project: listing.Labels[COMPOSE_LABEL.project], live: isLive(replica) };
+};
+
 export function toReplica(listing: Listing): Replica {
   const { Labels: labels } = listing;
   return {
@@ -191,6 +197,7 @@ export function toReplica(listing: Listing): Replica {
     createdAt: listing.Created * 1000,
     image: listing.Image,
     imageId: listing.ImageID,
+    imageAliases: listing.ImageManifestDescriptor && [listing.ImageManifestDescriptor.digest],
     command: listing.Command,
     hash: labels[LABEL.hash] ?? labels[COMPOSE_LABEL.hash] ?? "",
     // A reload changes a gateway's files, and cannot change its label.

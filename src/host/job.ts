@@ -15,6 +15,8 @@ export interface Run {
   readonly serving: ReadonlySet<string>;
   /** Replicas that gave a port up before their own service's turn, with the one that took it. */
   readonly evicted: Map<string, { readonly holder: Replica; readonly takers: readonly ReplicaRef[] }>;
+  /** The copied files of replicas that could not be fenced and so were removed, by ID, in case they must come back. */
+  readonly removed: Map<string, Readonly<Record<string, string>>>;
 }
 
 /** One service's part of a run. */

@@ -1,5 +1,6 @@
 // Starting, stopping and removing one container, with the hooks that Compose or the file attach to that.
 
+import { findImage } from "../compose/images.ts";
 import { EngineError, tolerate } from "../docker/engine.ts";
 import { type ExecOptions, exec } from "../docker/exec.ts";
 import { interpreterOf, runHostCommand } from "../hooks/host-command.ts";
@@ -137,7 +138,7 @@ export async function stopReplica(host: Host, replica: ReplicaRef, settings: Sto
   await attempt(hooks.preStop && runContainerHook(host, hooks.preStop, container, signal));
   const script = workload?.strategy.preStopScript;
   if (script && !container.State.Restarting) {
-    const [command, input] = scriptCall(script, container.Config.Shell);
+    const [command, input] = scriptCall(script, (await findImage(host.engine, container.Image))?.Config?.Shell);
     await attempt(runInside(host, replica.id, service, "x-pre-stop-command", command, { input, signal }));
   }
   await attempt(runComposeHooks(host, replica.id, workload, "pre_stop", signal));

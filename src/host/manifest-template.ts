@@ -33,7 +33,7 @@ export function templateFrom(project: string, definition: ServiceDefinition): Te
       Image: definition.image ?? "",
       Labels: { ...definition.labels, [COMPOSE_LABEL.project]: project },
       Entrypoint: definition.entrypoint as string[] | undefined,
-      Cmd: definition.command,
+      Cmd: definition.command as string[] | undefined,
       WorkingDir: definition.working_dir,
       User: definition.user,
       Hostname: definition.hostname,

@@ -8,7 +8,8 @@ import type { Workload } from "../model/workload.ts";
 import { inspect, isReplicaOf, type Listing, listReplicas, nameOf } from "./containers.ts";
 import type { Host } from "./host.ts";
 import { restartReplica, stopReplica } from "./lifecycle.ts";
-import { createResources, type Network } from "./resources.ts";
+import type { Network } from "./network-difference.ts";
+import { createResources } from "./resources.ts";
 import { templateOf } from "./template.ts";
 
 /** A network can be replaced only when all its containers have left, and we move only the project's own. */

@@ -2,9 +2,13 @@
 
 import { exec } from "../docker/exec.ts";
 import { gatewayName } from "../gateway/layout.ts";
+import { portsUsed } from "../gateway/nginx.ts";
 import { failure, messageOf } from "../model/errors.ts";
-import type { ServicePlan } from "../model/plan.ts";
-import type { Replica } from "../model/replica.ts";
+import type { ReplicaRef, ServicePlan } from "../model/plan.ts";
+import { isNginx } from "../model/programs.ts";
+import type { Stranger } from "../model/replica.ts";
+import { networkNames } from "../model/traits.ts";
+import type { ServiceFacts } from "../plan/service.ts";
 import { inspect, listReplicas } from "./containers.ts";
 import type { Host } from "./host.ts";
 
@@ -28,28 +32,61 @@ for try in $(seq 100); do
 done
 echo "it did not take its configuration; see its log"; exit 1`;
 
+export async function signalNginx({ engine }: Host, container: string): Promise<void> {
+  const { status, output } = await exec(engine, container, ["sh", "-c", RELOAD_NGINX]);
+  if (status !== 0) throw failure(output.trim());
+}
+
 /** A reload closes idle client connections, so behind a gateway it is only for an nginx that goes round it. */
 export async function reloadNginx(host: Host, plan: ServicePlan, gated: boolean): Promise<void> {
-  const reload = async (proxy: Replica): Promise<void> => {
-    if (gated && !(await reachesDirectly(host, proxy, plan.service))) return;
-    const { status, output } = await exec(host.engine, proxy.id, ["sh", "-c", RELOAD_NGINX]);
-    if (status !== 0) throw failure(output.trim());
+  const reload = async (proxy: ReplicaRef): Promise<void> => {
+    if (!gated || (await reachesDirectly(host, proxy, plan.service))) await signalNginx(host, proxy.id);
   };
-  const warn = (proxy: Replica, error: unknown): void =>
+  const warn = (proxy: ReplicaRef, error: unknown): void =>
     host.emit({
       type: "warning",
       service: plan.service,
       text: `nginx in ${proxy.name} was not reloaded: ${messageOf(error)}`,
     });
-  const proxies = (await Promise.all(plan.reloads.map((service) => listReplicas(host, service)))).flat();
-  await Promise.all(
-    proxies
+  const own = (await Promise.all(plan.reloads.map((service) => listReplicas(host, service)))).flat();
+  await Promise.all([
+    ...own
       .filter(({ state }) => state === "running")
       .map((proxy) => reload(proxy).catch((error) => warn(proxy, error))),
-  );
+    ...(plan.foreignReloads ?? []).map((proxy) => signalNginx(host, proxy.id).catch((error) => warn(proxy, error))),
+  ]);
 }
 
-async function reachesDirectly({ engine }: Host, proxy: Replica, service: string): Promise<boolean> {
+/** Marks another project's nginx with those of the services that it reaches, and names in its configuration. */
+export async function withUpstreams(
+  { engine }: Host,
+  stranger: Stranger,
+  services: readonly ServiceFacts[],
+): Promise<Stranger> {
+  const near = services.filter(({ goal, replicas }) =>
+    [...networkNames(goal.workload), ...replicas.flatMap(({ networks }) => Object.keys(networks))].some(
+      (name) => stranger.networks[name],
+    ),
+  );
+  if (!stranger.live || !isNginx(stranger) || near.length === 0) return stranger;
+  const { output } = await exec(engine, stranger.id, ["nginx", "-T"]).catch(() => ({ output: "" }));
+  // It prints no configuration while one of its upstreams is down, but names that one.
+  const names = (name: string): boolean =>
+    portsUsed(output.replace(/#.*/g, ""), name).length > 0 || output.includes(`host not found in upstream "${name}`);
+  const proxiesTo = near
+    .filter(({ goal: { workload }, replicas, nameOf }) =>
+      [
+        workload.name,
+        nameOf(1),
+        ...Object.values(workload.definition.networks ?? {}).flatMap((network) => network?.aliases ?? []),
+        ...replicas.flatMap(({ name, joined = [] }) => [name, ...joined.flatMap(({ aliases }) => aliases)]),
+      ].some(names),
+    )
+    .map(({ goal }) => goal.workload.name);
+  return { ...stranger, proxiesTo };
+}
+
+async function reachesDirectly({ engine }: Host, proxy: ReplicaRef, service: string): Promise<boolean> {
   const endpoints = Object.values((await inspect(engine, proxy.id))?.NetworkSettings.Networks ?? {});
   const linked = endpoints.some(({ Links }) =>
     Links?.some((link) => link.endsWith(`:${service}`) && link.includes(gatewayName(service))),

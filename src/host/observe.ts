@@ -1,21 +1,27 @@
 import { mapValues } from "../model/data.ts";
-import { fileDigest, filesLabel } from "../model/identity.ts";
+import type { History, ServiceRecord } from "../model/history.ts";
+import { fileDigest, filesLabel, revisionOf } from "../model/identity.ts";
 import { isLive, type Replica } from "../model/replica.ts";
-import { copiedFiles, parentsOf } from "../model/traits.ts";
+import { copiedFiles, networkNames, parentsOf } from "../model/traits.ts";
 import type { Workload } from "../model/workload.ts";
 import { containerIn, inspect, listReplicas } from "./containers.ts";
 import { readCopiedFiles } from "./copied-files.ts";
+import { withFinished } from "./finished.ts";
 import type { Host } from "./host.ts";
+import { joinedByHand } from "./joined-networks.ts";
+import { networkHolder } from "./pod-containers.ts";
 
-/** Adds what a listing does not show, where the workload makes it matter: copied files, and shared containers. */
+/** Adds what a listing does not show, where it matters: copied files, shared containers, other networks, its end. */
 export async function closerLook(
   host: Host,
   replica: Replica,
   workload: Workload | undefined,
-  key: string,
+  history: History,
 ): Promise<Replica> {
-  if (!workload || replica.service !== workload.name || (!isLive(replica) && !workload.oneShot)) return replica;
-  let seen = replica;
+  if (!workload || replica.service !== workload.name) return replica;
+  const { key, services } = history;
+  let seen = await withJoined(host, replica, workload, services[replica.service]);
+  if (!isLive(replica) && !workload.oneShot) return withFinished(host, seen);
   if (replica.files === undefined && copiedFiles(workload).length > 0) {
     const contents = await readCopiedFiles(host, workload, replica);
     seen = { ...seen, files: filesLabel(mapValues(contents, (content) => fileDigest(key, content))) };
@@ -30,8 +36,24 @@ export async function closerLook(
   return seen;
 }
 
+async function withJoined(
+  host: Host,
+  replica: Replica,
+  wanted: Workload,
+  record: ServiceRecord | undefined,
+): Promise<Replica> {
+  const revision = revisionOf(replica, record);
+  const declared = revision && networkNames(revision.workload);
+  const expected = [...networkNames(wanted), ...(declared ?? [])];
+  const names = Object.keys(replica.networks);
+  const holder =
+    names.length > 1 && names.some((name) => !expected.includes(name)) && (await networkHolder(host, replica.id));
+  if (!holder) return replica;
+  return { ...replica, joined: joinedByHand(holder, declared).filter(({ name }) => !expected.includes(name)) };
+}
+
 /** The workload's replicas, and those of the rest of the project if it is tied to any. */
-export async function observe(host: Host, workload: Workload, key: string): Promise<Replica[]> {
+export async function observe(host: Host, workload: Workload, history: History): Promise<Replica[]> {
   const replicas = await listReplicas(host, parentsOf(workload.definition).length > 0 ? undefined : workload.name);
-  return Promise.all(replicas.map((replica) => closerLook(host, replica, workload, key)));
+  return Promise.all(replicas.map((replica) => closerLook(host, replica, workload, history)));
 }

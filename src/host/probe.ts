@@ -13,6 +13,8 @@ export interface Patience {
   readonly check?: Healthcheck;
   /** As the file states it. */
   readonly monitorMs?: number;
+  /** How long the last version that worked took. */
+  readonly lastReadyMs?: number;
   readonly keepsData: boolean;
   /** It is probed often while it starts. */
   readonly fast: boolean;
@@ -22,10 +24,11 @@ export const hasCheck = (check: Healthcheck | undefined): check is Healthcheck =
   Boolean(check?.Test?.length) && check?.Test?.[0] !== "NONE";
 
 /** How long after its start a container may take to turn healthy, given how long one probe takes. */
-export function deadlineMs({ check, monitorMs, keepsData, fast }: Patience, probeMs: number = 0): number {
+export function deadlineMs({ check, monitorMs, lastReadyMs, keepsData, fast }: Patience, probeMs: number = 0): number {
   const startMs = (check?.StartPeriod ?? 0) / NS_PER_MS;
-  const plain = startMs + 2 * (monitorMs ?? DEFAULT_MONITOR_MS);
-  if (monitorMs !== undefined || !(check?.Retries || keepsData)) return plain;
+  if (monitorMs !== undefined) return startMs + 2 * monitorMs;
+  const plain = Math.max(startMs + 2 * DEFAULT_MONITOR_MS, 2 * (lastReadyMs ?? 0));
+  if (lastReadyMs !== undefined && !check?.Retries && !keepsData) return plain;
   // At the file's own pace Docker gives its verdict itself. Fast probes run in a start period, where it gives none.
   if (!fast) return Infinity;
   const intervalMs = (check?.Interval ?? 0) / NS_PER_MS || DOCKER_INTERVAL_MS;

@@ -11,6 +11,7 @@ import { deadlineMs, type Patience } from "./probe.ts";
 import type { Watch } from "./watch.ts";
 
 const LOG_LINES = 20;
+const LONGER = "If it only needs longer, raise healthcheck.start_period or deploy.update_config.monitor.";
 
 export interface Expectations extends Patience {
   /** With no health check, how long it must stay up, if not for `monitor`. */
@@ -58,7 +59,8 @@ export async function awaitReady(
     const restartedUnseen = !expected.startedEarlier && RestartCount > 0;
     const trouble =
       troubleWith(container, life.startedAt) ?? (restartedUnseen ? "exited, and was restarted" : undefined);
-    if (trouble && !forgiven) throw failure(trouble);
+    if (trouble && !forgiven)
+      throw failure(trouble, trouble === "turned unhealthy" && !expected.startedEarlier ? LONGER : undefined);
 
     const upMs = Date.now() - life.since;
     if (!State.Health) {
@@ -70,9 +72,16 @@ export async function awaitReady(
     if (State.Health.Status === "healthy") return container;
     const last = State.Health.Log?.findLast((probe) => Date.parse(probe.Start) >= Date.parse(State.StartedAt));
     const limitMs = deadlineMs(expected, last && Date.parse(last.End) - Date.parse(last.Start));
-    if (last && upMs > limitMs) throw failure(`was not healthy after ${formatDuration(limitMs)}`);
+    if (last && upMs > limitMs) throw failure(`was not healthy after ${formatDuration(limitMs)}`, LONGER);
     await watch.after(id, seen, last ? limitMs - upMs : Infinity, signal);
   }
+}
+
+/** How long after its start a healthy container first passed its check. The engine keeps only the last few probes. */
+export function timeToHealthy({ State }: Inspection): number | undefined {
+  const startedAt = Date.parse(State.StartedAt);
+  const first = State.Health?.Log?.find(({ ExitCode, Start }) => ExitCode === 0 && Date.parse(Start) >= startedAt);
+  return first && Math.round(Date.parse(first.End) - startedAt);
 }
 
 /** What the user needs to see of a failed container. */

@@ -2,58 +2,29 @@
 
 import { mergedResources } from "../compose/hash.ts";
 import { onModel, runCompose } from "../compose/run.ts";
-import { filterEntries, same } from "../model/data.ts";
-import type { Labels, NetworkDefinition, Resources } from "../model/definition.ts";
+import { filterEntries } from "../model/data.ts";
+import type { NetworkDefinition, Resources } from "../model/definition.ts";
 import { refusal } from "../model/errors.ts";
 import type { Goal } from "../model/goal.ts";
+import { currentRevision, type History } from "../model/history.ts";
 import { COMPOSE_LABEL } from "../model/labels.ts";
 import type { ResourceStep } from "../model/plan.ts";
 import type { Host } from "./host.ts";
+import { type Network, networkDifference } from "./network-difference.ts";
 
-export interface Network {
-  readonly Id: string;
-  readonly Name: string;
-  readonly Driver: string;
-  readonly Internal: boolean;
-  readonly Attachable: boolean;
-  readonly EnableIPv4?: boolean;
-  readonly EnableIPv6: boolean;
-  readonly Options: Labels | null;
-  readonly Labels: Labels | null;
-  readonly IPAM: { readonly Config: readonly { Subnet?: string; Gateway?: string; IPRange?: string }[] | null };
-}
-
-/** Names what the definition asks for and the network lacks. What the engine chose by itself is no difference. */
-export function networkDifference(wanted: NetworkDefinition, actual: Network): string | undefined {
-  const stated = (value: unknown, found: unknown): boolean => value === undefined || value === found;
-  const options = Object.entries(wanted.driver_opts ?? {});
-  const agreement: Record<string, boolean> = {
-    driver: stated(wanted.driver, actual.Driver),
-    driver_opts: options.every(([key, value]) => actual.Options?.[key] === String(value)),
-    internal: (wanted.internal ?? false) === actual.Internal,
-    attachable: (wanted.attachable ?? false) === actual.Attachable,
-    enable_ipv4: stated(wanted.enable_ipv4, actual.EnableIPv4 ?? wanted.enable_ipv4),
-    enable_ipv6: stated(wanted.enable_ipv6, actual.EnableIPv6),
-    labels: same(
-      wanted.labels ?? {},
-      filterEntries(actual.Labels ?? {}, (key) => !key.startsWith("com.docker.compose.")),
-    ),
-    ipam: (wanted.ipam?.config ?? []).every((pool) =>
-      actual.IPAM.Config?.some(
-        ({ Subnet, Gateway, IPRange }) =>
-          stated(pool.subnet, Subnet) && stated(pool.gateway, Gateway) && stated(pool.ip_range, IPRange),
-      ),
-    ),
-  };
-  return Object.keys(agreement).find((key) => !agreement[key]);
-}
-
-export async function planResources({ engine, project }: Host, goals: readonly Goal[]): Promise<ResourceStep[]> {
+export async function planResources(
+  { engine, project }: Host,
+  goals: readonly Goal[],
+  history: History,
+): Promise<ResourceStep[]> {
   const { networks, volumes } = mergedResources(goals.map((goal) => goal.workload));
   // A stored revision may be older than a network's definition, so only the files can change one.
   const declared = mergedResources(
     goals.filter((goal) => !goal.pinned && !goal.workload.manifest).map((goal) => goal.workload),
   ).networks;
+  const deployed = goals
+    .flatMap(({ workload }) => currentRevision(history.services[workload.name]) ?? [])
+    .flatMap(({ workload }) => Object.values(workload.resources.networks ?? {}));
   const names = (all: Readonly<Record<string, { name: string }>>): string[] =>
     Object.values(all).map(({ name }) => name.replaceAll(".", "\\."));
   const [existing, { Volumes }] = await Promise.all([
@@ -75,7 +46,14 @@ export async function planResources({ engine, project }: Host, goals: readonly G
       const actual = existing.find(({ Name }) => Name === wanted.name);
       if (!actual) return [missing("network", wanted)];
       const ours = !wanted.external && actual.Labels?.[COMPOSE_LABEL.project] === project;
-      const difference = ours && declared[key] && networkDifference(declared[key], actual);
+      const difference =
+        ours &&
+        declared[key] &&
+        networkDifference(
+          declared[key],
+          actual,
+          deployed.find(({ name }) => name === wanted.name),
+        );
       if (!difference) return [];
       return [
         {

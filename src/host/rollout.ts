@@ -30,7 +30,7 @@ interface View {
 
 async function look(job: Job, goal: PinnedGoal): Promise<View> {
   const history = job.link.history();
-  const project = await observe(job.host, goal.workload, history.key);
+  const project = await observe(job.host, goal.workload, history);
   const replicas = project.filter((replica) => replica.service === job.plan.service);
   const forced = history.services[job.plan.service]?.forced ?? {};
   return {
@@ -128,7 +128,7 @@ class Rollout {
     const { failures } = batches;
     const unfinished = planRollout({ ...this.input(), limit: undefined }).batches.some(startsAny);
     const state = failures.length > 0 ? "failed" : unfinished ? "paused" : "complete";
-    return { state, failures, finished: batches.finished, later: batches.later() };
+    return { state, failures, finished: batches.finished, readyMs: batches.readyMs, later: batches.later() };
   }
 
   private async refresh(): Promise<void> {
@@ -203,8 +203,7 @@ class Rollout {
     const { job, goal, batches } = this;
     const undo = this.policy.keepOld && job.plan.from > 0;
     if (undo) {
-      const data = batches.keepsData ? "its data" : undefined;
-      const { policy, order } = choosePolicy(goal.workload, { count: goal.count, data }, "rollback");
+      const { policy, order } = choosePolicy(goal.workload, { count: goal.count, data: batches.data }, "rollback");
       const open = batches.swaps.filter((swap) => !swap.closed).reverse();
       for (const [index, swaps] of chunks(open, policy.surge + policy.unavailable).entries()) {
         // Ctrl-C hurries a rollback; it does not stop it.

@@ -1,31 +1,43 @@
 // The steps of one move: a replica comes, one goes, and either can be put back.
 
 import { allDone } from "../model/data.ts";
-import { messageOf } from "../model/errors.ts";
+import { failure, messageOf } from "../model/errors.ts";
 import type { ReplicaFailure } from "../model/events.ts";
-import type { History } from "../model/history.ts";
+import type { History, Revision } from "../model/history.ts";
 import { revisionOf } from "../model/identity.ts";
 import type { Move, ReplicaRef } from "../model/plan.ts";
 import { isLive, type Replica } from "../model/replica.ts";
 import { parentsOf } from "../model/traits.ts";
 import { settled } from "../plan/changes.ts";
-import { inspect } from "./containers.ts";
+import type { ServiceFacts } from "../plan/service.ts";
+import { inspect, listReplicas } from "./containers.ts";
+import { readCopiedFiles } from "./copied-files.ts";
+import { fence, liftFence } from "./fence.ts";
+import type { Host } from "./host.ts";
 import { type Job, type Run, say, stopSettings } from "./job.ts";
 import { graceOf, removeReplica, restartReplica, setRestartPolicy, stopReplica } from "./lifecycle.ts";
 import { awaitReady } from "./readiness.ts";
 import { lacksParent, recreate } from "./reparent.ts";
 import { templateIn } from "./template.ts";
+import { rememberVolumes } from "./tidy.ts";
 import type { Traffic } from "./traffic.ts";
 
 const ACCEPT_AGAIN_MS = 60_000;
+const STOP_ATTEMPTS = 5;
 
 /** A move under way. */
 export interface Swap {
   readonly move: Move;
   readonly outgoing?: Replica;
   incoming?: ReplicaRef;
-  /** Set once the incoming replica has passed: when it started, and how many events it had had. */
-  passed?: { readonly startedAt: string; seen: number; readonly at?: number };
+  /** Set once the incoming replica has passed: when it started, how many events it had had, and when it was last checked. */
+  passed?: {
+    readonly startedAt: string;
+    seen: number;
+    checkedAt: number;
+    readonly at?: number;
+    readonly readyMs?: number;
+  };
   /** It exited with status 0, and that is all it was meant to do. */
   finished?: boolean;
   failure?: ReplicaFailure;
@@ -46,16 +58,27 @@ export async function withdraw(
   await stopReplica(job.host, replica, { ...settings, interruptible });
 }
 
-export async function keepStopped(job: Job, traffic: Traffic, replica: Replica): Promise<void> {
+export async function keepStopped(job: Job, traffic: Traffic, replica: Replica, exclusive: boolean): Promise<void> {
+  const { host } = job;
   if (isLive(replica)) say(job, `stopping ${replica.name}`);
   await withdraw(job, traffic, replica, replica.service, true);
-  await keepDown(job, replica, replica.service);
+  await setRestartPolicy(host, replica, { Name: "no" });
+  for (let attempt = 0; attempt < STOP_ATTEMPTS; attempt++) {
+    // An engine that restarted meanwhile has revived it, or the user has.
+    await stopReplica(host, replica, stopSettings(job, replica.service));
+    const result = exclusive ? await fence(host, replica) : "fenced";
+    if (result === "impossible") return removeForNow(job, replica);
+    if (result === "fenced") return;
+  }
+  throw failure(`${replica.name} is started again each time that it is stopped.`);
 }
 
-/** An engine that restarted since the replica stopped has revived it, so it is stopped again once it has no policy. */
-async function keepDown(job: Job, replica: ReplicaRef, service: string): Promise<void> {
-  await setRestartPolicy(job.host, replica, { Name: "no" });
-  await stopReplica(job.host, replica, stopSettings(job, service));
+/** Only its absence keeps such a container from being started. Putting it back makes a copy. */
+async function removeForNow(job: Job, replica: Replica): Promise<void> {
+  const workload = revisionOf(replica, job.link.history().services[replica.service])?.workload;
+  job.removed.set(replica.id, workload ? await readCopiedFiles(job.host, workload, replica) : {});
+  await rememberVolumes(job, [replica], await listReplicas(job.host, replica.service));
+  await removeReplica(job.host, replica);
 }
 
 /** Whether a stopped replica is one that we stopped, in this run or in one that did not end well. */
@@ -83,14 +106,36 @@ export async function revive(run: Run, replica: Replica, history: History): Prom
     });
   }
   run.evicted.delete(replica.id);
-  if (revision) await setRestartPolicy(host, replica, templateIn(revision.pinned).HostConfig.RestartPolicy);
-  const orphaned =
+  await release(host, replica, revision);
+  const saved = run.removed.get(replica.id);
+  const lost =
     revision &&
-    parentsOf(revision.workload.definition).length > 0 &&
-    (await lacksParent(host, replica, revision.workload, history.key));
-  if (orphaned) await recreate(host, replica, revision);
+    (saved ||
+      (parentsOf(revision.workload.definition).length > 0 &&
+        (await lacksParent(host, replica, revision.workload, history))));
+  if (lost) await recreate(host, replica, revision, saved);
   else await restartReplica(host, replica, revision?.workload);
-  return !orphaned;
+  return !lost;
+}
+
+/** Lets a replica that was kept stopped be started again. */
+async function release(host: Host, replica: Replica, revision: Revision | undefined): Promise<void> {
+  if (revision) await setRestartPolicy(host, replica, templateIn(revision.pinned).HostConfig.RestartPolicy);
+  await liftFence(host, replica);
+}
+
+/** A killed or failed run may have cleared the restart policy of a container that has been started since. */
+export async function restorePolicies(host: Host, { replicas, record }: ServiceFacts): Promise<void> {
+  for (const replica of settled(record) ? [] : replicas.filter(isLive)) {
+    const revision = revisionOf(replica, record);
+    const policy = (await inspect(host.engine, replica.id))?.HostConfig.RestartPolicy;
+    if (
+      revision &&
+      !revision.workload.oneShot &&
+      policy?.Name !== templateIn(revision.pinned).HostConfig.RestartPolicy.Name
+    )
+      await release(host, replica, revision);
+  }
 }
 
 export interface Retreat {
@@ -106,13 +151,16 @@ export async function putBack(job: Job, traffic: Traffic, swaps: readonly Swap[]
   const { host, plan } = job;
   const dismiss = async ({ incoming, failure }: Swap): Promise<void> => {
     if (!incoming) return;
+    // First, since a kill after the stop would leave a container that the next reboot revives.
+    await setRestartPolicy(host, incoming, { Name: "no" });
     await withdraw(job, traffic, incoming, plan.service);
-    if (failure && retreat.keepFailed) await keepDown(job, incoming, plan.service);
-    else await removeReplica(host, incoming);
+    if (!failure || !retreat.keepFailed) await removeReplica(host, incoming);
   };
   const restore = async (swap: Swap): Promise<void> => {
     const { outgoing } = swap;
-    if (!outgoing || !canPutBack(job, swap)) return;
+    if (!outgoing || swap.closed) return;
+    if (!canPutBack(job, swap))
+      return release(host, outgoing, revisionOf(outgoing, job.link.history().services[outgoing.service]));
     const own = outgoing.service === plan.service;
     try {
       const container = await inspect(host.engine, outgoing.id);
@@ -152,7 +200,9 @@ export async function putBack(job: Job, traffic: Traffic, swaps: readonly Swap[]
   // The engine's own shutdown may be what the replicas died of.
   await host.engine.outlastShutdown();
   // A replica that works is better than none, so it stays if the one that it replaced has been removed by hand.
-  const present = await Promise.all(swaps.map(({ outgoing }) => !outgoing || inspect(host.engine, outgoing.id)));
+  const present = await Promise.all(
+    swaps.map(({ outgoing }) => !outgoing || job.removed.has(outgoing.id) || inspect(host.engine, outgoing.id)),
+  );
   const open = swaps.filter((swap, index) => present[index] || swap.failure || !swap.passed);
   const early = open.filter((swap) => retreat.stopFirst || !swap.passed || swap.failure);
   await allDone(early.map(dismiss));

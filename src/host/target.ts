@@ -1,5 +1,6 @@
 import { mergedResources } from "../compose/hash.ts";
 import { tolerate } from "../docker/engine.ts";
+import { holdImages, holdOnly, imagesIn, pinsOf } from "../history/images.ts";
 import { allDone } from "../model/data.ts";
 import { failure } from "../model/errors.ts";
 import type { Goal, Wish } from "../model/goal.ts";
@@ -7,25 +8,28 @@ import type { History } from "../model/history.ts";
 import { COMPOSE_LABEL } from "../model/labels.ts";
 import type { ServicePlan } from "../model/plan.ts";
 import { isLive, type Replica, type ReplicaDetails } from "../model/replica.ts";
-import type { Adoption, Assessment, RolloutLink, Target, Verdict } from "../model/target.ts";
-import { DEFAULT_GRACE_MS, type Workload } from "../model/workload.ts";
+import type { Adoption, Assessment, Hints, RolloutLink, StandIns, Target, Verdict } from "../model/target.ts";
+import { DEFAULT_GRACE_MS } from "../model/workload.ts";
 import { adopt } from "./adopt.ts";
-import { assess, type HostAssessment } from "./assess.ts";
+import { assess, type HostAssessment, hasWork } from "./assess.ts";
 import { inspect, listContainers, listReplicas } from "./containers.ts";
 import { containerFiles } from "./copied-files.ts";
 import { awaitDependencies } from "./dependencies.ts";
+import type { FileChange } from "./file-changes.ts";
+import { withFinished } from "./finished.ts";
 import type { Host } from "./host.ts";
 import { type Job, type Run, say, stopSettings } from "./job.ts";
 import { stopReplica } from "./lifecycle.ts";
 import { isScaffolding, removeScaffolding } from "./mould.ts";
+import { lookAtFiles, watchedMounts } from "./mounted-files.ts";
 import { replaceNetwork } from "./network-change.ts";
+import type { Network } from "./network-difference.ts";
 import { runOneShot } from "./one-shot.ts";
 import { orphanedMembers } from "./pod-members.ts";
-import { prepare } from "./prepare.ts";
-import type { Network } from "./resources.ts";
-import { retainImages } from "./retention.ts";
+import { checkReconfigured, checksProxiesLate, prepare } from "./prepare.ts";
 import { rollOut } from "./rollout.ts";
-import { revive } from "./swap.ts";
+import { holdRunning } from "./running-images.ts";
+import { restorePolicies, revive } from "./swap.ts";
 import { discard } from "./tidy.ts";
 import { Watch } from "./watch.ts";
 
@@ -34,12 +38,12 @@ const COMPLETE: Verdict = { state: "complete", failures: [] };
 /** Runs a project as plain containers on one engine. */
 export class HostTarget implements Target {
   private run?: Run;
-  private serving: ReadonlySet<string> = new Set();
+  private begun?: HostAssessment;
 
   constructor(private readonly host: Host) {}
 
-  replicas(): Promise<Replica[]> {
-    return listReplicas(this.host);
+  async replicas(): Promise<Replica[]> {
+    return Promise.all((await listReplicas(this.host)).map((replica) => withFinished(this.host, replica)));
   }
 
   async details({ id }: Replica): Promise<ReplicaDetails> {
@@ -51,8 +55,12 @@ export class HostTarget implements Target {
     };
   }
 
-  adopt(hints: Readonly<Record<string, Workload | undefined>>, history: History): Promise<Adoption[]> {
+  adopt(hints: Hints, history: History): Promise<Adoption[]> {
     return adopt(this.host, hints, history);
+  }
+
+  holdImages(hints: Hints, history: History): Promise<StandIns> {
+    return holdRunning(this.host, hints, history);
   }
 
   assess(wish: Wish, history: History): Promise<Assessment> {
@@ -64,10 +72,19 @@ export class HostTarget implements Target {
   }
 
   async begin(assessment: Assessment, history: History): Promise<void> {
-    const { plan, goals, replicas } = assessment;
+    const { plan, goals } = assessment;
+    this.begun = assessment as HostAssessment;
+    await allDone(this.begun.facts.map((facts) => restorePolicies(this.host, facts)));
+    const starting = goals.filter(({ workload }) =>
+      plan.services.some((step) => step.service === workload.name && hasWork(step)),
+    );
+    await holdImages(
+      this.host,
+      starting.flatMap(({ pinned }) => (pinned ? imagesIn(pinned) : [])),
+      [],
+    );
     if (goals.some(({ workload }) => workload.pod))
       await (await import("./pod-prepare.ts")).projectFiles(this.host, assessment);
-    this.serving = new Set(replicas.filter(isLive).map(({ id }) => id));
     const resources = mergedResources(goals.filter((goal) => !goal.follower).map((goal) => goal.workload));
     const image = goals.find((goal) => goal.pinned)?.pinned?.imageId ?? "";
     for (const step of plan.resources)
@@ -75,26 +92,36 @@ export class HostTarget implements Target {
   }
 
   async rollOut(plan: ServicePlan, goal: Goal | undefined, link: RolloutLink, wish: Wish): Promise<Verdict> {
-    const { host, serving } = this;
-    this.run ??= { host, serving, watch: new Watch(host), evicted: new Map() };
+    const { host, begun } = this;
+    const serving = new Set(begun?.replicas.filter(isLive).map(({ id }) => id));
+    this.run ??= { host, serving, watch: new Watch(host), evicted: new Map(), removed: new Map() };
     const job: Job = { ...this.run, plan, link, wish };
     if (!goal?.pinned) return this.remove(job, goal ? undefined : DEFAULT_GRACE_MS);
     const pinned = { ...goal, pinned: goal.pinned };
-    if (plan.action === "reload") return this.reload(job, goal);
+    const facts = begun?.facts.find(({ goal }) => goal.workload.name === plan.service);
+    if (begun && facts && checksProxiesLate(begun.plan)) await checkReconfigured(host, facts);
+    if (plan.action === "reload") return this.reload(job, goal, facts?.files);
     if (plan.action !== "tidy" && plan.to > 0) await awaitDependencies(job, goal.workload);
     if (plan.action === "run") return runOneShot(job, pinned);
     if (!plan.policy) throw failure(`The plan for ${plan.service} has no policy.`);
-    return rollOut(job, pinned, plan.policy);
+    const verdict = await rollOut(job, pinned, plan.policy);
+    if (verdict.state === "complete" && !goal.scaleOnly && watchedMounts(goal.workload).length > 0) {
+      const running = (await listReplicas(host, plan.service)).filter(({ state }) => state === "running");
+      const look = await lookAtFiles(host, goal.workload, running, link.before?.mounted, link.history().key);
+      if (look || link.before?.mounted) await link.amend(plan.service, (record) => ({ ...record, mounted: look?.had }));
+    }
+    return verdict;
   }
 
   async end(history: History | undefined): Promise<void> {
     // The run has ended between a port's handover and the turn of the service that gave it up.
     for (const { holder } of [...(this.run?.evicted.values() ?? [])]) {
       const replicas = await listReplicas(this.host, holder.service);
-      const stranded = replicas.some(({ id }) => id === holder.id) && !replicas.some(isLive);
+      const exists = this.run?.removed.has(holder.id) || replicas.some(({ id }) => id === holder.id);
+      const stranded = exists && !replicas.some(isLive);
       if (this.run && history && stranded) await revive(this.run, holder, history);
     }
-    await retainImages(this.host, history);
+    await holdOnly(this.host, pinsOf(history).flatMap(imagesIn));
   }
 
   async dismantle(): Promise<void> {
@@ -132,12 +159,14 @@ export class HostTarget implements Target {
     return COMPLETE;
   }
 
-  private async reload(job: Job, goal: Goal): Promise<Verdict> {
+  private async reload(job: Job, goal: Goal, files: FileChange | undefined): Promise<Verdict> {
     const { reloadGateway } = await import("../gateway/reload.ts");
     for (const replica of (await listReplicas(job.host, job.plan.service)).filter(isLive)) {
-      await reloadGateway(job.host.engine, replica.id, containerFiles(goal));
+      await (files?.proxy?.reload(job.host, replica) ??
+        reloadGateway(job.host.engine, replica.id, containerFiles(goal)));
       say(job, `reloaded ${replica.name}`);
     }
+    if (files) await job.link.amend(job.plan.service, (record) => ({ ...record, mounted: files.present }));
     return COMPLETE;
   }
 }

@@ -29,6 +29,8 @@ const PER_CONTAINER_LABELS = [
   LABEL.mould,
 ];
 
+const bareMac = (address: string | undefined): string | undefined => address?.toLowerCase().replace(/[-:.]/g, "");
+
 /** `serviceOf` names the service that a container ID belongs to, if it is one of the project's. */
 export function templateOf(
   container: Inspection,
@@ -42,11 +44,12 @@ export function templateOf(
   const mode = (value: string | undefined): string | undefined => symbolic(containerIn(value)[0], value);
   const borrowed = HostConfig.UTSMode === "host" || /^(host$|container:)/.test(HostConfig.NetworkMode);
   const generated = Config.Hostname === shortId || (borrowed && !definition?.hostname);
-  // A running container also shows the MAC address that the engine gave it.
+  // A running container also shows the MAC address that the engine gave it. Engine 29 has no `Config.MacAddress`.
   const statedMacs = [
     Config.MacAddress,
+    definition?.mac_address,
     ...Object.values(definition?.networks ?? {}).map((network) => network?.mac_address),
-  ];
+  ].map(bareMac);
   const own = [shortId, container.Name.slice(1)];
   return {
     Config: {
@@ -74,7 +77,7 @@ export function templateOf(
       DriverOpts: endpoint.DriverOpts,
       GwPriority: endpoint.GwPriority,
       MacAddress:
-        !container.State.Running || statedMacs.includes(endpoint.MacAddress) ? endpoint.MacAddress : undefined,
+        !container.State.Running || statedMacs.includes(bareMac(endpoint.MacAddress)) ? endpoint.MacAddress : undefined,
     })),
   };
 }

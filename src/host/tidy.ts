@@ -8,38 +8,55 @@ import { listReplicas } from "./containers.ts";
 import { goalOf, type Job, say } from "./job.ts";
 import { removeReplica } from "./lifecycle.ts";
 
-/** Removes stopped replicas. Anonymous volumes that no other replica holds are recorded first, for the next one. */
-export async function discard(job: Job, leaving: readonly Replica[], all: readonly Replica[]): Promise<void> {
+/** Records the anonymous volumes that no other replica holds: for the next replica of that number, or for an undo. */
+export async function rememberVolumes(
+  { link }: Job,
+  leaving: readonly Replica[],
+  all: readonly Replica[],
+): Promise<void> {
   const staying = all.filter((replica) => !leaving.some(({ id }) => id === replica.id));
   const held = new Set(staying.flatMap((replica) => replica.mounts.map((mount) => mount.source)));
-  const detached = leaving.flatMap((replica) => {
-    const volumes = replica.mounts.filter((mount) => isAnonymous(mount) && !held.has(mount.source));
-    for (const { source, target } of volumes) {
-      job.host.emit({
-        type: "note",
-        service: replica.service,
-        text: `What ${replica.name} had at ${target} stays in volume ${source}.`,
-      });
-    }
+  const loose = leaving.flatMap(({ id, number, mounts, members }) =>
+    (members ? [] : mounts)
+      .filter((mount) => isAnonymous(mount) && !held.has(mount.source))
+      .map((mount) => {
+        const rivals = staying.filter(
+          (other) => other.number === number && other.mounts.some(({ target }) => target === mount.target),
+        );
+        return { number, mount, free: rivals.length === 0, succeeded: rivals.some(({ replaces }) => replaces === id) };
+      }),
+  );
+  const service = leaving[0]?.service ?? "";
+  const known = Object.values(link.history().services[service]?.detached ?? {}).flat();
+  if (loose.length === 0 && !known.some(({ source }) => held.has(source))) return;
+  await link.amend(service, (record) => {
+    const detached = mapValues(record.detached, (mounts) => mounts.filter(({ source }) => !held.has(source)));
     // What a failed or stray container had must not take the place of the replica's real volume.
-    const paths = staying
-      .filter(({ number }) => number === replica.number)
-      .flatMap(({ mounts }) => mounts.map(({ target }) => target));
-    return volumes
-      .filter(({ target }) => !replica.members && !paths.includes(target))
-      .map((mount) => ({ number: replica.number, mount }));
+    for (const { number, mount } of loose.filter(({ free }) => free))
+      detached[number] = [...(detached[number] ?? []).filter(({ target }) => target !== mount.target), mount];
+    const former = loose
+      .filter(({ succeeded }) => succeeded)
+      .map(({ number, mount }) => ({ number, mount, until: record.current }));
+    return {
+      ...record,
+      detached,
+      formerVolumes: former.length > 0 ? [...(record.formerVolumes ?? []), ...former] : record.formerVolumes,
+    };
   });
-  const known = Object.values(job.link.history().services[job.plan.service]?.detached ?? {}).flat();
-  if (detached.length > 0 || known.some(({ source }) => held.has(source))) {
-    await job.link.amend(job.plan.service, (record) => {
-      const all = mapValues(record.detached, (mounts) => mounts.filter(({ source }) => !held.has(source)));
-      for (const { number, mount } of detached)
-        all[number] = [...(all[number] ?? []).filter(({ target }) => target !== mount.target), mount];
-      return { ...record, detached: all };
-    });
-  }
+}
+
+/** Removes stopped replicas of one service, and says where their anonymous volumes are left. */
+export async function discard(job: Job, leaving: readonly Replica[], all: readonly Replica[]): Promise<void> {
+  await rememberVolumes(job, leaving, all);
   await allDone(leaving.map((replica) => removeReplica(job.host, replica)));
-  for (const replica of leaving) say(job, `removed ${replica.name}`);
+  const staying = all.filter((replica) => !leaving.some(({ id }) => id === replica.id)).flatMap(({ mounts }) => mounts);
+  for (const { name, service, mounts } of leaving) {
+    for (const { source, target } of mounts.filter(isAnonymous)) {
+      if (!staying.some((mount) => mount.source === source))
+        job.host.emit({ type: "note", service, text: `What ${name} had at ${target} stays in volume ${source}.` });
+    }
+    say(job, `removed ${name}`);
+  }
 }
 
 /**

@@ -81,6 +81,7 @@ export interface MountDefinition {
   readonly source?: string;
   readonly target: string;
   readonly read_only?: boolean;
+  readonly volume?: { readonly nocopy?: boolean; readonly subpath?: string };
   readonly [key: string]: unknown;
 }
 

@@ -14,6 +14,7 @@ export type Emit = (event: RunEvent) => void;
 export interface ReplicaFailure {
   readonly replica: string;
   readonly reason: string;
+  readonly hint?: string;
   readonly logs: readonly string[];
   readonly probes: readonly string[];
 }
@@ -23,6 +24,8 @@ export interface Outcome {
   readonly failures: readonly ReplicaFailure[];
   /** Its containers have exited with status 0. */
   readonly finished?: boolean;
+  /** How long its slowest new replica took to turn healthy. */
+  readonly readyMs?: number;
   /** Why it failed, where no replica is to blame. */
   readonly error?: string;
 }

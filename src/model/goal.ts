@@ -1,12 +1,12 @@
+import type { FormerVolume } from "./history.ts";
 import type { HostHooks } from "./hooks.ts";
 import type { Objects } from "./pod.ts";
-import type { Origin, Pinned, Workload } from "./workload.ts";
+import type { Usage } from "./storage.ts";
+import type { Origin, Pinned } from "./workload.ts";
 
 /** What is wanted of one service. Every command that changes something comes down to a list of these. */
-export interface Goal {
-  readonly workload: Workload;
+export interface Goal extends Usage {
   readonly origin: Origin;
-  readonly count: number;
   /** Set for a stored revision; a goal from a file gets it when the target has prepared it. */
   readonly pinned?: Pinned;
   /** The values of its secrets, by key, as far as they are at hand. */
@@ -22,6 +22,10 @@ export interface Goal {
   readonly follower?: boolean;
   /** It is an undo: its image may be older than its data, and a secret whose old value is gone takes today's. */
   readonly goesBack?: boolean;
+  /** For an undo: the anonymous volumes that the revision's replicas had, where later ones got others. */
+  readonly formerVolumes?: readonly FormerVolume[];
+  /** New replicas get new anonymous volumes, and not those of their predecessors. */
+  readonly renewsVolumes?: boolean;
   readonly nameTemplate?: string;
   readonly notes?: readonly string[];
 }
@@ -34,8 +38,8 @@ export interface Wish {
   readonly removals: Readonly<Record<string, string>>;
   /** Removed services get their own `stop_grace_period`, not the default. */
   readonly ownGrace?: boolean;
-  /** Services that the files no longer have, and that are left running all the same. */
-  readonly strays?: readonly string[];
+  /** Pairs of services, the first of which goes before the second, even if it depends on it. */
+  readonly order?: readonly (readonly [string, string])[];
   readonly pull?: PullPolicy;
   /** Build every image that has a `build` section. */
   readonly rebuild?: boolean;

@@ -30,7 +30,31 @@ export interface Revision {
   readonly pinned: Pinned;
 }
 
-export interface ServiceRecord {
+/** An anonymous volume that a replica had, and that its successor did not take over. */
+export interface FormerVolume {
+  /** The replica's number. */
+  readonly number: number;
+  readonly mount: Mount;
+  /** The first revision that ran without it. */
+  readonly until: number;
+}
+
+/** A file of the host, as it was when the service's replicas last took it up. */
+export interface FileState {
+  /** Its size and the time of its last change, which spare reading it again. */
+  readonly stat: string;
+  readonly digest: string;
+}
+
+/** What looking at the engine has shown of a service, and a later look might not. */
+export interface Findings {
+  /** The services that it has run beside on each volume or folder. Its own name stands for a second replica. */
+  readonly shares?: Readonly<Record<string, readonly string[]>>;
+  /** Its mounted files by their paths in the container, and when they were looked at, on the engine's clock. */
+  readonly mounted?: { readonly time: number; readonly files: Readonly<Record<string, FileState>> };
+}
+
+export interface ServiceRecord extends Findings {
   /** Oldest first. */
   readonly revisions: readonly Revision[];
   /** The number of the revision that is wanted. */
@@ -55,6 +79,9 @@ export interface ServiceRecord {
   readonly forced: Readonly<Record<string, string>>;
   /** The anonymous volumes of removed replicas, by replica number, for the next replica of that number. */
   readonly detached: Readonly<Record<string, readonly Mount[]>>;
+  readonly formerVolumes?: readonly FormerVolume[];
+  /** How long the slowest replica of the last rollout that worked took to turn healthy. */
+  readonly readyMs?: number;
   readonly events: readonly { readonly time: string; readonly text: string }[];
 }
 

@@ -1,8 +1,10 @@
 import { createHmac } from "node:crypto";
 import { digest, mapValues, same } from "./data.ts";
 import type { Revision, ServiceRecord } from "./history.ts";
+import { sameImage } from "./images.ts";
 import { POD_HASH_PREFIX } from "./pod.ts";
-import type { Replica } from "./replica.ts";
+import type { Mount, Replica } from "./replica.ts";
+import { declaredMounts, fileMounts } from "./storage.ts";
 import type { Identity, Workload } from "./workload.ts";
 
 /** Keyed, so that a short secret cannot be guessed from a label. */
@@ -15,7 +17,7 @@ export const filesLabel = (files: Identity["files"]): string =>
 type Configuration = { readonly workload: Workload; readonly pinned: Identity };
 
 export const sameIdentity = (a: Identity, b: Identity): boolean =>
-  a.hashes.some((hash) => b.hashes.includes(hash)) && a.imageId === b.imageId && same(a.files, b.files);
+  a.hashes.some((hash) => b.hashes.includes(hash)) && sameImage(a, b) && same(a.files, b.files);
 
 /** Compose's hash does not cover which volume or file a name stands for, so that is compared too. */
 export function sameConfiguration(a: Configuration, b: Configuration): boolean {
@@ -29,7 +31,7 @@ export function sameConfiguration(a: Configuration, b: Configuration): boolean {
 
 export const runs = (replica: Replica, identity: Identity): boolean =>
   identity.hashes.includes(replica.hash) &&
-  replica.imageId === identity.imageId &&
+  sameImage(replica, identity) &&
   (replica.files === undefined || replica.files === filesLabel(identity.files));
 
 /** The revision that a replica runs: the wanted one if that fits, else the latest that does. */
@@ -47,3 +49,15 @@ export const setNameOf = (replica: Replica, record: ServiceRecord | undefined): 
     replica.service,
     revisionOf(replica, record)?.pinned ?? { hashes: [replica.hash], imageId: replica.imageId, files: {} },
   );
+
+/** Docker Desktop on WSL 2 gives a bind mount a source that tells nothing. The replica's revision has the real one. */
+export function mountsOf(replica: Replica, record: ServiceRecord | undefined): readonly Mount[] {
+  const rewritten = ({ source }: Mount): boolean => source.includes("/docker-desktop-bind-mounts/");
+  const workload = replica.mounts.some(rewritten) ? revisionOf(replica, record)?.workload : undefined;
+  if (!workload) return replica.mounts;
+  const declared = [...declaredMounts(workload), ...fileMounts(workload)];
+  return replica.mounts.map((mount) => ({
+    ...mount,
+    source: (rewritten(mount) && declared.find(({ target }) => target === mount.target)?.source) || mount.source,
+  }));
+}

@@ -9,6 +9,8 @@ export interface Policy {
   readonly delayMs: number;
   /** Old replicas stay until every batch has passed, so that they can be put back. */
   readonly keepOld: boolean;
+  /** A replica and its successor must never run at once, whoever starts them. */
+  readonly exclusive?: boolean;
 }
 
 export interface ReplicaRef {
@@ -52,15 +54,19 @@ export interface ServicePlan extends RolloutPlan {
   readonly held?: boolean;
   /** A one-shot runs in the container that it has, because another service shares that. */
   readonly reuses?: boolean;
+  /** It is known to exit with status 0, which is then no failure. */
+  readonly finishes?: boolean;
   readonly notes: readonly string[];
   /** The services that must be done first. */
   readonly after: readonly string[];
   /** Replicas of other services that hold a port, an address or data which this one needs. */
-  readonly evicts: readonly (ReplicaRef & { readonly service: string })[];
+  readonly evicts: readonly (ReplicaRef & { readonly service: string; readonly forData?: boolean })[];
   /** The IDs of its own replicas that another service evicts, and that it therefore leaves running. */
   readonly yields: readonly string[];
   /** Services whose nginx is reloaded when this one's addresses change. */
   readonly reloads: readonly string[];
+  /** The same, for the containers of other projects. */
+  readonly foreignReloads?: readonly ReplicaRef[];
   /** Services that are replaced once this one has been. */
   readonly restarts: readonly string[];
 }
@@ -68,7 +74,8 @@ export interface ServicePlan extends RolloutPlan {
 export interface ResourceStep {
   readonly kind: "network" | "volume" | "image";
   readonly name: string;
-  readonly action: "create" | "replace" | "pull" | "build";
+  /** `need`: there is no way to get it, so it must be there by the time that the plan is carried out. */
+  readonly action: "create" | "replace" | "pull" | "build" | "need";
   readonly cause: string;
 }
 

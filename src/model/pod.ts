@@ -162,14 +162,8 @@ export const needsSandbox = (pod: Pod): boolean =>
     .flatMap((each) => [each.startup?.handler, each.readiness?.handler, each.postStart, each.preStop])
     .some((handler) => handler && "port" in handler);
 
-/** Names the data that a single pod has to itself. What is in an emptyDir is not kept, so it does not count. */
-export function podData({ containers, volumes }: Pod, count: number): string | undefined {
-  if (count > 1) return undefined;
-  return containers
-    .flatMap(({ mounts }) => mounts.filter(({ readOnly }) => !readOnly))
-    .flatMap((mount) => {
-      const volume = volumes[mount.volume];
-      if (volume?.kind === "claim") return `the claim ${volume.claim}`;
-      return volume?.kind === "host" && !/\.sock(et)?$/.test(volume.path) ? `the hostPath ${volume.path}` : [];
-    })[0];
-}
+/** The volumes of the claims that are declared for many writers. */
+export const sharableVolumes = (namespace: string, objects: Objects): string[] =>
+  Object.values(objects)
+    .filter(({ kind, spec }) => kind === "PersistentVolumeClaim" && String(spec?.accessModes).includes("ReadWriteMany"))
+    .map(({ metadata }) => claimVolumeName(namespace, metadata.name));

@@ -1,4 +1,5 @@
 import type { Labels } from "./definition.ts";
+import type { ImageIdentity } from "./images.ts";
 
 export interface Mount {
   readonly type: string;
@@ -24,8 +25,16 @@ export interface Member {
   readonly health?: Replica["health"];
 }
 
+export interface JoinedNetwork {
+  readonly name: string;
+  readonly aliases: readonly string[];
+  /** The addresses that it was given, which have one holder. */
+  readonly ipv4?: string;
+  readonly ipv6?: string;
+}
+
 /** One instance of a service as the engine shows it now. */
-export interface Replica {
+export interface Replica extends ImageIdentity {
   readonly id: string;
   readonly name: string;
   readonly service: string;
@@ -49,6 +58,10 @@ export interface Replica {
   readonly networks: Readonly<Record<string, { readonly id: string; readonly address: string }>>;
   /** The containers whose namespaces or volumes it shares. */
   readonly parents: readonly string[];
+  /** It ended by itself with status 0, and nothing says that it is a server. */
+  readonly finished?: boolean;
+  /** The networks that it was joined to by hand. */
+  readonly joined?: readonly JoinedNetwork[];
   /** A pod's containers. Its `id` is then that of the main one, and its `name` is no container's. */
   readonly members?: readonly Member[];
 }
@@ -58,7 +71,18 @@ export const isLive = (replica: Replica): boolean => replica.state === "running"
 export const isReady = (replica: Replica): boolean =>
   replica.state === "running" && (replica.health ?? "healthy") === "healthy";
 
-export const isAnonymous = (mount: Mount): boolean => mount.type === "volume" && /^[0-9a-f]{64}$/.test(mount.source);
+/** On a Swarm, each slot has a named volume in place of an anonymous one. */
+export const isAnonymous = (mount: Mount): boolean =>
+  mount.type === "volume" && /^[0-9a-f]{64}$|\{\{\.Task\.Slot\}\}/.test(mount.source);
+
+/** A container on the engine, or a service of the Swarm, that is not one of the project's. */
+export interface Stranger
+  extends Pick<Replica, "id" | "name" | "image" | "command" | "labels" | "mounts" | "ports" | "networks"> {
+  readonly project?: string;
+  readonly live: boolean;
+  /** It is an nginx, whose configuration names these services of the project. */
+  readonly proxiesTo?: readonly string[];
+}
 
 /** What takes a closer look than a listing. */
 export interface ReplicaDetails {

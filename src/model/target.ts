@@ -1,6 +1,6 @@
 import type { Outcome } from "./events.ts";
 import type { Goal, Wish } from "./goal.ts";
-import type { History, ServiceRecord } from "./history.ts";
+import type { Findings, History, ServiceRecord } from "./history.ts";
 import type { ProjectPlan, ServicePlan } from "./plan.ts";
 import type { Replica, ReplicaDetails } from "./replica.ts";
 import type { Identity, Origin, Pinned, Workload } from "./workload.ts";
@@ -10,6 +10,8 @@ export interface Assessment {
   /** The wish's goals, pinned where the target knows how they run. */
   readonly goals: readonly Goal[];
   readonly identities: Readonly<Record<string, Identity>>;
+  /** What history is to remember of each service. */
+  readonly findings: Readonly<Record<string, Findings>>;
   /** The project's replicas when the plan was made. */
   readonly replicas: readonly Replica[];
 }
@@ -23,6 +25,12 @@ export interface Adoption {
   readonly ready: boolean;
   readonly createdAt: number;
 }
+
+/** Services, each with the best guess at its workload. */
+export type Hints = Readonly<Record<string, Workload | undefined>>;
+
+/** For each image that runs and yet is gone, the ID of one that takes its place. */
+export type StandIns = Readonly<Record<string, string>>;
 
 /** What a rollout may ask of, and tell, the command that runs it. */
 export interface RolloutLink {
@@ -45,8 +53,10 @@ export interface Verdict extends Outcome {
 export interface Target {
   replicas(): Promise<Replica[]>;
   details(replica: Replica): Promise<ReplicaDetails>;
-  /** Finds the given services where they run unknown to history. A hint is the best guess at a service's workload. */
-  adopt(hints: Readonly<Record<string, Workload | undefined>>, history: History): Promise<Adoption[]>;
+  /** Finds the given services where they run unknown to history. */
+  adopt(hints: Hints, history: History): Promise<Adoption[]>;
+  /** Keeps the images that the given services run from being deleted. */
+  holdImages(hints: Hints, history: History): Promise<StandIns>;
   /** Plans, and changes nothing. Throws when the wish cannot be met. */
   assess(wish: Wish, history: History): Promise<Assessment>;
   /** Gets images and pins every goal that has work, touching nothing that runs. Returns the final plan. */

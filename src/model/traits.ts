@@ -1,6 +1,6 @@
 // What a service's definition implies for a rollout.
 import { filterEntries, isRecord, omit, unique } from "./data.ts";
-import type { FileReference, Labels, MountDefinition, ServiceDefinition } from "./definition.ts";
+import type { FileReference, Labels, ServiceDefinition } from "./definition.ts";
 import { LABEL } from "./labels.ts";
 import type { HostPort } from "./replica.ts";
 import type { Workload } from "./workload.ts";
@@ -44,39 +44,6 @@ export function publishedPorts(definition: ServiceDefinition): (HostPort & { rea
 
 export const fixedPorts = (definition: ServiceDefinition): HostPort[] =>
   publishedPorts(definition).filter((port) => port.holders === 1);
-
-/** The paths at which each container gets a volume of its own. */
-export function anonymousPaths(definition: ServiceDefinition, imageVolumes: readonly string[]): string[] {
-  const mounts = definition.volumes ?? [];
-  const covered = [...mounts.map((mount) => mount.target), ...(definition.tmpfs ?? []).map((t) => t.split(":")[0])];
-  const trimmed = (path: string | undefined): string => path?.replace(/(.)\/+$/, "$1") ?? "";
-  return [
-    ...mounts.filter((mount) => mount.type === "volume" && !mount.source).map((mount) => trimmed(mount.target)),
-    ...imageVolumes.map(trimmed).filter((path) => !covered.map(trimmed).includes(path)),
-  ];
-}
-
-export const dataMounts = ({ volumes = [] }: ServiceDefinition): MountDefinition[] =>
-  volumes.filter(
-    ({ type, source = "", read_only }) =>
-      !read_only && (type === "volume" || (type === "bind" && !/\.sock(et)?$/.test(source))),
-  );
-
-/** Names the data that one container has to itself, if there is any. */
-export function privateData(
-  definition: ServiceDefinition,
-  imageVolumes: readonly string[],
-  count: number,
-): string | undefined {
-  const [anonymous] = anonymousPaths(definition, imageVolumes);
-  if (anonymous) return `the anonymous volume at ${anonymous}`;
-  // Several replicas share their volumes already.
-  if (count > 1) return undefined;
-  const [mount] = dataMounts(definition);
-  if (mount) return mount.type === "volume" ? `the volume ${mount.source}` : `the bind mount at ${mount.target}`;
-  const from = definition.volumes_from?.find((entry) => !entry.endsWith(":ro"));
-  return from && `the volumes of ${from}`;
-}
 
 export const API_SOCKET_CONFIG = "/run/secrets/docker/config.json";
 

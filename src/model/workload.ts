@@ -1,4 +1,5 @@
 import type { Resources, ServiceDefinition } from "./definition.ts";
+import type { ImageIdentity } from "./images.ts";
 import type { Manifest, Pod } from "./pod.ts";
 
 export type Order = "start-first" | "stop-first";
@@ -82,11 +83,9 @@ export interface Workload {
 }
 
 /** What tells one replica set from another. */
-export interface Identity {
+export interface Identity extends ImageIdentity {
   /** Every config hash that is known to mean this configuration. The first is the one that we label replicas with. */
   readonly hashes: readonly string[];
-  /** Unknown until the image is pulled or built. */
-  readonly imageId?: string;
   /** A keyed digest of each config and secret that is copied in, by its path in the container. */
   readonly files: Readonly<Record<string, string>>;
 }

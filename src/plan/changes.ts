@@ -1,8 +1,10 @@
 // Whether a replica is what is wanted, and if not, why.
+
 import { differingKeys, same } from "../model/data.ts";
 import type { Goal } from "../model/goal.ts";
 import type { ServiceRecord } from "../model/history.ts";
-import { filesLabel, revisionOf } from "../model/identity.ts";
+import { filesLabel, mountsOf, revisionOf } from "../model/identity.ts";
+import { sameImage } from "../model/images.ts";
 import { COMPOSE_LABEL } from "../model/labels.ts";
 import { isAnonymous, isLive, isReady, lostMember, type Replica } from "../model/replica.ts";
 import { copiedFiles, gatewayFor, hashedPart, networkNames, parentsOf } from "../model/traits.ts";
@@ -54,7 +56,7 @@ function whyStale(replica: Replica, { goal, identity, record, forced, project }:
     const before = revisionOf(replica, record)?.workload;
     return before ? describeChange(before, workload) : "configuration changed";
   }
-  if (identity.imageId && replica.imageId !== identity.imageId) return `another image is behind ${workload.image}`;
+  if (identity.imageId && !sameImage(replica, identity)) return `another image is behind ${workload.image}`;
   // A gateway's files are reloaded in place.
   if (!gatewayFor(workload) && replica.files !== undefined && replica.files !== filesLabel(identity.files)) {
     return describeFiles(workload, revisionOf(replica, record)?.pinned.files, identity.files);
@@ -65,9 +67,13 @@ function whyStale(replica: Replica, { goal, identity, record, forced, project }:
     ?.map(({ type, source }) => (type === "volume" && source ? workload.resources.volumes?.[source]?.name : undefined))
     .find((name) => name && !replica.mounts.some((mount) => mount.source === name));
   if (volume) return `it does not have volume ${volume}`;
+  const former = goal.formerVolumes?.find(
+    ({ number, mount }) => number === replica.number && !replica.mounts.some(({ source }) => source === mount.source),
+  );
+  if (former) return `it does not have volume ${former.mount.source}`;
   // From another checkout every file has another path, which is no reason to restart.
   const file = Object.values({ ...workload.resources.configs, ...workload.resources.secrets }).find(
-    ({ file }) => file && !replica.mounts.some((mount) => mount.source.endsWith(file)),
+    ({ file }) => file && !mountsOf(replica, record).some((mount) => mount.source.endsWith(file)),
   )?.file;
   if (file && replica.labels[COMPOSE_LABEL.directory] === goal.origin.directory) return `it does not mount ${file}`;
   const parent = parentsOf(workload.definition).find(

@@ -1,15 +1,11 @@
 // What has one holder, and can pass from one service to another: a host port, a static address, a service's data.
+
 import { refusal } from "../model/errors.ts";
 import type { Goal } from "../model/goal.ts";
+import type { Stranger } from "../model/replica.ts";
 import { type HostPort, isLive, type Replica } from "../model/replica.ts";
-import { dataMounts, fixedPorts } from "../model/traits.ts";
-
-/** A container on the engine that is not a replica of this project. */
-export interface Stranger {
-  readonly name: string;
-  readonly project?: string;
-  readonly ports: readonly HostPort[];
-}
+import { fixedPorts } from "../model/traits.ts";
+import { writtenBy } from "./writers.ts";
 
 function covers(wide: string, other: string): boolean {
   return wide === "" || wide === other || wide === (other.includes(":") ? "::" : "0.0.0.0");
@@ -21,6 +17,7 @@ export const clash = (a: HostPort, b: HostPort): boolean =>
 export interface Handover {
   readonly holder: Replica;
   readonly note: string;
+  readonly forData?: boolean;
 }
 
 interface World {
@@ -50,28 +47,29 @@ export function planHandovers(goal: Goal, world: World): Handover[] {
         note: `${holder.name} stops first, to give up the address ${network?.ipv4_address}.`,
       })),
   );
-  // A renamed database is a new service on the volume of one that is to be removed.
-  const data = sharedData(
-    goal,
-    going.filter(({ service }) => Object.hasOwn(world.removals, service)),
-  ).map(({ holder, source }) => ({
-    holder,
-    note: `${holder.name} stops first, because two containers at once could corrupt ${source}.`,
-  }));
-  return [...portHandovers(goal, world), ...addresses, ...data];
+  return [...portHandovers(goal, world), ...addresses, ...dataHandovers(goal, world)];
 }
 
-/** Which of the given replicas write where the goal's one replica is going to. */
-export function sharedData(
-  { workload, count }: Goal,
-  replicas: readonly Replica[],
-): { holder: Replica; source: string }[] {
-  const sources = (count === 1 && !workload.oneShot ? dataMounts(workload.definition) : []).map(
-    ({ type, source = "" }) => (type === "volume" ? workload.resources.volumes?.[source]?.name : source),
-  );
-  return replicas.flatMap((holder) =>
-    holder.mounts.flatMap(({ source, writable }) => (writable && sources.includes(source) ? { holder, source } : [])),
-  );
+/** A renamed database is a new service on the volume of one that gives it up. A stopped holder could be started again. */
+export function dataHandovers(goal: Goal, world: Pick<World, "goals" | "leaving" | "replicas">): Handover[] {
+  const { workload, count } = goal;
+  const writes = ({ workload }: Goal): string[] => writtenBy(workload, world.replicas).map(({ source }) => source);
+  const keeps = (service: string, source: string): boolean =>
+    world.goals.some((other) => other.workload.name === service && other.count > 0 && writes(other).includes(source));
+  return (workload.oneShot ? [] : writes(goal)).flatMap((source) => {
+    const writers = world.replicas.filter(({ mounts }) =>
+      mounts.some((mount) => mount.writable && mount.source === source),
+    );
+    if (count > 1 && writers.length > 1) return [];
+    return writers
+      .filter(({ service }) => service !== workload.name && world.leaving.has(service) && !keeps(service, source))
+      .filter(() => !writers.some((own) => own.service === workload.name && isLive(own)))
+      .map((holder) => ({
+        holder,
+        forData: true,
+        note: `${holder.name} stops first, because two containers at once could corrupt ${source}.`,
+      }));
+  });
 }
 
 /** Refuses when a port's holder is going to keep it. */
@@ -101,6 +99,3 @@ function portHandovers(goal: Goal, world: World): Handover[] {
     }));
   });
 }
-
-export const secondWriter = (service: string, source: string, other: string): string =>
-  `${service} would write to ${source} while ${other}, which is not in these files, still does. If it replaces ${other}, remove that: with --remove-orphans, or with delete.`;

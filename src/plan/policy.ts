@@ -1,13 +1,17 @@
 import { plural } from "../model/data.ts";
 import { refusal } from "../model/errors.ts";
 import type { Policy } from "../model/plan.ts";
+import { schedulerSign } from "../model/programs.ts";
+import type { PrivateData } from "../model/storage.ts";
 import { gatewayFor, publishedPorts, serviceIn } from "../model/traits.ts";
 import type { Limits, Order, Workload } from "../model/workload.ts";
 
 export interface Circumstances {
   readonly count: number;
   /** The data that one container has to itself. */
-  readonly data?: string;
+  readonly data?: PrivateData;
+  /** An address that it was given by hand, on a network that its file does not name. */
+  readonly address?: string;
   /** Traefik would drop the route while old and new replicas disagree on this label. */
   readonly conflictingLabel?: string;
   /** An undo that fails always puts back what was serving. */
@@ -28,7 +32,7 @@ interface Obstacle {
   readonly holders: number;
 }
 
-function obstacleOf(workload: Workload, count: number): Obstacle | undefined {
+function obstacleOf(workload: Workload, count: number, given?: string): Obstacle | undefined {
   const { definition, name } = workload;
   if (workload.clustered && definition.network_mode !== "host") {
     const port = definition.ports?.find(({ mode, published }) => mode === "host" && published)?.published;
@@ -54,6 +58,7 @@ function obstacleOf(workload: Workload, count: number): Obstacle | undefined {
     ...attachments.flatMap((network) => [network?.ipv4_address, network?.ipv6_address, network?.mac_address]),
   ].find(Boolean);
   if (address) return { reason: `the address ${address} can have one holder`, holders: 1 };
+  if (given) return { reason: `the address ${given} can have one holder`, holders: Infinity };
   const mode = definition.network_mode;
   if (mode !== "host" && !/^(service|container):/.test(mode ?? "")) return undefined;
   const owner = mode === "host" ? "the host" : (serviceIn(mode) ?? mode);
@@ -75,26 +80,52 @@ export function resolveLimits(
   return { surge, unavailable: surge + unavailable === 0 ? 1 : unavailable };
 }
 
-function limitedPolicy(name: string, limits: Limits, { count, data }: Circumstances, obstacle?: Obstacle): Choice {
+/** Why two of the service's containers could run at once, and yet should not. */
+interface Hazard {
+  readonly reason: string;
+  /** What happens if the user insists. A database has none: it is never run twice. */
+  readonly outcome?: string;
+}
+
+function hazardOf(workload: Workload, { data, count }: Circumstances): Hazard | undefined {
+  const two = `two ${workload.pod ? "pods" : "containers"}`;
+  if (data?.database) return { reason: `two databases at once would corrupt ${data.title}` };
+  if (data)
+    return { reason: `${two} at once could corrupt ${data.title}`, outcome: `${two} will have ${data.title} at once` };
+  const sign = count <= 1 && !gatewayFor(workload) && schedulerSign(workload);
+  if (!sign) return undefined;
+  return {
+    reason: `its ${sign} shows it to be a scheduler, and ${two} at once would each fire every job`,
+    outcome: "two schedulers will run at once",
+  };
+}
+
+/** `override` is the setting that would make it start-first. */
+function whyStopFirst(obstacle: Obstacle | undefined, hazard: Hazard | undefined, override: string): string[] {
+  if (obstacle) return [[`stop-first, because ${obstacle.reason}.`, obstacle.cure ?? []].flat().join(" ")];
+  if (!hazard) return [];
+  return [`stop-first, because ${hazard.reason}. ${hazard.outcome ? override : "No setting"} overrides that.`];
+}
+
+function limitedPolicy(name: string, limits: Limits, count: number, obstacle?: Obstacle, hazard?: Hazard): Choice {
   const { surge, unavailable } = resolveLimits(limits, count);
-  const choice = (room: Pick<Policy, "surge" | "unavailable">, ...notes: string[]): Choice => ({
+  const choice = (room: Pick<Policy, "surge" | "unavailable">, notes: string[] = []): Choice => ({
     order: room.surge > 0 ? "start-first" : "stop-first",
     notes,
-    policy: { ...room, delayMs: 0, keepOld: false },
+    policy: { ...room, delayMs: 0, keepOld: false, exclusive: Boolean(hazard) && room.surge === 0 },
   });
-  if (surge === 0 || !(obstacle || data)) return choice({ surge, unavailable });
+  if (surge === 0 || !(obstacle || hazard)) return choice({ surge, unavailable });
   if (obstacle && limits.stated && unavailable === 0) {
     throw refusal(
       `Deployment ${name}: spec.strategy lets no pod be missing, but ${obstacle.reason}.`,
       ["Raise maxUnavailable, or use the type Recreate.", obstacle.cure ?? []].flat().join(" Or: "),
     );
   }
-  if (!obstacle && limits.stated)
-    return choice({ surge, unavailable }, `As the manifest asks, two pods will have ${data} at once.`);
-  const reason = obstacle?.reason ?? `two pods at once could corrupt ${data}`;
+  if (!obstacle && limits.stated && hazard?.outcome)
+    return choice({ surge, unavailable }, [`As the manifest asks, ${hazard.outcome}.`]);
   return choice(
     { surge: 0, unavailable: Math.max(1, unavailable) },
-    `stop-first, because ${reason}. ${obstacle?.cure ?? ""}`.trim(),
+    whyStopFirst(obstacle, hazard, "`spec.strategy.rollingUpdate.maxSurge: 1`"),
   );
 }
 
@@ -105,15 +136,16 @@ export function choosePolicy(
   phase: "update" | "rollback" = "update",
 ): Choice {
   const { name, strategy, definition } = workload;
-  const { count, data, conflictingLabel } = facts;
+  const { count, conflictingLabel } = facts;
   const pace = strategy[phase];
   const stated = pace.order ?? strategy.update.order;
-  const obstacle = obstacleOf(workload, count);
+  const obstacle = obstacleOf(workload, count, facts.address);
+  const hazard = hazardOf(workload, facts);
   if (count > capacityOf(workload, count)) {
     const reason = definition.container_name ? "container_name names one container" : obstacle?.reason;
     throw refusal(`Service ${name} cannot have ${count} replicas: ${reason}.`, obstacle?.cure);
   }
-  if (strategy.limits) return limitedPolicy(name, strategy.limits, facts, obstacle);
+  if (strategy.limits) return limitedPolicy(name, strategy.limits, count, obstacle, hazard);
   if (obstacle && stated === "start-first") {
     const key = `deploy.${pace.order ? phase : "update"}_config.order`;
     throw refusal(
@@ -122,11 +154,12 @@ export function choosePolicy(
     );
   }
 
-  const order = stated ?? (obstacle || data ? "stop-first" : "start-first");
-  const notes: string[] = [];
-  if (obstacle) notes.push([`stop-first, because ${obstacle.reason}.`, obstacle.cure ?? []].flat().join(" "));
-  else if (data && !stated) notes.push(`stop-first, because two containers at once could corrupt ${data}.`);
-  else if (data && order === "start-first") notes.push(`As the file asks, two containers will have ${data} at once.`);
+  const insists = stated === "start-first" && hazard?.outcome;
+  const order = obstacle || (hazard && !insists) ? "stop-first" : (stated ?? "start-first");
+  const notes = insists
+    ? [`As the file asks, ${hazard.outcome}.`]
+    : whyStopFirst(obstacle, hazard, "`deploy.update_config.order: start-first`");
+  if (order === "stop-first" && notes.length === 0) notes.push("stop-first, as `deploy.update_config.order` asks.");
 
   let parallelism = pace.parallelism ?? 1;
   if (conflictingLabel && (order === "start-first" || count > 1)) {
@@ -146,6 +179,7 @@ export function choosePolicy(
       unavailable: order === "stop-first" ? size : 0,
       delayMs: pace.delayMs,
       keepOld: strategy.onFailure === "rollback" || Boolean(facts.goesBack),
+      exclusive: Boolean(hazard) && order === "stop-first",
     },
   };
 }

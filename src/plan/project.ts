@@ -1,22 +1,22 @@
 import { unique } from "../model/data.ts";
 import { refusal } from "../model/errors.ts";
+import type { Wish } from "../model/goal.ts";
 import { COMPOSE_LABEL, LABEL } from "../model/labels.ts";
 import { emptyPlan, type ProjectPlan, type ResourceStep, type ServicePlan, startsReplicas } from "../model/plan.ts";
-import { isLive, type Replica } from "../model/replica.ts";
+import { isNginx } from "../model/programs.ts";
+import { isLive } from "../model/replica.ts";
 import { gatewayFor, networkNames, parentsOf, traefikLabels } from "../model/traits.ts";
 import { forcedReplicas } from "./changes.ts";
-import { planHandovers, type Stranger, secondWriter, sharedData } from "./handover.ts";
+import { dataQuestions } from "./data-risks.ts";
+import { planHandovers } from "./handover.ts";
 import { checkNames } from "./names.ts";
-import { sequence } from "./sequence.ts";
-import { planService, questionsFor, type ServiceFacts } from "./service.ts";
+import { reversals, sequence } from "./sequence.ts";
+import { planService, type ServiceFacts } from "./service.ts";
+import type { Writers } from "./writers.ts";
 
-export interface ProjectFacts {
+export interface ProjectFacts extends Omit<Writers, "goals">, Pick<Wish, "order"> {
   readonly project: string;
   readonly services: readonly ServiceFacts[];
-  readonly removals: Readonly<Record<string, string>>;
-  readonly replicas: readonly Replica[];
-  readonly strays?: readonly string[];
-  readonly strangers: readonly Stranger[];
   readonly resources: readonly ResourceStep[];
 }
 
@@ -54,10 +54,14 @@ export function planProject(world: ProjectFacts): ProjectPlan {
       id,
       name,
       service,
+      forData: handovers.some(({ holder, forData }) => holder.id === id && forData) || undefined,
     }));
     plans.set(name, { ...plan, evicts, notes: [...plan.notes, ...unique(handovers.map(({ note }) => note))] });
   }
-  for (const [name, { goal }] of facts) {
+  for (const [name, { goal, reconfigured }] of facts) {
+    // A proxy's new configuration may name a service that is new too.
+    for (const { service, action } of reconfigured ? plans.values() : [])
+      if (action === "create") musts.push([service, name]);
     const behind = gatewayFor(goal.workload);
     if (behind) musts.push([name, behind]);
     // A gateway is steered by one rollout at a time.
@@ -73,36 +77,34 @@ export function planProject(world: ProjectFacts): ProjectPlan {
   }
 
   const steps = [...plans.keys()].map((service) => ({ service, workload: facts.get(service)?.goal.workload }));
-  const services = [...sequence(steps, musts)].flatMap(([service, after]) => {
+  const services = [...sequence(steps, musts, reversals(world.order, plans))].flatMap(([service, after]) => {
     const plan = plans.get(service);
     return plan ? { ...withProxies(plan, facts.get(service), world), after } : [];
   });
+  const isNew = (volume: string): boolean =>
+    world.resources.some(({ kind, name }) => kind === "volume" && name === volume);
   const questions = services.flatMap((plan) => {
     const service = facts.get(plan.service);
-    return service ? questionsFor(service, plan) : [];
+    if (!service || (!startsReplicas(plan) && plan.action !== "run")) return [];
+    const imageVolumes = service.awaiting ? undefined : service.imageVolumes;
+    return dataQuestions({ ...service, imageVolumes, isNew }, { ...world, goals });
   });
   return {
     project: world.project,
     resources: world.resources,
     services,
-    questions: [...questions, ...bystanderQuestions(world, plans)],
+    questions: [...questions, ...bystanderQuestions(world)],
   };
 }
 
 /** Risks to services that this command is to leave alone. */
-function bystanderQuestions(world: ProjectFacts, plans: ReadonlyMap<string, ServicePlan>): string[] {
+function bystanderQuestions(world: ProjectFacts): string[] {
   const live = world.replicas.filter(isLive);
   const goals = world.services.map(({ goal }) => goal);
-  const strays = live.filter(({ service }) => world.strays?.includes(service));
-  const writers = goals
-    .filter(({ workload }) => plans.get(workload.name)?.action === "create")
-    .flatMap((goal) =>
-      sharedData(goal, strays).map(({ holder, source }) => secondWriter(goal.workload.name, source, holder.service)),
-    );
   const asked = (service: string): boolean =>
     Object.hasOwn(world.removals, service) ||
     goals.some(({ workload, scaleOnly }) => workload.name === service && !scaleOnly && !workload.oneShot);
-  const stops = world.resources
+  return world.resources
     .filter(({ action }) => action === "replace")
     .flatMap(({ name }) => {
       const services = unique(
@@ -112,7 +114,6 @@ function bystanderQuestions(world: ProjectFacts, plans: ReadonlyMap<string, Serv
         ? `Replacing network ${name} stops ${services.join(", ")} for a moment, which this deploy would otherwise leave alone.`
         : [];
     });
-  return unique([...writers, ...stops]);
 }
 
 /** Plans dependencies first, because replacing one service can force the replacement of another. */
@@ -182,9 +183,6 @@ function checkContainerNames(
   }
 }
 
-const isNginx = ({ image, command, labels }: Replica): boolean =>
-  /nginx|openresty/i.test(`${image} ${command} ${labels.maintainer}`) && !/exporter/.test(image);
-
 /** New replicas have new addresses, which a proxy in front of them has to learn. */
 function withProxies(plan: ServicePlan, facts: ServiceFacts | undefined, world: ProjectFacts): ServicePlan {
   if (!facts || !["create", "update", "scale", "tidy"].includes(plan.action)) return plan;
@@ -195,15 +193,24 @@ function withProxies(plan: ServicePlan, facts: ServiceFacts | undefined, world: 
   const neighbours = live.filter((replica) => networkNames(workload).some((network) => replica.networks[network]));
   const reloads = unique(neighbours.filter(isNginx).map((replica) => replica.service));
   const gateway = live.find((replica) => replica.labels[LABEL.gatewayFor] === plan.service);
+  const foreign = world.strangers.filter((stranger) => stranger.proxiesTo?.includes(plan.service));
   const routed = Object.keys(traefikLabels(workload.definition.labels)).length > 0;
   const notes = [
     gateway && `Traffic moves at ${gateway.service}: only to ready containers, and old ones finish their requests.`,
     reloads.length > 0 &&
       `nginx in ${reloads.join(", ")} is reloaded${gateway ? ` if it reaches ${plan.service} directly` : ", so that it finds the new addresses"}.`,
+    foreign.length > 0 &&
+      `nginx in ${foreign.map(({ name }) => name).join(", ")}, which is not of this project, names it, and is reloaded.`,
     routed &&
       plan.action === "update" &&
       plan.order === "start-first" &&
       "Traefik gets time to see each new container before the old one stops.",
   ];
-  return { ...plan, reloads, notes: [...plan.notes, ...notes.filter((note) => typeof note === "string")] };
+  const foreignReloads = foreign.map(({ id, name }) => ({ id, name }));
+  return {
+    ...plan,
+    reloads,
+    foreignReloads,
+    notes: [...plan.notes, ...notes.filter((note) => typeof note === "string")],
+  };
 }

@@ -1,4 +1,7 @@
+import type { ServicePlan } from "../model/plan.ts";
 import type { Workload } from "../model/workload.ts";
+
+type Pair = readonly [first: string, second: string];
 
 export interface Step {
   readonly service: string;
@@ -9,9 +12,13 @@ export interface Step {
 /**
  * What each service waits for: one-shots with no dependencies go first, then `web` if it has none, then the rest as
  * they depend on each other, and removals last. Each of `musts` (first, second) overrides the stages, unless it goes
- * against a dependency. The map is in an order in which the services can run one by one.
+ * against a dependency, which only `reversed` does. The map is in an order in which the services can run one by one.
  */
-export function sequence(steps: readonly Step[], musts: readonly (readonly [string, string])[]): Map<string, string[]> {
+export function sequence(
+  steps: readonly Step[],
+  musts: readonly Pair[],
+  reversed: readonly Pair[] = [],
+): Map<string, string[]> {
   const after = new Map(steps.map((step): [string, string[]] => [step.service, []]));
   const dependencies = (step: Step): string[] => Object.keys(step.workload?.definition.depends_on ?? {});
   const waitsFor = (service: string, other: string, seen = new Set<string>()): boolean =>
@@ -22,8 +29,12 @@ export function sequence(steps: readonly Step[], musts: readonly (readonly [stri
       after.get(second)?.push(first);
   };
 
-  for (const step of steps) for (const dependency of dependencies(step)) order(dependency, step.service);
-  for (const [first, second] of musts) order(first, second);
+  const overridden = new Set(reversed.map(String));
+  for (const step of steps) {
+    for (const dependency of dependencies(step))
+      if (!overridden.has(String([step.service, dependency]))) order(dependency, step.service);
+  }
+  for (const [first, second] of [...musts, ...reversed]) order(first, second);
 
   // Manifests state no dependencies, so a pod may be waiting for any other.
   const independent = steps.filter(
@@ -50,3 +61,25 @@ export function sequence(steps: readonly Step[], musts: readonly (readonly [stri
   for (const step of [...early, ...rest, ...removals]) visit(step.service);
   return sorted;
 }
+
+/** The pairs among `services` whose second a deploy of the workloads takes first, if only by way of others. */
+export function reverseOrder(workloads: readonly Workload[], services: readonly string[]): Pair[] {
+  const earlier = new Map<string, Set<string>>();
+  for (const [service, waits] of sequence(
+    workloads.map((workload) => ({ service: workload.name, workload })),
+    [],
+  ))
+    earlier.set(service, new Set(waits.flatMap((other) => [other, ...(earlier.get(other) ?? [])])));
+  return services.flatMap((first) =>
+    services.filter((second) => earlier.get(first)?.has(second)).map((second): Pair => [first, second]),
+  );
+}
+
+/** Only services that run can go back in reverse, and not one that must be replaced after its dependency anyway. */
+export const reversals = (order: readonly Pair[] = [], plans: ReadonlyMap<string, ServicePlan>): Pair[] =>
+  order.filter(
+    ([first, second]) =>
+      plans.get(second)?.action === "update" &&
+      plans.get(first)?.action === "update" &&
+      !plans.get(second)?.restarts.includes(first),
+  );

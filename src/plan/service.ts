@@ -1,11 +1,13 @@
 import { differingKeys, unique } from "../model/data.ts";
-import { currentRevision } from "../model/history.ts";
+import type { Goal } from "../model/goal.ts";
+import type { ServiceRecord } from "../model/history.ts";
 import { revisionOf } from "../model/identity.ts";
-import { COMPOSE_LABEL, LABEL } from "../model/labels.ts";
+import { LABEL } from "../model/labels.ts";
 import { type Action, emptyPlan, type ServicePlan, startsReplicas } from "../model/plan.ts";
-import { podData } from "../model/pod.ts";
-import { isAnonymous, isLive, type Mount, type Replica } from "../model/replica.ts";
-import { anonymousPaths, gatewayFor, privateData, traefikLabels } from "../model/traits.ts";
+import type { JoinedNetwork } from "../model/replica.ts";
+import { isAnonymous, isLive, type Replica } from "../model/replica.ts";
+import { anonymousPaths, declaredMounts, type PrivateData, privateData } from "../model/storage.ts";
+import { traefikLabels } from "../model/traits.ts";
 import { judge, type Yardstick } from "./changes.ts";
 import { type Namer, planRenames } from "./names.ts";
 import { choosePolicy } from "./policy.ts";
@@ -17,8 +19,10 @@ export interface ServiceFacts extends Yardstick {
   readonly imageVolumes: readonly string[];
   /** Its image is still to be pulled or built. */
   readonly awaiting?: "pull" | "build";
-  /** It is a gateway whose running configuration is not the wanted one. */
-  readonly outdatedGateway?: boolean;
+  /** Why it must take its configuration up again, which it can do while it runs. */
+  readonly reload?: string;
+  /** It is a proxy whose mounted configuration has changed. */
+  readonly reconfigured?: boolean;
   /** Another service shares its container, and is replaced whenever that is. */
   readonly lent?: boolean;
   readonly nameOf: Namer;
@@ -26,10 +30,13 @@ export interface ServiceFacts extends Yardstick {
   readonly customNames: boolean;
 }
 
-export const dataOf = ({ goal, imageVolumes }: Pick<ServiceFacts, "goal" | "imageVolumes">): string | undefined =>
-  goal.workload.pod
-    ? podData(goal.workload.pod, goal.count)
-    : privateData(goal.workload.definition, imageVolumes, goal.count);
+export const dataOf = ({ goal, imageVolumes }: Pick<ServiceFacts, "goal" | "imageVolumes">): PrivateData | undefined =>
+  privateData(goal, imageVolumes);
+
+export const OWED_HOOK = "its post-deploy command has yet to succeed";
+
+export const owesHook = (goal: Goal, record: ServiceRecord | undefined): boolean =>
+  Boolean(goal.hooks.postDeploy) && record?.state === "failed" && !goal.scaleOnly;
 
 /** One service's part of the plan, but for its ties to the others. */
 export function planService(facts: ServiceFacts): ServicePlan {
@@ -39,7 +46,8 @@ export function planService(facts: ServiceFacts): ServicePlan {
   const standings = judge(replicas, facts);
   const base = { ...emptyPlan(workload.name, "skip"), from: live.length, to: count, notes: goal.notes ?? [] };
   const intact = replicas.length === count && !standings.some((replica) => replica.stale);
-  if (facts.lent && intact && facts.record?.finished) return base;
+  const finishes = facts.record?.finished || (replicas.length > 0 && replicas.every(({ finished }) => finished));
+  if (facts.lent && intact && finishes) return base;
   if (workload.oneShot) {
     const causes = unique(standings.flatMap((replica) => replica.stale ?? []));
     const changed = count > 0 && (replicas.length === 0 || causes.length > 0);
@@ -53,11 +61,13 @@ export function planService(facts: ServiceFacts): ServicePlan {
     };
   }
 
+  const joined = replicas.flatMap((replica) => replica.joined ?? []);
   const circumstances = {
     count,
     data: dataOf(facts),
     conflictingLabel: conflictingLabel(facts),
     goesBack: goal.goesBack,
+    address: joined.map(({ ipv4, ipv6 }) => ipv4 ?? ipv6).find(Boolean),
   };
   const { policy, order, notes } = choosePolicy(workload, circumstances);
   if (policy.keepOld) choosePolicy(workload, circumstances, "rollback");
@@ -69,16 +79,18 @@ export function planService(facts: ServiceFacts): ServicePlan {
     moves.length + rollout.sweep.length + rollout.retire.length > 0 ||
     (named && planRenames(live, facts.nameOf).length > 0);
 
+  const reruns = finishes && intact && count > 0 && live.length === 0;
+
   const [action, causes] = ((): [Action, string[]] => {
+    if (reruns) return ["create", ["it exits with status 0, and runs on every deploy"]];
     if (count > 0 && live.length === 0) return ["create", [replicas.length > 0 ? "no container runs" : "first deploy"]];
     if (count > 0 && stale.length > 0) return ["update", stale];
     if (moves.some((move) => move.incoming !== "new" && move.incoming && move.outgoing)) {
       return ["update", ["an earlier rollout did not finish"]];
     }
     if (live.length !== count) return ["scale", ["the replica count changed"]];
-    if (facts.outdatedGateway) return ["reload", ["its configuration changed"]];
-    if (goal.hooks.postDeploy && facts.record?.state === "failed" && !goal.scaleOnly && !untidy)
-      return ["tidy", ["its post-deploy command has yet to succeed"]];
+    if (facts.reload) return ["reload", [facts.reload]];
+    if (owesHook(goal, facts.record) && !untidy) return ["tidy", [OWED_HOOK]];
     return untidy ? ["tidy", ["an earlier run left something to check, remove or rename"]] : ["skip", []];
   })();
   const replaces = action === "update" && startsReplicas(rollout);
@@ -87,11 +99,16 @@ export function planService(facts: ServiceFacts): ServicePlan {
     ...rollout,
     action,
     causes,
-    changed: action !== "skip",
+    changed: action !== "skip" && !reruns,
+    finishes: finishes || undefined,
     condition: conditionOf(facts, action),
     order,
     policy,
-    notes: [...base.notes, ...(replaces ? notes : []), ...(startsReplicas(rollout) ? volumeNotes(facts) : [])],
+    notes: [
+      ...base.notes,
+      ...(replaces ? notes : []),
+      ...(startsReplicas(rollout) ? [...volumeNotes(facts), ...networkNotes(joined)] : []),
+    ],
   };
 }
 
@@ -125,49 +142,27 @@ function conflictingLabel({ goal, replicas }: ServiceFacts): string | undefined 
 }
 
 function volumeNotes({ goal, replicas, imageVolumes, awaiting }: ServiceFacts): string[] {
-  if (awaiting || goal.workload.pod || goal.workload.definition.volumes_from) return [];
-  const carried = anonymousPaths(goal.workload.definition, imageVolumes);
-  return unique(
-    replicas
-      .flatMap((replica) => replica.mounts)
-      .filter((mount) => isAnonymous(mount) && !carried.includes(mount.target))
-      .map(
-        (mount) => `What was at ${mount.target} stays in volume ${mount.source}, which new containers do not mount.`,
-      ),
+  const { workload, formerVolumes = [], renewsVolumes } = goal;
+  if (awaiting || workload.pod || workload.definition.volumes_from) return [];
+  const carried = anonymousPaths(workload.definition, imageVolumes);
+  const declared = declaredMounts(workload);
+  const notes = replicas.flatMap(({ number, mounts }) =>
+    mounts.flatMap((had) => {
+      const { source, target } = had;
+      const former = formerVolumes.find((one) => one.number === number && one.mount.target === target)?.mount;
+      if (former && former.source !== source)
+        return `${target} goes back to volume ${former.source}. What was written since stays in ${source}.`;
+      const stays = declared.some((mount) => mount.source === source) || (carried.includes(target) && !renewsVolumes);
+      const kept =
+        had.type === "volume" &&
+        (isAnonymous(had) || carried.includes(target) || declared.some((mount) => mount.target === target));
+      return kept && !stays
+        ? `What was at ${target} stays in volume ${source}, which new containers do not mount.`
+        : [];
+    }),
   );
+  return unique(notes);
 }
 
-/** What the service mounts, if it was last deployed from another folder. After `compose down` only history knows. */
-function mountsFromElsewhere({ goal, replicas, record }: ServiceFacts): Mount[] {
-  const { directory } = goal.origin;
-  if (replicas.length > 0)
-    return replicas
-      .filter(({ labels }) => labels[COMPOSE_LABEL.directory] !== directory)
-      .flatMap(({ mounts }) => mounts);
-  const volumes =
-    record?.origin.directory === directory ? [] : (currentRevision(record)?.workload.definition.volumes ?? []);
-  return volumes.map(({ type, source = "", target, read_only }) => ({ type, source, target, writable: !read_only }));
-}
-
-/** Risks to a service's data that the user must accept. */
-export function questionsFor(facts: ServiceFacts, plan: ServicePlan): string[] {
-  const { goal, replicas } = facts;
-  const { workload } = goal;
-  if (!startsReplicas(plan) && plan.action !== "run") return [];
-  const moved = mountsFromElsewhere(facts).flatMap((had) => {
-    const wanted = workload.definition.volumes?.find((mount) => mount.target === had.target && mount.type === "bind");
-    if (had.type !== "bind" || !had.writable || !wanted || wanted.source === had.source) return [];
-    return `Service ${workload.name} keeps ${had.target} in ${had.source}. From this folder it would use ${wanted.source}, without that data.`;
-  });
-  const data = dataOf(facts);
-  const last = replicas.length > 0 ? replicas : [currentRevision(facts.record)?.pinned ?? facts.identity];
-  const downgrade = goal.goesBack && data && last.some(({ imageId }) => imageId !== facts.identity.imageId);
-  return unique([
-    ...(gatewayFor(workload) ? [] : moved),
-    ...(downgrade
-      ? [
-          `Service ${workload.name} would go back to an older image of ${workload.image}, which may not read what the newer one wrote to ${data}.`,
-        ]
-      : []),
-  ]);
-}
+const networkNotes = (joined: readonly JoinedNetwork[]): string[] =>
+  unique(joined.map(({ name }) => `It stays on network ${name}, which it was joined to by hand.`));

@@ -41,8 +41,9 @@ function serviceLines(result: ServiceResult, paint: Paint): string[] {
   // Replicas mostly fail alike, so only the first is shown in full.
   const details = [
     ...(error ? [error] : []),
-    ...failures.flatMap(({ replica, reason, probes, logs }, index) => [
+    ...failures.flatMap(({ replica, reason, hint, probes, logs }, index) => [
       `${replica}: ${reason}`,
+      ...(index === 0 && hint ? [hint] : []),
       ...(index === 0 ? [...section("Its health check:", probes), ...section("Its last output:", logs)] : []),
     ]),
     ...(running && (action !== "run" || running.length > 0) ? [`Running now: ${running.join(", ") || "nothing"}`] : []),

@@ -1,4 +1,5 @@
 // Gathers the facts that the plan needs. It reads only.
+
 import { readObjects } from "../history/objects.ts";
 import { configShelf } from "../history/shelf.ts";
 import { secretTexts } from "../kubernetes/values.ts";
@@ -7,8 +8,10 @@ import { refusal } from "../model/errors.ts";
 import type { Goal, Wish } from "../model/goal.ts";
 import { currentRevision, type History } from "../model/history.ts";
 import type { ResourceStep } from "../model/plan.ts";
+import { type Objects, sharableVolumes } from "../model/pod.ts";
 import type { Assessment } from "../model/target.ts";
 import { isGlobal } from "../model/traits.ts";
+import { sharedSources, sharesOf } from "../plan/writers.ts";
 import type { Service, SwarmNode } from "./api.ts";
 import { type Cluster, listNodes, observeAll } from "./cluster.ts";
 import { listObjects, type MountedFile, mountedFiles, objectsIn } from "./files.ts";
@@ -16,6 +19,7 @@ import { findHomes } from "./home-records.ts";
 import { localData } from "./homes.ts";
 import { chooseImage, type ImageChoice, isInRegistry, withOwnImage } from "./images.ts";
 import { type Lowered, lower } from "./manifests.ts";
+import { findNeighbours } from "./neighbours.ts";
 import { missingNetworks } from "./networks.ts";
 import { satisfies, takesTasks } from "./nodes.ts";
 import { planServices, questionsIn, type ServiceFacts } from "./plan.ts";
@@ -40,10 +44,7 @@ interface Wanted extends Goal {
 }
 
 /** A stored revision stays as it ran. Any other Deployment gets the values that its namespace has now. */
-async function wantedBy({ engine, project, emit }: Cluster, wish: Wish): Promise<Wanted[]> {
-  const pods = wish.goals.some(({ workload }) => workload.pod);
-  const objects = wish.objects ?? (pods ? await readObjects(configShelf(engine, project)) : {});
-  if (pods) emit({ type: "mask", values: secretTexts(objects) });
+function wantedBy(wish: Wish, objects: Objects): Wanted[] {
   return wish.goals.map((goal) => {
     const { manifest, clustered } = goal.workload;
     const wanted = manifest && !(goal.pinned && clustered) ? { ...goal, ...lower(goal.workload, objects) } : goal;
@@ -130,7 +131,15 @@ export async function assess(
   fetched: boolean,
 ): Promise<SwarmAssessment> {
   const { project, engine } = cluster;
-  const goals = await wantedBy(cluster, wish);
+  const pods = wish.goals.some(({ workload }) => workload.pod);
+  const objects = wish.objects ?? (pods ? await readObjects(configShelf(engine, project)) : {});
+  if (pods) cluster.emit({ type: "mask", values: secretTexts(objects) });
+  const goals = wantedBy(wish, objects);
+  if (goals.some((goal) => goal.renewsVolumes))
+    throw refusal(
+      "On a Swarm each replica keeps its volumes, so --renew-anon-volumes cannot be honoured.",
+      "Give the path a named volume, and change its name to renew it.",
+    );
   for (const { workload, hooks, pinned } of goals) if (!pinned) refuseUnsupported(project, workload, hooks, engine.api);
   if (goals.some((goal) => goal.nameTemplate !== undefined))
     throw refusal("Swarm names its containers itself, so --container-name-template cannot be honoured.");
@@ -157,30 +166,41 @@ export async function assess(
     findHomes(cluster, tenants, nodes, running),
     missingFiles(cluster, services),
   ]);
+  const replicas = running.flatMap(replicasOf);
+  const usage = {
+    goals,
+    removals: wish.removals,
+    history,
+    replicas,
+    strangers: [],
+    sharable: sharableVolumes(project, objects),
+  };
   const facts = services.map((service, index): ServiceFacts => {
     const { name } = service.goal.workload;
     return {
       ...service,
-      goal: counted(service, nodes, history, fetched),
+      goal: { ...counted(service, nodes, history, fetched), shared: sharedSources(service.goal, usage) },
       observed: running.find((other) => other.name === name),
       data: tenants[index]?.data ?? [],
       home: homes.get(name),
     };
   });
   const strangers = everyone.filter(({ ID }) => !running.some(({ service }) => service.ID === ID));
-  const world = { services: facts, removals: wish.removals, history, running, strangers, nodes };
+  const world = { services: facts, removals: wish.removals, history, running, strangers, nodes, order: wish.order };
   const steps = planServices(world);
   const images = new Map(facts.flatMap(({ task }) => (task ? [[task.name, task] as const] : [])));
   const resources: ResourceStep[] = [
     ...[...images.values()].map(({ goal: _, ...step }) => step),
     ...networks.map(({ name }) => ({ kind: "network", name, action: "create", cause: "it does not exist" }) as const),
   ];
-  const questions = questionsIn(world, steps, wish.strays);
+  const neighbours = await findNeighbours(cluster, facts, strangers);
+  const writers = { ...usage, strangers: neighbours.strangers };
+  const questions = questionsIn(world, steps, writers, neighbours.volumes);
   return {
     plan: { project, resources, services: steps, questions },
     goals: facts.map(({ goal }) => goal),
     identities: Object.fromEntries(facts.map(({ goal, identity }) => [goal.workload.name, identity])),
-    replicas: running.flatMap(replicasOf),
-    ...{ facts, networks, files, alone },
+    findings: Object.fromEntries(goals.map((goal) => [goal.workload.name, { shares: sharesOf(goal, writers) }])),
+    ...{ replicas, facts, networks, files, alone },
   };
 }

@@ -1,7 +1,9 @@
 // Reads a project's part of a Swarm.
+
 import type { DockerCli } from "../docker/cli.ts";
 import { type Engine, tolerate } from "../docker/engine.ts";
 import type { Emit } from "../model/events.ts";
+import type { Stranger } from "../model/replica.ts";
 import type { Service, SwarmNode, Task } from "./api.ts";
 import { STACK_LABEL } from "./labels.ts";
 
@@ -15,6 +17,8 @@ export interface Cluster {
   readonly signal: AbortSignal;
   /** The folder of the Docker CLI's config.json. */
   readonly configDirectory: string;
+  /** The containers on the manager itself. */
+  containers(): Promise<Stranger[]>;
 }
 
 /** A service with its tasks, at one moment. */

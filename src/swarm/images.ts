@@ -1,12 +1,12 @@
 // Which image the nodes run. The manager has it first, since its digest, volumes and health check shape the service.
-import { fetchImages, findImage, type Image, type ImageTask, imageTask } from "../compose/images.ts";
-import { repositoryOf } from "../compose/skips.ts";
+import { fetchImages, findImage, type Image, type ImageTask, identityOf, imageTask } from "../compose/images.ts";
 import { runDocker } from "../docker/cli.ts";
 import { EngineError } from "../docker/engine.ts";
 import { unique } from "../model/data.ts";
 import { refusal } from "../model/errors.ts";
 import type { Goal, Wish } from "../model/goal.ts";
 import type { Revision } from "../model/history.ts";
+import { repositoryOf, sameImage } from "../model/images.ts";
 import type { Pinned, Workload } from "../model/workload.ts";
 import type { Cluster } from "./cluster.ts";
 import { registryHeaders, registryOf } from "./credentials.ts";
@@ -77,6 +77,16 @@ export async function chooseImage(cluster: Cluster, goal: Goal, setting: ImageSe
   }
   if (!image && fetched) throw refusal(`Service ${service}: the manager still lacks the image ${name}.`);
   if (!image) return { task, facts: { reference: name, id: "", volumes: known?.volumes ?? [], hasCheck: false } };
+  // A build that changed nothing has another ID all the same, for its attestation.
+  const previous =
+    known && known.id !== image.Id && definition.build ? await findImage(cluster.engine, known.id) : undefined;
+  if (
+    known &&
+    previous &&
+    sameImage(identityOf(previous, definition.platform), identityOf(image, definition.platform)) &&
+    (alone || isInRegistry(known))
+  )
+    return { task, facts: known };
   const digest = await digestOf(cluster, name, image, known);
   if (!digest && !task && !alone && known?.id !== image.Id && (await registryHas(cluster, name))) {
     throw refusal(

@@ -1,6 +1,7 @@
 export const STACK_LABEL = {
   namespace: "com.docker.stack.namespace",
   image: "com.docker.stack.image",
+  task: "com.docker.swarm.task.id",
 } as const;
 
 export const SWARM_LABEL = {

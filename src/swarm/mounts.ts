@@ -1,7 +1,7 @@
 // Volumes, bind mounts and tmpfs as Swarm's mounts. Pure.
 import { digest } from "../model/data.ts";
 import type { MountDefinition } from "../model/definition.ts";
-import { anonymousPaths } from "../model/traits.ts";
+import { anonymousPaths } from "../model/storage.ts";
 import type { Workload } from "../model/workload.ts";
 import type { MountSpec } from "./api.ts";
 import { serviceName } from "./cluster.ts";

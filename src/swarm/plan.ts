@@ -4,15 +4,17 @@ import type { ImageTask } from "../compose/images.ts";
 import { plural, unique } from "../model/data.ts";
 import { formatDuration } from "../model/duration.ts";
 import { refusal } from "../model/errors.ts";
-import type { Goal } from "../model/goal.ts";
+import type { Goal, Wish } from "../model/goal.ts";
 import { currentRevision, type History, type ServiceRecord } from "../model/history.ts";
-import { COMPOSE_LABEL } from "../model/labels.ts";
 import { type Action, emptyPlan, type ServicePlan } from "../model/plan.ts";
 import { gatewayFor } from "../model/traits.ts";
 import type { Identity } from "../model/workload.ts";
 import { describeChange } from "../plan/changes.ts";
-import { secondWriter } from "../plan/handover.ts";
-import { sequence } from "../plan/sequence.ts";
+import { dataQuestions } from "../plan/data-risks.ts";
+import { dataHandovers } from "../plan/handover.ts";
+import { reversals, sequence } from "../plan/sequence.ts";
+import { OWED_HOOK, owesHook } from "../plan/service.ts";
+import type { Writers } from "../plan/writers.ts";
 import { isJob, NS_PER_MS, onEveryNode, type Service, type SwarmNode } from "./api.ts";
 import type { Observed } from "./cluster.ts";
 import type { MountedFile } from "./files.ts";
@@ -23,7 +25,7 @@ import { nodeName, satisfies, takesTasks } from "./nodes.ts";
 import { planPorts } from "./ports.ts";
 import { cannot } from "./refusals.ts";
 import { choiceFor, paceOf, settingsOf } from "./spec.ts";
-import { has, isMidUpdate, isOurs, markOf, sameGeneration, servingTasks } from "./tasks.ts";
+import { has, isMidUpdate, isOurs, markOf, replicasOf, sameGeneration, servingTasks } from "./tasks.ts";
 import type { Template } from "./translate.ts";
 
 export interface ServiceFacts {
@@ -45,6 +47,7 @@ export interface World {
   /** The Swarm's services that are not the project's. */
   readonly strangers: readonly Service[];
   readonly nodes: readonly SwarmNode[];
+  readonly order?: Wish["order"];
 }
 
 const countOf = (observed: Observed | undefined): number =>
@@ -86,6 +89,7 @@ function actionFor(facts: ServiceFacts, record: ServiceRecord | undefined, force
   if (isMidUpdate(observed)) return ["update", "an earlier rollout did not finish"];
   if (scaled) return ["scale", "the replica count changed"];
   if (servingTasks(observed).length < count) return ["tidy", "not all of its tasks run"];
+  if (owesHook(goal, record)) return ["tidy", OWED_HOOK];
   const settled = workload.reconstructed || Spec.Labels[SWARM_LABEL.settings] === settingsOf(workload, template, home);
   return settled ? ["skip"] : ["reload", "its update settings or deploy.labels changed, which replaces no task"];
 }
@@ -147,7 +151,8 @@ function planService(facts: ServiceFacts, world: World, force: string | undefine
     ...emptyPlan(workload.name, action),
     causes,
     changed: action === "run" ? causes.length > 0 : action !== "skip",
-    condition: task && !starts ? `replaced if the ${task.action} brings another image` : undefined,
+    condition:
+      task && task.action !== "need" && !starts ? `replaced if the ${task.action} brings another image` : undefined,
     from: countOf(observed),
     to: count,
     notes: [
@@ -161,10 +166,10 @@ function planService(facts: ServiceFacts, world: World, force: string | undefine
     ],
   };
   if (workload.oneShot) return plan;
-  const { order, policy, notes } = choiceFor(workload, template, count);
-  choiceFor(workload, template, count, "rollback");
+  const { order, policy, notes } = choiceFor(goal, template);
+  choiceFor(goal, template, "rollback");
   if (action !== "update") return { ...plan, order, policy };
-  const { Parallelism, Delay = 0 } = paceOf(workload, template, count);
+  const { Parallelism, Delay = 0 } = paceOf(goal, template);
   const pace = `Swarm replaces ${plural(Parallelism, "task")} at a time, ${formatDuration(Delay / NS_PER_MS)} apart.`;
   const canary = goal.pauseAfter !== undefined && goal.pauseAfter < count;
   const steps = [
@@ -226,39 +231,37 @@ export function planServices(world: World): ServicePlan[] {
     const evicted = leaves ? [{ id: giver.service.ID, name: giver.service.Spec.Name, service: giver.name }] : [];
     plans.set(taker, { ...plan, evicts: [...plan.evicts, ...evicted], notes: [...plan.notes, note] });
   }
-  // A renamed database is a new service on the volume of one that is to be removed.
-  for (const [name, plan] of plans) {
-    for (const { writer, source } of otherWriters(facts.get(name), plan, world.running, Object.keys(world.removals))) {
-      const { evicts, notes } = plans.get(name) ?? plan;
-      const evicted = { id: writer.service.ID, name: writer.service.Spec.Name, service: writer.name };
-      const note = `${writer.name} stops first, because two containers at once could corrupt ${source}.`;
-      plans.set(name, { ...plan, evicts: [...evicts, evicted], notes: [...notes, note] });
-    }
+  const leaving = new Set(
+    [...plans.values()].filter(({ action, to }) => action === "update" || to === 0).map(({ service }) => service),
+  );
+  const writers = {
+    goals: world.services.map(({ goal }) => goal),
+    leaving,
+    replicas: world.running.flatMap(replicasOf),
+  };
+  for (const goal of writers.goals) {
+    const { name } = goal.workload;
+    const plan = plans.get(name);
+    if (!plan || goal.count === 0 || !["create", "update"].includes(plan.action)) continue;
+    const handovers = dataHandovers(goal, writers);
+    const givers = world.running.filter((giver) => handovers.some(({ holder }) => holder.service === giver.name));
+    // One that stays gives the data up by its own update.
+    for (const giver of givers) if (!(giver.name in world.removals)) musts.push([giver.name, name]);
+    const evicted = givers
+      .filter((giver) => giver.name in world.removals)
+      .map((giver) => ({ id: giver.service.ID, name: giver.service.Spec.Name, service: giver.name }));
+    plans.set(name, {
+      ...plan,
+      evicts: [...plan.evicts, ...evicted],
+      notes: unique([...plan.notes, ...handovers.map(({ note }) => note)]),
+    });
   }
-  return [...sequence([...plans.keys()].map(stepOf), musts)].flatMap(([service, after]) => {
-    const plan = plans.get(service);
-    return plan ? { ...plan, after } : [];
-  });
-}
-
-/** Those among the named services that write where this one's only replica is about to. */
-function otherWriters(
-  facts: ServiceFacts | undefined,
-  { action }: ServicePlan,
-  running: readonly Observed[],
-  names: readonly string[],
-): { writer: Observed; source: string }[] {
-  if (facts?.goal.count !== 1 || (action !== "create" && action !== "update")) return [];
-  const written = ({ TaskTemplate }: Service["Spec"]): string[] =>
-    (TaskTemplate.ContainerSpec.Mounts ?? []).flatMap(({ Source = "", ReadOnly }) =>
-      !ReadOnly && facts.data.includes(Source) ? Source : [],
-    );
-  const own = written(facts.template.spec);
-  return running
-    .filter(({ name }) => names.includes(name))
-    .flatMap((writer) =>
-      written(writer.service.Spec).flatMap((source) => (own.includes(source) ? { writer, source } : [])),
-    );
+  return [...sequence([...plans.keys()].map(stepOf), musts, reversals(world.order, plans))].flatMap(
+    ([service, after]) => {
+      const plan = plans.get(service);
+      return plan ? { ...plan, after } : [];
+    },
+  );
 }
 
 /** Swarm deletes an anonymous volume with its task. Our own services have none. */
@@ -274,42 +277,24 @@ function anonymousRisks({ name, service }: Observed, imageVolumes: readonly stri
     : paths.map((path) => `Service ${name} keeps ${path} in an anonymous volume, which Swarm deletes with its task.`);
 }
 
-/** Risks to data that the user must accept. `strays` are services that stay although the files no longer have them. */
+/** Risks to data that the user must accept. `volumes` are those that are known to exist. */
 export function questionsIn(
   { services, running }: World,
   steps: readonly ServicePlan[],
-  strays: readonly string[] = [],
+  writers: Writers,
+  volumes: readonly string[],
 ): string[] {
-  return steps.flatMap((step) => {
-    const facts = services.find(({ goal }) => goal.workload.name === step.service);
-    if (step.action === "remove")
-      return running.filter(({ name }) => name === step.service).flatMap((observed) => anonymousRisks(observed));
-    if (facts && step.action === "update") return questionsFor(facts);
-    return otherWriters(facts, step, running, strays).map(({ writer, source }) =>
-      secondWriter(step.service, source, writer.name),
-    );
+  return steps.flatMap(({ service, action, from, to }) => {
+    const facts = services.find(({ goal }) => goal.workload.name === service);
+    const observed = running.find(({ name }) => name === service);
+    const lost =
+      observed && ["remove", "update"].includes(action) ? anonymousRisks(observed, facts?.template.image.volumes) : [];
+    const starts = to > 0 && (["create", "update", "run"].includes(action) || (action === "scale" && to > from));
+    if (!facts || !starts) return lost;
+    const imageVolumes = facts.task ? undefined : facts.template.image.volumes;
+    return unique([
+      ...lost,
+      ...dataQuestions({ ...facts, imageVolumes, isNew: (name) => !volumes.includes(name) }, writers),
+    ]);
   });
-}
-
-export function questionsFor({ goal, identity, template, observed, data }: ServiceFacts): string[] {
-  const { name, image } = goal.workload;
-  if (!observed) return [];
-  const { TaskTemplate, Labels } = observed.service.Spec;
-  const had = TaskTemplate.ContainerSpec.Mounts ?? [];
-  const directory = Labels[COMPOSE_LABEL.directory] ?? goal.origin.directory;
-  const risks = (template.spec.TaskTemplate.ContainerSpec.Mounts ?? []).flatMap(
-    ({ Type, Source = "", Target, ReadOnly }) => {
-      const before = had.find((mount) => mount.Target === Target)?.Source;
-      const moved = Type === "bind" && !ReadOnly && before && before !== Source && directory !== goal.origin.directory;
-      return moved
-        ? `Service ${name} keeps ${Target} in ${before}. From this folder it would use ${Source}, without that data.`
-        : [];
-    },
-  );
-  const written = had.some(({ Source = "", ReadOnly }) => !ReadOnly && data.includes(Source));
-  if (goal.goesBack && written && servingTasks(observed).some((task) => markOf(task.Spec).imageId !== identity.imageId))
-    risks.push(
-      `Service ${name} would go back to an older image of ${image}, which may not read what the newer one wrote.`,
-    );
-  return unique([...anonymousRisks(observed, template.image.volumes), ...risks]);
 }

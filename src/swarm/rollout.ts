@@ -21,6 +21,7 @@ import {
   type Release,
   runningGeneration,
   specOf,
+  toleranceOf,
   withCount,
 } from "./spec.ts";
 import { has, hasEnded, placeOf, sameGeneration, servingTasks } from "./tasks.ts";
@@ -185,7 +186,7 @@ class Rollout {
   /** Watches until Swarm is through, or until `held` tasks are new. With `proving`, new tasks must also stay up. */
   private async follow(proving: boolean, held?: number): Promise<Outcome> {
     const { job, watch } = this;
-    const { onFailure, maxFailureRatio } = job.goal.workload.strategy;
+    const { onFailure, maxFailureRatio } = toleranceOf(job.goal);
     const stall = this.stallGuard();
     for (let nextAsk = 0; ; ) {
       const sight = await watch.look();

@@ -2,9 +2,9 @@
 import { digest, filterEntries } from "../model/data.ts";
 import type { Goal } from "../model/goal.ts";
 import { COMPOSE_LABEL } from "../model/labels.ts";
-import { podData } from "../model/pod.ts";
-import { isGlobal, privateData } from "../model/traits.ts";
-import { DEFAULT_MONITOR_MS, type Pinned, type Workload } from "../model/workload.ts";
+import { privateData, type Usage } from "../model/storage.ts";
+import { isGlobal } from "../model/traits.ts";
+import { DEFAULT_MONITOR_MS, type Pinned, type Strategy, type Workload } from "../model/workload.ts";
 import { type Choice, choosePolicy } from "../plan/policy.ts";
 import { isJob, NS_PER_MS, type ServiceSpec, type TaskSpec, type UpdateSpec } from "./api.ts";
 import type { Observed } from "./cluster.ts";
@@ -17,7 +17,7 @@ const SHORTEST_DELAY_MS = 1000;
 /** Swarm has no pause. An update with this delay does one batch, and then waits. */
 export const HOLD_NS = 10 * 365 * 86_400_000 * NS_PER_MS;
 
-export type Release = Pick<Goal, "workload" | "origin" | "count"> & {
+export type Release = Pick<Goal, "workload" | "origin" | "count" | "shared" | "goesBack"> & {
   readonly pinned: Pinned;
   /** The node that has its data. */
   readonly home?: string;
@@ -28,10 +28,9 @@ export function isChecked({ spec, image }: Template): boolean {
   return test ? test !== "NONE" : image.hasCheck;
 }
 
-export function choiceFor(workload: Workload, { image }: Template, count: number, phase?: "rollback"): Choice {
-  const data = workload.pod
-    ? podData(workload.pod, count)
-    : privateData(workload.definition, image.volumes, isGlobal(workload) ? 1 : count);
+export function choiceFor(usage: Usage, { image }: Template, phase?: "rollback"): Choice {
+  const { workload, count } = usage;
+  const data = privateData({ ...usage, count: isGlobal(workload) && !workload.pod ? 1 : count }, image.volumes);
   return choosePolicy(workload, { count, data }, phase);
 }
 
@@ -39,13 +38,22 @@ export function choiceFor(workload: Workload, { image }: Template, count: number
 export const probationMs = ({ strategy }: Workload, template: Template): number =>
   strategy.upForMs ?? (isChecked(template) ? 0 : (strategy.update.monitorMs ?? DEFAULT_MONITOR_MS));
 
-export function paceOf(workload: Workload, template: Template, count: number, phase?: "rollback"): UpdateSpec {
+/** An undo tolerates no failure, and puts back what was serving. */
+export const toleranceOf = ({
+  workload,
+  goesBack,
+}: Pick<Release, "workload" | "goesBack">): Pick<Strategy, "onFailure" | "maxFailureRatio"> =>
+  goesBack ? { onFailure: "pause", maxFailureRatio: 0 } : workload.strategy;
+
+export function paceOf(usage: Usage & Pick<Release, "goesBack">, template: Template, phase?: "rollback"): UpdateSpec {
+  const { workload } = usage;
   const { strategy } = workload;
-  const { order, policy } = choiceFor(workload, template, count, phase);
+  const { order, policy } = choiceFor(usage, template, phase);
   const probation = phase ? 0 : probationMs(workload, template);
   const monitorMs = Math.max(probation, strategy[phase ?? "update"].monitorMs ?? DEFAULT_MONITOR_MS);
   // Paused under stop-first, the place would stay empty. Swarm must fill it even if we are gone by then.
-  const onFailure = strategy.onFailure === "pause" && order === "stop-first" ? "rollback" : strategy.onFailure;
+  const asked = toleranceOf(usage).onFailure;
+  const onFailure = asked === "pause" && order === "stop-first" ? "rollback" : asked;
   // Swarm has one order for a whole update, so only one of a Deployment's two limits can be used.
   const room = strategy.limits && (order === "start-first" ? policy.surge : policy.unavailable);
   return {
@@ -54,7 +62,7 @@ export function paceOf(workload: Workload, template: Template, count: number, ph
     Delay: Math.round(Math.max(policy.delayMs, probation, SHORTEST_DELAY_MS) * NS_PER_MS),
     Monitor: Math.round(monitorMs * NS_PER_MS),
     FailureAction: phase ? "pause" : onFailure,
-    MaxFailureRatio: phase ? 0 : strategy.maxFailureRatio,
+    MaxFailureRatio: phase ? 0 : toleranceOf(usage).maxFailureRatio,
     Order: order,
   };
 }
@@ -72,7 +80,8 @@ export const withCount = (spec: ServiceSpec, count: number): ServiceSpec => ({
 export const settingsOf = (workload: Workload, { spec }: Template, home: string | undefined): string =>
   digest([workload.strategy, spec.Labels, home]).slice(0, 32);
 
-export function specOf({ workload, pinned, origin, count, home }: Release, generation: number): ServiceSpec {
+export function specOf(release: Release, generation: number): ServiceSpec {
+  const { workload, pinned, origin, count, home } = release;
   const template = templateIn(pinned);
   const { spec } = template;
   const { Placement } = spec.TaskTemplate;
@@ -94,8 +103,8 @@ export function specOf({ workload, pinned, origin, count, home }: Release, gener
       ForceUpdate: generation,
     },
     ...(paced && {
-      UpdateConfig: paceOf(workload, template, count),
-      RollbackConfig: paceOf(workload, template, count, "rollback"),
+      UpdateConfig: paceOf(release, template),
+      RollbackConfig: paceOf(release, template, "rollback"),
     }),
   };
 }

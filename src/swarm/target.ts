@@ -1,11 +1,11 @@
+import { heldImages, holdImages, holdOnly, pinsOf } from "../history/images.ts";
 import { allDone, unique } from "../model/data.ts";
 import { failure } from "../model/errors.ts";
 import type { Goal, Wish } from "../model/goal.ts";
-import type { History } from "../model/history.ts";
+import { currentRevision, type History } from "../model/history.ts";
 import type { ServicePlan } from "../model/plan.ts";
 import type { Replica, ReplicaDetails } from "../model/replica.ts";
-import type { Adoption, Assessment, RolloutLink, Target, Verdict } from "../model/target.ts";
-import type { Workload } from "../model/workload.ts";
+import type { Adoption, Assessment, Hints, RolloutLink, StandIns, Target, Verdict } from "../model/target.ts";
 import { adoptionOf } from "./adopt.ts";
 import { assess, type SwarmAssessment } from "./assess.ts";
 import { type Cluster, type Observed, observe, observeAll } from "./cluster.ts";
@@ -22,6 +22,12 @@ import { removeService, submit } from "./services.ts";
 import { specOf } from "./spec.ts";
 import { detailsOf, markOf, replicasOf } from "./tasks.ts";
 import { templateIn } from "./translate.ts";
+
+/** Those that are built here, or are in no registry. Any other can be pulled again. */
+const localImages = (releases: readonly Pick<Goal, "workload" | "pinned">[]): string[] =>
+  releases.flatMap(({ workload, pinned }) =>
+    pinned?.imageId.startsWith("sha256:") && (workload.definition.build || !pinned.imageDigest) ? pinned.imageId : [],
+  );
 
 /** Runs a project as the services of a stack. */
 export class SwarmTarget implements Target {
@@ -42,10 +48,16 @@ export class SwarmTarget implements Target {
     return observed && task ? detailsOf(observed, task) : { restarts: 0, variables: [] };
   }
 
-  async adopt(hints: Readonly<Record<string, Workload | undefined>>, history: History): Promise<Adoption[]> {
+  async adopt(hints: Hints, history: History): Promise<Adoption[]> {
     return (await observeAll(this.cluster))
       .filter(({ name }) => Object.hasOwn(hints, name))
       .flatMap((observed) => adoptionOf(observed, hints[observed.name], history) ?? []);
+  }
+
+  async holdImages(hints: Hints, history: History): Promise<StandIns> {
+    const ids = localImages(Object.keys(hints).flatMap((service) => currentRevision(history.services[service]) ?? []));
+    if (ids.length > 0) await holdImages(this.cluster, ids, await heldImages(this.cluster));
+    return {};
   }
 
   assess(wish: Wish, history: History): Promise<Assessment> {
@@ -75,6 +87,10 @@ export class SwarmTarget implements Target {
 
   async begin(assessment: Assessment): Promise<void> {
     this.facts = (assessment as SwarmAssessment).facts;
+    const changed = assessment.goals.filter(({ workload }) =>
+      assessment.plan.services.some((step) => step.service === workload.name && step.changed),
+    );
+    await holdImages(this.cluster, localImages(changed), []);
   }
 
   async rollOut(plan: ServicePlan, goal: Goal | undefined, link: RolloutLink): Promise<Verdict> {
@@ -93,9 +109,12 @@ export class SwarmTarget implements Target {
   }
 
   async end(history: History | undefined): Promise<void> {
-    const revisions = Object.values(history?.services ?? {}).flatMap((record) => record.revisions);
-    const kept = revisions.flatMap(({ pinned }) => objectsIn(templateIn(pinned).spec.TaskTemplate.ContainerSpec));
+    const kept = pinsOf(history).flatMap((pinned) => objectsIn(templateIn(pinned).spec.TaskTemplate.ContainerSpec));
     await removeObjects(this.cluster, new Set(kept));
+    await holdOnly(
+      this.cluster,
+      localImages(Object.values(history?.services ?? {}).flatMap(({ revisions }) => revisions)),
+    );
   }
 
   async dismantle(): Promise<void> {

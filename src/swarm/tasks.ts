@@ -95,6 +95,18 @@ function stateOf(observed: Observed, task: Task): Replica["state"] {
   return crashesBefore(observed, task) > 0 ? "restarting" : "created";
 }
 
+export function containerOf({ ContainerSpec }: TaskSpec): Pick<Replica, "image" | "command" | "mounts"> {
+  // A plugin's service has no container.
+  const { Image = "", Command = [], Args = [], Mounts = [] }: Partial<ContainerSpec> = ContainerSpec ?? {};
+  const mounts = Mounts.map(({ Type, Source = "", Target, ReadOnly }) => ({
+    type: Type,
+    source: Source,
+    target: Target,
+    writable: !ReadOnly,
+  }));
+  return { image: Image, command: [...Command, ...Args].join(" "), mounts };
+}
+
 /** Swarm keeps ended tasks as a log. One is shown only where nothing has taken its place. */
 export function replicasOf(observed: Observed): Replica[] {
   const { name, service, tasks } = observed;
@@ -111,7 +123,7 @@ export function replicasOf(observed: Observed): Replica[] {
     )
     .filter((task) => task.DesiredState !== "remove");
   return [...active, ...last].map((task): Replica => {
-    const { Image, Labels, Command = [], Args = [], Mounts = [], Healthcheck } = task.Spec.ContainerSpec;
+    const { Labels, Healthcheck } = task.Spec.ContainerSpec;
     const state = stateOf(observed, task);
     const checked = Healthcheck && Healthcheck.Test?.[0] !== "NONE";
     const health = state !== "running" ? undefined : !isRunning(task) ? "starting" : checked ? "healthy" : undefined;
@@ -126,16 +138,9 @@ export function replicasOf(observed: Observed): Replica[] {
       members: container ? [{ id: task.ID, name: container, role: "main", state, health }] : undefined,
       status: task.Status.Err ?? task.Status.State,
       createdAt: Date.parse(task.CreatedAt),
-      image: Image,
-      command: [...Command, ...Args].join(" "),
+      ...containerOf(task.Spec),
       ...markOf(task.Spec),
       labels: { ...service.Spec.Labels, ...Labels },
-      mounts: Mounts.map(({ Type, Source = "", Target, ReadOnly }) => ({
-        type: Type,
-        source: Source,
-        target: Target,
-        writable: !ReadOnly,
-      })),
       ports: [
         ...(task.Status.PortStatus?.Ports ?? []),
         ...(service.Spec.EndpointSpec?.Ports ?? []).filter((port) => port.PublishMode !== "host"),

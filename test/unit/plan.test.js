@@ -31,7 +31,16 @@ function plan(services, replicas = [], more = {}) {
       ...{ forced: {}, project: replicas, imageVolumes: more.imageVolumes ?? [], nameOf: namerFor("p", workload) },
     };
   });
-  return planProject({ project: "p", services: facts, replicas, removals: {}, strangers: [], resources: [], ...more });
+  return planProject({
+    project: "p",
+    services: facts,
+    replicas,
+    history: { services: {} },
+    removals: {},
+    strangers: [],
+    resources: [],
+    ...more,
+  });
 }
 const printed = (...args) => planText(plan(...args), painter(false));
 

@@ -1,0 +1,55 @@
+// Holds the images of revisions with tags of ours. On the containerd store, a build that moves an image's only tag
+// deletes that image, even while containers run it.
+import { tagImage } from "../compose/images.ts";
+import { type Engine, tolerate } from "../docker/engine.ts";
+import { allDone, unique } from "../model/data.ts";
+import type { History } from "../model/history.ts";
+import { HELD_REPOSITORY, shortId } from "../model/images.ts";
+import type { Pinned } from "../model/workload.ts";
+
+interface Place {
+  readonly engine: Engine;
+  readonly project: string;
+}
+
+export interface ListedImage {
+  readonly Id: string;
+  readonly RepoTags: readonly string[] | null;
+}
+
+const prefixOf = (project: string): string => `${HELD_REPOSITORY}:${project.slice(-100)}.`;
+
+export const heldName = (project: string, id: string): string => prefixOf(project) + shortId(id);
+
+export const isHeldByAnother = (project: string, { RepoTags }: ListedImage): boolean =>
+  Boolean(RepoTags?.some((tag) => tag.startsWith(`${HELD_REPOSITORY}:`) && !tag.startsWith(prefixOf(project))));
+
+export const imagesIn = (pinned: Pinned): string[] =>
+  [pinned, ...Object.values(pinned.others ?? {})].map(({ imageId }) => imageId);
+
+export const pinsOf = (history: History | undefined): Pinned[] =>
+  Object.values(history?.services ?? {}).flatMap(({ revisions }) => revisions.map(({ pinned }) => pinned));
+
+export const heldImages = ({ engine, project }: Place): Promise<ListedImage[]> =>
+  engine.get<ListedImage[]>("/images/json", { filters: { reference: [`${prefixOf(project)}*`] } });
+
+/** Resolves with those that the engine no longer has. */
+export async function holdImages(
+  place: Place,
+  ids: readonly string[],
+  held: readonly ListedImage[],
+): Promise<string[]> {
+  const loose = unique(ids).filter((id) => !held.some(({ Id }) => Id === id));
+  const found = await allDone(loose.map((id) => tagImage(place.engine, id, heldName(place.project, id))));
+  return loose.filter((_, index) => !found[index]);
+}
+
+/** Holds these images and lets all others go. One that has no other tag is deleted. */
+export async function holdOnly(place: Place, ids: readonly string[]): Promise<void> {
+  const held = await heldImages(place);
+  await holdImages(place, ids, held);
+  const tags = held.flatMap(({ Id, RepoTags }) => (ids.includes(Id) ? [] : (RepoTags ?? [])));
+  // The engine refuses to take the last tag off an image in use; it goes another time.
+  for (const tag of tags.filter((tag) => tag.startsWith(prefixOf(place.project))))
+    await place.engine.delete(`/images/${tag}`, { noprune: true }).catch(tolerate(404, 409));
+}

@@ -1,0 +1,25 @@
+/** An image's repository, without registry, `library/`, tag or digest. */
+export const repositoryOf = (image: string): string =>
+  image
+    .replace(/@.*/, "")
+    .replace(/:[^/]*$/, "")
+    .replace(/^(localhost|[^/]*[.:][^/]*)\//, "")
+    .replace(/^library\//, "");
+
+export interface ImageIdentity {
+  /** Unknown until the image is pulled or built. */
+  readonly imageId?: string;
+  /** Other digests of the same content. On the containerd store each build has a new ID, for its attestation. */
+  readonly imageAliases?: readonly string[];
+}
+
+export const imageDigests = ({ imageId, imageAliases = [] }: ImageIdentity): string[] =>
+  imageId === undefined ? [] : [imageId, ...imageAliases];
+
+export const sameImage = (a: ImageIdentity, b: ImageIdentity): boolean =>
+  a.imageId === b.imageId || imageDigests(a).some((digest) => imageDigests(b).includes(digest));
+
+export const shortId = (id: string): string => id.replace("sha256:", "").slice(0, 12);
+
+/** Where history's images are tagged. Of an image's tags, `image prune -a` spares the last, which this never is. */
+export const HELD_REPOSITORY = "0-orchestrate-history";

@@ -1,0 +1,120 @@
+// Where a service keeps its data, and which files of the host it reads.
+import type { ServiceDefinition } from "./definition.ts";
+import { holdsDatabase, programOf } from "./programs.ts";
+import type { Mount } from "./replica.ts";
+import type { Workload } from "./workload.ts";
+
+const trimmed = (path: string | undefined): string => path?.replace(/(.)\/+$/, "$1") ?? "";
+
+/** The paths at which each container gets a volume of its own. */
+export function anonymousPaths(definition: ServiceDefinition, imageVolumes: readonly string[]): string[] {
+  const mounts = definition.volumes ?? [];
+  const covered = [...mounts.map((mount) => mount.target), ...(definition.tmpfs ?? []).map((t) => t.split(":")[0])];
+  return [
+    ...mounts.filter((mount) => mount.type === "volume" && !mount.source).map((mount) => trimmed(mount.target)),
+    ...imageVolumes.map(trimmed).filter((path) => !covered.map(trimmed).includes(path)),
+  ];
+}
+
+export interface DeclaredMount extends Mount {
+  /** How a message names it. */
+  readonly title: string;
+  /** Only a part of the volume is mounted. */
+  readonly partial?: boolean;
+}
+
+/** The named volumes and bind mounts of all the workload's containers, with the engine's names for the volumes. */
+export function declaredMounts({ definition, resources, pod }: Workload): DeclaredMount[] {
+  const definitions = pod?.containers.map((container) => container.definition) ?? [definition];
+  return definitions
+    .flatMap(({ volumes = [] }) => volumes)
+    .flatMap(({ type, source, target, read_only, volume }): DeclaredMount[] => {
+      if (!source || (type !== "volume" && type !== "bind")) return [];
+      const base = { type, target: trimmed(target), writable: !read_only };
+      if (type === "bind")
+        return [
+          { ...base, source: trimmed(source), title: pod ? `the hostPath ${source}` : `the bind mount at ${target}` },
+        ];
+      const name = resources.volumes?.[source]?.name ?? source;
+      return [
+        {
+          ...base,
+          source: name,
+          title: `the ${pod ? "claim" : "volume"} ${source}`,
+          partial: Boolean(volume?.subpath),
+        },
+      ];
+    });
+}
+
+/** The configs and secrets that are files of the host, and so are mounted. */
+export function fileMounts({ definition, resources }: Workload): DeclaredMount[] {
+  return (["config", "secret"] as const).flatMap((kind) =>
+    (definition[`${kind}s`] ?? []).flatMap(({ source: key, target = key }) => {
+      const source = resources[`${kind}s`]?.[key]?.file;
+      const path = target.startsWith("/") ? target : `${kind === "secret" ? "/run/secrets" : ""}/${target}`;
+      return source ? { type: "bind", source, target: path, writable: false, title: `${kind} ${key}` } : [];
+    }),
+  );
+}
+
+export const isSocket = ({ type, source }: Mount): boolean => type === "bind" && /\.sock(et)?$/.test(source);
+
+/** The host's own, which many containers mount and none keeps data in. */
+export const isSystemPath = ({ type, source }: Mount): boolean =>
+  type === "bind" &&
+  /^\/((dev|proc|sys|run|var\/run|lib\/modules)(\/.*)?|etc\/(localtime|timezone)|tmp|var\/log)?$/.test(source);
+
+/** People leave `:ro` off such files, and nothing writes to them all the same. */
+export const isConfiguration = ({ type, target }: Mount): boolean =>
+  type === "bind" &&
+  /\.(conf|cnf|cfg|ini|ya?ml|toml|properties|env|sql|sh|pem|crt|key|template)$|\/(Caddyfile|conf\.d|docker-entrypoint-initdb\.d)$/.test(
+    target,
+  );
+
+/** Whether two containers that both have the mount could harm each other's data. */
+export const isData = (mount: Mount): boolean =>
+  mount.writable &&
+  ["volume", "bind"].includes(mount.type) &&
+  !isSocket(mount) &&
+  !isSystemPath(mount) &&
+  !isConfiguration(mount);
+
+/** What is known of a service's replicas, beyond its definition. */
+export interface Usage {
+  readonly workload: Workload;
+  readonly count: number;
+  /** The volumes and folders that another service of the same program already writes to beside it. */
+  readonly shared?: readonly string[];
+}
+
+export interface PrivateData {
+  readonly title: string;
+  readonly database: boolean;
+}
+
+/** The data that one container has to itself, if there is any. What is in a pod's emptyDir is not kept. */
+export function privateData(
+  { workload, count, shared = [] }: Usage,
+  imageVolumes: readonly string[],
+): PrivateData | undefined {
+  const { definition, pod } = workload;
+  const anonymous = (pod ? [] : anonymousPaths(definition, imageVolumes)).map((target) => ({
+    target,
+    title: `the anonymous volume at ${target}`,
+  }));
+  // Several replicas share their volumes already.
+  const named = (count > 1 ? [] : declaredMounts(workload)).filter(
+    (mount) => mount.writable && !isSocket(mount) && !shared.includes(mount.source),
+  );
+  const all = [...anonymous, ...named].map(({ title, target }) => ({
+    title,
+    database: holdsDatabase(programOf(workload), target),
+  }));
+  const from = count > 1 ? undefined : definition.volumes_from?.find((entry) => !entry.endsWith(":ro"));
+  return (
+    all.find(({ database }) => database) ??
+    all[0] ??
+    (from ? { title: `the volumes of ${from}`, database: false } : undefined)
+  );
+}

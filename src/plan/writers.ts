@@ -1,0 +1,213 @@
+// Who writes to which volume or folder, and whether one more may. The same rules hold on one host and on a Swarm.
+import { same, unique } from "../model/data.ts";
+import { refusal } from "../model/errors.ts";
+import type { Goal } from "../model/goal.ts";
+import { currentRevision, type Findings, type History } from "../model/history.ts";
+import { mountsOf } from "../model/identity.ts";
+import { repositoryOf } from "../model/images.ts";
+import { COMPOSE_LABEL } from "../model/labels.ts";
+import { holdsDatabase, type Program, programOf, servesDatabase } from "../model/programs.ts";
+import { isAnonymous, isLive, type Mount, type Replica, type Stranger } from "../model/replica.ts";
+import { type DeclaredMount, declaredMounts, isData } from "../model/storage.ts";
+import { isGlobal } from "../model/traits.ts";
+import type { Workload } from "../model/workload.ts";
+
+export interface Writers {
+  readonly goals: readonly Goal[];
+  readonly removals: Readonly<Record<string, string>>;
+  readonly history: History;
+  readonly replicas: readonly Replica[];
+  readonly strangers: readonly Stranger[];
+  /** The volumes that are declared for many writers. */
+  readonly sharable?: readonly string[];
+}
+
+/** Another service or container that has a volume or folder. */
+interface Neighbour {
+  /** How history remembers it. */
+  readonly key: string;
+  readonly title: string;
+  readonly program: Program;
+  readonly mount: Mount & { readonly partial?: boolean };
+  /** How many of its containers have it already. */
+  readonly places: number;
+  /** This command deploys it too. */
+  readonly wanted: boolean;
+}
+
+const nameOf = ({ type, source }: Mount): string => (type === "volume" ? `volume ${source}` : source);
+const on = <T extends Mount>(mounts: readonly T[], source: string): T | undefined =>
+  mounts.find((mount) => mount.source === source && mount.writable);
+
+/** The named volumes and folders that the workload's containers write to, those of `volumes_from` included. */
+export function writtenBy(workload: Workload, replicas: readonly Replica[]): DeclaredMount[] {
+  const lenders = (workload.definition.volumes_from ?? []).filter((entry) => !entry.endsWith(":ro"));
+  const borrowed = lenders.flatMap((entry) =>
+    (replicas.find(({ service }) => service === entry.split(":")[0])?.mounts ?? []).map((mount) => ({
+      ...mount,
+      title: nameOf(mount),
+    })),
+  );
+  return isGlobal(workload) ? [] : [...declaredMounts(workload), ...borrowed].filter(isData);
+}
+
+const writersOf = (source: string, { replicas, history }: Writers): Replica[] =>
+  replicas.filter((replica) => on(mountsOf(replica, history.services[replica.service]), source));
+
+/** A replica and its successor have one number, and count once. */
+const placesAmong = (replicas: readonly Replica[]): number => unique(replicas.map(({ number }) => number)).length;
+
+/** How many replicas of the service have had the data. With no container left, history knows. */
+function placesHad(service: string, source: string, world: Writers): number {
+  if (world.replicas.some((replica) => replica.service === service))
+    return placesAmong(writersOf(source, world).filter((replica) => replica.service === service));
+  const record = world.history.services[service];
+  const ran = record?.revisions.findLast(({ outcome }) => outcome === "complete" || outcome === "undone");
+  return record && ran && on(declaredMounts(ran.workload), source) ? Math.max(1, record.count) : 0;
+}
+
+/** All others that will write to the source once the command is done. */
+function neighboursOn(source: string, self: Goal, world: Writers): Neighbour[] {
+  const replaced = world.goals.filter((goal) => !goal.scaleOnly || goal.count === 0 || goal === self);
+  const wanted = world.goals.flatMap((goal): Neighbour[] => {
+    const { name, oneShot } = goal.workload;
+    const mount = on(writtenBy(goal.workload, world.replicas), source);
+    if (!mount || goal === self || goal.count === 0 || oneShot) return [];
+    const places = placesHad(name, source, world);
+    return [{ key: name, title: `service ${name}`, program: programOf(goal.workload), mount, places, wanted: true }];
+  });
+  const live = writersOf(source, world)
+    .filter(
+      ({ service }) =>
+        !Object.hasOwn(world.removals, service) &&
+        !replaced.some(({ workload }) => workload.name === service) &&
+        !wanted.some(({ key }) => key === service),
+    )
+    .filter(isLive);
+  const staying = [...new Map(live.map((replica) => [replica.service, replica])).values()].flatMap(
+    (replica): Neighbour[] => {
+      const { service } = replica;
+      const record = world.history.services[service];
+      const workload = currentRevision(record)?.workload;
+      const mount = (workload && on(declaredMounts(workload), source)) ?? on(mountsOf(replica, record), source);
+      const places = placesAmong(live.filter((other) => other.service === service));
+      const program = workload && !workload.reconstructed ? programOf(workload) : replica;
+      return mount ? [{ key: service, title: `service ${service}`, program, mount, places, wanted: false }] : [];
+    },
+  );
+  const foreign = world.strangers.flatMap((stranger): Neighbour[] => {
+    const { name, project, labels, live, mounts } = stranger;
+    const mount = live && on(mounts, source);
+    const key = project ? `${project}/${labels[COMPOSE_LABEL.service] ?? name}` : `/${name}`;
+    const title = `${name}${project ? ` of project ${project}` : ""}`;
+    return mount ? [{ key, title, program: stranger, mount, places: 1, wanted: false }] : [];
+  });
+  return [...wanted, ...staying, ...foreign];
+}
+
+function sameProgram(own: Replica, { image, definition }: Workload, peer: Replica, other?: Workload): boolean {
+  const recipe = (build: unknown): unknown =>
+    ["context", "dockerfile", "dockerfile_inline", "target"].map((key) => Object(build)[key]);
+  return (
+    own.imageId === peer.imageId ||
+    repositoryOf(image) === repositoryOf(other?.image ?? peer.image) ||
+    Boolean(definition.build && same(recipe(definition.build), recipe(other?.definition.build)))
+  );
+}
+
+/** What the service's program already writes to from two containers at once, and so may while it is replaced. */
+export function sharedSources({ workload }: Goal, world: Writers): string[] {
+  return declaredMounts(workload).flatMap(({ source, target }) => {
+    const live = writersOf(source, world).filter(isLive);
+    const own = live.find(({ service }) => service === workload.name);
+    if (!own || holdsDatabase(programOf(workload), target)) return [];
+    const shares = live.some((peer) => {
+      const other = currentRevision(world.history.services[peer.service])?.workload;
+      return peer.service !== own.service && !other?.oneShot && sameProgram(own, workload, peer, other);
+    });
+    return shares ? source : [];
+  });
+}
+
+function checkReplicas(goal: Goal, mount: DeclaredMount, world: Writers): string[] {
+  const { workload, count, shared } = goal;
+  const { name } = workload;
+  const { source, target } = mount;
+  const running = placesAmong(writersOf(source, world).filter((one) => one.service === name && isLive(one)));
+  if (count <= Math.max(1, running)) return [];
+  if (holdsDatabase(programOf(workload), target)) {
+    throw refusal(
+      `Service ${name} cannot have ${count} replicas: two databases on ${nameOf(mount)} would corrupt it. Nothing was changed.`,
+      "Keep it at one. A standby is a service of its own, with a volume of its own.",
+    );
+  }
+  const known = world.history.services[name]?.shares?.[source]?.includes(name) || shared?.includes(source);
+  if (known || placesHad(name, source, world) !== 1 || world.sharable?.includes(source)) return [];
+  return [
+    `Service ${name} has had ${nameOf(mount)} to itself, and ${count} replicas would all write to it. That is fine for shared files such as uploads, and corrupts a database.`,
+  ];
+}
+
+function checkNeighbours(goal: Goal, mount: DeclaredMount, world: Writers): string[] {
+  const { name, oneShot } = goal.workload;
+  const { source, target } = mount;
+  if (writersOf(source, world).some((one) => one.service === name && isLive(one))) return [];
+  const program = programOf(goal.workload);
+  const neighbours = neighboursOn(source, goal, world);
+  const cure = "If it replaces that one, remove that: with --remove-orphans, or with delete.";
+  const rival = neighbours.find(
+    (other) =>
+      servesDatabase(program, target) &&
+      servesDatabase(other.program, other.mount.target) &&
+      !(mount.partial || other.mount.partial) &&
+      program.dataFolder === other.program.dataFolder,
+  );
+  if (rival) {
+    throw refusal(
+      `Service ${name} would be a second database on ${nameOf(mount)}, beside ${rival.title}, and they would corrupt it. Nothing was changed.`,
+      `Give it a volume of its own, or stop the other first. ${cure}`,
+    );
+  }
+  const had = placesHad(name, source, world) > 0;
+  const known = world.history.services[name]?.shares?.[source] ?? [];
+  const holders = neighbours.filter(({ places }) => places > 0);
+  const alone = holders.length === 1 && holders[0]?.places === 1;
+  return holders
+    .filter((other) => holdsDatabase(other.program, other.mount.target) || (alone && !world.sharable?.includes(source)))
+    .filter((other) => !known.includes(other.key) && !(had && (other.wanted || oneShot)))
+    .map(
+      (other) =>
+        `${name} would write to ${source} while ${other.title} still does. That is fine for shared files such as uploads, and corrupts a database.${other.wanted ? "" : ` ${cure}`}`,
+    );
+}
+
+/** For a goal that starts containers. Refuses a second database, and returns the questions where it cannot tell. */
+export const checkWriters = (goal: Goal, world: Writers): string[] =>
+  writtenBy(goal.workload, world.replicas).flatMap((mount) => [
+    ...(goal.workload.oneShot ? [] : checkReplicas(goal, mount, world)),
+    ...checkNeighbours(goal, mount, world),
+  ]);
+
+/** A database on an anonymous volume would not be corrupted, but split in two. */
+export function checkSplit({ workload, count }: Goal, replicas: readonly Replica[]): string[] {
+  const mount = replicas
+    .flatMap(({ mounts }) => mounts)
+    .find((one) => isAnonymous(one) && holdsDatabase(programOf(workload), one.target));
+  if (!mount || count < 2 || placesAmong(replicas) !== 1 || isGlobal(workload)) return [];
+  return [
+    `Each further replica of ${workload.name} would have an empty database of its own at ${mount.target}, and answer to the same name.`,
+  ];
+}
+
+/** Who the service runs beside once the plan is accepted, so that the same question is never asked twice. */
+export function sharesOf(goal: Goal, world: Writers): Findings["shares"] {
+  const { name } = goal.workload;
+  const before = world.history.services[name]?.shares ?? {};
+  const entries = writtenBy(goal.workload, world.replicas).flatMap(({ source }): [string, string[]][] => {
+    const own = Math.max(goal.count, placesHad(name, source, world)) > 1 ? [name] : [];
+    const others = goal.count > 0 ? neighboursOn(source, goal, world).map(({ key }) => key) : [];
+    const all = unique([...(before[source] ?? []), ...own, ...others]).slice(-20);
+    return all.length > 0 ? [[source, all]] : [];
+  });
+  return entries.length > 0 ? Object.fromEntries(entries) : undefined;
+}
