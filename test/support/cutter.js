@@ -1,26 +1,41 @@
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
-import { docker } from "./run.js";
 
-/**
- * A proxy on the engine's socket that can kill a command at any one of its calls. The call itself still reaches the
- * engine. Unless `everyCall`, reads are not counted: a cut at one leaves what a cut at the change before it leaves.
- */
-export async function cutter(t, p, everyCall) {
-  const socket = (await docker("context", "inspect", "--format={{.Endpoints.docker.Host}}")).replace("unix://", "");
+const isChange = (call) => !/^(GET|HEAD)/.test(call);
+
+/** A proxy on the engine's socket, for accidents that happen to a command at a chosen one of its calls. */
+export async function saboteur(t, p) {
+  const host = await p.docker("context", "inspect", "--format={{.Endpoints.docker.Host}}");
   const path = `${p.dir}/proxy.sock`;
   const open = new Set();
+  const unanswered = new Map();
+  const eventStreams = new Set();
   let onCall = () => {};
   const server = createServer((client) => {
-    const engine = connect(socket);
-    let cut = false;
+    const engine = connect(host.replace("unix://", ""));
     for (const side of [client, engine]) open.add(side.on("error", () => {}).on("close", () => open.delete(side)));
     engine.on("data", (chunk) => client.write(chunk)).on("end", () => client.end());
-    client.on("close", () => cut || engine.destroy());
+    client.on("close", () => {
+      // A request whose body never came gets no answer until its connection ends.
+      if (unanswered.has(engine)) setTimeout(() => engine.end(), 2000).unref();
+      else engine.destroy();
+    });
     client.on("data", (chunk) => {
-      const [call, method] = /^(GET|HEAD|POST|PUT|DELETE) \S+/.exec(chunk.toString("latin1")) ?? [];
+      const [call] = /^(GET|HEAD|POST|PUT|DELETE) \S+/.exec(chunk.toString("latin1")) ?? [];
       engine.write(chunk);
-      if (call && (everyCall || !/GET|HEAD/.test(method))) cut = onCall(call, engine, client);
+      if (!call) return;
+      if (/^GET \S*\/events/.test(call)) eventStreams.add(client);
+      if (isChange(call)) {
+        const answer = new Promise((resolve) => {
+          const answered = () => {
+            engine.off("data", answered).off("close", answered);
+            resolve(unanswered.delete(engine));
+          };
+          engine.on("data", answered).on("close", answered);
+        });
+        unanswered.set(engine, answer);
+      }
+      onCall(call);
     });
   }).listen(path);
   await once(server, "listening");
@@ -29,28 +44,51 @@ export async function cutter(t, p, everyCall) {
     server.close();
   });
 
-  /** Runs the command up to its `count`th call after it has printed `from`. Resolves with that call, if it came to it. */
-  return async (count, args, variables, from) => {
-    const command = p.start(args, { ...variables, DOCKER_HOST: `unix://${path}`, DOCKER_CONTEXT: undefined });
-    let [seen, counting] = [0, !from];
-    let last;
-    command.child.stdout.on("data", (text) => {
-      counting ||= from.test(text);
-    });
-    onCall = (call, engine, client) => {
-      if (!counting || ++seen !== count) return false;
-      command.signal("SIGKILL");
-      // A request whose body never came gets no answer until its connection ends.
-      const unanswered = once(client, "close").then(
-        () => setTimeout(() => engine.end(), 2000).unref(),
-        () => {},
-      );
-      last = Promise.race([once(engine, "data"), once(engine, "close")])
-        .catch(() => unanswered)
-        .then(() => call);
-      return true;
-    };
-    await command.done;
-    return last;
+  const start = (args, variables) =>
+    p.start(args, { ...variables, DOCKER_HOST: `unix://${path}`, DOCKER_CONTEXT: undefined });
+
+  return {
+    /**
+     * Kills the command at its `count`th call after it has printed `from`. The call itself still reaches the engine.
+     * Unless `everyCall`, reads are not counted: a cut at one leaves what a cut at the change before it leaves.
+     * Resolves with the command's result and that `call`, if it came to it, once the engine has made every change.
+     */
+    async kill(count, args, { variables, from, everyCall } = {}) {
+      const command = start(args, variables);
+      let [seen, counting] = [0, !from];
+      let last;
+      command.child.stdout.on("data", (text) => {
+        counting ||= from.test(text);
+      });
+      onCall = (call) => {
+        if (!counting || !(everyCall || isChange(call)) || ++seen !== count) return;
+        command.signal("SIGKILL");
+        last = call;
+      };
+      const result = await command.done;
+      await Promise.all(unanswered.values());
+      return { ...result, call: last };
+    },
+
+    /** Ends every event stream of the command from its `count`th change on. `watch` sees each call and the command. */
+    cutEvents(count, args, watch = () => {}) {
+      const command = start(args);
+      let seen = 0;
+      onCall = (call) => {
+        if (isChange(call)) seen++;
+        if (seen >= count) {
+          for (const stream of eventStreams) stream.destroy();
+          eventStreams.clear();
+        }
+        watch(call, command);
+      };
+      return command.done;
+    },
   };
+}
+
+/** Gives a function that runs a command up to its `count`th call, and resolves with that call if it came to it. */
+export async function cutter(t, p, everyCall) {
+  const { kill } = await saboteur(t, p);
+  return async (count, args, variables, from) => (await kill(count, args, { variables, from, everyCall })).call;
 }

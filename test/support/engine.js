@@ -13,8 +13,11 @@ export const OLDEST_COMPOSE = join(LAB_HOME, "tools/compose-2.32.4/bin/docker-co
 export const NO_LAB =
   process.getuid() === 0 && existsSync(join(LAB_HOME, "installed")) ? false : "needs root and `lab/engine install`";
 
-/** `suite` is Debian's: forky has engine 28, and bookworm 20.10. The caller must call `down`. */
-export async function ownEngine(suite = "forky", images = [APP]) {
+/**
+ * `suite` is Debian's: forky has engine 28, and bookworm 20.10. Only forky has a choice of image `store`, containerd or
+ * classic. The caller must call `down`.
+ */
+export async function ownEngine(suite = "forky", images = [APP], store = "containerd") {
   const name = `e${randomBytes(3).toString("hex")}`;
   const lab = async (...args) => expectStatus(await run(join(ROOT, "lab/engine"), args), 0);
   const env = { DOCKER_HOST: `unix://${LAB_HOME}/${name}/docker.sock`, DOCKER_CONTEXT: undefined };
@@ -23,7 +26,7 @@ export async function ownEngine(suite = "forky", images = [APP]) {
     env,
     /** Put before a command to run it where the engine's published ports are. */
     enter: [join(ROOT, "lab/engine"), "run", name],
-    up: () => lab("up", name, suite),
+    up: () => lab("up", name, suite, store),
     stop: () => lab("stop", name),
     down: () => lab("down", name),
   };
