@@ -1,0 +1,98 @@
+import assert from "node:assert/strict";
+import { runningOf, versionsOf } from "./model.js";
+import { goodDeploy, OUR_STEPS, settle } from "./our-steps.js";
+import { USER_STEPS } from "./user-steps.js";
+
+/** Our commands that take the lock and may start containers. */
+const CHANGING = /^(deploy|scale|rollout (undo|resume|restart))/;
+
+class Killed extends Error {}
+
+const ENGINE_RESTART = {
+  name: "an engine restart",
+  weight: 1,
+  starts: true,
+  async run({ engine, journal }) {
+    await engine.stop();
+    await engine.up();
+    journal.command("(the engine restarts)", { status: 0, output: "" });
+  },
+};
+
+/** Runs one of our steps, with `launch` in place of the plain start of its first command that changes the project. */
+async function sabotage(walk, run, launch) {
+  walk.intercept = (command) => {
+    if (!CHANGING.test(command)) return undefined;
+    walk.intercept = undefined;
+    return launch(command);
+  };
+  try {
+    await run(walk);
+  } finally {
+    walk.intercept = undefined;
+  }
+}
+
+const pickRollout = ({ random }) =>
+  random.weighted(
+    OUR_STEPS.filter(({ calls }) => calls),
+    ({ weight }) => weight,
+  );
+
+async function kill(walk) {
+  const { random } = walk;
+  const step = pickRollout(walk);
+  const count = random.between(1, step.calls);
+  try {
+    await sabotage(walk, step.run, async (command) => {
+      const result = await walk.saboteur.kill(count, command);
+      if (!result.call) return result;
+      walk.record(`${command} (${step.name}, killed at change ${count}: ${result.call.slice(0, 120)})`, result);
+      throw new Killed();
+    });
+  } catch (error) {
+    if (!(error instanceof Killed)) throw error;
+    await walk.checkData();
+    const starters = [...USER_STEPS, ENGINE_RESTART].filter(({ starts }) => starts);
+    if (random.chance(0.6)) await random.weighted(starters, ({ weight }) => weight).run(walk);
+  }
+}
+
+/** With no events to tell of it, the first new replica of web dies as the second one starts. */
+async function crashUnseen(walk) {
+  const { site, model, observer, saboteur } = walk;
+  await settle(walk);
+  const old = versionsOf(model.settled, "web");
+  site.newVersion("web");
+  if (old.length < 2) return goodDeploy(walk);
+  const started = [];
+  let crash;
+  const watch = (call, command) => {
+    const [, id] = /^POST \S*\/containers\/([^/]+)\/start/.exec(call) ?? [];
+    if (!id || started.push(id) !== 2) return;
+    // The command is held, so that the rollout cannot end before the crash.
+    command.signal("SIGSTOP");
+    crash = observer.kill(started[0]).finally(() => command.signal("SIGCONT"));
+  };
+  model.disturb();
+  const deploy = () => walk.ours("deploy", [1]);
+  await sabotage(walk, deploy, (command) => saboteur.cutEvents(1, command, watch));
+  await crash;
+  const serving = runningOf(await walk.look(), "web").filter(({ version }) => version === old[0]);
+  assert.ok(serving.length > 0, "Unseen crash: no old replica of web serves.");
+}
+
+export const ACCIDENTS = [
+  { name: "kill -9", weight: 14, run: kill },
+  {
+    name: "a cut event stream",
+    weight: 2,
+    run(walk) {
+      const step = pickRollout(walk);
+      const count = walk.random.between(1, step.calls);
+      return sabotage(walk, step.run, (command) => walk.saboteur.cutEvents(count, command));
+    },
+  },
+  { name: "a cut event stream and a crash", weight: 1, run: crashUnseen },
+  ENGINE_RESTART,
+];
