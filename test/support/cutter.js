@@ -50,10 +50,10 @@ export async function saboteur(t, p) {
   return {
     /**
      * Kills the command at its `count`th call after it has printed `from`. The call itself still reaches the engine.
-     * Unless `everyCall`, reads are not counted: a cut at one leaves what a cut at the change before it leaves.
+     * By default reads are not `counted`: a cut at one leaves what a cut at the change before it leaves.
      * Resolves with the command's result and that `call`, if it came to it, once the engine has made every change.
      */
-    async kill(count, args, { variables, from, everyCall } = {}) {
+    async kill(count, args, { variables, from, counted = isChange } = {}) {
       const command = start(args, variables);
       let [seen, counting] = [0, !from];
       let last;
@@ -61,7 +61,7 @@ export async function saboteur(t, p) {
         counting ||= from.test(text);
       });
       onCall = (call) => {
-        if (!counting || !(everyCall || isChange(call)) || ++seen !== count) return;
+        if (!counting || !counted(call) || ++seen !== count) return;
         command.signal("SIGKILL");
         last = call;
       };
@@ -90,5 +90,6 @@ export async function saboteur(t, p) {
 /** Gives a function that runs a command up to its `count`th call, and resolves with that call if it came to it. */
 export async function cutter(t, p, everyCall) {
   const { kill } = await saboteur(t, p);
-  return async (count, args, variables, from) => (await kill(count, args, { variables, from, everyCall })).call;
+  const counted = everyCall ? () => true : isChange;
+  return async (count, args, variables, from) => (await kill(count, args, { variables, from, counted })).call;
 }

@@ -33,30 +33,30 @@ async function sabotage(walk, run, launch) {
   }
 }
 
-const pickRollout = ({ random }) =>
+const pickStep = ({ random }, steps, trait) =>
   random.weighted(
-    OUR_STEPS.filter(({ calls }) => calls),
+    steps.filter((step) => step[trait]),
     ({ weight }) => weight,
   );
 
-async function kill(walk) {
-  const { random } = walk;
-  const step = pickRollout(walk);
-  const count = random.between(1, step.calls);
+/** Kills the step's command at its `count`th call, and then often starts whatever that left. */
+async function kill(walk, step, count, counted) {
   try {
     await sabotage(walk, step.run, async (command) => {
-      const result = await walk.saboteur.kill(count, command);
+      const result = await walk.saboteur.kill(count, command, { counted });
       if (!result.call) return result;
-      walk.record(`${command} (${step.name}, killed at change ${count}: ${result.call.slice(0, 120)})`, result);
+      walk.record(`${command} (${step.name}, killed at ${result.call.slice(0, 120)})`, result);
       throw new Killed();
     });
   } catch (error) {
     if (!(error instanceof Killed)) throw error;
     await walk.checkData();
-    const starters = [...USER_STEPS, ENGINE_RESTART].filter(({ starts }) => starts);
-    if (random.chance(0.6)) await random.weighted(starters, ({ weight }) => weight).run(walk);
+    if (walk.random.chance(0.7)) await pickStep(walk, [...USER_STEPS, ENGINE_RESTART], "starts").run(walk);
   }
 }
+
+/** Few of a deploy's calls fall between one writer and the next, so a kill at just any call seldom meets them. */
+const isHandover = (call) => /^POST \S*\/containers\/[^/]+\/(start|stop|update|rename)/.test(call);
 
 /** With no events to tell of it, the first new replica of web dies as the second one starts. */
 async function crashUnseen(walk) {
@@ -83,12 +83,24 @@ async function crashUnseen(walk) {
 }
 
 export const ACCIDENTS = [
-  { name: "kill -9", weight: 14, run: kill },
+  {
+    name: "kill -9",
+    weight: 9,
+    run(walk) {
+      const step = pickStep(walk, OUR_STEPS, "calls");
+      return kill(walk, step, walk.random.between(1, step.calls));
+    },
+  },
+  {
+    name: "kill -9 as data changes hands",
+    weight: 6,
+    run: (walk) => kill(walk, pickStep(walk, OUR_STEPS, "movesData"), walk.random.between(1, 4), isHandover),
+  },
   {
     name: "a cut event stream",
     weight: 2,
     run(walk) {
-      const step = pickRollout(walk);
+      const step = pickStep(walk, OUR_STEPS, "calls");
       const count = walk.random.between(1, step.calls);
       return sabotage(walk, step.run, (command) => walk.saboteur.cutEvents(count, command));
     },

@@ -1,5 +1,6 @@
 // Steps that run our commands. Each tells the model the worst before its command, which a kill may end at any call.
 // `calls` is about how many changes the command asks of the engine, for steps that may be killed.
+// `movesData` marks those that give a volume to another container.
 import assert from "node:assert/strict";
 import { checkConverged, checkCount, checkStatus, checkTagServes, checkVersions, wantedVersion } from "./checks.js";
 import { runningOf, versionsOf } from "./model.js";
@@ -79,11 +80,21 @@ async function brokenDeploy(walk, service, command) {
   const mayNotStart = model.maybePaused.has(service) || model.counts(service).includes(0);
   model.disturb();
   await walk.ours(command, mayNotStart ? [0, 1] : [1]);
-  if (!before || mayNotStart) return;
+  if (mayNotStart) return;
+  const after = await walk.look();
+  const serving = versionsOf(after, service);
+  if (command.includes("--build") && serving.length > 0 && !serving.some(isBroken)) await checkTagServes(walk);
+  if (!before) return;
   const versions = versionsOf(before, service);
-  checkVersions(await walk.look(), service, versions);
-  if (command.includes("--build")) await checkTagServes(walk);
+  checkVersions(after, service, versions);
   model.undo = { versions: new Map([[service, versions]]) };
+}
+
+function brokenVersion(walk, service) {
+  const { site, random } = walk;
+  site.mend();
+  site.newVersion(roleOf(service), random.pick(["exits", "unhealthy"]));
+  return brokenDeploy(walk, service, random.pick(["deploy", "deploy --format json", `deploy ${service}`]));
 }
 
 async function undo(walk) {
@@ -145,23 +156,20 @@ export const OUR_STEPS = [
   {
     name: "a good deploy of a data service",
     weight: 3,
+    movesData: true,
     calls: 18,
     run(walk) {
       walk.site.newVersion(walk.random.pick(["db", "store"]));
       return goodDeploy(walk);
     },
   },
+  { name: "a broken deploy of web", weight: 3, calls: 16, run: (walk) => brokenVersion(walk, "web") },
   {
-    name: "a broken deploy",
-    weight: 6,
-    calls: 20,
-    run(walk) {
-      const { site, random } = walk;
-      const service = random.pick(["web", ...site.services]);
-      site.mend();
-      site.newVersion(roleOf(service), random.pick(["exits", "unhealthy"]));
-      return brokenDeploy(walk, service, random.pick(["deploy", "deploy --format json", `deploy ${service}`]));
-    },
+    name: "a broken deploy of a data service",
+    weight: 3,
+    movesData: true,
+    calls: 18,
+    run: (walk) => brokenVersion(walk, walk.random.pick([walk.site.dbName, "store"])),
   },
   {
     name: "a good build",
@@ -263,6 +271,7 @@ export const OUR_STEPS = [
   {
     name: "a rename of the database",
     weight: 2,
+    movesData: true,
     calls: 16,
     run(walk) {
       const { site, model } = walk;
@@ -274,6 +283,7 @@ export const OUR_STEPS = [
   {
     name: "a changed mount",
     weight: 2,
+    movesData: true,
     calls: 18,
     run(walk) {
       const { site, random } = walk;
