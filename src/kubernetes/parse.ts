@@ -1,5 +1,17 @@
 // YAML or JSON text into plain data that remembers its lines.
-import { isAlias, isMap, isScalar, isSeq, LineCounter, type Node, parseAllDocuments, type Tags } from "yaml";
+import {
+  Composer,
+  type CST,
+  isAlias,
+  isMap,
+  isScalar,
+  isSeq,
+  Lexer,
+  LineCounter,
+  type Node,
+  Parser,
+  type Tags,
+} from "yaml";
 import { isRecord } from "../model/data.ts";
 import { refusal } from "../model/errors.ts";
 import { type Key, Place, type Sheet } from "./place.ts";
@@ -13,6 +25,22 @@ const NODE_BYTES = 4;
 const kubernetesTags = (tags: Tags): Tags =>
   tags.filter((tag) => typeof tag === "string" || !(tag.tag.endsWith(":timestamp") || tag.format === "TIME"));
 
+/** The parser's stack also holds the document, and the scalar that it is reading. */
+const STACK_BEYOND_DEPTH = 2;
+const TOO_DEEP = `it is nested more than ${DEEPEST} deep.`;
+
+/** Stops at the limit of nesting, before the parser has spent memory on the rest. */
+function* tokensOf(text: string, file: string, lineCounter: LineCounter): Generator<CST.Token> {
+  const parser = new Parser(lineCounter.addNewLine);
+  lineCounter.addNewLine(0);
+  for (const lexeme of new Lexer().lex(text)) {
+    yield* parser.next(lexeme);
+    if (parser.stack.length > DEEPEST + STACK_BEYOND_DEPTH)
+      throw refusal(`${file}:${lineCounter.linePos(parser.offset).line}: ${TOO_DEEP}`);
+  }
+  yield* parser.end();
+}
+
 /** One place for each document that is not empty. No error quotes the text, which may be a Secret's. */
 export function parseDocuments(text: string, file: string, ignored: Sheet["ignored"] = new Map()): Place[] {
   const lineCounter = new LineCounter();
@@ -24,7 +52,7 @@ export function parseDocuments(text: string, file: string, ignored: Sheet["ignor
 
   // An alias shares its anchor's data and only adds to the count, so nothing is ever expanded.
   function convert(node: unknown, depth: number): unknown {
-    if (depth > DEEPEST) throw fault(node, `it is nested more than ${DEEPEST} deep.`);
+    if (depth > DEEPEST) throw fault(node, TOO_DEEP);
     if (isAlias(node)) {
       const anchor = anchors.get(node.source);
       if (!anchor) throw fault(node, "an alias has no anchor before it. Quote a value that begins with *.");
@@ -76,13 +104,8 @@ export function parseDocuments(text: string, file: string, ignored: Sheet["ignor
     return map;
   }
 
-  const documents = parseAllDocuments(text.replace(/\r\n?/g, "\n"), {
-    version: "1.1",
-    customTags: kubernetesTags,
-    uniqueKeys: false,
-    prettyErrors: false,
-    lineCounter,
-  });
+  const composer = new Composer({ version: "1.1", customTags: kubernetesTags, uniqueKeys: false });
+  const documents = [...composer.compose(tokensOf(text.replace(/\r\n?/g, "\n"), file, lineCounter))];
   return documents.flatMap(({ contents, errors, warnings }) => {
     const [error] = [...errors, ...warnings.filter(({ code }) => code === "TAG_RESOLVE_FAILED")];
     if (error) {
