@@ -51,13 +51,12 @@ function describeSelf(command: string): Self {
 }
 
 /** The first signal asks for a safe stop. Only the third ends the process at once, as with Docker itself. */
-function interruption(reporter: Reporter): AbortController {
+function interruption(reporter: Reporter, changes: boolean): AbortController {
   const controller = new AbortController();
   let count = 0;
-  controller.signal.addEventListener("abort", () =>
-    reporter.emit({ type: "warning", text: "Interrupted. Stopping at a point where every service serves." }),
-  );
   const abort = (): void => controller.abort(new Problem("interrupted", "Interrupted."));
+  const text = "Interrupted. Stopping at a point where every service serves.";
+  if (changes) controller.signal.addEventListener("abort", () => reporter.emit({ type: "warning", text }));
   for (const signal of ["SIGINT", "SIGTERM"] as const) {
     process.on(signal, () => (++count >= 3 ? process.exit(EXIT.interrupted) : abort()));
   }
@@ -82,10 +81,11 @@ function onPluginSocketClosed(act: () => void): void {
   setInterval(() => listening() || act(), SOCKET_POLL_MS).unref();
 }
 
-export function createContext(invocation: Invocation, reporter: Reporter, command: string): Context {
+/** `changes` is false for a command that only reads, and for a dry run. */
+export function createContext(invocation: Invocation, reporter: Reporter, command: string, changes: boolean): Context {
   const cli = dockerCli(invocation);
   const { env, cwd } = cli;
-  const controller = interruption(reporter);
+  const controller = interruption(reporter, changes);
   const { signal } = controller;
   let input: Promise<string> | undefined;
   const confirm = async (question: string): Promise<boolean> => {
@@ -112,6 +112,8 @@ export function createContext(invocation: Invocation, reporter: Reporter, comman
     },
     self: describeSelf(command),
     emit: reporter.emit,
+    concealer: reporter.concealer,
+    typed: invocation.args,
     signal,
     confirm: process.stdin.isTTY && process.stderr.isTTY ? confirm : undefined,
     readStdin() {

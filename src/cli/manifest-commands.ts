@@ -10,6 +10,7 @@ import type { Inputs } from "../kubernetes/files.ts";
 import { refusal } from "../model/errors.ts";
 import type { Summary } from "../model/events.ts";
 import { inert } from "../report/text.ts";
+import { EXIT } from "./exit.ts";
 import { type Kind, kindOf, kindsAndNames } from "./kinds.ts";
 import { addChangeOptions, duration, messageOption, targetOption, wholeNumber } from "./options.ts";
 import { type Action, type Call, changing, type Define } from "./runner.ts";
@@ -134,9 +135,11 @@ export function addManifestCommands(program: Command, define: Define): void {
       .option("--timestamps", "begin each line with its time"),
     "logs deployment/web --tail 20",
     async ({ context, words, flags, reporter }) => {
+      // With `| head`, following would go on for nobody.
+      process.stdout.on("error", () => process.exit(EXIT.ok));
       const pick = { name: podName(words[0]), container: words[1] ?? flags.container };
       await (await import("../commands/logs.ts")).logs(context, pick, flags, (line) =>
-        reporter.data(inert(reporter.masked(line))),
+        reporter.data(reporter.concealer.foreign(inert(line))),
       );
     },
   );

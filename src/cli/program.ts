@@ -9,7 +9,7 @@ import { type Invocation, splitInvocation } from "./invocation.ts";
 import { addNamespaceOption, respelled } from "./kubectl.ts";
 import { addManifestCommands } from "./manifest-commands.ts";
 import { METADATA } from "./metadata.ts";
-import { addProjectOptions } from "./options.ts";
+import { addProjectOptions, formatOption } from "./options.ts";
 import { addRolloutCommands } from "./rollout-commands.ts";
 import { definer } from "./runner.ts";
 import { addViewCommands } from "./view-commands.ts";
@@ -31,6 +31,9 @@ export function buildProgram(invocation: Invocation): Command {
   addExposeCommand(program, define);
   addManifestCommands(program, define);
   addInstallCommand(program, define, invocation);
+  define(program.command("version").description("print the version").addOption(formatOption()), "version", ({ show }) =>
+    show({ version: METADATA.Version }, () => METADATA.Version),
+  );
   return program;
 }
 

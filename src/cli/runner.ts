@@ -6,7 +6,7 @@ import type { Context } from "../commands/context.ts";
 import { messageOf, Problem } from "../model/errors.ts";
 import type { Summary } from "../model/events.ts";
 import { Reporter } from "../report/reporter.ts";
-import { summaryText } from "../report/summary.ts";
+import { concealedSummary, summaryText } from "../report/summary.ts";
 import { createContext } from "./environment.ts";
 import { EXIT } from "./exit.ts";
 import type { Invocation } from "./invocation.ts";
@@ -40,7 +40,8 @@ export const definer =
         else if (format || text()) reporter.data(format ? JSON.stringify(data, undefined, 2) : text());
       };
       const name = [command.parent?.parent && command.parent.name(), command.name()].filter(Boolean).join(" ");
-      const context = createContext(invocation, reporter, name);
+      const changes = !flags.dryRun && command.options.some(({ long }) => long === "--dry-run");
+      const context = createContext(invocation, reporter, name, changes);
       try {
         process.exitCode = (await action({ context, reporter, words: command.args, flags, show })) ?? EXIT.ok;
       } catch (thrown) {
@@ -57,9 +58,13 @@ export const definer =
                 messageOf(error),
                 invocation.dockerFlags.some((flag) => /^(-D|--debug)$/.test(flag)) ? (error as Error).stack : undefined,
               );
-        reporter.error(problem.message, problem.hint);
+        // Who stops a command that only reads needs no word of it.
+        if (changes || problem.kind !== "interrupted") reporter.error(problem.message, problem.hint);
         if (format === "json")
-          await show({ result: problem.kind, error: reporter.masked(problem.message), hint: problem.hint }, () => "");
+          await show(
+            { result: problem.kind, error: reporter.concealer.own(problem.message), hint: problem.hint },
+            () => "",
+          );
         process.exitCode = EXIT[problem.kind];
       }
     });
@@ -72,16 +77,7 @@ export const changing =
     const { reporter, flags } = call;
     const raw = await run(call);
     if (!raw) return EXIT.ok;
-    const hide = (lines: readonly string[]): string[] => lines.map((line) => reporter.masked(line));
-    const services = raw.services.map((service) => ({
-      ...service,
-      failures: service.failures.map((failure) => ({
-        ...failure,
-        logs: hide(failure.logs),
-        probes: hide(failure.probes),
-      })),
-    }));
-    const summary = { ...raw, services };
+    const summary = concealedSummary(raw, reporter.concealer);
     await call.show(summary, () => summaryText(summary, reporter.paint));
     if (summary.result !== "dry-run") return EXIT[summary.result];
     const { services: steps, resources } = summary.plan;

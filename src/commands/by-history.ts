@@ -1,5 +1,6 @@
 // Names the project for commands that work from history, whose files may be broken or gone.
-import { locate, type Project, variables } from "../compose/project.ts";
+import { variables } from "../compose/environment.ts";
+import { locate, type Project } from "../compose/project.ts";
 import { type Engine, EngineError } from "../docker/engine.ts";
 import { listContainers } from "../host/containers.ts";
 import { unique } from "../model/data.ts";

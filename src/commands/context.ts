@@ -2,6 +2,7 @@ import type { ProjectFlags } from "../compose/project.ts";
 import type { DockerCli } from "../docker/cli.ts";
 import type { Self } from "../history/lock.ts";
 import type { HookSetting } from "../hooks/host-command.ts";
+import type { Concealer } from "../model/concealer.ts";
 import type { Emit } from "../model/events.ts";
 
 /** All that a command may use of the process that it runs in. */
@@ -10,6 +11,9 @@ export interface Context {
   readonly hooks: HookSetting;
   readonly self: Self;
   readonly emit: Emit;
+  readonly concealer: Concealer;
+  /** The words after `docker orchestrate`, as they were typed. */
+  readonly typed: readonly string[];
   /** Aborts on Ctrl-C. */
   readonly signal: AbortSignal;
   /** Absent when there is no terminal to ask on. */

@@ -2,6 +2,7 @@ import { refusal } from "../model/errors.ts";
 import { currentRevision, type ServiceRecord } from "../model/history.ts";
 import { podData } from "../model/pod.ts";
 import { isAnonymous } from "../model/replica.ts";
+import { hider, mapStrings, sensitiveValues } from "../model/sensitive.ts";
 import { privateData } from "../model/traits.ts";
 import { DEFAULT_MONITOR_MS, type FailureAction, type Limits, type Order } from "../model/workload.ts";
 import { capacityOf, choosePolicy } from "../plan/policy.ts";
@@ -74,6 +75,19 @@ function strategyView({ record, replicas }: Surveyed): StrategyView | undefined 
   };
 }
 
+/** A description is for reading, so its manifest need not be fit to apply. */
+function withoutSecrets(view: DeploymentView, { record }: Surveyed): DeploymentView {
+  const workload = currentRevision(record)?.workload;
+  if (!workload || !view.manifest) return view;
+  const hide = hider(sensitiveValues({ workload }));
+  const { metadata, spec } = view.manifest;
+  const annotations = mapStrings(metadata.annotations, hide);
+  return {
+    ...view,
+    manifest: { ...view.manifest, metadata: { ...metadata, annotations }, spec: mapStrings(spec, hide) },
+  };
+}
+
 /** With no names, all of that kind. */
 export function describe(
   context: Context,
@@ -92,12 +106,17 @@ export function describe(
         : services.map((service) => ({
             kind,
             project,
-            ...deploymentView(project, service),
+            ...withoutSecrets(deploymentView(project, service), service),
             limits: currentRevision(service.record)?.workload.strategy.limits,
             strategy: strategyView(service),
             replicaSets: replicaSetViews(service),
-            revisions: service.record ? revisionViews(service.record, service.status?.state === "interrupted") : [],
-            events: service.record?.events ?? [],
+            revisions: service.record
+              ? revisionViews(session, service.record, service.replicas, service.status?.state === "interrupted")
+              : [],
+            events: (service.record?.events ?? []).map(({ time, text }) => ({
+              time,
+              text: context.concealer.own(text),
+            })),
           }));
     if (names.length === 0) return all;
     return names.flatMap((name) => {

@@ -1,6 +1,6 @@
 import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { editableText, parseEdited } from "../compose/editable.ts";
 import { omit } from "../model/data.ts";
 import { messageOf, Problem, refusal } from "../model/errors.ts";
@@ -90,6 +90,18 @@ export function setImage(
   });
 }
 
+async function scratchFile(name: string, text: string): Promise<string> {
+  let folder: string | undefined;
+  try {
+    folder = await mkdtemp(join(tmpdir(), "orchestrate-edit-"));
+    await writeFile(join(folder, name), text, { mode: 0o600 });
+    return join(folder, name);
+  } catch (error) {
+    if (folder) await rm(folder, { recursive: true });
+    throw refusal(`The text to edit cannot be written: ${messageOf(error)}`, "TMPDIR picks another folder.");
+  }
+}
+
 /** Resolves with nothing if the user changed nothing. The lock is not held while the editor is open. */
 export async function edit(context: Context, service: string, flags: ChangeFlags): Promise<Summary | undefined> {
   const access = byHistory(context, flags, "writes");
@@ -97,15 +109,15 @@ export async function edit(context: Context, service: string, flags: ChangeFlags
     await recall(session, [service]);
     return [session.project, editableRecord(session, service)] as const;
   });
-  const folder = await mkdtemp(join(tmpdir(), "orchestrate-edit-"));
-  const path = join(folder, `${service}.yaml`);
   const manifests = opened.revision.workload.manifest && (await import("./kube-edits.ts"));
   const original = manifests?.manifestText(project, opened) ?? editableText(project, opened.revision.workload);
-  await writeFile(path, original, { mode: 0o600 });
+  const path = await scratchFile(`${service}.yaml`, original);
   let summary: Summary | undefined;
   try {
     await context.edit(path);
-    const text = await readFile(path, "utf8");
+    const text = await readFile(path, "utf8").catch((error) => {
+      throw refusal(`The edited text cannot be read: ${messageOf(error)}`);
+    });
     if (text === original || text.trim() === "") context.emit({ type: "note", text: "Nothing was changed." });
     else {
       const workload = manifests
@@ -127,6 +139,6 @@ export async function edit(context: Context, service: string, flags: ChangeFlags
     );
   }
   if (summary && summary.result !== "ok") context.emit({ type: "note", text: `Your text is kept in ${path}.` });
-  else await rm(folder, { recursive: true });
+  else await rm(dirname(path), { recursive: true });
   return summary;
 }

@@ -1,4 +1,4 @@
-import { readdir, readFile, rm, stat, writeFile } from "node:fs/promises";
+import { readdir, readFile, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { findImage } from "../compose/images.ts";
 import type { Project } from "../compose/project.ts";
@@ -9,10 +9,13 @@ import { detectMode } from "../gateway/detect.ts";
 import { type ExposeInput, type ExposePlan, type FileChange, planExpose } from "../gateway/expose.ts";
 import type { MountedText } from "../gateway/nginx.ts";
 import { listContainers, nameOf } from "../host/containers.ts";
+import type { Concealer } from "../model/concealer.ts";
 import type { ComposeModel } from "../model/definition.ts";
 import { messageOf, refusal } from "../model/errors.ts";
+import { HIDDEN } from "../model/sensitive.ts";
 import { refuseBoundPorts } from "../swarm/refusals.ts";
 import type { ChangeFlags, Context } from "./context.ts";
+import { replaceFiles } from "./replace-files.ts";
 import { loadFiles, type Session, withSession } from "./session.ts";
 
 const LARGEST_CONFIG_BYTES = 1024 * 1024;
@@ -68,7 +71,7 @@ export function expose(context: Context, service: string, flags: ExposeFlags): P
       );
     }
     if (plan.kind === "edit" && !flags.dryRun) await apply(plan.files, project);
-    return plan;
+    return concealed(plan, context.concealer);
   });
 }
 
@@ -107,20 +110,21 @@ async function detect(
   return modes;
 }
 
-/** Writes all the files or none: if Compose does not take the result, they are put back. */
 async function apply(changes: readonly FileChange[], { compose }: Project): Promise<void> {
-  const written: FileChange[] = [];
-  try {
-    // The new file goes first, so that no file ever includes one that is missing.
-    for (const change of changes.toReversed()) {
-      await writeFile(change.path, change.after, { flag: change.before === undefined ? "wx" : "w" });
-      written.unshift(change);
-    }
-    await runCompose(compose, ["config", "--quiet"]);
-  } catch (error) {
-    for (const { path, before } of written) await (before === undefined ? rm(path) : writeFile(path, before));
+  // The new file goes first, so that no file ever includes one that is missing.
+  await replaceFiles(changes.toReversed(), () => runCompose(compose, ["config", "--quiet"])).catch((error) => {
     throw refusal(`The edit could not be made, and the files are as they were. ${messageOf(error)}`);
-  }
+  });
+}
+
+/** The lines that a diff adds are ours. The others are the user's, and may be any secret. */
+function concealed(plan: ExposeResult, { own, foreign }: Concealer): ExposeResult {
+  if (plan.kind === "edit")
+    return { ...plan, diff: plan.diff.replace(/.+/g, (line) => (/^(\+|--- )/.test(line) ? own : foreign)(line)) };
+  if (plan.kind !== "by-hand") return plan;
+  const paste = plan.paste.replace(/.+/g, own);
+  const refill = paste === plan.paste ? [] : [`Where it says ${HIDDEN}, write what your file has.`];
+  return { ...plan, paste, notes: [...plan.notes, ...refill] };
 }
 
 /** What is mounted into nginx services from this machine. Anything that cannot be read is left out. */

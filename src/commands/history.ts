@@ -1,17 +1,13 @@
-import { workloadYaml } from "../compose/editable.ts";
 import { liveHolder } from "../history/lock.ts";
-import { mapValues, same } from "../model/data.ts";
-import type { ContainerHook, Environment } from "../model/definition.ts";
 import { refusal } from "../model/errors.ts";
-import type { Revision, ServiceRecord } from "../model/history.ts";
-import { setName } from "../model/identity.ts";
-import { hider, sensitiveValues } from "../model/sensitive.ts";
-import { copiedFiles } from "../model/traits.ts";
-import type { Workload } from "../model/workload.ts";
+import { currentRevision, type Revision, type ServiceRecord } from "../model/history.ts";
+import { revisionOf, setName } from "../model/identity.ts";
+import { isReady, type Replica } from "../model/replica.ts";
 import { byHistory } from "./by-history.ts";
 import type { ChangeFlags, Context } from "./context.ts";
+import { knownSecrets } from "./known-secrets.ts";
 import { type Session, withSession } from "./session.ts";
-import { recordOf } from "./stored.ts";
+import { atHand, recordOf } from "./stored.ts";
 
 export interface HistoryFlags extends ChangeFlags {
   readonly revision?: number;
@@ -20,7 +16,9 @@ export interface HistoryFlags extends ChangeFlags {
 
 export interface RevisionView extends Pick<Revision, "time" | "user" | "cause" | "outcome"> {
   readonly revision: number;
+  /** It is the one that was last asked for, whether or not that worked. */
   readonly current: boolean;
+  readonly serving: boolean;
   readonly replicaSet: string;
   readonly image: string;
   readonly imageId: string;
@@ -41,24 +39,46 @@ export async function isAbandoned({ locking }: Session, record: ServiceRecord): 
   return record.state === "rolling" && (await liveHolder(locking))?.run !== record.run;
 }
 
-export const revisionViews = (record: ServiceRecord, abandoned: boolean): RevisionView[] =>
-  record.revisions.map(({ number, time, user, cause, outcome, workload, pinned }) => ({
+/** The revisions of the ready replicas. A service that is meant to have none is served by its last rollout. */
+function servingRevisions(record: ServiceRecord, replicas: readonly Replica[]): (number | undefined)[] {
+  const current = currentRevision(record);
+  if (record.count === 0 || record.finished || current?.workload.oneShot)
+    return record.removed === undefined && current?.outcome === "complete" ? [current.number] : [];
+  // After a restart that failed, two revisions fit the old replicas.
+  const worked = { ...record, revisions: record.revisions.filter(({ outcome }) => outcome === "complete") };
+  return replicas
+    .filter(isReady)
+    .map((replica) => (revisionOf(replica, worked) ?? revisionOf(replica, record))?.number);
+}
+
+export function revisionViews(
+  { context }: Session,
+  record: ServiceRecord,
+  replicas: readonly Replica[],
+  abandoned: boolean,
+): RevisionView[] {
+  const serving = servingRevisions(record, replicas);
+  return record.revisions.map(({ number, time, user, cause, outcome, workload, pinned }) => ({
     revision: number,
     current: number === record.current && record.removed === undefined,
+    serving: serving.includes(number),
     time,
     user,
-    cause,
+    cause: context.concealer.own(cause),
     outcome: abandoned && outcome === "rolling" ? "interrupted" : outcome,
     replicaSet: setName(workload.name, pinned),
     image: workload.image,
     imageId: pinned.imageId,
     imageDigest: pinned.imageDigest,
   }));
+}
 
 export function history(context: Context, service: string, flags: HistoryFlags): Promise<HistoryView> {
   return withSession(context, flags, byHistory(context, flags, "reads"), async (session) => {
     const record = recordOf(session, service);
-    const revisions = revisionViews(record, await isAbandoned(session, record));
+    const [replicas, abandoned] = await Promise.all([session.target.replicas(), isAbandoned(session, record)]);
+    const own = replicas.filter((replica) => replica.service === service);
+    const revisions = revisionViews(session, record, own, abandoned);
     const deployment = record.revision.workload.pod && true;
     if (!flags.revision) return { service, deployment, revisions };
     const index = record.revisions.findIndex(({ number }) => number === flags.revision);
@@ -68,76 +88,19 @@ export function history(context: Context, service: string, flags: HistoryFlags):
         `Service ${service} has no revision ${flags.revision}.`,
         `History has ${revisions.map((view) => view.revision).join(", ")}.`,
       );
+    const { revisionDiff } = await import("./revision-diff.ts");
+    const declared = (await atHand(session)).declared.get(service)?.workload ?? [];
+    const others = [declared, record.revisions.map(({ workload }) => workload)].flat();
+    const values = [...knownSecrets(session.journal.history), ...others.flatMap(({ sensitive = [] }) => sensitive)];
     return {
       service,
       deployment,
       revisions: revisions.slice(index, index + 1),
-      diff: await diffOf(before, after, Boolean(flags.showSecrets)),
+      diff: revisionDiff(
+        before,
+        after,
+        flags.showSecrets ? undefined : { values: [...values, ...(session.files?.sensitive ?? [])], others },
+      ),
     };
   });
-}
-
-async function diffOf(before: Revision | undefined, after: Revision, showSecrets: boolean): Promise<string> {
-  const { createTwoFilesPatch, FILE_HEADERS_ONLY } = await import("diff");
-  const { templateYaml } = await import("../kubernetes/template-text.ts");
-  const partial = before?.workload.reconstructed || after.workload.reconstructed;
-  const hide = hider([before ?? after, after].flatMap(sensitiveValues));
-  const text = (revision: Revision, other: Revision | undefined, mark: string): string => {
-    const { workload, pinned } = revision;
-    if (workload.pod)
-      return `# image ID: ${pinned.imageId}\n${templateYaml(workload, other?.workload, showSecrets ? undefined : mark)}`;
-    const { environment } = workload.definition;
-    // Of a container that Compose made, only these can be compared with a definition.
-    const comparable = partial ? { ...workload, definition: { environment }, resources: {} } : workload;
-    const secrets = copiedFiles(workload)
-      .filter(({ kind, path }) => kind === "secret" && other && other.pinned.files[path] !== pinned.files[path])
-      .map(({ source }) => `# secret ${source}: ${mark}\n`);
-    return `# image ID: ${pinned.imageId}\n${secrets.join("")}${showSecrets ? workloadYaml(comparable) : workloadYaml(masked(comparable, other?.workload, mark), hide)}`;
-  };
-  const [from, to] = [
-    before ? text(before, after, "<hidden: old value>") : "",
-    text(after, before, "<hidden: new value>"),
-  ];
-  return createTwoFilesPatch(
-    before ? `revision ${before.number}` : "nothing",
-    `revision ${after.number}`,
-    from,
-    to,
-    "",
-    "",
-    { headerOptions: FILE_HEADERS_ONLY },
-  );
-}
-
-/** Hides values. One that differs from `other`'s shows as `mark`, so that a diff still has its line. */
-export function masked(workload: Workload, other?: Workload, mark: string = "<hidden>"): Workload {
-  const hide = (value: unknown, counterpart: unknown): string =>
-    !other || same(value, counterpart) ? "<hidden>" : mark;
-  const variables = (own: Environment | undefined, others: Environment | undefined): Environment | undefined =>
-    own && mapValues(own, (value, key) => (value === null ? null : hide(value, others?.[key])));
-  const { definition, resources } = workload;
-  const hooks = (key: "pre_start" | "post_start" | "pre_stop"): ContainerHook[] | undefined =>
-    definition[key]?.map((hook, index) => ({
-      ...hook,
-      environment: variables(hook.environment, other?.definition[key]?.[index]?.environment),
-    }));
-  const build = definition.build as { readonly args?: Environment } | undefined;
-  return {
-    ...workload,
-    definition: {
-      ...definition,
-      environment: variables(definition.environment, other?.definition.environment),
-      build: build && { ...build, args: variables(build.args, (other?.definition.build as typeof build)?.args) },
-      pre_start: hooks("pre_start"),
-      post_start: hooks("post_start"),
-      pre_stop: hooks("pre_stop"),
-    },
-    resources: {
-      ...resources,
-      configs: mapValues(resources.configs, (config, key) => ({
-        ...config,
-        content: config.content && hide(config.content, other?.resources.configs?.[key]?.content),
-      })),
-    },
-  };
 }

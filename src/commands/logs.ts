@@ -1,15 +1,14 @@
 // Finds a pod's container, for `logs` and `exec`, and reads its output.
 
 import { logLines } from "../docker/exec.ts";
-import { readObjects } from "../history/objects.ts";
 import { inspect, listContainers } from "../host/containers.ts";
 import type { Deployment } from "../kubernetes/schema.ts";
-import { secretTexts } from "../kubernetes/values.ts";
 import { refusal } from "../model/errors.ts";
 import { revisionOf } from "../model/identity.ts";
 import { isLive, isReady } from "../model/replica.ts";
 import { STACK_LABEL } from "../swarm/labels.ts";
 import { byHistory } from "./by-history.ts";
+import { containerSecrets } from "./container-secrets.ts";
 import type { ChangeFlags, Context } from "./context.ts";
 import { type Session, withSession } from "./session.ts";
 
@@ -34,7 +33,7 @@ async function tasksHere({ engine, project }: Session): Promise<Map<string | und
   return new Map(containers.map(({ Id, Labels }) => [Labels[TASK_LABEL], Id]));
 }
 
-async function containerOf(session: Session, { name, container }: Whose): Promise<string> {
+async function containerOf(session: Session, { name, container }: Whose): Promise<{ id: string; service: string }> {
   const { target, project, journal, targetName } = session;
   const replicas = await target.replicas();
   const here = targetName === "swarm" ? await tasksHere(session) : undefined;
@@ -47,7 +46,8 @@ async function containerOf(session: Session, { name, container }: Whose): Promis
       `Namespace ${project} has no pod named ${name}, nor one of a deployment of that name.`,
       "`docker orchestrate get pods` lists them.",
     );
-  const members = pod.members?.filter(({ role }) => role !== "sandbox") ?? [{ name: pod.service, id: pod.id }];
+  const { service } = pod;
+  const members = pod.members?.filter(({ role }) => role !== "sandbox") ?? [{ name: service, id: pod.id }];
   const manifest = revisionOf(pod, journal.history.services[pod.service])?.workload.manifest as Deployment | undefined;
   const usual = manifest?.spec.template.metadata?.annotations?.["kubectl.kubernetes.io/default-container"];
   const id = members.find((member) => member.name === (container ?? usual))?.id;
@@ -56,9 +56,9 @@ async function containerOf(session: Session, { name, container }: Whose): Promis
       `Pod ${pod.name} has no container named ${container}.`,
       `It has: ${members.map((member) => member.name).join(", ")}.`,
     );
-  if (!here) return id ?? pod.id;
+  if (!here) return { id: id ?? pod.id, service };
   const local = here.get(pod.id);
-  if (local) return local;
+  if (local) return { id: local, service };
   const { node } = await target.details(pod);
   throw refusal(
     `Pod ${pod.name} has no container on this manager${node ? `: its node is ${node}` : ""}.`,
@@ -67,28 +67,20 @@ async function containerOf(session: Session, { name, container }: Whose): Promis
 }
 
 export const findContainer = (context: Context, whose: Whose, flags: ChangeFlags): Promise<string> =>
-  withSession(context, flags, byHistory(context, flags, "reads"), (session) => containerOf(session, whose));
+  withSession(
+    context,
+    flags,
+    byHistory(context, flags, "reads"),
+    async (session) => (await containerOf(session, whose)).id,
+  );
 
 export function logs(context: Context, whose: Whose, flags: LogFlags, print: (line: string) => void): Promise<void> {
   return withSession(context, flags, byHistory(context, flags, "reads"), async (session) => {
-    const { engine, locking, signal } = session;
-    const objects = await readObjects(locking.shelf);
-    const container = await inspect(engine, await containerOf(session, whose));
+    const { engine, signal } = session;
+    const { id, service } = await containerOf(session, whose);
+    const container = await inspect(engine, id);
     if (!container) throw refusal(`The container of ${whose.name} is not on this engine.`);
-    // The container keeps the values that a Secret had when it was made.
-    const environment = Object.fromEntries((container.Config.Env ?? []).map((entry) => entry.split(/=(.*)/s, 2)));
-    const keys = Object.values(objects).flatMap(({ kind, values }) => (kind === "Secret" ? Object.keys(values) : []));
-    const variables = Object.values(session.journal.history.services)
-      .flatMap(({ revisions }) => revisions.flatMap(({ workload }) => workload.pod?.containers ?? []))
-      .flatMap((each) => each.variables);
-    const names = variables.flatMap((variable) => {
-      if (!("source" in variable) || variable.source.kind !== "Secret") return [];
-      return variable.kind === "all" ? keys.map((key) => variable.prefix + key) : variable.name;
-    });
-    session.emit({
-      type: "mask",
-      values: [...secretTexts(objects), ...names.flatMap((name) => environment[name] ?? [])],
-    });
+    session.emit({ type: "mask", values: await containerSecrets(session, service, container) });
     const { follow, tail, timestamps, since } = flags;
     const query = { follow, tail, timestamps, since: since && Math.floor((engine.now() - since) / 1000) };
     for await (const line of logLines(engine, container, query, signal)) print(line);

@@ -3,37 +3,63 @@ import type { ServiceResult } from "../model/events.ts";
 import { currentRevision, type ServiceRecord } from "../model/history.ts";
 import { revisionOf } from "../model/identity.ts";
 import { isLive, type Replica } from "../model/replica.ts";
+import { hider, mapStrings } from "../model/sensitive.ts";
+import type { ChangeFlags, Context } from "./context.ts";
 import type { Session } from "./session.ts";
+
+const quoted = (word: string): string => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+
+/** The flags by which another command finds the same project. */
+function projectFlags(
+  { file, envFile, profile, projectDirectory, projectName }: ChangeFlags,
+  manifest: boolean,
+): string[] {
+  const each = (flag: string, values: readonly (string | undefined)[] = []): string[] =>
+    values.flatMap((value) => (value ? [flag, value] : []));
+  if (manifest) return each("-n", [projectName]);
+  return [
+    ...each("-f", file),
+    ...each("--env-file", envFile),
+    ...each("--profile", profile),
+    ...each("--project-directory", [projectDirectory]),
+    ...each("-p", [projectName]),
+  ];
+}
+
+/** The command as it was typed, unless it cannot be run twice. */
+function repeated({ typed, self, concealer }: Context, { message }: ChangeFlags): string[] | undefined {
+  if (["rollout resume", "expose"].includes(self.command)) return undefined;
+  const words = typed.map((word) => (message && word.endsWith(message) ? concealer.own(word) : word));
+  return self.command === "create" ? words.with(words.indexOf("create"), "apply") : words;
+}
 
 /** What the user can type after a rollout that did not complete. */
 export function nextSteps(
-  { flags }: Session,
+  { flags, context }: Session,
   result: ServiceResult,
   record: ServiceRecord | undefined,
   replicas: readonly Replica[],
 ): string[] {
   const { service, state, failures } = result;
   const current = currentRevision(record);
-  const manifest = current?.workload.manifest;
-  const where = flags.projectName ? ` ${manifest ? "-n" : "-p"} ${flags.projectName}` : "";
+  const manifest = Boolean(current?.workload.manifest);
+  const where = projectFlags(flags, manifest);
+  const ours = (...words: string[]): string[] => ["orchestrate", ...words, ...where];
+  const again = repeated(context, flags);
   const mixed = replicas.some((replica) => isLive(replica) && revisionOf(replica, record) === current);
   const canUndo = record && !current?.workload.oneShot && current?.outcome !== "complete" && undoTarget(record);
   const kept = replicas.find(({ name }) => failures.some(({ replica }) => replica === name));
-  const steps: (false | undefined | [string, string])[] = [
-    kept && [
-      kept.members ? `docker orchestrate logs ${kept.name}${where}` : `docker logs ${kept.name}`,
-      "all that it wrote",
-    ],
-    state === "paused" && [`docker orchestrate rollout resume ${service}${where}`, "finish the rollout"],
+  const steps: (false | undefined | [string[], string])[] = [
+    kept && [kept.members ? ours("logs", kept.name) : ["logs", kept.name], "all that it wrote"],
+    state === "paused" && [ours("rollout", "resume", service), "finish the rollout"],
     canUndo &&
-      (mixed || !replicas.some(isLive)) && [
-        `docker orchestrate rollout undo ${service}${where}`,
-        `go back to revision ${canUndo.number}`,
-      ],
+      (mixed || !replicas.some(isLive)) && [ours("rollout", "undo", service), `go back to revision ${canUndo.number}`],
     state !== "paused" && [
-      `docker orchestrate ${manifest ? "apply -f FILE" : "deploy"}${where}`,
+      again ? ["orchestrate", ...again] : manifest ? ours("apply", "-f", "FILE") : ours("deploy", service),
       state === "interrupted" ? "carry on" : "try again, once the cause is fixed",
     ],
   ];
-  return steps.flatMap((step) => (step ? `${step[0]}  # ${step[1]}` : []));
+  // Without these, the command would reach another engine.
+  const docker = ["docker", ...mapStrings(context.cli.flags, hider([]))];
+  return steps.flatMap((step) => (step ? `${[...docker, ...step[0]].map(quoted).join(" ")}  # ${step[1]}` : []));
 }

@@ -3,6 +3,7 @@ import type { Deployment } from "../kubernetes/schema.ts";
 import type { Labels } from "../model/definition.ts";
 import type { Handler, Pod, PodContainer, Variable } from "../model/pod.ts";
 import type { Member, Replica, ReplicaDetails } from "../model/replica.ts";
+import { hider, mapStrings, podSecrets } from "../model/sensitive.ts";
 import type { Workload } from "../model/workload.ts";
 
 export interface ContainerView extends Pick<PodContainer, "name" | "role" | "mounts"> {
@@ -26,7 +27,8 @@ function variableText(variable: Variable): string {
     : variable.name;
 }
 
-function handlerText(handler: Handler): string {
+function handlerText(stated: Handler, variables: readonly Variable[]): string {
+  const handler = mapStrings(stated, hider(podSecrets({ variables })));
   if (handler.kind === "exec") return `exec [${handler.command.join(" ")}]`;
   if (handler.kind === "sleep") return `sleep ${handler.ms / 1000}s`;
   const address = `${handler.host ?? ""}:${handler.port}`;
@@ -40,7 +42,7 @@ export const containerViews = (pod: Pod): ContainerView[] =>
     ports: ports.map(({ port }) => port),
     environment: variables.map(variableText),
     probes: Object.entries({ startup, readiness }).flatMap(([kind, probe]) =>
-      probe ? `${kind}: ${handlerText(probe.handler)}` : [],
+      probe ? `${kind}: ${handlerText(probe.handler, variables)}` : [],
     ),
   }));
 

@@ -12,6 +12,7 @@ import { allDone } from "../model/data.ts";
 import type { Target } from "../model/target.ts";
 import { chooseTarget, roleOf, type TargetName } from "./choose-target.ts";
 import type { ChangeFlags, Context } from "./context.ts";
+import { learnFiles, learnHistory } from "./known-secrets.ts";
 
 const LOCK_TIMEOUT_MS = 10 * 60_000;
 
@@ -68,7 +69,7 @@ export async function withSession<T, R>(
     setMaxListeners(0, signal);
     const host: Host = { project, engine, cli: context.cli, emit: context.emit, signal, hooks: context.hooks };
     const journal = new Journal(shelfOn(engine, project), project);
-    await journal.read();
+    learnHistory(context.concealer, project, await journal.read());
     target = targetName === "swarm" ? await swarmTarget(host) : new HostTarget(host);
     const session = { ...host, context, flags, journal, target, targetName, locking, run: lock?.holder.run };
     return await work({ ...session, files: files && belongs(files, flags, journal) ? files : undefined }, loaded);
@@ -101,5 +102,8 @@ export async function loadFiles(
   flags: ProjectFlags,
   named: readonly string[] = [],
 ): Promise<Project> {
-  return loadProject(context.cli, flags, named, flags.file?.includes("-") ? await context.readStdin() : undefined);
+  const input = flags.file?.includes("-") ? await context.readStdin() : undefined;
+  const project = await loadProject(context.cli, flags, named, input);
+  learnFiles(context.concealer, project);
+  return project;
 }

@@ -5,7 +5,9 @@ import type { DockerCli } from "../docker/cli.ts";
 import { filterEntries, omit } from "../model/data.ts";
 import type { ComposeModel, ServiceDefinition, UpdateDefinition } from "../model/definition.ts";
 import { refusal } from "../model/errors.ts";
+import { variableSecrets, withSensitive } from "../model/sensitive.ts";
 import type { Origin, Pace, Workload } from "../model/workload.ts";
+import { allVariables, environmentFlags } from "./environment.ts";
 import { LOCAL_KEYS } from "./hash.ts";
 import { type Compose, readModel } from "./run.ts";
 import { declare } from "./workloads.ts";
@@ -49,11 +51,15 @@ export async function parseEdited(
   text: string,
   { directory }: Origin,
 ): Promise<Workload> {
-  const place = existsSync(directory) ? [`--project-directory=${directory}`] : [];
-  const compose: Compose = { cli, input: text, flags: [`-p=${project}`, ...place, "-f-"] };
+  const place = existsSync(directory) ? { projectDirectory: directory } : {};
+  const compose: Compose = { cli, input: text, flags: [`-p=${project}`, ...environmentFlags(place), "-f-"] };
   const config = async (...flags: string[]): Promise<ComposeModel> =>
     (await readModel(compose, ["--no-consistency", ...flags])).model;
-  const [model, written] = await Promise.all([config(), config("--no-interpolate").catch(() => undefined)]);
+  const [model, written, variables] = await Promise.all([
+    config(),
+    config("--no-interpolate").catch(() => undefined),
+    allVariables(cli, place),
+  ]);
   const { name } = before;
   const services = Object.keys(model.services ?? {});
   if (services.join() !== name) throw refusal(`The text must have the service ${name}, and no other.`);
@@ -61,5 +67,6 @@ export async function parseEdited(
   const { workload, hooks } = declare({ "x-revision-history-limit": before.historyLimit, ...model }, name, written);
   const [hook] = Object.values(hooks);
   if (hook) throw refusal(`Service ${name}: ${hook.key} can only come from the project's files.`);
-  return { ...workload, oneShot: undefined, hostHookKeys: before.hostHookKeys };
+  const sensitive = [...(before.sensitive ?? []), ...variableSecrets(variables)];
+  return { ...withSensitive(workload, sensitive), oneShot: undefined, hostHookKeys: before.hostHookKeys };
 }

@@ -1,18 +1,23 @@
 import { existsSync } from "node:fs";
 import { delimiter, dirname, join, resolve } from "node:path";
 import type { DockerCli } from "../docker/cli.ts";
-import { mapValues } from "../model/data.ts";
 import type { ComposeModel } from "../model/definition.ts";
-import { refusal } from "../model/errors.ts";
+import { Problem, refusal } from "../model/errors.ts";
+import { hider, variableSecrets } from "../model/sensitive.ts";
 import type { Origin } from "../model/workload.ts";
-import { type Compose, readModel, runCompose } from "./run.ts";
+import {
+  allVariables,
+  type EnvironmentFlags,
+  environmentFlags,
+  includedVariables,
+  type Variables,
+} from "./environment.ts";
+import { type Compose, readModel, repeat, runCompose } from "./run.ts";
 
 /** The flags that we share with `docker compose`. */
-export interface ProjectFlags {
+export interface ProjectFlags extends EnvironmentFlags {
   readonly file?: readonly string[];
   readonly projectName?: string;
-  readonly projectDirectory?: string;
-  readonly envFile?: readonly string[];
   readonly profile?: readonly string[];
 }
 
@@ -23,6 +28,8 @@ export interface Project {
   readonly model: ComposeModel;
   readonly origin: Origin;
   readonly warnings: readonly string[];
+  /** The values of the sensitive variables that Compose could interpolate. */
+  readonly sensitive: readonly string[];
 }
 
 const DEFAULT_FILES = ["compose.yaml", "compose.yml", "docker-compose.yml", "docker-compose.yaml"];
@@ -31,14 +38,6 @@ const OVERRIDE_FILES = [
   "compose.override.yaml",
   "docker-compose.override.yml",
   "docker-compose.override.yaml",
-];
-
-const repeat = (flag: string, values: readonly (string | undefined)[] = []): string[] =>
-  values.flatMap((value) => (value === undefined ? [] : `${flag}=${value}`));
-
-const environmentFlags = (flags: ProjectFlags): string[] => [
-  ...repeat("--project-directory", [flags.projectDirectory]),
-  ...repeat("--env-file", flags.envFile),
 ];
 
 /** `named` services are loaded whatever their profiles, as Compose does. `input` is for `-f -`. */
@@ -58,9 +57,16 @@ export async function loadProject(
       ...environmentFlags(flags),
     ],
   };
-  const [{ model: read, warnings }, origin] = await Promise.all([readModel(compose), locate(cli, flags)]);
+  const surroundings = surroundingsOf(cli, flags);
+  const [{ model: read, warnings }, { origin, sensitive }] = await Promise.all([
+    readModel(compose).catch(async (error) => {
+      if (!(error instanceof Problem)) throw error;
+      throw new Problem(error.kind, hider((await surroundings).sensitive)(error.message), error.hint);
+    }),
+    surroundings,
+  ]);
   let model = read;
-  const project = { compose, flags, origin, warnings };
+  const project = { compose, flags, origin, warnings, sensitive };
   const absent = named.filter((name) => !Object.hasOwn(model.services ?? {}, name));
   if (absent.length > 0) {
     const known = await allServices({ ...project, model });
@@ -72,6 +78,19 @@ export async function loadProject(
     model = { ...model, ...Object.fromEntries(sections.map((key) => [key, { ...more[key], ...model[key] }])) };
   }
   return { ...project, model: { ...model, services: model.services ?? {} } };
+}
+
+/** It runs beside the reading of the model, and mostly shares one process of Compose with the search for the files. */
+async function surroundingsOf(cli: DockerCli, flags: ProjectFlags): Promise<Pick<Project, "origin" | "sensitive">> {
+  const here = allVariables(cli, flags);
+  const origin = await locate(cli, flags, here);
+  const elsewhere = !flags.projectDirectory && !flags.envFile?.length && origin.directory !== cli.cwd;
+  const all = await Promise.all([
+    here,
+    elsewhere ? allVariables(cli, { projectDirectory: origin.directory }) : [],
+    includedVariables(cli, origin.files),
+  ]);
+  return { origin, sensitive: all.flat().flatMap((each) => variableSecrets(each)) };
 }
 
 /** The services of every profile. */
@@ -87,34 +106,13 @@ export const uninterpolated = ({ compose }: Project): Promise<ComposeModel | und
     () => undefined,
   );
 
-/** The values that Compose would interpolate for the given variables, from the environment or an env file. */
-export async function variables(
-  cli: DockerCli,
-  flags: ProjectFlags,
-  names: readonly string[],
-): Promise<Record<string, string | undefined>> {
-  const values = Object.fromEntries(names.map((name) => [name, cli.env[name]]));
-  const open = names.filter((name) => values[name] === undefined && /^[A-Za-z_]\w*$/.test(name));
-  const hasEnvFile =
-    flags.envFile?.length ||
-    cli.env.COMPOSE_ENV_FILES ||
-    existsSync(resolve(cli.cwd, flags.projectDirectory ?? "", ".env"));
-  if (open.length === 0 || !hasEnvFile) return values;
-  // The = tells an empty value from none.
-  const asked = Object.fromEntries(open.map((name) => [name, `\${${name}+=}\${${name}-}`]));
-  const input = JSON.stringify({ services: {}, "x-values": asked });
-  const { model } = await readModel({ cli, input, flags: ["-p=values", "-f-", ...environmentFlags(flags)] });
-  const found = model["x-values"] as Record<string, string>;
-  return { ...values, ...mapValues(found, (value) => (value ? value.slice(1) : undefined)) };
-}
-
 /** Which files Compose reads. It has no command that tells, so this follows its rules. */
-export async function locate(cli: DockerCli, flags: ProjectFlags): Promise<Origin> {
+export async function locate(cli: DockerCli, flags: ProjectFlags, known?: Promise<Variables>): Promise<Origin> {
   const absolute = (path: string): string =>
     path === "-" || /^\w+:\/\/|^git@/.test(path) ? path : resolve(cli.cwd, path);
   let files = flags.file?.map(absolute) ?? [];
   if (files.length === 0) {
-    const set = await variables(cli, flags, ["COMPOSE_FILE", "COMPOSE_PATH_SEPARATOR"]).catch(() => cli.env);
+    const set = await (known ?? allVariables(cli, flags));
     files =
       set.COMPOSE_FILE?.split(set.COMPOSE_PATH_SEPARATOR || delimiter).map(absolute) ??
       discover(absolute(flags.projectDirectory ?? "."));

@@ -3,6 +3,7 @@ import { type DockerCli, type RunOptions, runDocker } from "../docker/cli.ts";
 import { isRecord, mapValues } from "../model/data.ts";
 import type { ComposeModel } from "../model/definition.ts";
 import { refusal } from "../model/errors.ts";
+import { HIDDEN } from "../model/sensitive.ts";
 import { requireCompose } from "./version.ts";
 
 /** A way to call `docker compose` on one model: its flags, and what it reads from standard input. */
@@ -16,6 +17,12 @@ export interface ComposeOutput {
   readonly stdout: string;
   readonly warnings: readonly string[];
 }
+
+export const repeat = (flag: string, values: readonly (string | undefined)[] = []): string[] =>
+  values.flatMap((value) => (value === undefined ? [] : `${flag}=${value}`));
+
+/** Compose quotes a value that it cannot read. It is not known yet, so nothing else could hide it. */
+const UNREAD_VALUE = /(?<=unterminated quoted value |in variable name |Invalid template: |with another \$\.\n).*/s;
 
 const LOG_LINE = /^time="[^"]*" level=\w+ msg=("(?:[^"\\]|\\.)*")/;
 const plainLines = (stderr: string): string[] =>
@@ -39,7 +46,8 @@ export async function runCompose(
   await requireCompose(compose.cli);
   // Lines that were shown as they came are not repeated.
   const errors = plainLines(stderr.replace(/^time="[^"]*" level=warning .*$/gm, ""));
-  throw refusal(`Compose: ${(options.onLine ? errors.slice(-1) : errors).join("\n")}`);
+  const complaint = (options.onLine ? errors.slice(-1) : errors).join("\n");
+  throw refusal(`Compose: ${complaint.replace(UNREAD_VALUE, HIDDEN)}`);
 }
 
 /**

@@ -2,9 +2,11 @@ import { filterEntries, mapValues, omit } from "../model/data.ts";
 import type { ComposeModel, Resources, ServiceDefinition } from "../model/definition.ts";
 import { refusal } from "../model/errors.ts";
 import type { HostHooks } from "../model/hooks.ts";
+import { withSensitive } from "../model/sensitive.ts";
 import { copiedFiles } from "../model/traits.ts";
 import type { Workload } from "../model/workload.ts";
-import { type Project, uninterpolated, variables } from "./project.ts";
+import { type Variables, variables } from "./environment.ts";
+import { type Project, uninterpolated } from "./project.ts";
 import { mayHideZero, projectSettings, serviceSettings, withoutHostCommands } from "./settings.ts";
 
 /** A service as the files have it. */
@@ -21,11 +23,14 @@ export async function declaredServices(project: Project): Promise<Map<string, De
   ]);
   const compatible = /^(1|true)$/i.test(compose.cli.env.COMPOSE_COMPATIBILITY ?? "");
   return new Map(
-    Object.keys(model.services).map((name) => [name, declare(model, name, written, compatible ? "_" : "-")]),
+    Object.keys(model.services).map((name) => {
+      const { workload, hooks } = declare(model, name, written, compatible ? "_" : "-");
+      return [name, { workload: withSensitive(workload, project.sensitive), hooks }];
+    }),
   );
 }
 
-const variablesOf = (project: Project, names: readonly string[]): Promise<Record<string, string | undefined>> =>
+const variablesOf = (project: Project, names: readonly string[]): Promise<Variables> =>
   variables(project.compose.cli, { ...project.flags, projectDirectory: project.origin.directory }, names);
 
 /** A config from a variable is an inline one by another name. */
@@ -62,6 +67,11 @@ export function declare(model: ComposeModel, name: string, written?: ComposeMode
     historyLimit: settings.historyLimit ?? projectSettings(model).historyLimit,
     hostHookKeys: Object.values(settings.hooks).map((hook) => hook.key),
   };
+  for (const kind of ["networks", "volumes", "configs", "secrets"] as const) {
+    const [key] = Object.entries(workload.resources[kind] ?? {}).find(([, resource]) => !resource?.name) ?? [];
+    if (key !== undefined)
+      throw refusal(`Service ${name}: ${kind}.${key}.name is empty.`, "If a variable gives the name, set it.");
+  }
   const [copied] = copiedFiles(workload);
   if (copied && definition.read_only) {
     throw refusal(

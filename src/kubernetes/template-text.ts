@@ -1,4 +1,5 @@
 import { stringify } from "yaml";
+import { HIDDEN } from "../model/sensitive.ts";
 import type { Workload } from "../model/workload.ts";
 import type { ContainerSpec, PodSpec } from "./pod-schema.ts";
 import type { Deployment } from "./schema.ts";
@@ -6,8 +7,15 @@ import type { Deployment } from "./schema.ts";
 const templateOf = (workload: Workload | undefined): Deployment["spec"]["template"] | undefined =>
   (workload?.manifest as Deployment | undefined)?.spec.template;
 
-/** A revision's pod template, for a diff. With a `mark`, values are hidden, and one that differs from `other`'s shows as that. */
-export function templateYaml(workload: Workload, other: Workload | undefined, mark: string | undefined): string {
+export interface Masking {
+  /** Stands for a variable's value that differs from the other revision's. */
+  readonly mark: string;
+  /** Hides the secrets that stand elsewhere. */
+  readonly hide: <T>(data: T) => T;
+}
+
+/** A revision's pod template, for a diff with `other`. */
+export function templateYaml(workload: Workload, other: Workload | undefined, masking: Masking | undefined): string {
   const template = templateOf(workload);
   const hidden = (key: keyof PodSpec & ("containers" | "initContainers")): ContainerSpec[] | undefined =>
     template?.spec[key]?.map((container) => {
@@ -15,16 +23,18 @@ export function templateYaml(workload: Workload, other: Workload | undefined, ma
       const env = container.env?.map((variable) => {
         const kept =
           !other || counterpart?.env?.some(({ name, value }) => name === variable.name && value === variable.value);
-        return variable.value === undefined ? variable : { ...variable, value: kept ? "<hidden>" : mark };
+        return variable.value === undefined ? variable : { ...variable, value: kept ? HIDDEN : masking?.mark };
       });
       return { ...container, env };
     });
   const spec = {
     ...template?.spec,
-    ...(mark && { containers: hidden("containers"), initContainers: hidden("initContainers") }),
+    ...(masking && { containers: hidden("containers"), initContainers: hidden("initContainers") }),
   };
-  return stringify(
-    { ...template, spec },
-    { version: "1.1", sortMapEntries: true, aliasDuplicateObjects: false, lineWidth: 0 },
-  );
+  return stringify(masking ? masking.hide({ ...template, spec }) : { ...template, spec }, {
+    version: "1.1",
+    sortMapEntries: true,
+    aliasDuplicateObjects: false,
+    lineWidth: 0,
+  });
 }

@@ -1,8 +1,8 @@
 import type { Writable } from "node:stream";
 import type { createLogUpdate } from "log-update";
+import { Concealer } from "../model/concealer.ts";
 import { formatDuration } from "../model/duration.ts";
 import type { RunEvent } from "../model/events.ts";
-import { hider } from "../model/sensitive.ts";
 import { planText } from "./plan.ts";
 import { inert, type Paint, painter } from "./text.ts";
 
@@ -18,9 +18,7 @@ export interface Streams {
 /** Shows a command's events. When the result is data, it alone goes to standard output, and all else to standard error. */
 export class Reporter {
   readonly paint: Paint;
-  /** Hides secrets in what a container or a hook wrote. */
-  masked = hider([]);
-  private readonly masks = new Set<string>();
+  readonly concealer = new Concealer();
   /** What each service is doing, for the lines that stay at the bottom of a terminal. */
   private readonly active = new Map<string, { readonly text: string; readonly since: number }>();
   private timer?: NodeJS.Timeout;
@@ -44,16 +42,18 @@ export class Reporter {
   }
 
   readonly emit = (event: RunEvent): void => {
-    if (event.type === "mask") {
-      for (const value of event.values) this.masks.add(value);
-      this.masked = hider(this.masks);
-    } else if (event.type === "plan") {
+    const { concealer } = this;
+    if (event.type === "mask") concealer.add(() => event.values);
+    else if (event.type === "plan") {
+      const { services, resources } = event.plan;
+      concealer.spare([...services.map(({ service }) => service), ...resources.map(({ name }) => name)]);
       this.active.clear();
       this.print(planText(event.plan, this.paint));
     } else if (event.type === "finished") {
       this.active.delete(event.service ?? "");
       this.draw();
-    } else this.line(event.type, event.service, event.type === "output" ? this.masked(event.text) : event.text);
+    } else
+      this.line(event.type, event.service, concealer[event.type === "output" ? "foreign" : "own"](inert(event.text)));
   };
 
   print(text: string, stream: Writable = this.out): void {
@@ -69,7 +69,7 @@ export class Reporter {
   error(message: string, hint?: string): void {
     this.stop();
     this.print(
-      `${this.paint("red", "Error:")} ${inert(this.masked([message, hint ?? []].flat().join("\n")))}`,
+      `${this.paint("red", "Error:")} ${inert([this.concealer.own(message), hint ?? []].flat().join("\n"))}`,
       this.streams.stderr,
     );
   }
@@ -80,9 +80,8 @@ export class Reporter {
     this.draw();
   }
 
-  private line(type: "progress" | "output" | "note" | "warning", service: string | undefined, raw: string): void {
+  private line(type: "progress" | "output" | "note" | "warning", service: string | undefined, text: string): void {
     const { paint } = this;
-    const text = inert(raw);
     const name = service === undefined ? "" : `${inert(service)}: `;
     if (type === "warning") this.print(`${paint("yellow", "Warning:")} ${name}${text}`, this.streams.stderr);
     else if (type === "note") this.print(`${name}${text}`);

@@ -1,3 +1,4 @@
+import type { Concealer } from "../model/concealer.ts";
 import { formatDuration } from "../model/duration.ts";
 import type { ServiceResult, Summary } from "../model/events.ts";
 import type { Action } from "../model/plan.ts";
@@ -53,6 +54,21 @@ function serviceLines(result: ServiceResult, paint: Paint): string[] {
     ...details.map((line) => indent(inert(line), 4)),
   ];
 }
+
+export const concealedSummary = (summary: Summary, { own, foreign }: Concealer): Summary => ({
+  ...summary,
+  error: summary.error && own(summary.error),
+  services: summary.services.map((service) => ({
+    ...service,
+    error: service.error && own(service.error),
+    failures: service.failures.map(({ reason, logs, probes, ...failure }) => ({
+      ...failure,
+      reason: own(reason),
+      logs: logs.map(foreign),
+      probes: probes.map(foreign),
+    })),
+  })),
+});
 
 export function summaryText({ result, services, error }: Summary, paint: Paint): string {
   if (result === "dry-run") return "Dry run: nothing was changed.";

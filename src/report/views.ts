@@ -94,7 +94,7 @@ export function listingText(listing: Listing, wide: boolean): string {
 
 const revisionTable = (revisions: readonly RevisionView[]): string =>
   columns(revisions, [
-    ["REVISION", ({ revision, current }) => `${revision}${current ? " *" : ""}`],
+    ["REVISION", ({ revision, serving }) => `${revision}${serving ? " *" : ""}`],
     ["TIME", ({ time }) => time.replace(/\.\d+/, "")],
     ["USER", ({ user }) => user],
     ["IMAGE", ({ image }) => image],

@@ -1,0 +1,77 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { describe, it } from "node:test";
+import { APP, BIN, BROKEN, idle, project, ROOT } from "../support/project.js";
+import { run } from "../support/run.js";
+
+const NO_MOUNTS =
+  (await run("unshare", ["--mount", "true"]).catch(() => ({}))).status !== 0 && "it needs root on Linux";
+
+describe("messages", { concurrency: 2 }, () => {
+  it("keep a name that a secret happens to be part of", async (t) => {
+    const web = { image: APP, environment: { SENTRY_KEY: "sentry", DB_PASS: "volume" }, volumes: ["data:/data"] };
+    const p = project(t, { services: { web }, volumes: { data: { external: true, name: "sentry-absent" } } });
+    assert.equal(
+      (await p.exits(2, "deploy")).stderr,
+      "Error: The external volume sentry-absent does not exist.\nCreate it with `docker volume create sentry-absent`.\n",
+    );
+  });
+
+  it("after a failure repeat what was typed, and star the revision that serves", async (t) => {
+    const p = project(t, { services: { web: idle() } });
+    await p.ok("deploy");
+    const { output } = await p.exits(1, ["deploy", "--pull", "never", "web", "-m", "new look"], BROKEN);
+    assert.match(output, /docker orchestrate deploy --pull never web -m 'new look' {2}# try again/);
+    assert.match((await p.ok("rollout history web")).stdout, /^1 \* .*\n2 {3}.*failed/m);
+    const { revisions } = await p.json("rollout history web --format json");
+    assert.deepEqual(
+      revisions.map(({ current, serving }) => ({ current, serving })),
+      [
+        { current: false, serving: true },
+        { current: true, serving: false },
+      ],
+    );
+  });
+
+  it("are not given when a signal ends a command that only reads", async (t) => {
+    const command = ["sh", "-c", "echo up; trap 'exit 0' TERM; sleep 100000 & wait"];
+    const p = project(t, { services: { web: idle({ command }) } });
+    await p.ok("deploy");
+    for (const signal of ["SIGTERM", "SIGINT"]) {
+      const following = p.start("logs -f web");
+      await following.printed(/up/);
+      following.signal(signal);
+      assert.equal((await following.done).output, "up\n");
+    }
+  });
+
+  it("name a volume or network whose name is an unset variable", async (t) => {
+    const p = project(t);
+    for (const [kind, use] of [
+      ["volumes", "data:/data"],
+      ["networks", "data"],
+    ]) {
+      const resources = { [kind]: { data: { external: true, name: "${UNSET}" } } };
+      p.write("compose.yaml", { services: { web: { image: APP, [kind]: [use] } }, ...resources });
+      assert.match((await p.exits(2, "deploy")).stderr, new RegExp(`Service web: ${kind}.data.name is empty`));
+    }
+  });
+
+  it("tell the version", async (t) => {
+    const { version } = JSON.parse(readFileSync(`${ROOT}/package.json`));
+    assert.equal((await project(t).ok("version")).stdout, `${version}\n`);
+  });
+
+  it("are right that expose left the files as they were on a full disk", { skip: NO_MOUNTS }, async (t) => {
+    const text = `services:\n  web:\n    image: ${APP}\n    ports: ["8080:8080"]\n`;
+    // One page to the byte, so that the edited file needs another.
+    const p = project(t, text.padEnd(4096, "#"), { files: { "disk/.keep": "" } });
+    const script = `mount -t tmpfs -o size=$1 tmpfs disk && cd disk && cp ../compose.yaml . &&
+      "$0" expose web --http -p ${p.name}; echo "status $?"; cmp compose.yaml ../compose.yaml && ls -A`;
+    for (const size of ["4k", "12k", "16k"]) {
+      const { stdout, stderr } = await run("unshare", ["--mount", "sh", "-c", script, BIN, size], { cwd: p.dir });
+      assert.match(stderr, /the files are as they were.*no space left/);
+      assert.equal(stdout, "status 2\ncompose.yaml\n");
+    }
+  });
+});
