@@ -1,12 +1,11 @@
 // Flags and arguments that several commands share.
 
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { MOST_REPLICAS } from "../compose/settings.ts";
 import { parseDuration } from "../model/duration.ts";
 import { refusal } from "../model/errors.ts";
 import { serviceWorkloadName } from "../model/pod.ts";
 import { kindOf } from "./kinds.ts";
-
-const MOST_REPLICAS = 10_000;
 
 export const wholeNumber =
   (least: number, most: number = MOST_REPLICAS) =>
@@ -60,6 +59,8 @@ export const messageOption = (): Option => new Option("-m, --message <text>", "t
 
 /** A service may be written `web`, `deployment web` or `deployment/web`. */
 export function serviceNames(words: readonly string[]): string[] {
+  // It comes from an unset variable, and must not stand for the whole project.
+  if (words.includes("")) throw refusal("A service's name is empty.");
   const rest = words.length > 1 && kindOf(words[0] ?? "") === "deployments" ? words.slice(1) : words;
   return rest.map((word) => {
     const [kind = "", name] = word.split(/\/(.*)/s);

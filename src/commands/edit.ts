@@ -1,16 +1,18 @@
+import { existsSync } from "node:fs";
 import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { editableText, parseEdited } from "../compose/editable.ts";
 import { omit } from "../model/data.ts";
-import { messageOf, Problem, refusal } from "../model/errors.ts";
+import { failure, messageOf, Problem, refusal } from "../model/errors.ts";
 import type { Summary } from "../model/events.ts";
-import { currentRevision } from "../model/history.ts";
+import { isImageReference } from "../model/image-reference.ts";
 import { statedCount } from "../model/traits.ts";
 import type { Workload } from "../model/workload.ts";
 import { byHistory } from "./by-history.ts";
 import type { ChangeFlags, Context } from "./context.ts";
 import { converge } from "./converge.ts";
+import { isPodRecord } from "./get.ts";
 import { type Session, withSession } from "./session.ts";
 import { type AtHand, followersOf, recall, runningRecordOf, servingRevision, storedGoal } from "./stored.ts";
 
@@ -72,10 +74,10 @@ export function setImage(
   flags: ChangeFlags,
 ): Promise<Summary> {
   const references = images.map((image) => image.replace(/^[^=]*=/, ""));
-  const bad = references.find((image) => !/^\w[\w./:@-]*$/.test(image) || image.includes(".."));
+  const bad = references.find((image) => !isImageReference(image));
   if (bad !== undefined) throw refusal(`"${bad}" is not an image reference.`);
   return withSession(context, flags, byHistory(context, flags, "writes"), async (session) => {
-    if (currentRevision(session.journal.history.services[service])?.workload.pod)
+    if (isPodRecord(session.journal.history, service))
       return (await import("./kube-edits.ts")).setImages(session, service, images);
     const [image = "", ...more] = references;
     if (more.length > 0) throw refusal(`Service ${service} has one image, not ${references.length}.`);
@@ -132,11 +134,9 @@ export async function edit(context: Context, service: string, flags: ChangeFlags
       });
     }
   } catch (error) {
-    throw new Problem(
-      error instanceof Problem ? error.kind : "failed",
-      messageOf(error),
-      `Your text is kept in ${path}.`,
-    );
+    const { kind, hint } = error instanceof Problem ? error : failure("");
+    const hints = [hint, existsSync(path) && `Your text is kept in ${path}.`].filter(Boolean);
+    throw new Problem(kind, messageOf(error), hints.join("\n") || undefined);
   }
   if (summary && summary.result !== "ok") context.emit({ type: "note", text: `Your text is kept in ${path}.` });
   else await rm(dirname(path), { recursive: true });

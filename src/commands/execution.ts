@@ -157,7 +157,7 @@ export class Execution {
       before: this.before.services[service],
       history: () => journal.history,
       paused: async () => Boolean((await journal.read()).services[service]?.paused),
-      note: (text) => void events.push({ time: now(), text }),
+      note: (text) => void events.push({ time: now(), text: session.context.concealer.own(text) }),
       amend,
     };
     const show = (outcome: Outcome): void => {

@@ -5,7 +5,7 @@ import { shownManifest } from "../kubernetes/shown.ts";
 import { unique } from "../model/data.ts";
 import type { Labels } from "../model/definition.ts";
 import { refusal } from "../model/errors.ts";
-import { currentRevision, type ServiceRecord } from "../model/history.ts";
+import { currentRevision, type History, type ServiceRecord } from "../model/history.ts";
 import { revisionOf, setName, setNameOf } from "../model/identity.ts";
 import type { Manifest } from "../model/pod.ts";
 import { isLive, isReady, type Replica, type ReplicaDetails } from "../model/replica.ts";
@@ -232,10 +232,14 @@ export function get(
   });
 }
 
+/** The name is as it was typed, so it may be one that every object has. */
+export const isPodRecord = ({ services }: History, name: string): boolean =>
+  Object.hasOwn(services, name) && Boolean(currentRevision(services[name])?.workload.pod);
+
 /** Whether the name stands for a Deployment rather than for a service of a Compose file. */
 export async function isDeployment(context: Context, name: string, flags: ChangeFlags): Promise<boolean> {
   if (!flags.projectName && (await locate(context.cli, flags)).files.length > 0) return false;
   return withSession(context, flags, byHistory(context, flags, "reads"), async ({ journal }) =>
-    Boolean(currentRevision(journal.history.services[name])?.workload.pod),
+    isPodRecord(journal.history, name),
   );
 }

@@ -48,7 +48,9 @@ async function containerOf(session: Session, { name, container }: Whose): Promis
     );
   const { service } = pod;
   const members = pod.members?.filter(({ role }) => role !== "sandbox") ?? [{ name: service, id: pod.id }];
-  const manifest = revisionOf(pod, journal.history.services[pod.service])?.workload.manifest as Deployment | undefined;
+  const workload = revisionOf(pod, journal.history.services[service])?.workload;
+  // A Service's gateway has a manifest too, but no template.
+  const manifest = workload?.pod && (workload.manifest as Deployment);
   const usual = manifest?.spec.template.metadata?.annotations?.["kubectl.kubernetes.io/default-container"];
   const id = members.find((member) => member.name === (container ?? usual))?.id;
   if (container !== undefined && !id)

@@ -1,9 +1,10 @@
-import { parse, type ScalarTag } from "yaml";
+import type { ScalarTag } from "yaml";
 import { type DockerCli, type RunOptions, runDocker } from "../docker/cli.ts";
 import { isRecord, mapValues } from "../model/data.ts";
 import type { ComposeModel } from "../model/definition.ts";
 import { refusal } from "../model/errors.ts";
 import { HIDDEN } from "../model/sensitive.ts";
+import { documentsOf } from "../model/yaml-documents.ts";
 import { requireCompose } from "./version.ts";
 
 /** A way to call `docker compose` on one model: its flags, and what it reads from standard input. */
@@ -68,11 +69,14 @@ export async function readModel(
 ): Promise<{ model: ComposeModel; warnings: readonly string[] }> {
   const { stdout, warnings } = await runCompose(compose, ["config", ...args]);
   // It doubles every `$`.
-  const model = parse(stdout.replaceAll("$$", "$"), {
-    uniqueKeys: false,
-    schema: "failsafe",
-    customTags: ["null", "bool", GO_NUMBER],
-  });
+  const [document] = documentsOf(
+    stdout.replaceAll("$$", "$"),
+    { uniqueKeys: false, schema: "failsafe", customTags: ["null", "bool", GO_NUMBER] },
+    (line) => `Line ${line} of \`docker compose config\``,
+  );
+  const [error] = document?.errors ?? [];
+  if (!document || error) throw refusal(`What Compose printed is not YAML (${error?.code ?? "it is empty"}).`);
+  const model = document.toJS();
   if (!GO_LINE_BREAK.test(stdout)) return { model, warnings };
   const json = await runCompose(compose, ["config", "--format=json", ...args]);
   return { model: withStringsOf(model, JSON.parse(json.stdout.replaceAll("$$", "$"))) as ComposeModel, warnings };

@@ -8,6 +8,8 @@ import { HOOK_FIELDS, type HostCommand, type HostHooks } from "../model/hooks.ts
 import { checkTemplate } from "../model/template.ts";
 import { DEFAULT_DELAY_MS, DEFAULT_HISTORY_LIMIT, type Pace, type Strategy } from "../model/workload.ts";
 
+export const MOST_REPLICAS = 10_000;
+
 const withDetached = (...keys: string[]): string[] => keys.flatMap((key) => [key, `${key}-detached`]);
 const DEPLOY_HOOKS = withDetached("x-pre-deploy-host-command", "x-post-deploy-host-command");
 const OUR_KEYS = {

@@ -2,12 +2,13 @@ import { filterEntries, mapValues, omit } from "../model/data.ts";
 import type { ComposeModel, Resources, ServiceDefinition } from "../model/definition.ts";
 import { refusal } from "../model/errors.ts";
 import type { HostHooks } from "../model/hooks.ts";
+import { isImageReference } from "../model/image-reference.ts";
 import { withSensitive } from "../model/sensitive.ts";
-import { copiedFiles } from "../model/traits.ts";
+import { copiedFiles, statedCount } from "../model/traits.ts";
 import type { Workload } from "../model/workload.ts";
 import { type Variables, variables } from "./environment.ts";
 import { type Project, uninterpolated } from "./project.ts";
-import { mayHideZero, projectSettings, serviceSettings, withoutHostCommands } from "./settings.ts";
+import { MOST_REPLICAS, mayHideZero, projectSettings, serviceSettings, withoutHostCommands } from "./settings.ts";
 
 /** A service as the files have it. */
 export interface Declared {
@@ -44,7 +45,10 @@ async function withConfigContents(project: Project): Promise<ComposeModel> {
     if (!config.environment) return config;
     const content = values[config.environment];
     if (content === undefined)
-      throw refusal(`Config ${key} needs the variable ${config.environment}, which is not set.`);
+      throw refusal(
+        `Config ${key} needs the variable ${config.environment}, which is not set.`,
+        "The env file of an included project does not count.",
+      );
     return content ? { name: config.name, content } : config;
   });
   return { ...model, configs };
@@ -57,6 +61,10 @@ export function declare(model: ComposeModel, name: string, written?: ComposeMode
   if (definition.pull_policy === "build" && !definition.build) {
     throw refusal(`Service ${name}: pull_policy is build, but there is no build section.`);
   }
+  if (definition.image && !isImageReference(definition.image))
+    throw refusal(`Service ${name}: "${definition.image}" is not an image reference.`);
+  if ((statedCount(definition) ?? 0) > MOST_REPLICAS)
+    throw refusal(`Service ${name} cannot have ${statedCount(definition)} replicas: the most is ${MOST_REPLICAS}.`);
   const workload: Workload = {
     name,
     image: definition.image ?? `${model.name}${separator}${name}`,

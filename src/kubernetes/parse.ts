@@ -1,45 +1,17 @@
 // YAML or JSON text into plain data that remembers its lines.
-import {
-  Composer,
-  type CST,
-  isAlias,
-  isMap,
-  isScalar,
-  isSeq,
-  Lexer,
-  LineCounter,
-  type Node,
-  Parser,
-  type Tags,
-} from "yaml";
+import { isAlias, isMap, isScalar, isSeq, LineCounter, type Node, type Tags } from "yaml";
 import { isRecord } from "../model/data.ts";
 import { refusal } from "../model/errors.ts";
+import { DEEPEST, documentsOf, TOO_DEEP } from "../model/yaml-documents.ts";
 import { type Key, Place, type Sheet } from "./place.ts";
 
 export const LARGEST_BYTES = 10 * 1024 * 1024;
-const DEEPEST = 100;
 /** What a node counts for beside its text, so that many empty ones add up too. */
 const NODE_BYTES = 4;
 
 /** Kubernetes reads YAML 1.1 (`yes`, `0644`), but keeps dates and `12:30` as text. */
 const kubernetesTags = (tags: Tags): Tags =>
   tags.filter((tag) => typeof tag === "string" || !(tag.tag.endsWith(":timestamp") || tag.format === "TIME"));
-
-/** The parser's stack also holds the document, and the scalar that it is reading. */
-const STACK_BEYOND_DEPTH = 2;
-const TOO_DEEP = `it is nested more than ${DEEPEST} deep.`;
-
-/** Stops at the limit of nesting, before the parser has spent memory on the rest. */
-function* tokensOf(text: string, file: string, lineCounter: LineCounter): Generator<CST.Token> {
-  const parser = new Parser(lineCounter.addNewLine);
-  lineCounter.addNewLine(0);
-  for (const lexeme of new Lexer().lex(text)) {
-    yield* parser.next(lexeme);
-    if (parser.stack.length > DEEPEST + STACK_BEYOND_DEPTH)
-      throw refusal(`${file}:${lineCounter.linePos(parser.offset).line}: ${TOO_DEEP}`);
-  }
-  yield* parser.end();
-}
 
 /** One place for each document that is not empty. No error quotes the text, which may be a Secret's. */
 export function parseDocuments(text: string, file: string, ignored: Sheet["ignored"] = new Map()): Place[] {
@@ -104,8 +76,8 @@ export function parseDocuments(text: string, file: string, ignored: Sheet["ignor
     return map;
   }
 
-  const composer = new Composer({ version: "1.1", customTags: kubernetesTags, uniqueKeys: false });
-  const documents = [...composer.compose(tokensOf(text.replace(/\r\n?/g, "\n"), file, lineCounter))];
+  const options = { version: "1.1", customTags: kubernetesTags, uniqueKeys: false } as const;
+  const documents = documentsOf(text.replace(/\r\n?/g, "\n"), options, (line) => `${file}:${line}`, lineCounter);
   return documents.flatMap(({ contents, errors, warnings }) => {
     const [error] = [...errors, ...warnings.filter(({ code }) => code === "TAG_RESOLVE_FAILED")];
     if (error) {

@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { describe, it } from "node:test";
+import { service } from "../support/manifests.js";
+import { namespace } from "../support/namespace.js";
 import { APP, BIN, BROKEN, idle, project, ROOT } from "../support/project.js";
 import { run } from "../support/run.js";
 
@@ -55,6 +57,27 @@ describe("messages", { concurrency: 2 }, () => {
       p.write("compose.yaml", { services: { web: { image: APP, [kind]: [use] } }, ...resources });
       assert.match((await p.exits(2, "deploy")).stderr, new RegExp(`Service web: ${kind}.data.name is empty`));
     }
+  });
+
+  it("name the cause of bad input", async (t) => {
+    const p = project(t);
+    for (const [web, args, cause] of [
+      [{ image: "shop:${UNSET}" }, "deploy", /Service web: "shop:" is not an image reference/],
+      [{ scale: 99999999999 }, "deploy", /cannot have 99999999999 replicas: the most is 10000/],
+      [{ "x-deep": JSON.parse("[".repeat(150) + "]".repeat(150)) }, "deploy", /nested more than 100 deep/],
+      [{}, ["rollout", "undo", ""], /A service's name is empty/],
+      [{}, "set image constructor shop:2", /no history of a service named constructor/],
+    ]) {
+      p.write("compose.yaml", { services: { web: { image: APP, ...web } } });
+      assert.match((await p.exits(2, args)).stderr, cause);
+    }
+  });
+
+  it("come from a Service's gateway too", async (t) => {
+    const k = namespace(t);
+    await k.apply(service("web", { app: "web" }, [{ port: 80 }]));
+    await k.exits(0, "logs web_service");
+    assert.equal(await k.sh("web_service", "echo inside"), "inside");
   });
 
   it("tell the version", async (t) => {
