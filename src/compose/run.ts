@@ -1,8 +1,10 @@
-import { parse, type ScalarTag } from "yaml";
+import type { ScalarTag } from "yaml";
 import { type DockerCli, type RunOptions, runDocker } from "../docker/cli.ts";
 import { isRecord, mapValues } from "../model/data.ts";
 import type { ComposeModel } from "../model/definition.ts";
 import { refusal } from "../model/errors.ts";
+import { HIDDEN } from "../model/sensitive.ts";
+import { documentsOf } from "../model/yaml-documents.ts";
 import { requireCompose } from "./version.ts";
 
 /** A way to call `docker compose` on one model: its flags, and what it reads from standard input. */
@@ -16,6 +18,12 @@ export interface ComposeOutput {
   readonly stdout: string;
   readonly warnings: readonly string[];
 }
+
+export const repeat = (flag: string, values: readonly (string | undefined)[] = []): string[] =>
+  values.flatMap((value) => (value === undefined ? [] : `${flag}=${value}`));
+
+/** Compose quotes a value that it cannot read. It is not known yet, so nothing else could hide it. */
+const UNREAD_VALUE = /(?<=unterminated quoted value |in variable name |Invalid template: |with another \$\.\n).*/s;
 
 const LOG_LINE = /^time="[^"]*" level=\w+ msg=("(?:[^"\\]|\\.)*")/;
 const plainLines = (stderr: string): string[] =>
@@ -39,7 +47,8 @@ export async function runCompose(
   await requireCompose(compose.cli);
   // Lines that were shown as they came are not repeated.
   const errors = plainLines(stderr.replace(/^time="[^"]*" level=warning .*$/gm, ""));
-  throw refusal(`Compose: ${(options.onLine ? errors.slice(-1) : errors).join("\n")}`);
+  const complaint = (options.onLine ? errors.slice(-1) : errors).join("\n");
+  throw refusal(`Compose: ${complaint.replace(UNREAD_VALUE, HIDDEN)}`);
 }
 
 /**
@@ -60,11 +69,14 @@ export async function readModel(
 ): Promise<{ model: ComposeModel; warnings: readonly string[] }> {
   const { stdout, warnings } = await runCompose(compose, ["config", ...args]);
   // It doubles every `$`.
-  const model = parse(stdout.replaceAll("$$", "$"), {
-    uniqueKeys: false,
-    schema: "failsafe",
-    customTags: ["null", "bool", GO_NUMBER],
-  });
+  const [document] = documentsOf(
+    stdout.replaceAll("$$", "$"),
+    { uniqueKeys: false, schema: "failsafe", customTags: ["null", "bool", GO_NUMBER] },
+    (line) => `Line ${line} of \`docker compose config\``,
+  );
+  const [error] = document?.errors ?? [];
+  if (!document || error) throw refusal(`What Compose printed is not YAML (${error?.code ?? "it is empty"}).`);
+  const model = document.toJS();
   if (!GO_LINE_BREAK.test(stdout)) return { model, warnings };
   const json = await runCompose(compose, ["config", "--format=json", ...args]);
   return { model: withStringsOf(model, JSON.parse(json.stdout.replaceAll("$$", "$"))) as ComposeModel, warnings };

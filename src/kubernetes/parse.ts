@@ -1,11 +1,11 @@
 // YAML or JSON text into plain data that remembers its lines.
-import { isAlias, isMap, isScalar, isSeq, LineCounter, type Node, parseAllDocuments, type Tags } from "yaml";
+import { isAlias, isMap, isScalar, isSeq, LineCounter, type Node, type Tags } from "yaml";
 import { isRecord } from "../model/data.ts";
 import { refusal } from "../model/errors.ts";
+import { DEEPEST, documentsOf, TOO_DEEP } from "../model/yaml-documents.ts";
 import { type Key, Place, type Sheet } from "./place.ts";
 
 export const LARGEST_BYTES = 10 * 1024 * 1024;
-const DEEPEST = 100;
 /** What a node counts for beside its text, so that many empty ones add up too. */
 const NODE_BYTES = 4;
 
@@ -24,7 +24,7 @@ export function parseDocuments(text: string, file: string, ignored: Sheet["ignor
 
   // An alias shares its anchor's data and only adds to the count, so nothing is ever expanded.
   function convert(node: unknown, depth: number): unknown {
-    if (depth > DEEPEST) throw fault(node, `it is nested more than ${DEEPEST} deep.`);
+    if (depth > DEEPEST) throw fault(node, TOO_DEEP);
     if (isAlias(node)) {
       const anchor = anchors.get(node.source);
       if (!anchor) throw fault(node, "an alias has no anchor before it. Quote a value that begins with *.");
@@ -76,13 +76,8 @@ export function parseDocuments(text: string, file: string, ignored: Sheet["ignor
     return map;
   }
 
-  const documents = parseAllDocuments(text.replace(/\r\n?/g, "\n"), {
-    version: "1.1",
-    customTags: kubernetesTags,
-    uniqueKeys: false,
-    prettyErrors: false,
-    lineCounter,
-  });
+  const options = { version: "1.1", customTags: kubernetesTags, uniqueKeys: false } as const;
+  const documents = documentsOf(text.replace(/\r\n?/g, "\n"), options, (line) => `${file}:${line}`, lineCounter);
   return documents.flatMap(({ contents, errors, warnings }) => {
     const [error] = [...errors, ...warnings.filter(({ code }) => code === "TAG_RESOLVE_FAILED")];
     if (error) {
