@@ -1,10 +1,11 @@
 import { refusal } from "../model/errors.ts";
-import { currentRevision, type ServiceRecord } from "../model/history.ts";
+import { currentRevision, type History, type ServiceRecord } from "../model/history.ts";
 import { isAnonymous } from "../model/replica.ts";
 import { hider, mapStrings, sensitiveValues } from "../model/sensitive.ts";
 import { privateData } from "../model/storage.ts";
 import { DEFAULT_MONITOR_MS, type FailureAction, type Limits, type Order } from "../model/workload.ts";
 import { capacityOf, choosePolicy } from "../plan/policy.ts";
+import { sharedSources } from "../plan/writers.ts";
 import { byHistory } from "./by-history.ts";
 import type { ChangeFlags, Context } from "./context.ts";
 import {
@@ -51,14 +52,19 @@ export interface PodDescription extends PodView {
 
 export type Description = DeploymentDescription | PodDescription;
 
-function strategyView({ record, replicas }: Surveyed): StrategyView | undefined {
+function strategyView(
+  { record, replicas }: Surveyed,
+  all: readonly Surveyed[],
+  history: History,
+): StrategyView | undefined {
   const workload = currentRevision(record)?.workload;
   if (!record || !workload || workload.oneShot) return undefined;
   const count = Math.min(record.count, capacityOf(workload, record.count));
   const imageVolumes = replicas.flatMap(({ mounts }) => mounts.filter(isAnonymous).map(({ target }) => target));
+  const shared = sharedSources({ workload }, { history, replicas: all.flatMap((service) => service.replicas) });
   const { policy, order, notes } = choosePolicy(workload, {
     count,
-    data: privateData({ workload, count }, imageVolumes),
+    data: privateData({ workload, count, shared }, imageVolumes),
   });
   const { onFailure, maxFailureRatio, update } = workload.strategy;
   return {
@@ -107,7 +113,7 @@ export function describe(
             project,
             ...withoutSecrets(deploymentView(project, service), service),
             limits: currentRevision(service.record)?.workload.strategy.limits,
-            strategy: strategyView(service),
+            strategy: strategyView(service, services, session.journal.history),
             replicaSets: replicaSetViews(service),
             revisions: service.record
               ? revisionViews(session, service.record, service.replicas, service.status?.state === "interrupted")

@@ -51,7 +51,9 @@ export function writtenBy(workload: Workload, replicas: readonly Replica[]): Dec
   return isGlobal(workload) ? [] : [...declaredMounts(workload), ...borrowed].filter(isData);
 }
 
-const writersOf = (source: string, { replicas, history }: Writers): Replica[] =>
+type Observed = Pick<Writers, "replicas" | "history">;
+
+const writersOf = (source: string, { replicas, history }: Observed): Replica[] =>
   replicas.filter((replica) => on(mountsOf(replica, history.services[replica.service]), source));
 
 /** A replica and its successor have one number, and count once. */
@@ -116,7 +118,7 @@ function sameProgram(own: Replica, { image, definition }: Workload, peer: Replic
 }
 
 /** What the service's program already writes to from two containers at once, and so may while it is replaced. */
-export function sharedSources({ workload }: Goal, world: Writers): string[] {
+export function sharedSources({ workload }: Pick<Goal, "workload">, world: Observed): string[] {
   return declaredMounts(workload).flatMap(({ source, target }) => {
     const live = writersOf(source, world).filter(isLive);
     const own = live.find(({ service }) => service === workload.name);

@@ -1,47 +1,15 @@
 // The plan as the user reads it.
+
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
-import { declare } from "../../src/compose/workloads.ts";
-import { namerFor } from "../../src/plan/names.ts";
-import { planProject } from "../../src/plan/project.ts";
 import { planText } from "../../src/report/plan.ts";
 import { painter } from "../../src/report/text.ts";
+import { plan, running } from "../support/plans.js";
 
-const origin = { directory: "/srv", files: [], envFiles: [] };
 const port = (published, more) => ({ ports: [{ target: 80, published: String(published), ...more }] });
 const update = (update_config, replicas) => ({ deploy: { replicas, update_config } });
 const data = { volumes: [{ type: "bind", source: "/srv/data", target: "/data" }] };
 
-/** A running replica. Its hash is "new" if it is what the file wants. */
-const running = (service, number, hash, more) => ({
-  id: `${service}${number}`,
-  name: `p-${service}-${number}`,
-  ...{ service, number, hash, state: "running", image: "app", imageId: "id", command: "", createdAt: 0 },
-  ...{ labels: {}, mounts: [], ports: [], networks: {}, parents: [], ...more },
-});
-
-function plan(services, replicas = [], more = {}) {
-  const model = { name: "p", services };
-  const facts = Object.keys(services).map((name) => {
-    const { workload } = declare(model, name);
-    return {
-      goal: { workload, origin, count: services[name].deploy?.replicas ?? 1, secrets: {}, hooks: {} },
-      identity: { hashes: ["new"], imageId: "id", files: {} },
-      replicas: replicas.filter((replica) => replica.service === name),
-      ...{ forced: {}, project: replicas, imageVolumes: more.imageVolumes ?? [], nameOf: namerFor("p", workload) },
-    };
-  });
-  return planProject({
-    project: "p",
-    services: facts,
-    replicas,
-    history: { services: {} },
-    removals: {},
-    strangers: [],
-    resources: [],
-    ...more,
-  });
-}
 const printed = (...args) => planText(plan(...args), painter(false));
 
 describe("the printed plan", () => {
@@ -75,7 +43,7 @@ describe("the printed plan", () => {
   cache: skip (unchanged)
   db: update 1 replica, stop-first (configuration changed)
     1. stop p-db-1, then start 1 new
-    stop-first, because two containers at once could corrupt the bind mount at /data.
+    stop-first, because two containers at once could corrupt the bind mount at /data. \`deploy.update_config.order: start-first\` overrides that.
   worker: scale from 1 to 2 (the replica count changed)
   gone: remove (it is gone from the files)
     remove p-gone-1`,

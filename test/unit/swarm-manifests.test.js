@@ -131,7 +131,7 @@ describe("a Deployment on a Swarm", () => {
   ]) {
     it(`is paced for ${name}`, async () => {
       const { workload, template } = await translated(checked(manifest));
-      const { Order, Parallelism } = paceOf(workload, template, count);
+      const { Order, Parallelism } = paceOf({ workload, count }, template);
       assert.deepEqual([Order, Parallelism], expected);
     });
   }

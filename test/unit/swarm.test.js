@@ -6,7 +6,7 @@ import { registryOf } from "../../src/swarm/credentials.ts";
 import { fallbackOf } from "../../src/swarm/fallback.ts";
 import { chooseHomes, localData, recordName } from "../../src/swarm/homes.ts";
 import { satisfies } from "../../src/swarm/nodes.ts";
-import { planServices, questionsFor } from "../../src/swarm/plan.ts";
+import { planServices, questionsIn } from "../../src/swarm/plan.ts";
 import { isComplete, progressOf } from "../../src/swarm/progress.ts";
 import { refuseUnsupported } from "../../src/swarm/refusals.ts";
 import { hasUnprovenTwin, specOf } from "../../src/swarm/spec.ts";
@@ -33,7 +33,7 @@ function workloadOf(definition, name = "web", resources = {}) {
 function release(definition = {}, { name, count = 2, image = IMAGE, resources } = {}) {
   const workload = workloadOf(definition, name, resources);
   const { identity, template } = translate("p", workload, image, []);
-  return { workload, origin, count, pinned: { ...identity, template } };
+  return { workload, origin, count, hooks: {}, pinned: { ...identity, template } };
 }
 
 let serial = 0;
@@ -324,6 +324,9 @@ describe("the plan", () => {
   it("asks before a takeover costs a stack its anonymous volume", () => {
     const stack = observed({ Name: "p_web", Labels: {}, TaskTemplate: { ContainerSpec: { Image: "app" } } }, []);
     const goal = release({}, { image: { ...IMAGE, volumes: ["/var/lib/db"] } });
-    assert.match(questionsFor(factsOf(goal, [stack])).join(), /\/var\/lib\/db in an anonymous volume/);
+    const steps = [{ service: "web", action: "update", from: 2, to: 2 }];
+    const writers = { goals: [goal], removals: {}, history: { services: {} }, replicas: [], strangers: [] };
+    const questions = questionsIn({ services: [factsOf(goal, [stack])], running: [stack] }, steps, writers, []);
+    assert.match(questions.join(), /\/var\/lib\/db in an anonymous volume/);
   });
 });

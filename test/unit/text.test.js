@@ -76,7 +76,13 @@ each(
 each(
   "the time that a container has to turn healthy",
   [
-    [{ fast: true }, 10_000],
+    [{ fast: true }, 90_000],
+    [{ fast: false }, Infinity],
+    [{ fast: true, lastReadyMs: 300 }, 10_000],
+    [{ fast: false, lastReadyMs: 15_000 }, 30_000],
+    [{ fast: true, lastReadyMs: 15_000, monitorMs: 1000 }, 2000],
+    [{ fast: true, lastReadyMs: 300, check: { Interval: 5e9, Retries: 10 } }, 50_000],
+    [{ fast: false, lastReadyMs: 300, keepsData: true }, Infinity],
     [{ fast: true, monitorMs: 1000, check: { StartPeriod: 3e9, Retries: 99 } }, 5000],
     [{ fast: true, check: { Interval: 5e9, Retries: 10 } }, 50_000],
     [{ fast: true, check: { Interval: 1e9, Retries: 2 } }, 10_000],
@@ -96,6 +102,7 @@ each(
     [{ policy: "always", flag: "never" }, undefined],
     [{ policy: "never", flag: "always" }, "pull"],
     [{ policy: "never", age: null, build: "." }, "build"],
+    [{ policy: "never", age: null }, "need"],
     [{ policy: "build", build: "." }, "build"],
     [{ policy: "daily", age: DAY / 2 }, undefined],
     [{ policy: "daily", age: 2 * DAY }, "pull"],

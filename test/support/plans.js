@@ -1,0 +1,31 @@
+// Facts for the planner, without an engine.
+import { declare } from "../../src/compose/workloads.ts";
+import { namerFor } from "../../src/plan/names.ts";
+import { planProject } from "../../src/plan/project.ts";
+import { sharedSources } from "../../src/plan/writers.ts";
+
+const origin = { directory: "/srv", files: [], envFiles: [] };
+
+/** A running replica. Its hash is "new" if it is what the file wants. */
+export const running = (service, number, hash, more) => ({
+  id: `${service}${number}`,
+  name: `p-${service}-${number}`,
+  ...{ service, number, hash, state: "running", image: "app", imageId: "id", command: "", createdAt: 0 },
+  ...{ labels: {}, mounts: [], ports: [], networks: {}, parents: [], ...more },
+});
+
+export function plan(services, replicas = [], more = {}) {
+  const model = { name: "p", services };
+  const world = { replicas, history: { services: {} }, ...more };
+  const facts = Object.keys(services).map((name) => {
+    const { workload } = declare(model, name);
+    const count = services[name].deploy?.replicas ?? 1;
+    return {
+      goal: { workload, origin, count, secrets: {}, hooks: {}, shared: sharedSources({ workload }, world) },
+      identity: { hashes: ["new"], imageId: "id", files: {} },
+      replicas: replicas.filter((replica) => replica.service === name),
+      ...{ forced: {}, project: replicas, imageVolumes: more.imageVolumes ?? [], nameOf: namerFor("p", workload) },
+    };
+  });
+  return planProject({ project: "p", services: facts, removals: {}, strangers: [], resources: [], ...world });
+}

@@ -1,0 +1,225 @@
+// Which plans could harm data, and what the planner does about each.
+import assert from "node:assert/strict";
+import { describe, it } from "node:test";
+import { declare } from "../../src/compose/workloads.ts";
+import { mountsOf } from "../../src/model/identity.ts";
+import { holdsDatabase, schedulerSign } from "../../src/model/programs.ts";
+import { plan, running } from "../support/plans.js";
+
+const PG = "/var/lib/postgresql/data";
+const ANONYMOUS = "a".repeat(64);
+const volume = (source, target, more) => ({ volumes: [{ type: "volume", source, target, ...more }] });
+const bind = (source, target) => ({ volumes: [{ type: "bind", source, target }] });
+const has = (source, target, more) => ({
+  mounts: [{ type: source.startsWith("/") ? "bind" : "volume", source, target, writable: true }],
+  ...more,
+});
+const replicas = (count) => ({ deploy: { replicas: count } });
+const postgres = { image: "postgres:17", ...volume("data", PG) };
+const uploads = { image: "app", ...volume("files", "/uploads") };
+const db = (hash = "new", more = {}) => running("db", 1, hash, has("data", PG, { image: "postgres:17", ...more }));
+const web = (number = 1, hash = "new") => running("web", number, hash, has("files", "/uploads"));
+const stranger = (more) => ({ ...db(), name: "other-db-1", project: "other", live: true, ...more });
+
+/** "refuses", "asks" or "goes on", with the words. */
+function verdict(...facts) {
+  try {
+    const { questions } = plan(...facts);
+    return questions.length > 0 ? `asks: ${questions.join("\n")}` : "goes on";
+  } catch (error) {
+    if (error.kind !== "refused") throw error;
+    return `refuses: ${error.message}`;
+  }
+}
+const table = (title, rows) =>
+  describe(title, () => {
+    for (const [name, expected, ...facts] of rows) it(name, () => assert.match(verdict(...facts), expected));
+  });
+
+table("a further writer", [
+  ["a second replica of a database", /^refuses: .*volume data/, { db: { ...postgres, ...replicas(2) } }, [db()]],
+  ["two replicas of a database from the start", /^refuses/, { db: { ...postgres, ...replicas(2) } }],
+  ["a database in a folder", /^refuses/, { db: { image: "mine", ...bind("/srv/pg", PG), ...replicas(2) } }],
+  [
+    "a database that PGDATA gives away",
+    /^refuses/,
+    { db: { image: "mine", environment: { PGDATA: "/x/pg" }, ...volume("data", "/x"), ...replicas(2) } },
+  ],
+  ["a second replica on data of no known kind", /^asks: .*to itself/, { web: { ...uploads, ...replicas(2) } }, [web()]],
+  ["a third replica beside two", /^goes on/, { web: { ...uploads, ...replicas(3) } }, [web(1), web(2)]],
+  ["two replicas on a new volume", /^goes on/, { web: { ...uploads, ...replicas(2) } }],
+  [
+    "a second replica that only reads",
+    /^goes on/,
+    { web: { image: "app", ...volume("files", "/uploads", { read_only: true }), ...replicas(2) } },
+    [web()],
+  ],
+  [
+    "a second replica on a socket",
+    /^goes on/,
+    { web: { image: "app", ...bind("/run/docker.sock", "/docker.sock"), ...replicas(2) } },
+    [running("web", 1, "new", has("/run/docker.sock", "/docker.sock"))],
+  ],
+  ["a second service of a database", /^refuses: .*beside service db/, { db: postgres, copy: postgres }, [db()]],
+  ["a database beside one in a profile that is off", /^refuses: .*beside service db/, { copy: postgres }, [db()]],
+  [
+    "a database beside another project's",
+    /^refuses: .*of project other/,
+    { db: postgres },
+    [],
+    { strangers: [stranger()] },
+  ],
+  ["a database beside a stopped one", /^goes on/, { db: postgres }, [], { strangers: [stranger({ live: false })] }],
+  ["a database that takes a removed one's place", /^goes on/, { copy: postgres }, [db()], { removals: { db: "gone" } }],
+  [
+    "a backup job with the database's image",
+    /^asks: backup would write/,
+    { db: postgres, backup: { ...postgres, command: ["/backup.sh"] } },
+    [db()],
+  ],
+  [
+    "a backup job that only reads",
+    /^goes on/,
+    { db: postgres, backup: { image: "postgres:17", ...volume("data", PG, { read_only: true }) } },
+    [db()],
+  ],
+  [
+    "a service that borrows a database's volumes",
+    /^asks: tool would write/,
+    { db: postgres, tool: { image: "app", volumes_from: ["db"] } },
+    [db()],
+  ],
+  [
+    "a second replica of a database on an anonymous volume",
+    /^asks: .*empty database of its own/,
+    { db: { image: "postgres:17", ...replicas(2) } },
+    [running("db", 1, "new", has(ANONYMOUS, PG))],
+    { imageVolumes: [PG] },
+  ],
+]);
+
+const NEW_VOLUME = { resources: [{ kind: "volume", name: "fresh", action: "create" }] };
+table("data that would stay behind", [
+  [
+    "an anonymous volume under a named one",
+    /^asks: .*volume a{64}.*docker compose run/,
+    { db: postgres },
+    [running("db", 1, "old", has(ANONYMOUS, PG))],
+    { imageVolumes: [PG] },
+  ],
+  [
+    "a volume under a new one",
+    /^asks: .*volume files/,
+    { web: { image: "app", ...volume("fresh", "/uploads") } },
+    [web(1, "old")],
+    NEW_VOLUME,
+  ],
+  ["a volume under a folder", /^asks/, { web: { image: "app", ...bind("/srv/files", "/uploads") } }, [web(1, "old")]],
+  [
+    "a volume under one that exists",
+    /^goes on/,
+    { web: { image: "app", ...volume("other", "/uploads") } },
+    [web(1, "old")],
+  ],
+  ["a database's volume under one that exists", /^asks/, { db: { ...postgres, ...volume("other", PG) } }, [db("old")]],
+  ["a database that loses its mount", /^asks: .*without the database/, { db: { image: "postgres:17" } }, [db("old")]],
+  [
+    "a database whose image keeps the mount",
+    /^goes on/,
+    { db: { image: "postgres:17" } },
+    [db("old")],
+    { imageVolumes: [PG] },
+  ],
+  [
+    "an anonymous volume of a renamed service",
+    /^asks: .*If database takes its place/,
+    { database: { image: "postgres:17" } },
+    [running("db", 1, "old", has(ANONYMOUS, PG, { image: "postgres:17" }))],
+    { imageVolumes: [PG], removals: { db: "gone" } },
+  ],
+]);
+
+describe("the order of replacement", () => {
+  const startFirst = { deploy: { update_config: { order: "start-first" } } };
+  const worker = running("worker", 1, "new", has("files", "/uploads"));
+  const beat = { image: "app", command: ["celery", "-A", "app", "beat"] };
+  for (const [title, order, note, services, had] of [
+    [
+      "uploads that one container has",
+      "stop-first",
+      /order: start-first` overrides/,
+      { web: uploads },
+      [web(1, "old")],
+    ],
+    ["uploads that its worker shares", "start-first", /^$/, { web: uploads, worker: uploads }, [web(1, "old"), worker]],
+    [
+      "uploads that another program shares",
+      "stop-first",
+      /could corrupt/,
+      { web: uploads },
+      [web(1, "old"), { ...worker, image: "restic", imageId: "other" }],
+    ],
+    [
+      "a database whose file says start-first",
+      "stop-first",
+      /No setting/,
+      { db: { ...postgres, ...startFirst } },
+      [db("old")],
+    ],
+    ["a scheduler", "stop-first", /its command shows it to be a scheduler/, { web: beat }, [running("web", 1, "old")]],
+    [
+      "a scheduler whose file insists",
+      "start-first",
+      /two schedulers/,
+      { web: { ...beat, ...startFirst } },
+      [running("web", 1, "old")],
+    ],
+  ]) {
+    it(`is ${order} for ${title}`, () => {
+      const step = plan(services, had).services.find(({ action }) => action === "update");
+      assert.equal(step.order, order);
+      assert.match(step.notes.join(), note);
+    });
+  }
+});
+
+describe("a scheduler", () => {
+  for (const [name, definition, sign] of [
+    ["cron", {}, "name"],
+    ["celery-beat", {}, "name"],
+    ["jobs", { image: "mcuadros/ofelia:latest" }, "image"],
+    ["jobs", { command: ["celery", "-A", "app", "worker", "-B"] }, "command"],
+    ["jobs", { command: ["php", "artisan", "schedule:work"] }, "command"],
+    ["jobs", { entrypoint: ["/cron.sh"] }, "command"],
+    ["jobs", { command: ["sh", "-c", "crond -f"] }, "command"],
+    ["worker", { command: ["celery", "-A", "app", "worker"] }, undefined],
+    ["heartbeat", {}, undefined],
+    ["logs", { image: "elastic/filebeat" }, undefined],
+    ["web", { image: "cron/shop" }, undefined],
+  ]) {
+    it(`${name} ${JSON.stringify(definition)} is told by ${sign ?? "nothing"}`, () => {
+      const { workload } = declare({ name: "cron", services: { [name]: { image: "app", ...definition } } }, name);
+      assert.equal(schedulerSign(workload), sign);
+    });
+  }
+});
+
+describe("a database's folder", () => {
+  for (const [image, target, expected] of [
+    ["postgres:18", "/var/lib/postgresql", true],
+    ["mine", "/var/lib/mysql", true],
+    ["valkey/valkey:8", "/data", true],
+    ["my.example:5000/library/redis", "/data", true],
+    ["gitea/gitea", "/data", false],
+    ["postgres", "/backups", false],
+  ])
+    it(`${target} of ${image}: ${expected}`, () => assert.equal(holdsDatabase({ image }, target), expected));
+});
+
+it("a bind mount that Docker Desktop has respelled has the source of its revision", () => {
+  const model = { name: "p", secrets: { key: { name: "p_key", file: "/srv/key" } } };
+  const { workload } = declare({ ...model, services: { web: { image: "app", secrets: [{ source: "key" }] } } }, "web");
+  const record = { revisions: [{ workload, pinned: { hashes: ["new"], imageId: "id", files: {} } }] };
+  const source = "/run/desktop/mnt/host/wsl/docker-desktop-bind-mounts/Ubuntu/3f2a";
+  assert.equal(mountsOf(running("web", 1, "new", has(source, "/run/secrets/key")), record)[0].source, "/srv/key");
+});
