@@ -10,6 +10,7 @@ import type { Goal, PullPolicy } from "../model/goal.ts";
 import { currentRevision } from "../model/history.ts";
 import { NAME_FIELDS } from "../model/hooks.ts";
 import type { ProjectPlan } from "../model/plan.ts";
+import { isLive } from "../model/replica.ts";
 import { checkTemplate } from "../model/template.ts";
 import { statedCount } from "../model/traits.ts";
 import type { ChangeFlags, Context } from "./context.ts";
@@ -85,6 +86,10 @@ async function deployFiles(
       "Rename the service, or give the project another name with -p.",
     );
   }
+  await mentionUnstarted(
+    session,
+    Object.keys(skipped).filter((name) => declared.get(name)?.workload.definition.models),
+  );
   const removals = named.length > 0 ? {} : await findOrphans(session, files, flags.removeOrphans ? "all" : "own");
   await takeOver(session, [...chosen.map(({ workload }) => workload.name), ...Object.keys(removals)], declared);
 
@@ -158,6 +163,16 @@ function dependenciesOf(declared: AtHand["declared"], chosen: readonly Declared[
   return unique(chosen.flatMap(({ workload }) => Object.keys(workload.definition.depends_on ?? {})))
     .flatMap((name) => declared.get(name) ?? [])
     .filter((service) => !chosen.includes(service) && !service.workload.oneShot);
+}
+
+/** Only Compose can give a service its models. */
+async function mentionUnstarted({ target, emit }: Session, services: readonly string[]): Promise<void> {
+  const live = services.length > 0 ? (await target.replicas()).filter(isLive) : [];
+  for (const name of services.filter((name) => !live.some(({ service }) => service === name)))
+    emit({
+      type: "warning",
+      text: `${name} does not run, and uses models. Start it with \`docker compose up -d ${name}\`.`,
+    });
 }
 
 async function mentionOutdated({ target, journal, emit }: Session, goals: readonly Goal[]): Promise<void> {

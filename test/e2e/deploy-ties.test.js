@@ -40,7 +40,7 @@ describe("a renamed service", { concurrency: 3 }, () => {
     const named = (name) => ({ services: { [name]: idle({ volumes: ["data:/data"] }) }, volumes: { data: null } });
     const p = project(t, named("db"), { files: { "other.yaml": named("postgres") } });
     await p.ok("deploy");
-    assert.match((await p.exits(2, "deploy -f other.yaml")).stderr, /postgres would write to .*data while db/);
+    assert.match((await p.exits(2, "deploy -f other.yaml")).stderr, /postgres would write to .*data while service db/);
     const events = p.watch();
     await p.ok("deploy -f other.yaml --remove-orphans");
     assert.deepEqual(await events(), ["die db v1", "start postgres v1"]);

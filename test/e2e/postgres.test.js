@@ -3,7 +3,7 @@ import { cpSync, readFileSync, rmSync } from "node:fs";
 import { it } from "node:test";
 import { moreRequests } from "../support/gateway.js";
 import { send, startLoad } from "../support/load.js";
-import { APP, freePort, HAPROXY, project, ROOT } from "../support/project.js";
+import { APP, freePort, HAPROXY, POSTGRES, project, ROOT } from "../support/project.js";
 import { docker, expectStatus, run, until } from "../support/run.js";
 
 const manifestIn = (folder) => JSON.parse(readFileSync(`${folder}/package.json`, "utf8"));
@@ -19,7 +19,7 @@ function copyDependencies(from, to) {
 it("examples/postgres loses no acknowledged row", async (t) => {
   expectStatus(await run(`${ROOT}/lab/images`, ["postgres"]), 0);
   const port = await freePort();
-  const env = { NODE_IMAGE: APP, POSTGRES_IMAGE: "orchestrate-lab/postgres:1", DB_PASSWORD: "s3cret", PORT: port };
+  const env = { NODE_IMAGE: APP, POSTGRES_IMAGE: POSTGRES, DB_PASSWORD: "s3cret", PORT: port };
   const p = project(t, undefined, { env });
   cpSync(`${ROOT}/examples/postgres`, p.dir, { recursive: true });
   copyDependencies(p.dir, p.dir);

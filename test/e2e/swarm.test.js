@@ -294,9 +294,42 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       const p = lab.project(t, named("db"));
       await p.ok(FIRST);
       p.write("compose.yaml", named("pg"));
-      assert.match((await p.exits(2, "deploy pg")).stderr, /pg would write to \S+data while db/);
+      assert.match((await p.exits(2, "deploy pg")).stderr, /pg would write to \S+data while service db/);
       assert.match((await p.ok("deploy")).stdout, /db stops first/);
       assert.deepEqual(await p.objects(["service"]), [`${p.name}_pg`]);
+    });
+
+    it("refuses a second database, asks before it shares other data, and before it leaves data behind", async (t) => {
+      const services = {
+        db: shell({ volumes: ["data:/var/lib/mysql"] }),
+        web: shell({ volumes: ["${FILES:-files}:/uploads"] }),
+      };
+      const p = lab.project(t, { services, volumes: { data: null, files: null, fresh: null } });
+      await p.ok(FIRST);
+      assert.match((await p.exits(2, "scale db=2 --yes")).stderr, /two databases/);
+      assert.match((await p.exits(2, "scale web=2")).stderr, /to itself/);
+      assert.match((await p.exits(2, "deploy", { FILES: "fresh" })).stderr, /without that data/);
+      await p.ok("scale web=2 --yes");
+      assert.deepEqual([await p.versions("db"), await p.versions("web")], [["v1"], ["v1", "v1"]]);
+    });
+
+    it("runs a failed post-deploy command again at the next deploy", async (t) => {
+      const p = lab.project(t, { services: { web: shell({}, { "x-post-deploy-host-command": "cat note" }) } });
+      await p.exits(1, FIRST);
+      p.write("note", "it ran");
+      assert.match((await p.ok("deploy")).stdout, /it ran/);
+      assert.match((await p.ok("deploy")).stdout, /web: skip/);
+    });
+
+    it("puts back what was serving when an undo fails, even under failure_action: continue", async (t) => {
+      const command = ["sh", "-c", "test ! -e /bad/$$VERSION || exit 1; trap 'exit 0' TERM; sleep 100000 & wait"];
+      const deploy = { replicas: 2, update_config: { failure_action: "continue" } };
+      const p = lab.project(t, { services: { web: shell({ command, volumes: ["./bad:/bad:ro"] }, deploy) } });
+      await p.ok(FIRST);
+      await p.ok("deploy", V2);
+      p.write("bad/v1", "");
+      await p.exits(1, "rollout undo web");
+      assert.deepEqual(await p.versions("web"), ["v2", "v2"]);
     });
 
     it("asks before a stack's anonymous volume goes, and refuses a bridge's private address", async (t) => {

@@ -12,6 +12,8 @@ export const BIN = join(ROOT, "dist/docker-orchestrate.js");
 export const APP = "orchestrate-lab/app:1";
 export const HAPROXY = "orchestrate-lab/haproxy:1";
 export const NGINX = "orchestrate-lab/nginx:1";
+export const CADDY = "orchestrate-lab/caddy:1";
+export const POSTGRES = "orchestrate-lab/postgres:1";
 export const TRAEFIK = "orchestrate-lab/traefik:1";
 
 /** Node reads that file at every start, and the command makes no TLS connection of its own. */

@@ -1,0 +1,84 @@
+// A project that builds its image, and what must hold for it on either image store.
+import assert from "node:assert/strict";
+import { it } from "node:test";
+import { APP, idle, job, project } from "./project.js";
+
+const HEALTHY = { test: ["CMD-SHELL", "! grep bad /release"], interval: "300ms", retries: 1 };
+
+function built(t, engine, services) {
+  const web = idle({ build: ".", image: undefined, healthcheck: HEALTHY, update: { monitor: "${MONITOR:-30s}" } });
+  const p = project(t, { services: services?.(web) ?? { web }, volumes: { data: null } }, engine());
+  const release = (name) => p.write("Dockerfile", `FROM ${APP}\nCOPY <<END /release\n${name}\nEND\n`);
+  return {
+    ...p,
+    release,
+    build(name, status = 0) {
+      release(name);
+      return p.exits(status, "deploy --build", status ? { MONITOR: "300ms" } : {});
+    },
+    releases: async (service = "web") =>
+      Promise.all((await p.running(service)).map(({ Id }) => p.docker("exec", Id, "cat", "/release"))),
+  };
+}
+
+/** `engine` gives the options of a project on the engine under test. */
+export function builtImageTests(engine = () => ({})) {
+  it("deploys, fails, scales, restarts and undoes, through prunes and a build by hand", async (t) => {
+    const p = built(t, engine);
+    await p.build("one");
+    await p.build("two");
+    await p.build("bad", 1);
+    await p.ok("scale web=2");
+    assert.deepEqual(await p.releases(), ["two", "two"]);
+    await p.ok("deploy");
+    p.release("by hand");
+    await p.compose("build");
+    await p.docker("image", "prune", "-f", `--filter=label=com.docker.compose.project=${p.name}`);
+    await p.ok("rollout restart web");
+    assert.deepEqual(await p.releases(), ["two", "two"]);
+    assert.doesNotMatch((await p.ok("rollout undo web --to-revision 1")).output, /pulling/);
+    assert.deepEqual(await p.releases(), ["one", "one"]);
+  });
+
+  it("goes back to what Compose ran, although a build by hand has taken its tag", async (t) => {
+    const p = built(t, engine);
+    p.release("one");
+    await p.compose("up -d --build");
+    p.release("two");
+    await p.compose("build");
+    await p.ok("deploy");
+    assert.deepEqual(await p.releases(), ["two"]);
+    await p.ok("rollout undo");
+    assert.deepEqual(await p.releases(), ["one"]);
+  });
+
+  it("leaves a database running when a build changes nothing", async (t) => {
+    const p = built(t, engine, (web) => ({ db: { ...web, volumes: ["data:/data"], pull_policy: "build" } }));
+    await p.build("one");
+    const before = await p.ids();
+    await p.build("one");
+    await p.ok("deploy");
+    await p.compose("build");
+    await p.ok("deploy");
+    assert.deepEqual(await p.ids(), before);
+    await p.build("two");
+    await p.ok("rollout undo --yes");
+    assert.deepEqual(await p.releases("db"), ["one"]);
+  });
+
+  it("gives the tag back to the image that serves, after a failure and after an undo", async (t) => {
+    const p = built(t, engine, (web) => ({ web, task: job("true", { profiles: ["task"], depends_on: ["web"] }) }));
+    const stays = async (name) => {
+      await p.compose("run --rm -T task");
+      await p.ok("deploy");
+      assert.deepEqual(await p.releases(), [name]);
+    };
+    await p.build("one");
+    await p.build("bad", 1);
+    await stays("one");
+    await p.build("two");
+    await p.ok("rollout undo");
+    await stays("one");
+    assert.match((await p.build("two")).stdout, /This brings back revision \d, which was undone/);
+  });
+}
