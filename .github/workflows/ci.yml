@@ -22,6 +22,8 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          # One test builds the released version.
+          fetch-depth: 0
       - uses: actions/setup-node@v5
         with:
           node-version: ${{ matrix.node }}

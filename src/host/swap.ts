@@ -155,6 +155,8 @@ export async function putBack(job: Job, traffic: Traffic, swaps: readonly Swap[]
     await setRestartPolicy(host, incoming, { Name: "no" });
     await withdraw(job, traffic, incoming, plan.service);
     if (!failure || !retreat.keepFailed) await removeReplica(host, incoming);
+    // Something may have started it again while its stop hook ran.
+    else await stopReplica(host, incoming, {});
   };
   const restore = async (swap: Swap): Promise<void> => {
     const { outgoing } = swap;

@@ -19,7 +19,7 @@ describe("a manifest", { concurrency: 3 }, () => {
     const model = (more) => ({ services: { db: idle({ volumes: ["data:/data"] }), ...more }, volumes: { data: null } });
     k.p.write("compose.yaml", model());
     await k.p.ok("deploy");
-    assert.match((await k.applying(2, claim, database("pg"))).stderr, /pg would write to \S+_data while db/);
+    assert.match((await k.applying(2, claim, database("pg"))).stderr, /pg would write to \S+_data while service db/);
     await k.apply(deployment("web", sleeper()));
     assert.match((await k.p.ok("deploy --remove-orphans")).stdout, /Nothing to do/);
     assert.match((await k.p.exits(2, "down")).stderr, /manifests made, which would go too: web/);
