@@ -70,11 +70,12 @@ function placesHad(service: string, source: string, world: Writers): number {
 
 /** All others that will write to the source once the command is done. */
 function neighboursOn(source: string, self: Goal, world: Writers): Neighbour[] {
-  const replaced = world.goals.filter((goal) => !goal.scaleOnly || goal.count === 0 || goal === self);
+  const isSelf = ({ workload }: Goal): boolean => workload.name === self.workload.name;
+  const replaced = world.goals.filter((goal) => !goal.scaleOnly || goal.count === 0 || isSelf(goal));
   const wanted = world.goals.flatMap((goal): Neighbour[] => {
     const { name, oneShot } = goal.workload;
     const mount = on(writtenBy(goal.workload, world.replicas), source);
-    if (!mount || goal === self || goal.count === 0 || oneShot) return [];
+    if (!mount || isSelf(goal) || goal.count === 0 || oneShot) return [];
     const places = placesHad(name, source, world);
     return [{ key: name, title: `service ${name}`, program: programOf(goal.workload), mount, places, wanted: true }];
   });
