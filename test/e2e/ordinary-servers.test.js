@@ -133,7 +133,7 @@ describe("networks", { concurrency: 2 }, () => {
     await shop.docker("network", "create", networks.default.name);
     await shop.ok("deploy");
     await front.compose("up -d");
-    const answer = () => front.sh("nginx", "wget -T 5 -qO- 127.0.0.1");
+    const answer = () => front.sh("nginx", "timeout 5 wget -qO- 127.0.0.1");
     await until(answer);
     assert.match((await shop.ok("deploy", V2)).stdout, /nginx in \S+, which is not of this project, names it/);
     assert.equal(await answer(), "v2");
