@@ -295,7 +295,7 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       await p.ok(FIRST);
       p.write("compose.yaml", named("pg"));
       assert.match((await p.exits(2, "deploy pg")).stderr, /pg would write to \S+data while service db/);
-      assert.match((await p.ok("deploy")).stdout, /db stops first/);
+      assert.match((await p.ok("deploy")).stdout, /_db\.1\.\w+ stops first/);
       assert.deepEqual(await p.objects(["service"]), [`${p.name}_pg`]);
     });
 
