@@ -43,9 +43,12 @@ class Section {
     const [closest] = allowed.toSorted((a, b) => gap(a) - gap(b));
     if (closest && gap(closest) <= TYPO_DISTANCE)
       throw refusal(`${this.prefix}${key} is not a setting.`, `Did you mean ${closest}?`);
-    const [home] = Object.entries(OUR_KEYS).find(([, keys]) => keys.some((ours: string) => ours === key)) ?? [];
+    const homes = Object.entries(OUR_KEYS).flatMap(([home, keys]) =>
+      keys.some((ours: string) => ours === key) ? home : [],
+    );
     // At the top level it may be a scalar anchor that the right place refers to.
-    if (home && this.prefix) throw refusal(`${this.prefix}${key} has no effect there.`, `It belongs under ${home}.`);
+    if (homes.length > 0 && this.prefix)
+      throw refusal(`${this.prefix}${key} has no effect there.`, `It belongs under ${homes.join(" or ")}.`);
   }
 
   read<T>(key: string, expected: string, convert: (value: unknown) => T | undefined): T | undefined {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
-import { cutter } from "../support/cutter.js";
-import { HANGING, idle, partlyBroken, project, V2, V3, versionOf } from "../support/project.js";
+import { cutter, saboteur } from "../support/cutter.js";
+import { BROKEN, HANGING, idle, partlyBroken, project, V2, V3, versionOf } from "../support/project.js";
 import { until } from "../support/run.js";
 
 const EVERY_CALL = Boolean(process.env.CUT_EVERY_CALL);
@@ -55,6 +55,20 @@ describe("kill -9 at each call to the engine", { concurrency: 3 }, () => {
       );
     });
   }
+
+  it("as it stops a failed container: a reboot would not revive that", async (t) => {
+    const p = project(t, { services: { web: idle({ restart: "always" }) } });
+    const { kill } = await saboteur(t, p);
+    await p.ok("deploy");
+    await kill(1, "deploy", { variables: BROKEN, counted: (call) => /\/stop\b/.test(call) });
+    assert.deepEqual(
+      (await p.containers()).map((c) => [versionOf(c), c.State.Running, c.HostConfig.RestartPolicy.Name]),
+      [
+        ["v1", true, "always"],
+        ["bad", false, "no"],
+      ],
+    );
+  });
 
   it("during a rollback", async (t) => {
     const update = { order: "stop-first", failure_action: "rollback" };

@@ -182,6 +182,18 @@ describe("a deploy that fails", { concurrency: 3 }, () => {
     assert.deepEqual([await p.names(), (await send(port)).body], [["new-1"], "v2"]);
   });
 
+  it("gives a port back if it ends after the handover, before the giver's turn", async (t) => {
+    const port = await freePort();
+    const ports = [`127.0.0.1:${port}:8080`];
+    const update = { order: "stop-first" };
+    const p = project(t, { services: { giver: app({ ports, update }) } });
+    await p.ok("deploy");
+    const taker = { ...app({ ports }), deploy: { "x-post-deploy-host-command": "false" } };
+    p.write("compose.yaml", { services: { giver: app({ update }), taker } });
+    assert.match((await p.exits(1, "deploy", V2)).output, /stopping \S+giver-1.*giver-1 its port back/s);
+    await until(async () => (await send(port)).body === "v1");
+  });
+
   it("case 19: touches nothing when an image cannot be pulled", async (t) => {
     const p = project(t, { services: { web: idle(), worker: idle({ image: "${IMAGE:-orchestrate-lab/app:1}" }) } });
     await p.ok("deploy");
