@@ -1,5 +1,6 @@
 // Starting, stopping and removing one container, with the hooks that Compose or the file attach to that.
 
+import { setTimeout as sleep } from "node:timers/promises";
 import { findImage } from "../compose/images.ts";
 import { EngineError, tolerate } from "../docker/engine.ts";
 import { type ExecOptions, exec } from "../docker/exec.ts";
@@ -20,6 +21,9 @@ export const environmentList = (environment: Environment | undefined): string[] 
 
 /** A container's hooks can run while nothing serves, and in CI nobody presses Ctrl-C. */
 const HOOK_LIMIT_MS = 10 * 60_000;
+
+const UPDATE_ATTEMPTS = 20;
+const UPDATE_RETRY_MS = 100;
 
 async function bounded<T>(
   label: string,
@@ -162,14 +166,20 @@ function scriptCall(script: string, shell: readonly string[] | undefined): [stri
 /** Kept stopped, a container must have none: `always` would revive it with the engine, beside its replacement. */
 export async function setRestartPolicy(host: Host, replica: ReplicaRef, policy: RestartPolicy): Promise<void> {
   const others = (await otherMembers(host, replica.id)).filter(({ Labels }) => Labels[LABEL.role] !== "init");
-  for (const id of [replica.id, ...others.map(({ Id }) => Id)]) {
-    await host.engine.post(`/containers/${id}/update`, { body: { RestartPolicy: policy } }).catch(async (error) => {
-      if (!(error instanceof EngineError)) throw error;
-      // The engine refuses for a container that is being removed, which needs no policy.
-      const status = (await inspect(host.engine, id))?.State.Status;
-      if (status && status !== "removing" && status !== "dead") throw error;
-    });
-  }
+  for (const id of [replica.id, ...others.map(({ Id }) => Id)]) await updatePolicy(host, id, policy, UPDATE_ATTEMPTS);
+}
+
+async function updatePolicy(host: Host, id: string, policy: RestartPolicy, attempts: number): Promise<void> {
+  await host.engine.post(`/containers/${id}/update`, { body: { RestartPolicy: policy } }).catch(async (error) => {
+    if (!(error instanceof EngineError)) throw error;
+    // The engine refuses for a container that is being removed, which needs no policy.
+    const status = (await inspect(host.engine, id))?.State.Status;
+    if (!status || status === "removing" || status === "dead") return;
+    // It also refuses between a container's exit and the moment that it has noted it.
+    if (attempts <= 1) throw error;
+    await sleep(UPDATE_RETRY_MS);
+    await updatePolicy(host, id, policy, attempts - 1);
+  });
 }
 
 /** Never its volumes. 409 means that it is being removed already. */

@@ -36,10 +36,10 @@ export function planRollout(input: RolloutInput): RolloutPlan {
   const byId = new Map(replicas.map((replica) => [replica.id, replica]));
   const predecessor = (replica: Standing): Standing | undefined => byId.get(replica.replaces ?? "");
 
-  const kept = replicas
-    .filter((replica) => replica.live && !replica.stale)
-    .sort(bestFirst)
-    .slice(0, count);
+  const kept = oneOfEachPair(replicas.filter((replica) => replica.live && !replica.stale).sort(bestFirst)).slice(
+    0,
+    count,
+  );
   const superseded = new Set(kept.flatMap((replica) => predecessor(replica) ?? []).filter((r) => !kept.includes(r)));
   const others = replicas.filter((replica) => !kept.includes(replica) && !superseded.has(replica));
   // A replacement that never came good gives way to the replica that it was to replace.
@@ -98,6 +98,18 @@ export function planRollout(input: RolloutInput): RolloutPlan {
     batches,
     retire: remaining.filter((replica) => !leaving.has(replica.id)).map(ref),
   };
+}
+
+/** A replica and its successor have one number, and the successor counts as unchecked for as long as both exist. */
+function oneOfEachPair(ranked: readonly Standing[]): Standing[] {
+  const chosen = new Set<string>();
+  const replaced = new Set<string | undefined>();
+  return ranked.filter(({ id, replaces }) => {
+    if (replaced.has(id) || chosen.has(replaces ?? "")) return false;
+    chosen.add(id);
+    replaced.add(replaces);
+    return true;
+  });
 }
 
 /** Stopped replicas whose places, and anonymous volumes, new ones take over. No volume goes to two. */

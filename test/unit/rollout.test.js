@@ -101,6 +101,13 @@ describe("the order of a rollout", () => {
       "+new1-old1 | +2-old2",
     ],
     [
+      "a replica and its successor do not fill two places",
+      ["new1", ["new1b", { proven: false, replaces: "new1" }]],
+      2,
+      START_FIRST,
+      "+2-new1b",
+    ],
+    [
       "an unready successor of another version gives way",
       ["dead1", ["old1", { replaces: "dead1", ready: false }]],
       1,
