@@ -24,7 +24,7 @@ for (const path of readdirSync("src", { recursive: true }).filter((name) => name
     if (depth(other) <= depth(folder)) faults.push(`${path}: ${folder} may not import ${other}`);
   }
   if (folder !== "cli" && /\bprocess\.[a-z]/.test(text)) faults.push(`${path}: only cli may touch process`);
-  if (PURE.includes(folder) && /"node:(?!crypto|util)|Date\.now|new Date\(\)/.test(text)) {
+  if (PURE.includes(folder) && /"node:(?!crypto|util|path\/posix)|Date\.now|new Date\(\)/.test(text)) {
     faults.push(`${path}: ${folder} is pure, with no I/O and no clock`);
   }
 }

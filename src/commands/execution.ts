@@ -241,7 +241,14 @@ export class Execution {
       const untouched = action !== "skip" ? "not-started" : "unchanged";
       const result = this.results.get(service) ?? { service, action, state: untouched, failures: [], seconds: 0 };
       const state = step.held && ["unchanged", "complete"].includes(result.state) ? "paused" : result.state;
-      const revision = action === "remove" || state === "not-started" ? undefined : record?.current;
+      const { scaleOnly, pinned } = this.goalOf(step) ?? {};
+      // After a failed deploy, a service is scaled with the revision that serves.
+      const scaled =
+        scaleOnly &&
+        !step.held &&
+        record?.revisions.findLast((one) => one.pinned === pinned && one.outcome === "complete");
+      const revision =
+        action === "remove" || state === "not-started" ? undefined : scaled ? scaled.number : record?.current;
       if (!this.results.has(service) || result.state === "complete") return { ...result, state, revision };
       const own = replicas.filter((replica) => replica.service === service);
       const serving = own.filter(isLive).map((replica) => ({

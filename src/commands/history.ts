@@ -91,7 +91,10 @@ export function history(context: Context, service: string, flags: HistoryFlags):
     const { revisionDiff } = await import("./revision-diff.ts");
     const declared = (await atHand(session)).declared.get(service)?.workload ?? [];
     const others = [declared, record.revisions.map(({ workload }) => workload)].flat();
-    const values = [...knownSecrets(session.journal.history), ...others.flatMap(({ sensitive = [] }) => sensitive)];
+    const values = [
+      ...knownSecrets(session.journal.history),
+      ...others.flatMap(({ sensitive = [], fromEnvFiles = [] }) => [...sensitive, ...fromEnvFiles]),
+    ];
     return {
       service,
       deployment,
@@ -99,7 +102,12 @@ export function history(context: Context, service: string, flags: HistoryFlags):
       diff: revisionDiff(
         before,
         after,
-        flags.showSecrets ? undefined : { values: [...values, ...(session.files?.sensitive ?? [])], others },
+        flags.showSecrets
+          ? undefined
+          : {
+              values: [...values, ...(session.files?.sensitive ?? []), ...(session.files?.fromEnvFiles ?? [])],
+              others,
+            },
       ),
     };
   });

@@ -2,41 +2,86 @@
 // would bring a failed or undone build back.
 import { findImage, identityOf, tagImage } from "../compose/images.ts";
 import { pinsOf } from "../history/images.ts";
+import { unique } from "../model/data.ts";
 import type { Goal } from "../model/goal.ts";
+import { currentRevision, type History, type Revision } from "../model/history.ts";
 import { sameImage } from "../model/images.ts";
-import type { Pinned } from "../model/workload.ts";
+import { LABEL } from "../model/labels.ts";
+import { isLive, type Replica } from "../model/replica.ts";
+import type { Pinned, Workload } from "../model/workload.ts";
 import type { Session } from "./session.ts";
 import { servingRevision } from "./stored.ts";
 
 /** An image that history does not know is the user's next version, and keeps its tag unless this run `built` it. */
 async function pointTag(
-  { engine, journal }: Session,
-  { workload }: Goal,
-  pinned: Pinned,
+  { engine, journal, emit }: Session,
+  { workload, pinned }: Revision,
   built: boolean,
 ): Promise<boolean> {
-  const tagged = await findImage(engine, workload.image);
+  const [tagged, target] = await Promise.all([findImage(engine, workload.image), findImage(engine, pinned.imageId)]);
   const now = tagged && identityOf(tagged, workload.definition.platform);
   const ours = (image: Pinned): boolean =>
     Boolean(now && sameImage(image, now)) ||
     Boolean(tagged?.RepoDigests?.some((digest) => digest.endsWith(`@${image.imageId}`)));
   if (ours(pinned) || (tagged && !built && !pinsOf(journal.history).some(ours))) return false;
+  // It has no command, user or variables, so only its own revision can run it.
+  if (target?.Config?.Labels?.[LABEL.standIn]) {
+    const text = `The tag ${workload.image} stays on the newer image, since a build has deleted the older. Build that again before the next deploy.`;
+    emit({ type: "warning", service: workload.name, text });
+    return false;
+  }
   return (
     (await tagImage(engine, pinned.imageId, workload.image)) ||
     (pinned.imageDigest !== undefined && tagImage(engine, pinned.imageDigest, workload.image))
   );
 }
 
-/** Services without `build` may run what another builds. */
-const withBuiltImage = (goals: readonly Goal[]): Goal[] =>
-  goals.filter(({ workload: { image } }) =>
-    goals.some(({ workload }) => workload.image === image && workload.definition.build),
-  );
+const latestOf = (revisions: readonly Revision[]): Revision | undefined =>
+  revisions.toSorted((a, b) => b.change - a.change)[0];
 
-/** Before an undo, so that it holds if the undo is killed. */
+/** What each server with a container runs. */
+const servingOf = ({ services }: History, replicas: readonly Replica[], behind: readonly string[] = []): Revision[] =>
+  Object.entries(services).flatMap(([name, record]) => {
+    const own = replicas.filter(({ service }) => service === name);
+    const serving = servingRevision(record, own);
+    const counts = behind.includes(name) || (own.some(isLive) && !serving?.workload.oneShot);
+    return serving?.outcome === "complete" && counts ? serving : [];
+  });
+
+/** Services without `build` may run what another builds. */
+const isBuilt = (image: string, workloads: readonly Workload[]): boolean =>
+  workloads.some((workload) => workload.image === image && workload.definition.build);
+
+/** An undo runs no one-shot. But the next deploy does, and must not run the migrations of the build that was undone. */
+function oneShotsBuiltWith(target: Revision, { services }: History): Revision[] {
+  const contextOf = ({ workload }: Revision): unknown => Object(workload.definition.build).context;
+  const leaving = currentRevision(services[target.workload.name]);
+  if (!contextOf(target) || !leaving || sameImage(leaving.pinned, target.pinned)) return [];
+  return Object.values(services).flatMap(({ revisions }) => {
+    const before = revisions.findLast(({ change, outcome }) => change <= target.change && outcome === "complete");
+    return before?.workload.oneShot && contextOf(before) === contextOf(target) ? before : [];
+  });
+}
+
+/** Before an undo, so that it holds if the undo is killed. A tag that a service shares stays with the later image. */
 export async function tagUndone(session: Session, goals: readonly Goal[]): Promise<void> {
-  for (const goal of withBuiltImage(goals))
-    if (goal.goesBack && goal.pinned) await pointTag(session, goal, goal.pinned, false);
+  const { history } = session.journal;
+  const workloads = goals.map(({ workload }) => workload);
+  const targets = goals.flatMap(({ workload, pinned, goesBack }) => {
+    const revision = history.services[workload.name]?.revisions.findLast(
+      (one) => pinned && sameImage(one.pinned, pinned),
+    );
+    return goesBack && revision && isBuilt(workload.image, workloads) ? { ...revision, workload } : [];
+  });
+  if (targets.length === 0) return;
+  const going = [...targets, ...targets.flatMap((target) => oneShotsBuiltWith(target, history))];
+  const staying = servingOf(history, await session.target.replicas()).filter(
+    ({ workload }) => !targets.some((target) => target.workload.name === workload.name),
+  );
+  for (const image of unique(going.map(({ workload }) => workload.image))) {
+    const latest = latestOf([...going, ...staying].filter(({ workload }) => workload.image === image));
+    if (latest) await pointTag(session, latest, false);
+  }
 }
 
 /** After a run that did not get the given services to their goals. `built` are the images that it built. */
@@ -47,24 +92,29 @@ export async function tagServing(
   built: ReadonlySet<string>,
 ): Promise<void> {
   const { journal, target, emit } = session;
-  const behind = withBuiltImage(goals).filter(
-    (goal) => services.includes(goal.workload.name) && !goal.scaleOnly && !goal.follower,
+  const workloads = goals.map(({ workload }) => workload);
+  const behind = goals.filter(
+    ({ workload: { name, image }, scaleOnly, follower }) =>
+      services.includes(name) &&
+      isBuilt(image, workloads) &&
+      !scaleOnly &&
+      !follower &&
+      !journal.history.services[name]?.paused,
   );
-  const replicas = behind.length > 0 ? await target.replicas() : [];
-  for (const goal of behind) {
-    const { name, image } = goal.workload;
-    const record = journal.history.services[name];
-    if (!record || record.paused) continue;
-    const serving = servingRevision(
-      record,
-      replicas.filter(({ service }) => service === name),
-    );
-    if (serving?.outcome !== "complete" || serving.workload.image !== image) continue;
-    if ((await pointTag(session, goal, serving.pinned, built.has(image))) && !goal.goesBack)
+  if (behind.length === 0) return;
+  const serving = servingOf(
+    journal.history,
+    await target.replicas(),
+    behind.map(({ workload }) => workload.name),
+  );
+  for (const image of unique(behind.map(({ workload }) => workload.image))) {
+    // Going further back would make the next deploy downgrade a service that works.
+    const latest = latestOf(serving.filter(({ workload }) => workload.image === image));
+    if (latest && (await pointTag(session, latest, built.has(image))) && !behind.some(({ goesBack }) => goesBack))
       emit({
         type: "note",
-        service: name,
-        text: `The tag ${image} names the image of revision ${serving.number} again. To retry the new one, build it again.`,
+        service: latest.workload.name,
+        text: `The tag ${image} names the image of revision ${latest.number} again. To retry the new one, build it again.`,
       });
   }
 }

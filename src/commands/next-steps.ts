@@ -1,7 +1,8 @@
 import { undoTarget } from "../history/revisions.ts";
 import type { ServiceResult } from "../model/events.ts";
 import { currentRevision, type ServiceRecord } from "../model/history.ts";
-import { revisionOf } from "../model/identity.ts";
+import { revisionOf, sameConfiguration } from "../model/identity.ts";
+import { sameImage } from "../model/images.ts";
 import { isLive, type Replica } from "../model/replica.ts";
 import { hider, mapStrings } from "../model/sensitive.ts";
 import type { ChangeFlags, Context } from "./context.ts";
@@ -45,15 +46,25 @@ export function nextSteps(
   const manifest = Boolean(current?.workload.manifest);
   const where = projectFlags(flags, manifest);
   const ours = (...words: string[]): string[] => ["orchestrate", ...words, ...where];
-  const again = repeated(context, flags);
+  const typed = repeated(context, flags);
   const mixed = replicas.some((replica) => isLive(replica) && revisionOf(replica, record) === current);
   const canUndo = record && !current?.workload.oneShot && current?.outcome !== "complete" && undoTarget(record);
+  const differs = current && canUndo && !sameConfiguration(current, canUndo);
+  // The tag goes back to the image that serves, so only a build tries the new one again.
+  const rebuilds = differs && current.workload.definition.build && !sameImage(current.pinned, canUndo.pinned);
+  const again =
+    typed && rebuilds && context.self.command === "deploy" && !typed.includes("--build")
+      ? [...typed, "--build"]
+      : typed;
   const kept = replicas.find(({ name }) => failures.some(({ replica }) => replica === name));
   const steps: (false | undefined | [string[], string])[] = [
     kept && [kept.members ? ours("logs", kept.name) : ["logs", kept.name], "all that it wrote"],
     state === "paused" && [ours("rollout", "resume", service), "finish the rollout"],
     canUndo &&
-      (mixed || !replicas.some(isLive)) && [ours("rollout", "undo", service), `go back to revision ${canUndo.number}`],
+      ((mixed && differs) || !replicas.some(isLive)) && [
+        ours("rollout", "undo", service),
+        `go back to revision ${canUndo.number}`,
+      ],
     state !== "paused" && [
       again ? ["orchestrate", ...again] : manifest ? ours("apply", "-f", "FILE") : ours("deploy", service),
       state === "interrupted" ? "carry on" : "try again, once the cause is fixed",

@@ -112,7 +112,7 @@ function lastChange(session: Session, history: History): Reversal {
   if (targets.size > 0 || Object.keys(removals).length > 0) return { targets, removals };
   throw refusal(
     `Project ${session.project} has no deploy to undo.`,
-    "`docker orchestrate rollout history SERVICE` shows what is kept.",
+    "`docker orchestrate rollout history SERVICE` shows what is kept. An undo restores no mounted file, and takes back no restart.",
   );
 }
 

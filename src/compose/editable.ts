@@ -7,7 +7,7 @@ import type { ComposeModel, ServiceDefinition, UpdateDefinition } from "../model
 import { refusal } from "../model/errors.ts";
 import { variableSecrets, withSensitive } from "../model/sensitive.ts";
 import type { Origin, Pace, Workload } from "../model/workload.ts";
-import { allVariables, environmentFlags } from "./environment.ts";
+import { allVariables, envFileValues, environmentFlags } from "./environment.ts";
 import { LOCAL_KEYS } from "./hash.ts";
 import { type Compose, readModel } from "./run.ts";
 import { declare } from "./workloads.ts";
@@ -68,5 +68,9 @@ export async function parseEdited(
   const [hook] = Object.values(hooks);
   if (hook) throw refusal(`Service ${name}: ${hook.key} can only come from the project's files.`);
   const sensitive = [...(before.sensitive ?? []), ...variableSecrets(variables)];
-  return { ...withSensitive(workload, sensitive), oneShot: undefined, hostHookKeys: before.hostHookKeys };
+  return {
+    ...withSensitive(workload, sensitive, [...(before.fromEnvFiles ?? []), ...envFileValues(cli, variables)]),
+    oneShot: undefined,
+    hostHookKeys: before.hostHookKeys,
+  };
 }

@@ -4,7 +4,8 @@ import { readFile, stat } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import { parseDocument } from "yaml";
 import type { DockerCli } from "../docker/cli.ts";
-import { isRecord, mapValues } from "../model/data.ts";
+import { filterEntries, isRecord, mapValues } from "../model/data.ts";
+import { privateValues } from "../model/sensitive.ts";
 import { type Compose, readModel, repeat, runCompose } from "./run.ts";
 
 export interface EnvironmentFlags {
@@ -51,6 +52,10 @@ export async function allVariables(cli: DockerCli, flags: EnvironmentFlags): Pro
   return { ...Object.fromEntries(entries.map((entry) => entry.split(/=(.*)/s, 2))), ...cli.env };
 }
 
+/** The values that an env file gave, and that may be secrets. */
+export const envFileValues = (cli: DockerCli, all: Variables): string[] =>
+  privateValues(filterEntries(all, (name) => !(name in cli.env)));
+
 /** The variables of each project that the files include, which has env files of its own. Compose does not list them. */
 export async function includedVariables(
   cli: DockerCli,
@@ -79,11 +84,16 @@ export async function includedVariables(
   return (await Promise.all(files.map(visit))).flat();
 }
 
+/** Empty for a pipe, which can be read once only, and for what cannot be read. */
+export const plainText = (file: string): Promise<string> =>
+  stat(file)
+    .then((found) => (found.isFile() ? readFile(file, "utf8") : ""))
+    .catch(() => "");
+
 /** What is wrong with a file is for Compose to say. */
 async function includesOf(file: string): Promise<unknown[]> {
   try {
-    // A pipe can be read once only, and Compose needs it.
-    const text = (await stat(file)).isFile() ? await readFile(file, "utf8") : "";
+    const text = await plainText(file);
     if (!/^\W?include\W?:/m.test(text)) return [];
     return [parseDocument(text, { logLevel: "silent" }).toJS({ maxAliasCount: -1 }).include ?? []].flat();
   } catch {

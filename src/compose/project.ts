@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { delimiter, dirname, join, resolve } from "node:path";
 import type { DockerCli } from "../docker/cli.ts";
+import { unique } from "../model/data.ts";
 import type { ComposeModel } from "../model/definition.ts";
 import { Problem, refusal } from "../model/errors.ts";
 import { hider, variableSecrets } from "../model/sensitive.ts";
@@ -8,8 +9,10 @@ import type { Origin } from "../model/workload.ts";
 import {
   allVariables,
   type EnvironmentFlags,
+  envFileValues,
   environmentFlags,
   includedVariables,
+  plainText,
   type Variables,
 } from "./environment.ts";
 import { type Compose, readModel, repeat, runCompose } from "./run.ts";
@@ -30,6 +33,8 @@ export interface Project {
   readonly warnings: readonly string[];
   /** The values of the sensitive variables that Compose could interpolate. */
   readonly sensitive: readonly string[];
+  /** The values of its env files, under any name. */
+  readonly fromEnvFiles: readonly string[];
 }
 
 const DEFAULT_FILES = ["compose.yaml", "compose.yml", "docker-compose.yml", "docker-compose.yaml"];
@@ -58,7 +63,7 @@ export async function loadProject(
     ],
   };
   const surroundings = surroundingsOf(cli, flags);
-  const [{ model: read, warnings }, { origin, sensitive }] = await Promise.all([
+  const [{ model: read, warnings }, { origin, sensitive, fromEnvFiles }] = await Promise.all([
     readModel(compose).catch(async (error) => {
       if (!(error instanceof Problem)) throw error;
       throw new Problem(error.kind, hider((await surroundings).sensitive)(error.message), error.hint);
@@ -66,7 +71,14 @@ export async function loadProject(
     surroundings,
   ]);
   let model = read;
-  const project = { compose, flags, origin, warnings, sensitive };
+  const project = {
+    compose,
+    flags,
+    origin,
+    warnings: unique(warnings),
+    fromEnvFiles,
+    sensitive: [...sensitive, ...(await halfSecrets(warnings, origin))],
+  };
   const absent = named.filter((name) => !Object.hasOwn(model.services ?? {}, name));
   if (absent.length > 0) {
     const known = await allServices({ ...project, model });
@@ -81,7 +93,10 @@ export async function loadProject(
 }
 
 /** It runs beside the reading of the model, and mostly shares one process of Compose with the search for the files. */
-async function surroundingsOf(cli: DockerCli, flags: ProjectFlags): Promise<Pick<Project, "origin" | "sensitive">> {
+async function surroundingsOf(
+  cli: DockerCli,
+  flags: ProjectFlags,
+): Promise<Pick<Project, "origin" | "sensitive" | "fromEnvFiles">> {
   const here = allVariables(cli, flags);
   const origin = await locate(cli, flags, here);
   const elsewhere = !flags.projectDirectory && !flags.envFile?.length && origin.directory !== cli.cwd;
@@ -90,7 +105,22 @@ async function surroundingsOf(cli: DockerCli, flags: ProjectFlags): Promise<Pick
     elsewhere ? allVariables(cli, { projectDirectory: origin.directory }) : [],
     includedVariables(cli, origin.files),
   ]);
-  return { origin, sensitive: all.flat().flatMap((each) => variableSecrets(each)) };
+  return {
+    origin,
+    sensitive: all.flat().flatMap((each) => variableSecrets(each)),
+    fromEnvFiles: all.flat().flatMap((each) => envFileValues(cli, each)),
+  };
+}
+
+/** Compose takes what follows a `$` in a password for a variable, and names it in a warning. */
+async function halfSecrets(warnings: readonly string[], { files }: Origin): Promise<string[]> {
+  const names = warnings
+    .flatMap((warning) => /^The "(\w+)" variable is not set/.exec(warning)?.[1] ?? [])
+    .filter((name) => !/^[A-Z]+(_[A-Z\d]+)*$/.test(name));
+  if (names.length === 0) return [];
+  const texts = await Promise.all(files.map(plainText));
+  const shown = hider([])(texts.join("\n"));
+  return names.filter((name) => !shown.includes(name));
 }
 
 /** The services of every profile. */

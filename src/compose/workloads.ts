@@ -26,7 +26,7 @@ export async function declaredServices(project: Project): Promise<Map<string, De
   return new Map(
     Object.keys(model.services).map((name) => {
       const { workload, hooks } = declare(model, name, written, compatible ? "_" : "-");
-      return [name, { workload: withSensitive(workload, project.sensitive), hooks }];
+      return [name, { workload: withSensitive(workload, project.sensitive, project.fromEnvFiles), hooks }];
     }),
   );
 }

@@ -236,6 +236,8 @@ function diffOf({ path, before, after }: FileChange, directory: string): string 
   const name = relative(directory, path);
   const from = before === undefined ? "/dev/null" : `a/${name}`;
   return createTwoFilesPatch(from, `b/${name}`, before ?? "", after, undefined, undefined, {
+    // The lines around a change may hold any secret.
+    context: 0,
     headerOptions: FILE_HEADERS_ONLY,
   });
 }

@@ -3,7 +3,7 @@
 import { configHashes } from "../compose/hash.ts";
 import { findImage, type Image, registryDigest } from "../compose/images.ts";
 import { mapValues, omit, unique } from "../model/data.ts";
-import type { FileDefinition, ServiceDefinition } from "../model/definition.ts";
+import type { FileDefinition, MountDefinition, ServiceDefinition } from "../model/definition.ts";
 import { currentRevision, type History } from "../model/history.ts";
 import { fileDigest, runs } from "../model/identity.ts";
 import { COMPOSE_LABEL, LABEL } from "../model/labels.ts";
@@ -141,6 +141,10 @@ function reconstruct(
   const networks = Object.entries(Endpoints).filter(([, endpoint]) => endpoint.Aliases?.length);
   const mounts = replica.mounts.filter((mount) => ["volume", "bind"].includes(mount.type));
   const named = mounts.filter((mount) => mount.type === "volume" && !isAnonymous(mount));
+  const partOf = (target: string): Pick<MountDefinition, "volume"> => {
+    const subpath = HostConfig.Mounts?.find(({ Target }) => Target === target)?.VolumeOptions?.Subpath;
+    return subpath ? { volume: { subpath } } : {};
+  };
   const shared = (mode: string | undefined): string | undefined => (serviceIn(mode) ? mode : undefined);
   const { configs, secrets, post_start, pre_stop, depends_on } = hint?.definition ?? {};
   const definition: ServiceDefinition = {
@@ -169,6 +173,7 @@ function reconstruct(
       source: isAnonymous(mount) ? undefined : mount.source,
       target: mount.target,
       read_only: !mount.writable,
+      ...partOf(mount.target),
     })),
     networks: Object.fromEntries(
       networks.map(([name, { IPAMConfig, MacAddress }]) => [

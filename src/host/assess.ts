@@ -12,6 +12,7 @@ import { COMPOSE_LABEL, LABEL } from "../model/labels.ts";
 import type { ProjectPlan } from "../model/plan.ts";
 import { type ServicePlan, startsReplicas } from "../model/plan.ts";
 import { sharableVolumes } from "../model/pod.ts";
+import { dataFolderIn } from "../model/programs.ts";
 import type { Stranger } from "../model/replica.ts";
 import { isLive, type Replica } from "../model/replica.ts";
 import { anonymousPaths } from "../model/storage.ts";
@@ -26,12 +27,14 @@ import { sharedSources, sharesOf, type Writers } from "../plan/writers.ts";
 import { possibleHashes } from "./adopt.ts";
 import { isReplicaOf, type Listing, listContainers, replicasIn, toStranger } from "./containers.ts";
 import { fileDigests, refuseMissingSecret, withSecrets } from "./copied-files.ts";
+import { formerImageFolder, withDataFolder } from "./data-folders.ts";
 import { type FileChange, fileChange } from "./file-changes.ts";
 import type { Host } from "./host.ts";
 import { isScaffolding } from "./mould.ts";
 import { refuseStrangersOn } from "./network-change.ts";
 import { withUpstreams } from "./nginx.ts";
 import { closerLook } from "./observe.ts";
+import { findPlaces } from "./places.ts";
 import { orphanedMembers } from "./pod-members.ts";
 
 import { planResources } from "./resources.ts";
@@ -94,10 +97,16 @@ export async function assess(host: Host, wish: Wish, history: History, fetched: 
     ...containers.filter((listing) => isScaffolding(project, listing)),
     ...orphanedMembers(project, containers),
   ];
-  const strangers = containers
+  const others = containers
     .filter((listing) => !isReplicaOf(project, listing) && !scaffolding.includes(listing))
     .filter(({ Labels }) => !(LABEL.pod in Labels && Labels[COMPOSE_LABEL.project] === project))
     .map(toStranger);
+  const places = await findPlaces(
+    host,
+    goals,
+    [...replicas, ...others].flatMap(({ mounts }) => mounts),
+  );
+  const strangers = await Promise.all(others.map((stranger) => withDataFolder(host, stranger, goals, places)));
   const pods = goals.some(({ workload }) => workload.pod);
   const objects = wish.objects ?? (pods ? await readObjects(networkShelf(engine, project)) : {});
   const world = {
@@ -106,6 +115,7 @@ export async function assess(host: Host, wish: Wish, history: History, fetched: 
     history,
     replicas,
     strangers,
+    places,
     sharable: sharableVolumes(project, objects),
   };
 
@@ -188,6 +198,7 @@ async function factsOf(
   const goal = {
     ...wanted,
     shared: sharedSources(wanted, world),
+    imageFolder: dataFolderIn(image?.Config?.Env),
     ...(reuses && { pinned: { ...stored, ...identity, imageId: stored.imageId } }),
   };
   const imageVolumes = Object.keys((goal.pinned ? templateIn(goal.pinned).Config : image?.Config)?.Volumes ?? {});
@@ -204,6 +215,7 @@ async function factsOf(
     ...{ identity, record, replicas, imageVolumes, task, files },
     forced: forcedReplicas(replicas, record, force),
     project: world.replicas,
+    formerImageFolder: await formerImageFolder(host, record, image),
     awaiting: wanted.pinned || task?.action === "need" ? undefined : task?.action,
     reload: outdatedGateway ? "its configuration changed" : files?.reloads ? files.cause : undefined,
     reconfigured: Boolean(files?.proxy),

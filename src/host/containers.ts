@@ -38,6 +38,7 @@ export interface MountRequest {
   readonly Source?: string;
   readonly Target: string;
   readonly ReadOnly?: boolean;
+  readonly VolumeOptions?: { readonly Subpath?: string; readonly [key: string]: unknown };
 }
 
 export interface RestartPolicy {

@@ -23,6 +23,8 @@ import type { Host } from "./host.ts";
 const LARGEST_BYTES = 4 * 1024 * 1024;
 /** A proxy reads these folders once. Any other folder is taken to be read as it changes. */
 const PROXY_FOLDER = /^\/(etc\/(nginx|caddy)|usr\/local\/openresty\/nginx\/conf)(\/|$)/;
+/** A database reads these only when it is first made. */
+const INIT_SCRIPTS = /^\/docker-entrypoint-initdb\.d(\/|$)/;
 /** Restarting would lose what the container wrote to its own copy. */
 const DATABASE_FILE = /\.(db|sqlite3?|rdb|aof|log)$/;
 
@@ -53,7 +55,7 @@ export const watchedMounts = (workload: Workload): DeclaredMount[] =>
               !(writable && (DATABASE_FILE.test(target) || holdsDatabase(programOf(workload), target))),
           )
           .map((mount) => ({ ...mount, title: `the file ${mount.source}` })),
-      ];
+      ].filter(({ target }) => !INIT_SCRIPTS.test(target));
 
 async function sight(
   { engine }: Host,

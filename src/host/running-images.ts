@@ -7,6 +7,7 @@ import { heldImages, heldName, holdImages } from "../history/images.ts";
 import type { History } from "../model/history.ts";
 import { revisionOf } from "../model/identity.ts";
 import { sameImage } from "../model/images.ts";
+import { LABEL } from "../model/labels.ts";
 import { isLive, type Replica } from "../model/replica.ts";
 import type { Hints, StandIns } from "../model/target.ts";
 import { copiedFiles } from "../model/traits.ts";
@@ -67,7 +68,7 @@ async function standInFor(
 async function exportAs({ cli, signal }: Host, container: string, name: string): Promise<string | undefined> {
   const [source, sink] = [
     spawnDocker(cli, ["export", container], { signal }),
-    spawnDocker(cli, ["import", "-", name], { signal }),
+    spawnDocker(cli, ["import", `--change=LABEL ${LABEL.standIn}=true`, "-", name], { signal }),
   ];
   source.stdout.pipe(sink.stdin.on("error", () => source.kill()));
   sink.stdout.resume();

@@ -6,7 +6,7 @@ import { failure } from "../model/errors.ts";
 import type { Goal, Wish } from "../model/goal.ts";
 import type { History } from "../model/history.ts";
 import { COMPOSE_LABEL } from "../model/labels.ts";
-import type { ServicePlan } from "../model/plan.ts";
+import { type ServicePlan, startsReplicas } from "../model/plan.ts";
 import { isLive, type Replica, type ReplicaDetails } from "../model/replica.ts";
 import type { Adoption, Assessment, Hints, RolloutLink, StandIns, Target, Verdict } from "../model/target.ts";
 import { DEFAULT_GRACE_MS } from "../model/workload.ts";
@@ -108,7 +108,10 @@ export class HostTarget implements Target {
     if (verdict.state === "complete" && !goal.scaleOnly && watchedMounts(goal.workload).length > 0) {
       const running = (await listReplicas(host, plan.service)).filter(({ state }) => state === "running");
       const look = await lookAtFiles(host, goal.workload, running, link.before?.mounted, link.history().key);
-      if (look || link.before?.mounted) await link.amend(plan.service, (record) => ({ ...record, mounted: look?.had }));
+      // A writable file that has changed since new containers started was written by them.
+      const own = startsReplicas(plan) && look?.changed.every(({ writable }) => writable);
+      const mounted = own ? look?.present : look?.had;
+      if (look || link.before?.mounted) await link.amend(plan.service, (record) => ({ ...record, mounted }));
     }
     return verdict;
   }

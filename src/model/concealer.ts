@@ -1,8 +1,6 @@
 import type { Resources, ServiceDefinition } from "./definition.ts";
-import { hider } from "./sensitive.ts";
+import { hider, PLAIN_WORD } from "./sensitive.ts";
 
-/** A password such as "secret" or "docker" is also a word of our messages. */
-const PLAIN_WORD = /^[A-Za-z][a-z]{0,11}$/;
 /** Where a message of ours has another program's words: in quotes, after Compose's name, or on the lines below. */
 const QUOTATION = /"[^"\n]*"|(?<=Compose: |:\n).*/gs;
 

@@ -87,3 +87,7 @@ export interface ServiceRecord extends Findings {
 
 export const currentRevision = (record: ServiceRecord | undefined): Revision | undefined =>
   record?.revisions.find((revision) => revision.number === record.current);
+
+/** The latest revision whose rollout finished. */
+export const lastRun = (record: ServiceRecord | undefined): Revision | undefined =>
+  record?.revisions.findLast(({ outcome }) => outcome === "complete");

@@ -23,6 +23,8 @@ export const LABEL = {
   mould: "docker-orchestrate.mould",
   /** On a `pre_start` hook's container: the project that it runs for. */
   helper: "docker-orchestrate.helper",
+  /** On an image that was made of a container's files, and so has no settings. */
+  standIn: "docker-orchestrate.stand-in",
   /** On a gateway: the service that it stands in front of. */
   gatewayFor: "docker-orchestrate.gateway-for",
   /** On each container of a pod: the pod's name. */

@@ -18,6 +18,9 @@ export function programOf({ image, definition }: Workload): Program {
   return { image, command, dataFolder: definition.environment?.PGDATA ?? undefined };
 }
 
+export const dataFolderIn = (variables: readonly string[] | null | undefined): string | undefined =>
+  variables?.find((entry) => entry.startsWith("PGDATA="))?.replace("PGDATA=", "");
+
 const oneOf = (...patterns: string[]): RegExp => new RegExp(`^(${patterns.join("|")})$`);
 
 /** Only a database keeps its files here, whatever its image is called. */
@@ -38,7 +41,7 @@ const DATABASE_FOLDER = oneOf(
 const DATA_IMAGE = /(^|\/)(redis(-stack(-server)?)?|valkey|keydb|dragonfly|mongo|neo4j|rethinkdb|typesense|minio)$/;
 const SERVER_IMAGE = /postgres|postgis|timescaledb|pgvector|mysql|mariadb|percona|mongo|redis|valkey/;
 const SERVER_COMMAND =
-  /^$|^-|^(\S*entrypoint\S* )?(\S*\/)?(postgres|mysqld|mariadbd|mongod|redis-server|valkey-server)( |$)/;
+  /^$|^-|(^|sh -\w*c |\bexec |&& |[;\n] ?)(\S*entrypoint\S* )?(\S*\/)?(postgres|mysqld|mariadbd|mongod|redis-server|valkey-server)( |$)/;
 
 /** Whether what is mounted at `target` holds a database's own files. */
 export function holdsDatabase({ image, dataFolder }: Program, target: string): boolean {
@@ -53,11 +56,12 @@ export const servesDatabase = (program: Program, target: string): boolean =>
   SERVER_COMMAND.test(program.command);
 
 const SCHEDULER_NAME =
-  /(^|[-_./])(cron|crond|crontab|cronjobs?|scheduler|beat|celerybeat|clock|ofelia|supercronic)($|[-_.])/i;
+  /(^|[-_./])(cron|crond|crontab|cron(jobs?|worker)|scheduler|schedule$|beat|celerybeat|clock|ofelia|supercronic)($|[-_.])/i;
 const SCHEDULER_COMMAND = new RegExp(
   [
     "\\bcelery\\b.*\\s(beat|-B|--beat)(\\s|$)",
     "\\bschedule:(work|run)\\b",
+    "--with-scheduler\\b|\\bstart-celerybeat\\b|\\bmanage\\.py (qcluster|run_huey)\\b",
     "(^|[\\s/'\"])(cron|crond|supercronic|go-crond|yacron|ofelia|clockwork|scheduler|rqscheduler|runapscheduler|celerybeat)(\\.(sh|py|js|rb))?($|[\\s;'\"])",
   ].join("|"),
 );

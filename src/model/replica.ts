@@ -80,6 +80,8 @@ export interface Stranger
   extends Pick<Replica, "id" | "name" | "image" | "command" | "labels" | "mounts" | "ports" | "networks"> {
   readonly project?: string;
   readonly live: boolean;
+  /** The folder that its `PGDATA` names. */
+  readonly dataFolder?: string;
   /** It is an nginx, whose configuration names these services of the project. */
   readonly proxiesTo?: readonly string[];
 }

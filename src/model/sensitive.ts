@@ -6,11 +6,15 @@ import type { Workload } from "./workload.ts";
 
 export const HIDDEN = "<hidden>";
 
-const SENSITIVE_NAME = /PASS|PWD|SECRET|TOKEN|KEY|CREDENTIAL|AUTH|DSN|SALT/i;
+const SENSITIVE_NAME =
+  /PASS|PWD|SECRET|TOKEN|KEY|CREDENTIAL|AUTH|DSN|SALT|PEPPER|WEBHOOK|(^|_)(PW|SK|PSK|PAT|JWT|HMAC)(_|$)/i;
 /** Such as `KEYCLOAK_VERSION=26.0.1` and the shell's own `PWD`. */
 const HARMLESS = /^(\w*_(VERSION|TAG|IMAGE|PORT)=|GIT_AUTHOR_|((OLD)?PWD|\w*_(FILE|PATH|DIR|SOCK))=\.?\/)/;
 /** Hiding a shorter value would garble ordinary text, and give the value away by doing so. */
 const SHORTEST_HIDDEN = 6;
+
+/** Such as "postgres" or "secret", which are also parts of paths and words of our messages. */
+export const PLAIN_WORD = /^[A-Za-z][a-z]{0,11}$/;
 
 type Variables = Readonly<Record<string, string | null | undefined>>;
 
@@ -49,6 +53,14 @@ export const variableSecrets = (variables: Variables = {}): string[] =>
     return [...(SENSITIVE_NAME.test(name) && couldBeSecret(value) ? [value] : []), ...statedSecrets(value)];
   });
 
+/** An env file is where people keep secrets, under any name. A diff can do without its values, though a log cannot. */
+export const privateValues = (variables: Variables): string[] =>
+  Object.entries(variables).flatMap(([name, value]) =>
+    value && value.length >= SHORTEST_HIDDEN && !HARMLESS.test(`${name}=${value}`) && !PLAIN_WORD.test(value)
+      ? value
+      : [],
+  );
+
 export const podSecrets = ({ variables }: Pick<PodContainer, "variables">): string[] =>
   variables.flatMap((each) => ("value" in each ? variableSecrets({ [each.name]: each.value }) : []));
 
@@ -79,6 +91,13 @@ export function sensitiveValues({
 const partsOf = (values: Iterable<string>): string[] =>
   unique([...values].flatMap((value) => [value, ...value.split("\n")]).map((part) => part.trim())).filter(Boolean);
 
+/** Programs print a password as they have put it into a URL or into JSON. */
+const spellings = (value: string): string[] => [
+  value,
+  new URLSearchParams({ "": value }).toString().slice(1),
+  JSON.stringify(value).slice(1, -1),
+];
+
 /** A short value counts only as a word of its own. */
 function occurrences(text: string, value: string): Span[] {
   const spans: Span[] = [];
@@ -90,15 +109,23 @@ function occurrences(text: string, value: string): Span[] {
 }
 
 /** Notes which of the values the workload holds. It gains no text that it did not have. */
-export function withSensitive(workload: Workload, values: readonly string[]): Workload {
-  const { definition, resources } = workload;
+export function withSensitive(
+  workload: Workload,
+  values: readonly string[],
+  fromEnvFiles: readonly string[] = [],
+): Workload {
+  const held = heldBy(workload, fromEnvFiles);
+  return { ...workload, sensitive: heldBy(workload, values), ...(held.length > 0 && { fromEnvFiles: held }) };
+}
+
+function heldBy({ definition, resources }: Workload, values: readonly string[]): string[] {
   const texts = stringsIn([definition, resources]);
   const holds = (value: string): boolean => texts.some((text) => occurrences(text, value).length > 0);
   const joined = texts.join(" ");
   // Compose splits a command into arguments after it has put the values in.
   const pieces = (value: string): string[] => (value.includes(" ") && joined.includes(value) ? value.split(" ") : []);
   const held = partsOf(values).flatMap((value) => (holds(value) ? value : pieces(value).filter(Boolean)));
-  return { ...workload, sensitive: unique(held).sort() };
+  return unique(held).sort();
 }
 
 export interface Hiding {
@@ -112,7 +139,11 @@ export function hider(
   values: Iterable<string>,
   { short, mark = () => HIDDEN }: Hiding = {},
 ): (text: string, lead?: string) => string {
-  const hidden = partsOf(values).filter((part) => short || part.length >= SHORTEST_HIDDEN);
+  const hidden = unique(
+    partsOf(values)
+      .filter((part) => short || part.length >= SHORTEST_HIDDEN)
+      .flatMap(spellings),
+  );
   return (text, lead) => {
     const spans = [...secretSpans(text, lead), ...hidden.flatMap((value) => occurrences(text, value))];
     let [result, done] = ["", 0];

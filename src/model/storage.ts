@@ -1,4 +1,5 @@
 // Where a service keeps its data, and which files of the host it reads.
+import posix from "node:path/posix";
 import type { ServiceDefinition } from "./definition.ts";
 import { holdsDatabase, programOf } from "./programs.ts";
 import type { Mount } from "./replica.ts";
@@ -19,8 +20,8 @@ export function anonymousPaths(definition: ServiceDefinition, imageVolumes: read
 export interface DeclaredMount extends Mount {
   /** How a message names it. */
   readonly title: string;
-  /** Only a part of the volume is mounted. */
-  readonly partial?: boolean;
+  /** The part of the volume that is mounted, if not all. */
+  readonly subpath?: string;
 }
 
 /** The named volumes and bind mounts of all the workload's containers, with the engine's names for the volumes. */
@@ -41,7 +42,7 @@ export function declaredMounts({ definition, resources, pod }: Workload): Declar
           ...base,
           source: name,
           title: `the ${pod ? "claim" : "volume"} ${source}`,
-          partial: Boolean(volume?.subpath),
+          subpath: volume?.subpath || undefined,
         },
       ];
     });
@@ -58,6 +59,18 @@ export function fileMounts({ definition, resources }: Workload): DeclaredMount[]
   );
 }
 
+/** Where each volume or folder really is, by its source. `absent` is set where this machine can tell. */
+export type Places = Readonly<Record<string, { readonly path: string; readonly absent?: boolean }>>;
+
+export const samePlace = (places: Places | undefined, a: string, b: string): boolean =>
+  a === b || (places?.[a]?.path ?? a) === (places?.[b]?.path ?? b);
+
+/** The path within the mount's volume or folder of a folder of the container. It begins with `..` if that is outside. */
+export const pathWithin = (
+  { target, subpath = "" }: Pick<DeclaredMount, "target" | "subpath">,
+  folder: string = target,
+): string => posix.join(subpath, posix.relative(target, posix.resolve("/", folder)));
+
 export const isSocket = ({ type, source }: Mount): boolean => type === "bind" && /\.sock(et)?$/.test(source);
 
 /** The host's own, which many containers mount and none keeps data in. */
@@ -68,7 +81,7 @@ export const isSystemPath = ({ type, source }: Mount): boolean =>
 /** People leave `:ro` off such files, and nothing writes to them all the same. */
 export const isConfiguration = ({ type, target }: Mount): boolean =>
   type === "bind" &&
-  /\.(conf|cnf|cfg|ini|ya?ml|toml|properties|env|sql|sh|pem|crt|key|template)$|\/(Caddyfile|conf\.d|docker-entrypoint-initdb\.d)$/.test(
+  /\.(conf|cnf|cfg|ini|ya?ml|toml|properties|env|sql|sh|pem|crt|key|template|py|rb|php|lua|[cm]?js|ts|exs|hcl|vcl|html|css)$|(config|settings)[\w.-]*\.(json|xml)$|\/(Caddyfile|conf\.d|docker-entrypoint-initdb\.d)$/.test(
     target,
   );
 

@@ -70,6 +70,8 @@ export interface Workload {
   readonly hostHookKeys: readonly string[];
   /** Text of the definition that came from sensitive variables, so that output can hide it without the files. */
   readonly sensitive?: readonly string[];
+  /** Text of the definition that came from an env file, whatever the variable's name. A diff hides it. */
+  readonly fromEnvFiles?: readonly string[];
   /** Read back from a container that Compose made: the definition has only the main keys. */
   readonly reconstructed?: true;
   /** The Deployment or Service that it was made from. */

@@ -1,4 +1,4 @@
-import type { History } from "../model/history.ts";
+import { type History, lastRun } from "../model/history.ts";
 import { sameConfiguration } from "../model/identity.ts";
 import type { ProjectPlan, ServicePlan } from "../model/plan.ts";
 import type { Assessment } from "../model/target.ts";
@@ -16,8 +16,11 @@ export function withComebacks({ plan, goals, identities }: Assessment, history: 
     const last = history.services[step.service]?.revisions.findLast((revision) =>
       sameConfiguration(revision, { workload, pinned }),
     );
+    const ran = lastRun(history.services[step.service]);
     const fate = last && FATES[last.outcome];
-    if (!fate) return step;
+    // What failed was then a mounted file or a restart, and not this configuration.
+    const worked = goal.force && ran && sameConfiguration(ran, { workload, pinned });
+    if (!fate || worked) return step;
     const note = `This brings back revision ${last.number}, which ${fate}${awaited ? ", unless its image changes first" : ""}.`;
     return { ...step, notes: [...step.notes, note] };
   };

@@ -1,15 +1,24 @@
 // The ways in which a change could leave a service without its data. The same on one host and on a Swarm.
 import { unique } from "../model/data.ts";
 import type { Goal } from "../model/goal.ts";
-import { currentRevision, type ServiceRecord } from "../model/history.ts";
+import { currentRevision, lastRun, type ServiceRecord } from "../model/history.ts";
 import { mountsOf } from "../model/identity.ts";
 import { repositoryOf, sameImage } from "../model/images.ts";
 import { COMPOSE_LABEL } from "../model/labels.ts";
 import { holdsDatabase, programOf } from "../model/programs.ts";
 import { isAnonymous, isLive, type Mount, type Replica } from "../model/replica.ts";
-import { anonymousPaths, declaredMounts, isData, privateData } from "../model/storage.ts";
+import {
+  anonymousPaths,
+  type DeclaredMount,
+  declaredMounts,
+  isData,
+  type Places,
+  pathWithin,
+  privateData,
+  samePlace,
+} from "../model/storage.ts";
 import { gatewayFor } from "../model/traits.ts";
-import type { Identity } from "../model/workload.ts";
+import type { Identity, Workload } from "../model/workload.ts";
 import { checkSplit, checkWriters, type Writers } from "./writers.ts";
 
 export interface DataFacts {
@@ -17,6 +26,8 @@ export interface DataFacts {
   readonly identity: Identity;
   /** The paths that its image declares as volumes. Unknown until it is pulled or built. */
   readonly imageVolumes?: readonly string[];
+  /** `PGDATA` in the image that last ran. */
+  readonly formerImageFolder?: string;
   /** Whether the volume is known to be yet to be made, and so empty. */
   isNew(volume: string): boolean;
 }
@@ -28,19 +39,24 @@ const placeOf = ({ type, source }: Mount): string =>
 function pastMounts(replicas: readonly Replica[], record: ServiceRecord | undefined): Mount[] {
   const live = replicas.filter(isLive);
   if (replicas.length > 0) return (live.length > 0 ? live : replicas).flatMap((replica) => mountsOf(replica, record));
-  const ran = record?.revisions.findLast(({ outcome }) => outcome === "complete");
+  const ran = lastRun(record);
   return [...(ran ? declaredMounts(ran.workload) : []), ...Object.values(record?.detached ?? {}).flat()];
 }
 
 function howToCopy({ workload }: Goal, had: Mount, target: string): string {
   const { name, clustered, manifest } = workload;
-  if (clustered || manifest) return "To bring it along, stop the service and copy it over first.";
+  if (clustered || manifest) return "To bring it along, stop the service and copy it over, then accept this.";
   const copy = `docker compose run --rm --no-deps --user 0 --volume ${had.source}:/from:ro --entrypoint cp ${name} -a /from/. ${target}`;
-  return `To bring it along, run \`docker compose stop ${name}\` and \`${copy}\` first.`;
+  return `To bring it along, run \`docker compose stop ${name}\` and \`${copy}\`, then accept this.`;
 }
 
 /** Data that stays behind, where the service would go on with something else in its place. */
-function leftBehind(facts: DataFacts, replicas: readonly Replica[], record: ServiceRecord | undefined): string[] {
+function leftBehind(
+  facts: DataFacts,
+  replicas: readonly Replica[],
+  record: ServiceRecord | undefined,
+  places: Places | undefined,
+): string[] {
   const { goal, imageVolumes } = facts;
   const { workload, origin } = goal;
   const { name, definition, pod } = workload;
@@ -59,11 +75,13 @@ function leftBehind(facts: DataFacts, replicas: readonly Replica[], record: Serv
     const database = holdsDatabase(programOf(workload), had.target);
     const next = declared.find(({ target }) => target === had.target);
     // Docker Desktop puts a folder of its own before a path of the host.
-    if (next && (next.source === had.source || had.source === `/host_mnt${next.source}`)) return [];
+    if (next && (samePlace(places, next.source, had.source) || had.source === `/host_mnt${next.source}`)) return [];
     if (next?.type === "bind" && had.type === "bind" && elsewhere)
       return `${keeps} From this folder it would use ${next.source}, without that data.`;
     if (next) {
-      const empty = next.type === "volume" ? facts.isNew(next.source) : had.type === "volume";
+      // If the old folder is not here either, the engine is on another machine, or the folder was moved.
+      const unmade = places?.[next.source]?.absent && places[had.source]?.absent === false;
+      const empty = next.type === "volume" ? facts.isNew(next.source) : had.type === "volume" || unmade;
       if (!isAnonymous(had) && !database && !empty) return [];
       return `${keeps} It would now use ${placeOf(next)}, without that data. ${howToCopy(goal, had, had.target)}`;
     }
@@ -77,7 +95,56 @@ function leftBehind(facts: DataFacts, replicas: readonly Replica[], record: Serv
   });
 }
 
-/** A named volume follows its service through a rename. An anonymous one belongs to the old name. */
+/** The volume stays, but the database would look for its files in another part of it. */
+function filesMoved({ goal, imageVolumes, formerImageFolder }: DataFacts, record: ServiceRecord | undefined): string[] {
+  const { workload } = goal;
+  const ran = lastRun(record)?.workload;
+  if (!ran || !imageVolumes || goal.goesBack || goal.scaleOnly || goal.follower) return [];
+  const program = { ...programOf(ran), dataFolder: programOf(ran).dataFolder ?? formerImageFolder };
+  const folder = programOf(workload).dataFolder ?? goal.imageFolder;
+  const all = (of: Workload): DeclaredMount[] => [
+    ...declaredMounts(of),
+    ...anonymousPaths(of.definition, of.pod ? [] : imageVolumes).map((target) => ({
+      ...{ type: "volume", source: target, target, writable: true },
+      title: `the anonymous volume at ${target}`,
+    })),
+  ];
+  return all(ran).flatMap((had) => {
+    const before = pathWithin(had, program.dataFolder);
+    if (!had.writable || !holdsDatabase(program, had.target) || before.startsWith("..")) return [];
+    const next = all(workload).filter(({ source }) => source === had.source);
+    const now = next.map((mount) => pathWithin(mount, folder ?? had.target));
+    if (now.length === 0 || now.includes(before)) return [];
+    const where = (path: string = "."): string =>
+      path === "." ? "at its top" : path.startsWith("..") ? "outside it" : `under ${path}`;
+    return `Service ${workload.name} keeps its database in ${had.title}, ${where(before)}. It would now look for it ${where(now[0])}, and start without it unless you move it there.`;
+  });
+}
+
+/** A pod does not get its predecessor's volumes. An emptyDir says that this is meant, and an image's VOLUME does not. */
+function unclaimed(
+  { goal: { workload }, imageVolumes = [] }: DataFacts,
+  replicas: readonly Replica[],
+  record: ServiceRecord | undefined,
+): string[] {
+  const ran = lastRun(record)?.workload;
+  if (!workload.pod || !ran) return [];
+  const implied = anonymousPaths(ran.definition, imageVolumes).filter(
+    (path) => !ran.definition.volumes?.some(({ target }) => target === path),
+  );
+  return (
+    replicas
+      .flatMap(({ mounts }) => mounts)
+      // Redis without a claim is a cache.
+      .filter(({ target }) => implied.includes(target) && holdsDatabase({ image: "", command: "" }, target))
+      .map(
+        (had) =>
+          `A pod of ${workload.name} keeps its database in ${placeOf(had)}, which a new pod does not get. A claim at ${had.target} would keep it, and an emptyDir there would say that it may go.`,
+      )
+  );
+}
+
+/** A named volume follows its service through a rename, unless it is renamed too. An anonymous one belongs to the old name. */
 function renamedAway({ goal, imageVolumes = [] }: DataFacts, world: Writers): string[] {
   const { name, definition, image, pod, oneShot } = goal.workload;
   if (pod || oneShot || goal.goesBack || world.replicas.some(({ service }) => service === name)) return [];
@@ -91,16 +158,18 @@ function renamedAway({ goal, imageVolumes = [] }: DataFacts, world: Writers): st
         Boolean(before?.definition.build && definition.build);
       const targets = [...paths, ...declaredMounts(goal.workload).map(({ target }) => target)];
       return old.mounts
-        .filter((had) => alike && isAnonymous(had) && targets.includes(had.target))
-        .map(
+        .filter(
           (had) =>
-            `Service ${old.service}, which is to be removed, keeps ${had.target} in ${placeOf(had)}. If ${name} takes its place, it starts without that data. To bring it along, mount that volume in ${name} as an external one.`,
+            alike &&
+            targets.includes(had.target) &&
+            (isAnonymous(had) || (isData(had) && holdsDatabase(old, had.target))),
         )
         .filter(
-          () =>
-            !declaredMounts(goal.workload).some(({ source }) =>
-              old.mounts.some((had) => isAnonymous(had) && had.source === source),
-            ),
+          (had) => !declaredMounts(goal.workload).some(({ source }) => samePlace(world.places, source, had.source)),
+        )
+        .map(
+          (had) =>
+            `Service ${old.service}, which is to be removed, keeps ${had.target} in ${placeOf(had)}. If ${name} takes its place, it starts without that data. To bring it along, mount that in ${name}${had.type === "volume" ? " as an external volume" : ""}.`,
         );
     });
 }
@@ -127,7 +196,9 @@ export function dataQuestions(facts: DataFacts, world: Writers): string[] {
   return unique([
     ...checkWriters(facts.goal, world),
     ...checkSplit(facts.goal, replicas),
-    ...leftBehind(facts, replicas, record),
+    ...leftBehind(facts, replicas, record, world.places),
+    ...filesMoved(facts, record),
+    ...unclaimed(facts, replicas, record),
     ...renamedAway(facts, world),
     ...downgrade(facts, replicas, record),
   ]);

@@ -17,6 +17,8 @@ export interface ServiceFacts extends Yardstick {
   readonly replicas: readonly Replica[];
   /** The paths that its image declares as volumes. */
   readonly imageVolumes: readonly string[];
+  /** `PGDATA` in the image that last ran. */
+  readonly formerImageFolder?: string;
   /** Its image is still to be pulled or built. */
   readonly awaiting?: "pull" | "build";
   /** Why it must take its configuration up again, which it can do while it runs. */

@@ -8,7 +8,7 @@ import { repositoryOf } from "../model/images.ts";
 import { COMPOSE_LABEL } from "../model/labels.ts";
 import { holdsDatabase, type Program, programOf, servesDatabase } from "../model/programs.ts";
 import { isAnonymous, isLive, type Mount, type Replica, type Stranger } from "../model/replica.ts";
-import { type DeclaredMount, declaredMounts, isData } from "../model/storage.ts";
+import { type DeclaredMount, declaredMounts, isData, type Places, pathWithin, samePlace } from "../model/storage.ts";
 import { isGlobal } from "../model/traits.ts";
 import type { Workload } from "../model/workload.ts";
 
@@ -20,6 +20,7 @@ export interface Writers {
   readonly strangers: readonly Stranger[];
   /** The volumes that are declared for many writers. */
   readonly sharable?: readonly string[];
+  readonly places?: Places;
 }
 
 /** Another service or container that has a volume or folder. */
@@ -28,16 +29,19 @@ interface Neighbour {
   readonly key: string;
   readonly title: string;
   readonly program: Program;
-  readonly mount: Mount & { readonly partial?: boolean };
+  readonly mount: Mount & Pick<DeclaredMount, "subpath">;
   /** How many of its containers have it already. */
-  readonly places: number;
+  readonly slots: number;
   /** This command deploys it too. */
   readonly wanted: boolean;
 }
 
 const nameOf = ({ type, source }: Mount): string => (type === "volume" ? `volume ${source}` : source);
-const on = <T extends Mount>(mounts: readonly T[], source: string): T | undefined =>
-  mounts.find((mount) => mount.source === source && mount.writable);
+const on = <T extends Mount>(
+  mounts: readonly T[],
+  source: string,
+  { places }: Pick<Writers, "places">,
+): T | undefined => mounts.find((mount) => mount.writable && samePlace(places, mount.source, source));
 
 /** The named volumes and folders that the workload's containers write to, those of `volumes_from` included. */
 export function writtenBy(workload: Workload, replicas: readonly Replica[]): DeclaredMount[] {
@@ -51,21 +55,21 @@ export function writtenBy(workload: Workload, replicas: readonly Replica[]): Dec
   return isGlobal(workload) ? [] : [...declaredMounts(workload), ...borrowed].filter(isData);
 }
 
-type Observed = Pick<Writers, "replicas" | "history">;
+type Observed = Pick<Writers, "replicas" | "history" | "places">;
 
-const writersOf = (source: string, { replicas, history }: Observed): Replica[] =>
-  replicas.filter((replica) => on(mountsOf(replica, history.services[replica.service]), source));
+const writersOf = (source: string, world: Observed): Replica[] =>
+  world.replicas.filter((replica) => on(mountsOf(replica, world.history.services[replica.service]), source, world));
 
 /** A replica and its successor have one number, and count once. */
-const placesAmong = (replicas: readonly Replica[]): number => unique(replicas.map(({ number }) => number)).length;
+const slotsAmong = (replicas: readonly Replica[]): number => unique(replicas.map(({ number }) => number)).length;
 
 /** How many replicas of the service have had the data. With no container left, history knows. */
-function placesHad(service: string, source: string, world: Writers): number {
+function slotsHad(service: string, source: string, world: Writers): number {
   if (world.replicas.some((replica) => replica.service === service))
-    return placesAmong(writersOf(source, world).filter((replica) => replica.service === service));
+    return slotsAmong(writersOf(source, world).filter((replica) => replica.service === service));
   const record = world.history.services[service];
   const ran = record?.revisions.findLast(({ outcome }) => outcome === "complete" || outcome === "undone");
-  return record && ran && on(declaredMounts(ran.workload), source) ? Math.max(1, record.count) : 0;
+  return record && ran && on(declaredMounts(ran.workload), source, world) ? Math.max(1, record.count) : 0;
 }
 
 /** All others that will write to the source once the command is done. */
@@ -74,10 +78,10 @@ function neighboursOn(source: string, self: Goal, world: Writers): Neighbour[] {
   const replaced = world.goals.filter((goal) => !goal.scaleOnly || goal.count === 0 || isSelf(goal));
   const wanted = world.goals.flatMap((goal): Neighbour[] => {
     const { name, oneShot } = goal.workload;
-    const mount = on(writtenBy(goal.workload, world.replicas), source);
+    const mount = on(writtenBy(goal.workload, world.replicas), source, world);
     if (!mount || isSelf(goal) || goal.count === 0 || oneShot) return [];
-    const places = placesHad(name, source, world);
-    return [{ key: name, title: `service ${name}`, program: programOf(goal.workload), mount, places, wanted: true }];
+    const slots = slotsHad(name, source, world);
+    return [{ key: name, title: `service ${name}`, program: programOf(goal.workload), mount, slots, wanted: true }];
   });
   const live = writersOf(source, world)
     .filter(
@@ -92,18 +96,19 @@ function neighboursOn(source: string, self: Goal, world: Writers): Neighbour[] {
       const { service } = replica;
       const record = world.history.services[service];
       const workload = currentRevision(record)?.workload;
-      const mount = (workload && on(declaredMounts(workload), source)) ?? on(mountsOf(replica, record), source);
-      const places = placesAmong(live.filter((other) => other.service === service));
+      const mount =
+        (workload && on(declaredMounts(workload), source, world)) ?? on(mountsOf(replica, record), source, world);
+      const slots = slotsAmong(live.filter((other) => other.service === service));
       const program = workload && !workload.reconstructed ? programOf(workload) : replica;
-      return mount ? [{ key: service, title: `service ${service}`, program, mount, places, wanted: false }] : [];
+      return mount ? [{ key: service, title: `service ${service}`, program, mount, slots, wanted: false }] : [];
     },
   );
   const foreign = world.strangers.flatMap((stranger): Neighbour[] => {
     const { name, project, labels, live, mounts } = stranger;
-    const mount = live && on(mounts, source);
+    const mount = live && on(mounts, source, world);
     const key = project ? `${project}/${labels[COMPOSE_LABEL.service] ?? name}` : `/${name}`;
     const title = `${name}${project ? ` of project ${project}` : ""}`;
-    return mount ? [{ key, title, program: stranger, mount, places: 1, wanted: false }] : [];
+    return mount ? [{ key, title, program: stranger, mount, slots: 1, wanted: false }] : [];
   });
   return [...wanted, ...staying, ...foreign];
 }
@@ -136,7 +141,7 @@ function checkReplicas(goal: Goal, mount: DeclaredMount, world: Writers): string
   const { workload, count, shared } = goal;
   const { name } = workload;
   const { source, target } = mount;
-  const running = placesAmong(writersOf(source, world).filter((one) => one.service === name && isLive(one)));
+  const running = slotsAmong(writersOf(source, world).filter((one) => one.service === name && isLive(one)));
   if (count <= Math.max(1, running)) return [];
   if (holdsDatabase(programOf(workload), target)) {
     throw refusal(
@@ -145,7 +150,7 @@ function checkReplicas(goal: Goal, mount: DeclaredMount, world: Writers): string
     );
   }
   const known = world.history.services[name]?.shares?.[source]?.includes(name) || shared?.includes(source);
-  if (known || placesHad(name, source, world) !== 1 || world.sharable?.includes(source)) return [];
+  if (known || slotsHad(name, source, world) !== 1 || world.sharable?.includes(source)) return [];
   return [
     `Service ${name} has had ${nameOf(mount)} to itself, and ${count} replicas would all write to it. That is fine for shared files such as uploads, and corrupts a database.`,
   ];
@@ -162,8 +167,9 @@ function checkNeighbours(goal: Goal, mount: DeclaredMount, world: Writers): stri
     (other) =>
       servesDatabase(program, target) &&
       servesDatabase(other.program, other.mount.target) &&
-      !(mount.partial || other.mount.partial) &&
-      program.dataFolder === other.program.dataFolder,
+      ((program.dataFolder === other.program.dataFolder && mount.subpath === other.mount.subpath) ||
+        pathWithin(mount, program.dataFolder ?? goal.imageFolder) ===
+          pathWithin(other.mount, other.program.dataFolder)),
   );
   if (rival) {
     throw refusal(
@@ -171,10 +177,10 @@ function checkNeighbours(goal: Goal, mount: DeclaredMount, world: Writers): stri
       `Give it a volume of its own, or stop the other first. ${cure}`,
     );
   }
-  const had = placesHad(name, source, world) > 0;
+  const had = slotsHad(name, source, world) > 0;
   const known = world.history.services[name]?.shares?.[source] ?? [];
-  const holders = neighbours.filter(({ places }) => places > 0);
-  const alone = holders.length === 1 && holders[0]?.places === 1;
+  const holders = neighbours.filter(({ slots }) => slots > 0);
+  const alone = holders.length === 1 && holders[0]?.slots === 1;
   return holders
     .filter((other) => holdsDatabase(other.program, other.mount.target) || (alone && !world.sharable?.includes(source)))
     .filter((other) => !known.includes(other.key) && !(had && (other.wanted || oneShot)))
@@ -196,7 +202,7 @@ export function checkSplit({ workload, count }: Goal, replicas: readonly Replica
   const mount = replicas
     .flatMap(({ mounts }) => mounts)
     .find((one) => isAnonymous(one) && holdsDatabase(programOf(workload), one.target));
-  if (!mount || count < 2 || placesAmong(replicas) !== 1 || isGlobal(workload)) return [];
+  if (!mount || count < 2 || slotsAmong(replicas) !== 1 || isGlobal(workload)) return [];
   return [
     `Each further replica of ${workload.name} would have an empty database of its own at ${mount.target}, and answer to the same name.`,
   ];
@@ -207,7 +213,7 @@ export function sharesOf(goal: Goal, world: Writers): Findings["shares"] {
   const { name } = goal.workload;
   const before = world.history.services[name]?.shares ?? {};
   const entries = writtenBy(goal.workload, world.replicas).flatMap(({ source }): [string, string[]][] => {
-    const own = Math.max(goal.count, placesHad(name, source, world)) > 1 ? [name] : [];
+    const own = Math.max(goal.count, slotsHad(name, source, world)) > 1 ? [name] : [];
     const others = goal.count > 0 ? neighboursOn(source, goal, world).map(({ key }) => key) : [];
     const all = unique([...(before[source] ?? []), ...own, ...others]).slice(-20);
     return all.length > 0 ? [[source, all]] : [];

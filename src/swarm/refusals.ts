@@ -58,7 +58,7 @@ const RESOURCES: Shape = {
 
 const WORKLOAD: Shape = {
   ...any(
-    "name image definition resources oneShot historyLimit hostHookKeys sensitive reconstructed clustered manifest pod fronts",
+    "name image definition resources oneShot historyLimit hostHookKeys sensitive fromEnvFiles reconstructed clustered manifest pod fronts",
   ),
   strategy: any("update rollback onFailure maxFailureRatio upForMs limits"),
 };

@@ -48,6 +48,28 @@ describe("a mounted file that changes", { concurrency: 2 }, () => {
     assert.match((await p.ok("deploy")).stdout, /web: skip/);
   });
 
+  it("rolls for source and settings without :ro, not for its own writes as it starts, nor for an init script", async (t) => {
+    const web = idle({
+      command: ["sh", "-c", "hostname > /state.yaml; touch /tmp/ok; trap 'exit 0' TERM; sleep 100000 & wait"],
+      healthcheck: { test: ["CMD", "test", "-e", "/tmp/ok"], interval: "300ms" },
+      volumes: [
+        "./state.yaml:/state.yaml",
+        "./config.json:/config.json",
+        "./settings.py:/settings.py",
+        "./init.sql:/docker-entrypoint-initdb.d/init.sql:ro",
+      ],
+    });
+    const files = { "state.yaml": "", "config.json": "1", "settings.py": "1", "init.sql": "1" };
+    const p = project(t, { services: { web } }, { files });
+    await p.ok("deploy");
+    for (const file of ["config.json", "settings.py"]) {
+      p.write(file, "2");
+      assert.match((await p.ok("deploy")).stdout, new RegExp(`\\(the file \\S+${file} changed\\)`));
+    }
+    p.write("init.sql", "2");
+    assert.match((await p.ok("deploy")).stdout, /web: skip/);
+  });
+
   const nginx = (text) => `events {}\nhttp { server { listen 80; location / { return 200 ${text}; } } }\n`;
   const caddy = (text) => `:80 {\n\trespond ${text}\n}\n`;
   const write = (p, path, text) => p.write(path, text);

@@ -65,6 +65,17 @@ describe("secrets", { concurrency: 2 }, () => {
     assert.doesNotMatch(crashed.output + unstarted.output + described.output, /zz/);
   });
 
+  it("are hidden under any name in a diff, URL-encoded in a log, and where a $ cuts one in two", async (t) => {
+    const web = idle({ command: ["sh", "-c", `: \${MAILGUN} \${lower_case}; echo zz%40%2Fword; ${WAIT}`] });
+    const files = { ".env": "MAILGUN=zz-4f9a1c\nDB_PW=zz@/word\nOLD_PASSWORD=abc$zzsecondhalf\n" };
+    const p = project(t, { services: { web } }, { files });
+    const { output } = await p.ok("deploy");
+    assert.match(output, /"lower_case" variable is not set/);
+    const diff = await p.ok(`rollout history web --revision 1 -p ${p.name}`, {}, { cwd: tmpdir() });
+    assert.doesNotMatch(diff.output, /4f9a1c/);
+    assert.doesNotMatch(output + (await p.ok("logs web")).output, /zz/);
+  });
+
   it("are hidden in a manifest's arguments and probes", async (t) => {
     const k = namespace(t);
     const container = sleeper({
@@ -88,7 +99,8 @@ describe("secrets", { concurrency: 2 }, () => {
     const web = { image: APP, environment: { DB_PASSWORD: "zz1", AUTHZ: "zzvariable" }, ports: ["8080:8080"] };
     const p = project(t, { services: { web } });
     const { diff } = await p.json("expose web --http --dry-run --format json");
-    assert.match(diff, /DB_PASSWORD: <hidden>\n +AUTHZ: <hidden>\n- +ports:/);
+    assert.match(diff, /@@\n- +ports:/);
+    assert.doesNotMatch(diff, /DB_PASSWORD|AUTHZ/);
     assert.doesNotMatch(diff, /^\+.*<hidden>/m);
   });
 

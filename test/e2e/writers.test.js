@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { symlinkSync } from "node:fs";
 import { before, describe, it } from "node:test";
 import { deployment, object } from "../support/manifests.js";
 import { namespace, sleeper } from "../support/namespace.js";
@@ -33,6 +34,25 @@ describe("a second writer", { concurrency: 2 }, () => {
       assert.match((await p.exits(2, `${command} --yes`)).stderr, /corrupt it\. Nothing was changed/);
     assert.match((await other.exits(2, "deploy --yes")).stderr, new RegExp(`beside ${p.name}-db-1 of project`));
     assert.deepEqual([await p.ids(), await other.ids()], [before, []]);
+  });
+
+  it("of a database is refused on the same folder under another name", async (t) => {
+    // It never gets to write, so the folder stays the test's to remove.
+    const db = postgres({
+      volumes: [`./pg:${PGDATA}`],
+      entrypoint: ["sh", "-c", "sleep 1000; exec postgres"],
+      healthcheck: { test: ["CMD", "true"], interval: "300ms" },
+      stop_grace_period: "0s",
+    });
+    const p = project(t, { services: { db } }, { files: { "pg/.keep": "" } });
+    symlinkSync("pg", `${p.dir}/link`);
+    await p.ok("deploy");
+    const driver_opts = { type: "none", o: "bind", device: `${p.dir}/pg` };
+    for (const model of [
+      { services: { db: postgres({ volumes: [`${p.dir}/link:${PGDATA}`] }) } },
+      { services: { db: postgres({ volumes: [`data:${PGDATA}`] }) }, volumes: { data: { driver_opts } } },
+    ])
+      assert.match((await project(t, model).exits(2, "deploy --yes")).stderr, /second database/);
   });
 
   it("of files that may be shared is asked about, once", async (t) => {
@@ -129,6 +149,37 @@ describe("a database on its image's own volume", { concurrency: 2 }, () => {
     assert.equal(await sql(p, "SELECT to_regclass('notes')"), "");
     await p.ok("rollout undo");
     assert.equal(await sql(p, "SELECT words FROM notes"), "row");
+  });
+});
+
+describe("a database that would start empty is asked about", { concurrency: 2 }, () => {
+  it("when its image or its file names another PGDATA", async (t) => {
+    const db = postgres({ volumes: [`data:${PGDATA}`] });
+    const p = project(t, onVolume({ db }), { files: { Dockerfile: `FROM ${POSTGRES}\nENV PGDATA=${PGDATA}/18\n` } });
+    await p.compose("up -d --wait");
+    await p.docker("build", `--tag=${p.name}:next`, ".");
+    const stating = (folder) => ({ environment: { ...db.environment, PGDATA: folder } });
+    for (const change of [{ image: `${p.name}:next` }, stating(`${PGDATA}/pgdata`)]) {
+      p.write("compose.yaml", onVolume({ db: { ...db, ...change } }));
+      assert.match((await p.exits(2, "deploy")).stderr, /at its top\. It would now look for it under/);
+    }
+    p.write("compose.yaml", onVolume({ db: { ...db, ...stating(PGDATA) } }));
+    await p.ok("deploy");
+  });
+
+  it("when its pod has no claim, unless an emptyDir says so", async (t) => {
+    const k = namespace(t);
+    const server = { image: POSTGRES, env: [{ name: "POSTGRES_PASSWORD", value: "s3cret" }] };
+    await k.apply(
+      deployment("db", server),
+      deployment(
+        "scratch",
+        { ...server, volumeMounts: [{ name: "data", mountPath: PGDATA }] },
+        { pod: { volumes: [{ name: "data", emptyDir: {} }] } },
+      ),
+    );
+    assert.match((await k.exits(2, "rollout restart deployment/db")).stderr, /which a new pod does not get/);
+    await k.exits(0, "rollout restart deployment/scratch");
   });
 });
 

@@ -50,6 +50,32 @@ export function builtImageTests(engine = () => ({})) {
     assert.deepEqual(await p.releases(), ["two"]);
     await p.ok("rollout undo");
     assert.deepEqual(await p.releases(), ["one"]);
+    // What was saved of the container has no settings, so nothing new may be made of it.
+    assert.match(await p.docker("image", "inspect", "--format={{.Config.Cmd}}", `${p.name}-web`), /app/);
+  });
+
+  it("keeps a shared tag on the latest image that serves", async (t) => {
+    const p = built(t, engine, (web) => {
+      const healthcheck = { ...HEALTHY, test: ["CMD-SHELL", "! grep -e bad -e two /release"] };
+      const worker = { ...web, image: "${PROJECT}:app", build: undefined, healthcheck, depends_on: ["web"] };
+      worker.deploy = { update_config: { monitor: "${WORKER_MONITOR:-30s}" } };
+      return { web: { ...web, image: "${PROJECT}:app" }, worker };
+    });
+    await p.build("one");
+    p.release("two");
+    await p.exits(1, "deploy --build", { WORKER_MONITOR: "300ms" });
+    assert.match((await p.ok("deploy --dry-run")).stdout, /web: skip/);
+    await p.build("bad", 1);
+    assert.match((await p.ok("deploy --dry-run")).stdout, /web: (skip|tidy).*worker: update.*which failed/s);
+  });
+
+  it("does not run an undone build's migration at the next deploy", async (t) => {
+    const migrate = { build: ".", command: ["sh", "-c", "echo migrating to $$(cat /release)"], restart: "no" };
+    const p = built(t, engine, (web) => ({ web, migrate }));
+    await p.build("one");
+    assert.match((await p.build("two")).stdout, /migrating to two/);
+    await p.ok("rollout undo");
+    assert.match((await p.ok("deploy")).stdout, /migrating to one/);
   });
 
   it("leaves a database running when a build changes nothing", async (t) => {

@@ -21,7 +21,16 @@ export function plan(services, replicas = [], more = {}) {
     const { workload } = declare(model, name);
     const count = services[name].deploy?.replicas ?? 1;
     return {
-      goal: { workload, origin, count, secrets: {}, hooks: {}, shared: sharedSources({ workload }, world) },
+      goal: {
+        workload,
+        origin,
+        count,
+        secrets: {},
+        hooks: {},
+        shared: sharedSources({ workload }, world),
+        imageFolder: more.imageFolder,
+      },
+      formerImageFolder: more.formerImageFolder,
       identity: { hashes: ["new"], imageId: "id", files: {} },
       replicas: replicas.filter((replica) => replica.service === name),
       ...{ forced: {}, project: replicas, imageVolumes: more.imageVolumes ?? [], nameOf: namerFor("p", workload) },

@@ -69,6 +69,33 @@ table("a further writer", [
     [],
     { strangers: [stranger()] },
   ],
+  [
+    "a database that spells out its image's PGDATA",
+    /^refuses/,
+    { db: { ...postgres, environment: { PGDATA: PG } } },
+    [],
+    { strangers: [stranger()] },
+  ],
+  [
+    "a database in another part of the volume",
+    /^asks/,
+    { db: { ...postgres, environment: { PGDATA: `${PG}/two` } } },
+    [],
+    { strangers: [stranger({ dataFolder: `${PG}/one` })] },
+  ],
+  [
+    "a database that a shell starts",
+    /^refuses/,
+    { db: postgres, copy: { ...postgres, command: ["sh", "-c", "sleep 1; exec postgres -N 20"] } },
+    [db()],
+  ],
+  [
+    "a database on another's folder under another name",
+    /^refuses/,
+    { db: { ...postgres, ...bind("/link/pg", PG) } },
+    [],
+    { strangers: [stranger()], places: { "/link/pg": { path: "/srv/pg" }, data: { path: "/srv/pg" } } },
+  ],
   ["a database beside a stopped one", /^goes on/, { db: postgres }, [], { strangers: [stranger({ live: false })] }],
   ["a database that takes a removed one's place", /^goes on/, { copy: postgres }, [db()], { removals: { db: "gone" } }],
   [
@@ -99,7 +126,49 @@ table("a further writer", [
 ]);
 
 const NEW_VOLUME = { resources: [{ kind: "volume", name: "fresh", action: "create" }] };
+/** History in which the definition has run. */
+const ran = (definition, more) => {
+  const { workload } = declare({ name: "p", services: { db: definition } }, "db");
+  const pinned = { hashes: ["old"], imageId: "id", files: {} };
+  const revisions = [{ number: 1, outcome: "complete", workload, pinned }];
+  return { history: { services: { db: { revisions, current: 1, count: 1, state: "complete", forced: {} } } }, ...more };
+};
+const folder = (absent) => ({
+  places: { "/srv/old": { path: "/srv/old", absent: false }, "/srv/new": { path: "/srv/new", absent } },
+});
+const inFolder = [
+  { web: { image: "app", ...bind("/srv/new", "/app/data") } },
+  [running("web", 1, "old", has("/srv/old", "/app/data"))],
+];
 table("data that would stay behind", [
+  ...[
+    ["another PGDATA", /^asks: .*at its top.*under pgdata/, { environment: { PGDATA: `${PG}/pgdata` } }],
+    ["a PGDATA that says what held before", /^goes on/, { environment: { PGDATA: `${PG}/` } }],
+    ["a part of the volume", /^asks: .*under pgdata/, volume("data", PG, { volume: { subpath: "pgdata" } })],
+    ["the volume one folder up", /^asks: .*under data/, volume("data", "/var/lib/postgresql")],
+    ["a mount and PGDATA that move together", /^goes on/, { environment: { PGDATA: "/pg" }, ...volume("data", "/pg") }],
+    [
+      "an image with another PGDATA",
+      /^asks: .*outside it/,
+      {},
+      { formerImageFolder: PG, imageFolder: "/var/lib/postgresql/18/docker" },
+    ],
+  ].map(([title, expected, change, more]) => [
+    title,
+    expected,
+    { db: { ...postgres, ...change } },
+    [db("old")],
+    ran(postgres, more),
+  ]),
+  ["a folder under one that does not exist", /^asks: .*\/srv\/old/, ...inFolder, folder(true)],
+  ["a folder under one that exists", /^goes on/, ...inFolder, folder(false)],
+  [
+    "a database that is renamed along with its volume",
+    /^asks: .*volume data. If pg takes its place/,
+    { pg: { ...postgres, ...volume("fresh", PG) } },
+    [db("old")],
+    { removals: { db: "gone" } },
+  ],
   [
     "an anonymous volume under a named one",
     /^asks: .*volume a{64}.*docker compose run/,
@@ -193,6 +262,12 @@ describe("a scheduler", () => {
     ["jobs", { entrypoint: ["/cron.sh"] }, "command"],
     ["jobs", { command: ["sh", "-c", "crond -f"] }, "command"],
     ["worker", { command: ["celery", "-A", "app", "worker"] }, undefined],
+    ["jobs", { command: ["/start-celerybeat"] }, "command"],
+    ["jobs", { command: ["python", "manage.py", "qcluster"] }, "command"],
+    ["jobs", { command: ["rq", "worker", "--with-scheduler"] }, "command"],
+    ["schedule", {}, "name"],
+    ["cronworker", {}, "name"],
+    ["schedule-api", {}, undefined],
     ["heartbeat", {}, undefined],
     ["logs", { image: "elastic/filebeat" }, undefined],
     ["web", { image: "cron/shop" }, undefined],
