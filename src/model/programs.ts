@@ -41,7 +41,7 @@ const DATABASE_FOLDER = oneOf(
 const DATA_IMAGE = /(^|\/)(redis(-stack(-server)?)?|valkey|keydb|dragonfly|mongo|neo4j|rethinkdb|typesense|minio)$/;
 const SERVER_IMAGE = /postgres|postgis|timescaledb|pgvector|mysql|mariadb|percona|mongo|redis|valkey/;
 const SERVER_COMMAND =
-  /^$|^-|(^|sh -\w*c |\bexec |&& |[;\n] ?)(\S*entrypoint\S* )?(\S*\/)?(postgres|mysqld|mariadbd|mongod|redis-server|valkey-server)( |$)/;
+  /^$|^-|(^|sh -\w*c '?|\bexec |&& |[;\n] ?)(\S*entrypoint\S* )?(\S*\/)?(postgres|mysqld|mariadbd|mongod|redis-server|valkey-server)([ ']|$)/;
 
 /** Whether what is mounted at `target` holds a database's own files. */
 export function holdsDatabase({ image, dataFolder }: Program, target: string): boolean {

@@ -174,7 +174,11 @@ describe("a database that would start empty is asked about", { concurrency: 2 },
       deployment("db", server),
       deployment(
         "scratch",
-        { ...server, volumeMounts: [{ name: "data", mountPath: PGDATA }] },
+        {
+          image: POSTGRES,
+          env: [...server.env, { name: "PGDATA", value: `${PGDATA}/own` }],
+          volumeMounts: [{ name: "data", mountPath: PGDATA }],
+        },
         { pod: { volumes: [{ name: "data", emptyDir: {} }] } },
       ),
     );

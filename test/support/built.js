@@ -56,14 +56,18 @@ export function builtImageTests(engine = () => ({})) {
 
   it("keeps a shared tag on the latest image that serves", async (t) => {
     const p = built(t, engine, (web) => {
-      const healthcheck = { ...HEALTHY, test: ["CMD-SHELL", "! grep -e bad -e two /release"] };
-      const worker = { ...web, image: "${PROJECT}:app", build: undefined, healthcheck, depends_on: ["web"] };
-      worker.deploy = { update_config: { monitor: "${WORKER_MONITOR:-30s}" } };
+      const command = [
+        "sh",
+        "-c",
+        "grep two /release && exit 1; trap 'exit 0' TERM; touch /tmp/ok; sleep 100000 & wait",
+      ];
+      const healthcheck = { ...HEALTHY, test: ["CMD", "test", "-e", "/tmp/ok"], retries: 100 };
+      const worker = { ...web, image: "${PROJECT}:app", build: undefined, command, healthcheck, depends_on: ["web"] };
       return { web: { ...web, image: "${PROJECT}:app" }, worker };
     });
     await p.build("one");
     p.release("two");
-    await p.exits(1, "deploy --build", { WORKER_MONITOR: "300ms" });
+    await p.exits(1, "deploy --build");
     assert.match((await p.ok("deploy --dry-run")).stdout, /web: skip/);
     await p.build("bad", 1);
     assert.match((await p.ok("deploy --dry-run")).stdout, /web: (skip|tidy).*worker: update.*which failed/s);
