@@ -19,12 +19,13 @@ export async function findNeighbours(
 ): Promise<Neighbours> {
   const sources = services
     .flatMap(({ template }) => containerOf(template.spec.TaskTemplate).mounts)
-    .map(({ source }) => source);
+    .flatMap(({ source }) => source || []);
   if (sources.length === 0) return { strangers: [], volumes: [] };
   const near = others.filter(({ Spec }) =>
     containerOf(Spec.TaskTemplate).mounts.some(({ source }) => sources.includes(source)),
   );
-  const filters = { service: near.map(({ ID }) => ID), "desired-state": ["running"] };
+  // A filter by service fails as a whole if one of them has just been removed.
+  const filters = { "desired-state": ["running"] };
   const [tasks, plain, { Volumes }, { Swarm }] = await Promise.all([
     near.length > 0 ? engine.get<Task[]>("/tasks", { filters }) : [],
     containers(),
@@ -38,8 +39,10 @@ export async function findNeighbours(
       ({ source }) => (services.find(({ data }) => data.includes(source))?.home ?? node) === node,
     ),
   });
-  const foreign = tasks.map((task) => {
-    const { Name: name = "", Labels: labels = {} } = near.find(({ ID }) => ID === task.ServiceID)?.Spec ?? {};
+  const foreign = tasks.flatMap((task) => {
+    const service = near.find(({ ID }) => ID === task.ServiceID);
+    if (!service) return [];
+    const { Name: name, Labels: labels = {} } = service.Spec;
     const project = labels[STACK_LABEL.namespace];
     return on(task.NodeID, {
       ...containerOf(task.Spec),
