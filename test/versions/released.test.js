@@ -45,6 +45,6 @@ it("history of the released version opens, undoes and deploys", {
   const { revisions } = await p.json("rollout history web --format json");
   assert.deepEqual(
     revisions.map(({ outcome }) => outcome),
-    ["undone", "complete", "complete"],
+    ["complete", "undone", "complete", "complete"],
   );
 });

@@ -90,11 +90,10 @@ describe("take over, update, a broken version, undo and a gateway rollout", { co
       await p.docker("tag", id, `${address}/${p.name}:${n}`);
       await p.docker("push", `${address}/${p.name}:${n}`);
       await p.docker("rmi", "-f", id);
-      const [manifests, type] = [
-        `http://${address}/v2/${p.name}/manifests`,
-        "application/vnd.docker.distribution.manifest.v2+json",
-      ];
-      const body = await (await fetch(`${manifests}/${n}`, { headers: { accept: type } })).text();
+      const manifests = `http://${address}/v2/${p.name}/manifests`;
+      const accept = "application/vnd.docker.distribution.manifest.v2+json, application/vnd.oci.image.manifest.v1+json";
+      const pushed = await fetch(`${manifests}/${n}`, { headers: { accept } });
+      const [type, body] = [pushed.headers.get("content-type"), await pushed.text()];
       assert.ok((await fetch(`${manifests}/latest`, { method: "PUT", headers: { "content-type": type }, body })).ok);
       t.after(() => run("docker", ["rmi", "-f", id]));
       return id;
