@@ -12,7 +12,7 @@ import { listContainers, nameOf } from "../host/containers.ts";
 import type { Concealer } from "../model/concealer.ts";
 import type { ComposeModel } from "../model/definition.ts";
 import { messageOf, refusal } from "../model/errors.ts";
-import { HIDDEN } from "../model/sensitive.ts";
+import { HIDDEN, hider, privateValues } from "../model/sensitive.ts";
 import { refuseBoundPorts } from "../swarm/refusals.ts";
 import type { ChangeFlags, Context } from "./context.ts";
 import { replaceFiles } from "./replace-files.ts";
@@ -71,7 +71,7 @@ export function expose(context: Context, service: string, flags: ExposeFlags): P
       );
     }
     if (plan.kind === "edit" && !flags.dryRun) await apply(plan.files, project);
-    return concealed(plan, context.concealer);
+    return concealed(plan, context.concealer, project.model);
   });
 }
 
@@ -118,9 +118,12 @@ async function apply(changes: readonly FileChange[], { compose }: Project): Prom
 }
 
 /** The lines that a diff adds are ours. The others are the user's, and may be any secret. */
-function concealed(plan: ExposeResult, { own, foreign }: Concealer): ExposeResult {
-  if (plan.kind === "edit")
-    return { ...plan, diff: plan.diff.replace(/.+/g, (line) => (/^(\+|--- )/.test(line) ? own : foreign)(line)) };
+function concealed(plan: ExposeResult, { own, foreign }: Concealer, { services }: ComposeModel): ExposeResult {
+  // In YAML's flow style, a line that changes has the service's variables too.
+  const hideValues = hider(Object.values(services).flatMap(({ environment = {} }) => privateValues(environment)));
+  const hideLine = (line: string): string =>
+    (/^(\+|--- )/.test(line) ? own : foreign)(/\benvironment\W?: *[{[]/.test(line) ? hideValues(line) : line);
+  if (plan.kind === "edit") return { ...plan, diff: plan.diff.replace(/.+/g, hideLine) };
   if (plan.kind !== "by-hand") return plan;
   const paste = plan.paste.replace(/.+/g, own);
   const refill = paste === plan.paste ? [] : [`Where it says ${HIDDEN}, write what your file has.`];

@@ -2,6 +2,7 @@
 // would bring a failed or undone build back.
 import { findImage, identityOf, tagImage } from "../compose/images.ts";
 import { pinsOf } from "../history/images.ts";
+import { amendRevisions, withRecord } from "../history/revisions.ts";
 import { unique } from "../model/data.ts";
 import type { Goal } from "../model/goal.ts";
 import { currentRevision, type History, type Revision } from "../model/history.ts";
@@ -56,12 +57,23 @@ const isBuilt = (image: string, workloads: readonly Workload[]): boolean =>
 function oneShotsBuiltWith(target: Revision, { services }: History): Revision[] {
   const contextOf = ({ workload }: Revision): unknown => Object(workload.definition.build).context;
   const leaving = currentRevision(services[target.workload.name]);
-  if (!contextOf(target) || !leaving || sameImage(leaving.pinned, target.pinned)) return [];
+  if (!leaving || sameImage(leaving.pinned, target.pinned)) return [];
+  const alike = (other: Revision): boolean =>
+    other.workload.image === target.workload.image ||
+    (Boolean(contextOf(other)) && contextOf(other) === contextOf(target));
   return Object.values(services).flatMap(({ revisions }) => {
     const before = revisions.findLast(({ change, outcome }) => change <= target.change && outcome === "complete");
-    return before?.workload.oneShot && contextOf(before) === contextOf(target) ? before : [];
+    return before?.workload.oneShot && alike(before) ? before : [];
   });
 }
+
+/** So that no later failure takes a one-shot's tag back to the build that was undone. */
+const withLaterUndone = (history: History, { workload: { name }, number }: Revision): History => {
+  const record = history.services[name];
+  const later = (revision: Revision): Partial<Revision> | false =>
+    revision.number > number && revision.outcome === "complete" && { outcome: "undone" };
+  return record ? withRecord(history, name, amendRevisions(record, later)) : history;
+};
 
 /** Before an undo, so that it holds if the undo is killed. A tag that a service shares stays with the later image. */
 export async function tagUndone(session: Session, goals: readonly Goal[]): Promise<void> {
@@ -74,7 +86,9 @@ export async function tagUndone(session: Session, goals: readonly Goal[]): Promi
     return goesBack && revision && isBuilt(workload.image, workloads) ? { ...revision, workload } : [];
   });
   if (targets.length === 0) return;
-  const going = [...targets, ...targets.flatMap((target) => oneShotsBuiltWith(target, history))];
+  const oneShots = targets.flatMap((target) => oneShotsBuiltWith(target, history));
+  if (oneShots.length > 0) await session.journal.update((stored) => oneShots.reduce(withLaterUndone, stored));
+  const going = [...targets, ...oneShots];
   const staying = servingOf(history, await session.target.replicas()).filter(
     ({ workload }) => !targets.some((target) => target.workload.name === workload.name),
   );

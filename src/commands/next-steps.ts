@@ -52,10 +52,9 @@ export function nextSteps(
   const differs = current && canUndo && !sameConfiguration(current, canUndo);
   // The tag goes back to the image that serves, so only a build tries the new one again.
   const rebuilds = differs && current.workload.definition.build && !sameImage(current.pinned, canUndo.pinned);
-  const again =
-    typed && rebuilds && context.self.command === "deploy" && !typed.includes("--build")
-      ? [...typed, "--build"]
-      : typed;
+  const retry = typed ?? (manifest ? ["apply", "-f", "FILE", ...where] : ["deploy", service, ...where]);
+  const deploys = !typed || context.self.command === "deploy";
+  const again = rebuilds && deploys && !retry.includes("--build") ? [...retry, "--build"] : retry;
   const kept = replicas.find(({ name }) => failures.some(({ replica }) => replica === name));
   const steps: (false | undefined | [string[], string])[] = [
     kept && [kept.members ? ours("logs", kept.name) : ["logs", kept.name], "all that it wrote"],
@@ -66,7 +65,7 @@ export function nextSteps(
         `go back to revision ${canUndo.number}`,
       ],
     state !== "paused" && [
-      again ? ["orchestrate", ...again] : manifest ? ours("apply", "-f", "FILE") : ours("deploy", service),
+      ["orchestrate", ...again],
       state === "interrupted" ? "carry on" : "try again, once the cause is fixed",
     ],
   ];

@@ -56,7 +56,9 @@ export function revisionDiff(before: Revision | undefined, after: Revision, clue
 function hiderOf(workload: Workload, other: Workload | undefined, clues: Clues, mark: string): <T>(data: T) => T {
   const inferred = workload.sensitive
     ? []
-    : clues.others.flatMap((known) => counterparts(workload.definition, known.definition, known.sensitive ?? []));
+    : clues.others.flatMap(({ definition, sensitive = [], fromEnvFiles = [] }) =>
+        counterparts(workload.definition, definition, [...sensitive, ...fromEnvFiles]),
+      );
   const { sensitive = [] } = withSensitive(workload, [...clues.values, ...inferred]);
   const kept = other && stringsIn(other).join("\0");
   const hide = hider([...sensitive, ...clues.values, ...sensitiveValues({ workload })], {

@@ -23,6 +23,8 @@ export interface Image {
   readonly Architecture: string;
   readonly Config: {
     readonly Env?: readonly string[] | null;
+    readonly Entrypoint?: readonly string[] | null;
+    readonly Cmd?: readonly string[] | null;
     readonly User?: string;
     readonly Shell?: readonly string[];
     readonly Labels?: Readonly<Record<string, string>> | null;

@@ -13,7 +13,7 @@ import { copiedFiles, networkNames, parentsOf, serviceIn } from "../model/traits
 import { DEFAULT_HISTORY_LIMIT, DEFAULT_STRATEGY, type Origin, type Workload } from "../model/workload.ts";
 import { settled } from "../plan/changes.ts";
 import { firstOf } from "./clone.ts";
-import { type Inspection, inspect, listReplicas } from "./containers.ts";
+import { type Inspection, inspect, listReplicas, subpathOf } from "./containers.ts";
 import { readCopiedFiles } from "./copied-files.ts";
 import type { Host } from "./host.ts";
 import { joinedByHand } from "./joined-networks.ts";
@@ -142,7 +142,7 @@ function reconstruct(
   const mounts = replica.mounts.filter((mount) => ["volume", "bind"].includes(mount.type));
   const named = mounts.filter((mount) => mount.type === "volume" && !isAnonymous(mount));
   const partOf = (target: string): Pick<MountDefinition, "volume"> => {
-    const subpath = HostConfig.Mounts?.find(({ Target }) => Target === target)?.VolumeOptions?.Subpath;
+    const subpath = subpathOf(HostConfig, target);
     return subpath ? { volume: { subpath } } : {};
   };
   const shared = (mode: string | undefined): string | undefined => (serviceIn(mode) ? mode : undefined);

@@ -12,7 +12,6 @@ import { COMPOSE_LABEL, LABEL } from "../model/labels.ts";
 import type { ProjectPlan } from "../model/plan.ts";
 import { type ServicePlan, startsReplicas } from "../model/plan.ts";
 import { sharableVolumes } from "../model/pod.ts";
-import { dataFolderIn } from "../model/programs.ts";
 import type { Stranger } from "../model/replica.ts";
 import { isLive, type Replica } from "../model/replica.ts";
 import { anonymousPaths } from "../model/storage.ts";
@@ -27,7 +26,7 @@ import { sharedSources, sharesOf, type Writers } from "../plan/writers.ts";
 import { possibleHashes } from "./adopt.ts";
 import { isReplicaOf, type Listing, listContainers, replicasIn, toStranger } from "./containers.ts";
 import { fileDigests, refuseMissingSecret, withSecrets } from "./copied-files.ts";
-import { formerImageFolder, withDataFolder } from "./data-folders.ts";
+import { defaultsOf, formerImageFolder, withDataFolder } from "./data-folders.ts";
 import { type FileChange, fileChange } from "./file-changes.ts";
 import type { Host } from "./host.ts";
 import { isScaffolding } from "./mould.ts";
@@ -198,7 +197,7 @@ async function factsOf(
   const goal = {
     ...wanted,
     shared: sharedSources(wanted, world),
-    imageFolder: dataFolderIn(image?.Config?.Env),
+    imageDefaults: defaultsOf(image),
     ...(reuses && { pinned: { ...stored, ...identity, imageId: stored.imageId } }),
   };
   const imageVolumes = Object.keys((goal.pinned ? templateIn(goal.pinned).Config : image?.Config)?.Volumes ?? {});

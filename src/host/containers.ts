@@ -168,6 +168,9 @@ export const mountsOf = ({ Mounts }: Attached): Mount[] =>
     writable: RW,
   }));
 
+export const subpathOf = ({ Mounts }: HostConfig, target: string): string | undefined =>
+  Mounts?.find(({ Target }) => Target === target)?.VolumeOptions?.Subpath || undefined;
+
 export const networksOf = ({ NetworkSettings }: Attached): Replica["networks"] =>
   mapValues(NetworkSettings.Networks ?? {}, ({ NetworkID, IPAddress }) => ({ id: NetworkID, address: IPAddress }));
 

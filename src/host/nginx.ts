@@ -80,7 +80,10 @@ export async function withUpstreams(
         nameOf(1),
         ...Object.values(workload.definition.networks ?? {}).flatMap((network) => network?.aliases ?? []),
         ...replicas.flatMap(({ name, joined = [] }) => [name, ...joined.flatMap(({ aliases }) => aliases)]),
-      ].some(names),
+      ]
+        // The engine also answers to NAME.NETWORK.
+        .flatMap((name) => [name, ...Object.keys(stranger.networks).map((network) => `${name}.${network}`)])
+        .some(names),
     )
     .map(({ goal }) => goal.workload.name);
   return { ...stranger, proxiesTo };
@@ -93,5 +96,5 @@ async function reachesDirectly({ engine }: Host, proxy: ReplicaRef, service: str
   );
   if (linked) return false;
   const { status, output } = await exec(engine, proxy.id, ["nginx", "-T"]);
-  return status !== 0 || output.split(/[\s;:/"']+/).includes(service);
+  return status !== 0 || output.split(/[\s;:/"']+/).some((word) => `${word}.`.startsWith(`${service}.`));
 }

@@ -26,8 +26,6 @@ export interface Goal extends Usage {
   readonly formerVolumes?: readonly FormerVolume[];
   /** New replicas get new anonymous volumes, and not those of their predecessors. */
   readonly renewsVolumes?: boolean;
-  /** `PGDATA` in its image, where the target knows that. */
-  readonly imageFolder?: string;
   readonly nameTemplate?: string;
   readonly notes?: readonly string[];
 }

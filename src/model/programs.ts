@@ -13,9 +13,18 @@ export interface Program {
   readonly dataFolder?: string;
 }
 
-export function programOf({ image, definition }: Workload): Program {
-  const command = [definition.entrypoint ?? [], definition.command ?? []].flat().join(" ");
-  return { image, command, dataFolder: definition.environment?.PGDATA ?? undefined };
+/** What an image runs, and where it keeps a database, unless a service says otherwise. */
+export type ImageDefaults = Partial<Omit<Program, "image">>;
+
+export function programOf({ image, definition }: Workload, defaults: ImageDefaults = {}): Program {
+  const stated = [definition.entrypoint ?? [], definition.command ?? []].flat().join(" ");
+  // Another default command adds nothing to what the image's name tells.
+  const inherits = DEFAULT_COMMAND.test(stated) && SERVER_COMMAND.test(defaults.command ?? "");
+  return {
+    image,
+    command: (inherits && defaults.command) || stated,
+    dataFolder: definition.environment?.PGDATA ?? defaults.dataFolder,
+  };
 }
 
 export const dataFolderIn = (variables: readonly string[] | null | undefined): string | undefined =>
@@ -41,19 +50,27 @@ const DATABASE_FOLDER = oneOf(
 const DATA_IMAGE = /(^|\/)(redis(-stack(-server)?)?|valkey|keydb|dragonfly|mongo|neo4j|rethinkdb|typesense|minio)$/;
 const SERVER_IMAGE = /postgres|postgis|timescaledb|pgvector|mysql|mariadb|percona|mongo|redis|valkey/;
 const SERVER_COMMAND =
-  /^$|^-|(^|sh -\w*c '?|\bexec |&& |[;\n] ?)(\S*entrypoint\S* )?(\S*\/)?(postgres|mysqld|mariadbd|mongod|redis-server|valkey-server)([ ']|$)/;
+  /(^|sh -\w*c '?|\bexec |&& |[;\n] ?)(\S*entrypoint\S* )?(\S*\/)?(postgres|mysqld|mariadbd|mongod|redis-server|valkey-server)([ ']|$)/;
+/** None, or only flags for the image's own. */
+const DEFAULT_COMMAND = /^$|^-/;
 
 /** Whether what is mounted at `target` holds a database's own files. */
-export function holdsDatabase({ image, dataFolder }: Program, target: string): boolean {
-  if (DATABASE_FOLDER.test(target) || `${dataFolder}/`.startsWith(`${target}/`)) return true;
+export function holdsDatabase({ image, command, dataFolder }: Program, target: string): boolean {
+  if (DATABASE_FOLDER.test(target)) return true;
+  // An app may have PGDATA too, from an env file that it shares with the database.
+  if (
+    `${dataFolder}/`.startsWith(`${target}/`) &&
+    (SERVER_IMAGE.test(repositoryOf(image)) || SERVER_COMMAND.test(command))
+  )
+    return true;
   return target === "/data" && DATA_IMAGE.test(repositoryOf(image));
 }
 
 /** A backup job may well have a database's image and its folder, so the command counts too. */
 export const servesDatabase = (program: Program, target: string): boolean =>
   holdsDatabase(program, target) &&
-  SERVER_IMAGE.test(repositoryOf(program.image)) &&
-  SERVER_COMMAND.test(program.command);
+  (SERVER_COMMAND.test(program.command) ||
+    (SERVER_IMAGE.test(repositoryOf(program.image)) && DEFAULT_COMMAND.test(program.command)));
 
 const SCHEDULER_NAME =
   /(^|[-_./])(cron|crond|crontab|cron(jobs?|worker)|scheduler|schedule$|beat|celerybeat|clock|ofelia|supercronic)($|[-_.])/i;

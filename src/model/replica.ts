@@ -7,6 +7,8 @@ export interface Mount {
   readonly source: string;
   readonly target: string;
   readonly writable: boolean;
+  /** The part of the volume that is mounted, if that is known and not all of it. */
+  readonly subpath?: string;
 }
 
 export interface HostPort {

@@ -16,6 +16,8 @@ const SHORTEST_HIDDEN = 6;
 /** Such as "postgres" or "secret", which are also parts of paths and words of our messages. */
 export const PLAIN_WORD = /^[A-Za-z][a-z]{0,11}$/;
 
+const VERSION_OR_PATH = /^v?\d+(\.\d+)+$|^(\.\.?|\/(srv|var|home|opt|etc|mnt|data|usr|root))\//;
+
 type Variables = Readonly<Record<string, string | null | undefined>>;
 
 /** Changes every string in the data. `lead` is its key, or the arguments before it. */
@@ -56,7 +58,11 @@ export const variableSecrets = (variables: Variables = {}): string[] =>
 /** An env file is where people keep secrets, under any name. A diff can do without its values, though a log cannot. */
 export const privateValues = (variables: Variables): string[] =>
   Object.entries(variables).flatMap(([name, value]) =>
-    value && value.length >= SHORTEST_HIDDEN && !HARMLESS.test(`${name}=${value}`) && !PLAIN_WORD.test(value)
+    value &&
+    value.length >= SHORTEST_HIDDEN &&
+    !HARMLESS.test(`${name}=${value}`) &&
+    !PLAIN_WORD.test(value) &&
+    !VERSION_OR_PATH.test(value)
       ? value
       : [],
   );

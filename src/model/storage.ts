@@ -1,7 +1,7 @@
 // Where a service keeps its data, and which files of the host it reads.
 import posix from "node:path/posix";
 import type { ServiceDefinition } from "./definition.ts";
-import { holdsDatabase, programOf } from "./programs.ts";
+import { holdsDatabase, type ImageDefaults, programOf } from "./programs.ts";
 import type { Mount } from "./replica.ts";
 import type { Workload } from "./workload.ts";
 
@@ -20,8 +20,6 @@ export function anonymousPaths(definition: ServiceDefinition, imageVolumes: read
 export interface DeclaredMount extends Mount {
   /** How a message names it. */
   readonly title: string;
-  /** The part of the volume that is mounted, if not all. */
-  readonly subpath?: string;
 }
 
 /** The named volumes and bind mounts of all the workload's containers, with the engine's names for the volumes. */
@@ -66,10 +64,15 @@ export const samePlace = (places: Places | undefined, a: string, b: string): boo
   a === b || (places?.[a]?.path ?? a) === (places?.[b]?.path ?? b);
 
 /** The path within the mount's volume or folder of a folder of the container. It begins with `..` if that is outside. */
-export const pathWithin = (
-  { target, subpath = "" }: Pick<DeclaredMount, "target" | "subpath">,
-  folder: string = target,
-): string => posix.join(subpath, posix.relative(target, posix.resolve("/", folder)));
+export const pathWithin = ({ target, subpath = "" }: Mount, folder: string = target): string =>
+  posix.join(subpath, posix.relative(target, posix.resolve("/", folder)));
+
+/** Where a folder of the container really is, so that two containers' folders can be compared. */
+export const locate = (places: Places | undefined, mount: Mount, folder?: string): string =>
+  posix.join(places?.[mount.source]?.path ?? mount.source, pathWithin(mount, folder));
+
+/** One of the two paths is the other, or lies in it. */
+export const overlap = (a: string, b: string): boolean => `${a}/`.startsWith(`${b}/`) || `${b}/`.startsWith(`${a}/`);
 
 export const isSocket = ({ type, source }: Mount): boolean => type === "bind" && /\.sock(et)?$/.test(source);
 
@@ -81,7 +84,7 @@ export const isSystemPath = ({ type, source }: Mount): boolean =>
 /** People leave `:ro` off such files, and nothing writes to them all the same. */
 export const isConfiguration = ({ type, target }: Mount): boolean =>
   type === "bind" &&
-  /\.(conf|cnf|cfg|ini|ya?ml|toml|properties|env|sql|sh|pem|crt|key|template|py|rb|php|lua|[cm]?js|ts|exs|hcl|vcl|html|css)$|(config|settings)[\w.-]*\.(json|xml)$|\/(Caddyfile|conf\.d|docker-entrypoint-initdb\.d)$/.test(
+  /\.(conf|cnf|cfg|ini|ya?ml|toml|properties|env|sql|sh|pem|crt|key|template|py|rb|php|lua|[cm]?js|ts|exs|hcl|vcl|html|css)$|\/(Caddyfile|conf\.d|docker-entrypoint-initdb\.d)$/.test(
     target,
   );
 
@@ -99,6 +102,8 @@ export interface Usage {
   readonly count: number;
   /** The volumes and folders that another service of the same program already writes to beside it. */
   readonly shared?: readonly string[];
+  /** Where the target knows them. */
+  readonly imageDefaults?: ImageDefaults;
 }
 
 export interface PrivateData {
@@ -108,7 +113,7 @@ export interface PrivateData {
 
 /** The data that one container has to itself, if there is any. What is in a pod's emptyDir is not kept. */
 export function privateData(
-  { workload, count, shared = [] }: Usage,
+  { workload, count, shared = [], imageDefaults }: Usage,
   imageVolumes: readonly string[],
 ): PrivateData | undefined {
   const { definition, pod } = workload;
@@ -122,7 +127,7 @@ export function privateData(
   );
   const all = [...anonymous, ...named].map(({ title, target }) => ({
     title,
-    database: holdsDatabase(programOf(workload), target),
+    database: holdsDatabase(programOf(workload, imageDefaults), target),
   }));
   const from = count > 1 ? undefined : definition.volumes_from?.find((entry) => !entry.endsWith(":ro"));
   return (

@@ -12,6 +12,7 @@ import {
   type DeclaredMount,
   declaredMounts,
   isData,
+  locate,
   type Places,
   pathWithin,
   privateData,
@@ -70,12 +71,16 @@ function leftBehind(
   const past = pastMounts(replicas, record).filter(
     (had) => isData(had) && !(isAnonymous(had) && (pod || definition.volumes_from)),
   );
+  const program = programOf(workload, goal.imageDefaults);
+  const formerFolder = lastRun(record)?.workload.definition.environment?.PGDATA ?? facts.formerImageFolder;
   return past.flatMap((had) => {
     const keeps = `Service ${name} keeps ${had.target} in ${placeOf(had)}.`;
-    const database = holdsDatabase(programOf(workload), had.target);
+    const database = holdsDatabase(program, had.target);
     const next = declared.find(({ target }) => target === had.target);
     // Docker Desktop puts a folder of its own before a path of the host.
     if (next && (samePlace(places, next.source, had.source) || had.source === `/host_mnt${next.source}`)) return [];
+    const sameFiles = next && locate(places, had, formerFolder) === locate(places, next, program.dataFolder);
+    if (database && sameFiles) return [];
     if (next?.type === "bind" && had.type === "bind" && elsewhere)
       return `${keeps} From this folder it would use ${next.source}, without that data.`;
     if (next) {
@@ -97,11 +102,11 @@ function leftBehind(
 
 /** The volume stays, but the database would look for its files in another part of it. */
 function filesMoved({ goal, imageVolumes, formerImageFolder }: DataFacts, record: ServiceRecord | undefined): string[] {
-  const { workload } = goal;
+  const { workload, imageDefaults } = goal;
   const ran = lastRun(record)?.workload;
-  if (!ran || !imageVolumes || goal.goesBack || goal.scaleOnly || goal.follower) return [];
-  const program = { ...programOf(ran), dataFolder: programOf(ran).dataFolder ?? formerImageFolder };
-  const folder = programOf(workload).dataFolder ?? goal.imageFolder;
+  if (!ran || !imageVolumes || goal.scaleOnly || goal.follower) return [];
+  const program = programOf(ran, { ...imageDefaults, dataFolder: formerImageFolder });
+  const folder = programOf(workload, imageDefaults).dataFolder;
   const all = (of: Workload): DeclaredMount[] => [
     ...declaredMounts(of),
     ...anonymousPaths(of.definition, of.pod ? [] : imageVolumes).map((target) => ({
@@ -117,7 +122,7 @@ function filesMoved({ goal, imageVolumes, formerImageFolder }: DataFacts, record
     if (now.length === 0 || now.includes(before)) return [];
     const where = (path: string = "."): string =>
       path === "." ? "at its top" : path.startsWith("..") ? "outside it" : `under ${path}`;
-    return `Service ${workload.name} keeps its database in ${had.title}, ${where(before)}. It would now look for it ${where(now[0])}, and start without it unless you move it there.`;
+    return `Service ${ran.name} keeps its database in ${had.title}, ${where(before)}. ${ran.name === workload.name ? "It" : workload.name} would now look for it ${where(now[0])}, and start without it unless you move it there.`;
   });
 }
 
@@ -193,11 +198,12 @@ export function dataQuestions(facts: DataFacts, world: Writers): string[] {
   const { name } = facts.goal.workload;
   const replicas = world.replicas.filter(({ service }) => service === name);
   const record = world.history.services[name];
+  const removed = Object.keys(world.removals).map((service) => world.history.services[service]);
   return unique([
     ...checkWriters(facts.goal, world),
     ...checkSplit(facts.goal, replicas),
     ...leftBehind(facts, replicas, record, world.places),
-    ...filesMoved(facts, record),
+    ...(replicas.length > 0 ? [record] : [record, ...removed]).flatMap((former) => filesMoved(facts, former)),
     ...unclaimed(facts, replicas, record),
     ...renamedAway(facts, world),
     ...downgrade(facts, replicas, record),

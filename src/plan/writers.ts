@@ -8,7 +8,15 @@ import { repositoryOf } from "../model/images.ts";
 import { COMPOSE_LABEL } from "../model/labels.ts";
 import { holdsDatabase, type Program, programOf, servesDatabase } from "../model/programs.ts";
 import { isAnonymous, isLive, type Mount, type Replica, type Stranger } from "../model/replica.ts";
-import { type DeclaredMount, declaredMounts, isData, type Places, pathWithin, samePlace } from "../model/storage.ts";
+import {
+  type DeclaredMount,
+  declaredMounts,
+  isData,
+  locate,
+  overlap,
+  type Places,
+  samePlace,
+} from "../model/storage.ts";
 import { isGlobal } from "../model/traits.ts";
 import type { Workload } from "../model/workload.ts";
 
@@ -29,7 +37,7 @@ interface Neighbour {
   readonly key: string;
   readonly title: string;
   readonly program: Program;
-  readonly mount: Mount & Pick<DeclaredMount, "subpath">;
+  readonly mount: Mount;
   /** How many of its containers have it already. */
   readonly slots: number;
   /** This command deploys it too. */
@@ -81,7 +89,16 @@ function neighboursOn(source: string, self: Goal, world: Writers): Neighbour[] {
     const mount = on(writtenBy(goal.workload, world.replicas), source, world);
     if (!mount || isSelf(goal) || goal.count === 0 || oneShot) return [];
     const slots = slotsHad(name, source, world);
-    return [{ key: name, title: `service ${name}`, program: programOf(goal.workload), mount, slots, wanted: true }];
+    return [
+      {
+        key: name,
+        title: `service ${name}`,
+        program: programOf(goal.workload, goal.imageDefaults),
+        mount,
+        slots,
+        wanted: true,
+      },
+    ];
   });
   const live = writersOf(source, world)
     .filter(
@@ -99,7 +116,7 @@ function neighboursOn(source: string, self: Goal, world: Writers): Neighbour[] {
       const mount =
         (workload && on(declaredMounts(workload), source, world)) ?? on(mountsOf(replica, record), source, world);
       const slots = slotsAmong(live.filter((other) => other.service === service));
-      const program = workload && !workload.reconstructed ? programOf(workload) : replica;
+      const program = workload && !workload.reconstructed ? programOf(workload, { command: replica.command }) : replica;
       return mount ? [{ key: service, title: `service ${service}`, program, mount, slots, wanted: false }] : [];
     },
   );
@@ -143,7 +160,7 @@ function checkReplicas(goal: Goal, mount: DeclaredMount, world: Writers): string
   const { source, target } = mount;
   const running = slotsAmong(writersOf(source, world).filter((one) => one.service === name && isLive(one)));
   if (count <= Math.max(1, running)) return [];
-  if (holdsDatabase(programOf(workload), target)) {
+  if (holdsDatabase(programOf(workload, goal.imageDefaults), target)) {
     throw refusal(
       `Service ${name} cannot have ${count} replicas: two databases on ${nameOf(mount)} would corrupt it. Nothing was changed.`,
       "Keep it at one. A standby is a service of its own, with a volume of its own.",
@@ -156,21 +173,34 @@ function checkReplicas(goal: Goal, mount: DeclaredMount, world: Writers): string
   ];
 }
 
+/** Another server whose database is in the very folder that this one's would be in, through whichever mount. */
+function rivalOf(goal: Goal, mount: Mount, world: Writers): Neighbour | undefined {
+  const program = programOf(goal.workload, goal.imageDefaults);
+  if (!servesDatabase(program, mount.target)) return undefined;
+  const { places = {} } = world;
+  const files = locate(places, mount, program.dataFolder);
+  const around = Object.entries(places).flatMap(([source, { path }]) => (overlap(path, files) ? source : []));
+  return unique([mount.source, ...around])
+    .flatMap((source) => neighboursOn(source, goal, world))
+    .find((other) => {
+      // Where the other's image has not told, it is taken to be like this one.
+      const usual = other.mount.target === mount.target ? goal.imageDefaults?.dataFolder : undefined;
+      return (
+        servesDatabase(other.program, other.mount.target) &&
+        locate(places, other.mount, other.program.dataFolder ?? usual) === files
+      );
+    });
+}
+
 function checkNeighbours(goal: Goal, mount: DeclaredMount, world: Writers): string[] {
   const { name, oneShot } = goal.workload;
-  const { source, target } = mount;
+  const { source } = mount;
   if (writersOf(source, world).some((one) => one.service === name && isLive(one))) return [];
-  const program = programOf(goal.workload);
-  const neighbours = neighboursOn(source, goal, world);
-  const cure = "If it replaces that one, remove that: with --remove-orphans, or with delete.";
-  const rival = neighbours.find(
-    (other) =>
-      servesDatabase(program, target) &&
-      servesDatabase(other.program, other.mount.target) &&
-      ((program.dataFolder === other.program.dataFolder && mount.subpath === other.mount.subpath) ||
-        pathWithin(mount, program.dataFolder ?? goal.imageFolder) ===
-          pathWithin(other.mount, other.program.dataFolder)),
+  const neighbours = neighboursOn(source, goal, world).filter((other) =>
+    overlap(locate(world.places, mount), locate(world.places, other.mount)),
   );
+  const cure = "If it replaces that one, remove that: with --remove-orphans, or with delete.";
+  const rival = rivalOf(goal, mount, world);
   if (rival) {
     throw refusal(
       `Service ${name} would be a second database on ${nameOf(mount)}, beside ${rival.title}, and they would corrupt it. Nothing was changed.`,

@@ -54,15 +54,15 @@ describe("a mounted file that changes", { concurrency: 2 }, () => {
       healthcheck: { test: ["CMD", "test", "-e", "/tmp/ok"], interval: "300ms" },
       volumes: [
         "./state.yaml:/state.yaml",
-        "./config.json:/config.json",
+        "./app.toml:/app.toml",
         "./settings.py:/settings.py",
         "./init.sql:/docker-entrypoint-initdb.d/init.sql:ro",
       ],
     });
-    const files = { "state.yaml": "", "config.json": "1", "settings.py": "1", "init.sql": "1" };
+    const files = { "state.yaml": "", "app.toml": "1", "settings.py": "1", "init.sql": "1" };
     const p = project(t, { services: { web } }, { files });
     await p.ok("deploy");
-    for (const file of ["config.json", "settings.py"]) {
+    for (const file of ["app.toml", "settings.py"]) {
       p.write(file, "2");
       assert.match((await p.ok("deploy")).stdout, new RegExp(`\\(the file \\S+${file} changed\\)`));
     }

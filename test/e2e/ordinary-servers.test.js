@@ -123,20 +123,22 @@ describe("networks", { concurrency: 2 }, () => {
     }
   });
 
-  it("another project's nginx that names the service is reloaded", async (t) => {
-    const shop = project(t);
-    const networks = { default: { external: true, name: `${shop.name}-proxy` } };
-    shop.write("compose.yaml", { services: { shop: app() }, networks });
-    const content = "events {}\nhttp { server { location / { proxy_pass http://shop:8080; } } }";
-    const nginx = { image: NGINX, configs: [{ source: "site", target: "/etc/nginx/nginx.conf" }] };
-    const front = project(t, { services: { nginx }, networks, configs: { site: { content } } });
-    await shop.docker("network", "create", networks.default.name);
-    await shop.ok("deploy");
-    await front.compose("up -d");
-    const answer = () => front.sh("nginx", "timeout 5 wget -qO- 127.0.0.1");
-    await until(answer);
-    assert.match((await shop.ok("deploy", V2)).stdout, /nginx in \S+, which is not of this project, names it/);
-    assert.equal(await answer(), "v2");
-    await front.compose("down -t 0");
-  });
+  for (const qualified of [false, true])
+    it(`another project's nginx that names the service${qualified ? " and its network" : ""} is reloaded`, async (t) => {
+      const shop = project(t);
+      const networks = { default: { external: true, name: `${shop.name}-proxy` } };
+      shop.write("compose.yaml", { services: { shop: app() }, networks });
+      const host = qualified ? `shop.${networks.default.name}` : "shop";
+      const content = `events {}\nhttp { server { location / { proxy_pass http://${host}:8080; } } }`;
+      const nginx = { image: NGINX, configs: [{ source: "site", target: "/etc/nginx/nginx.conf" }] };
+      const front = project(t, { services: { nginx }, networks, configs: { site: { content } } });
+      await shop.docker("network", "create", networks.default.name);
+      await shop.ok("deploy");
+      await front.compose("up -d");
+      const answer = () => front.sh("nginx", "timeout 5 wget -qO- 127.0.0.1");
+      await until(answer);
+      assert.match((await shop.ok("deploy", V2)).stdout, /nginx in \S+, which is not of this project, names it/);
+      assert.equal(await answer(), "v2");
+      await front.compose("down -t 0");
+    });
 });

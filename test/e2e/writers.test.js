@@ -165,6 +165,9 @@ describe("a database that would start empty is asked about", { concurrency: 2 },
     }
     p.write("compose.yaml", onVolume({ db: { ...db, ...stating(PGDATA) } }));
     await p.ok("deploy");
+    p.write("compose.yaml", onVolume({ db: { ...db, ...stating(`${PGDATA}/pgdata`) } }));
+    await p.ok("deploy --yes");
+    assert.match((await p.exits(2, "rollout undo")).stderr, /under pgdata\. It would now look for it at its top/);
   });
 
   it("when its pod has no claim, unless an emptyDir says so", async (t) => {

@@ -74,12 +74,20 @@ export function builtImageTests(engine = () => ({})) {
   });
 
   it("does not run an undone build's migration at the next deploy", async (t) => {
-    const migrate = { build: ".", command: ["sh", "-c", "echo migrating to $$(cat /release)"], restart: "no" };
+    const migrate = {
+      build: ".",
+      command: ["sh", "-c", "echo migrating to $$(cat /release); ! grep -q bad /release"],
+      restart: "no",
+    };
     const p = built(t, engine, (web) => ({ web, migrate }));
     await p.build("one");
     assert.match((await p.build("two")).stdout, /migrating to two/);
     await p.ok("rollout undo");
+    await p.build("bad", 1);
     assert.match((await p.ok("deploy")).stdout, /migrating to one/);
+    await p.build("two");
+    await p.build("bad", 1);
+    assert.match((await p.ok("deploy")).stdout, /migrating to two/);
   });
 
   it("leaves a database running when a build changes nothing", async (t) => {

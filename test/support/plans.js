@@ -28,7 +28,7 @@ export function plan(services, replicas = [], more = {}) {
         secrets: {},
         hooks: {},
         shared: sharedSources({ workload }, world),
-        imageFolder: more.imageFolder,
+        imageDefaults: more.imageDefaults,
       },
       formerImageFolder: more.formerImageFolder,
       identity: { hashes: ["new"], imageId: "id", files: {} },

@@ -36,6 +36,7 @@ const table = (title, rows) =>
     for (const [name, expected, ...facts] of rows) it(name, () => assert.match(verdict(...facts), expected));
   });
 
+const BUILT = { imageDefaults: { command: "docker-entrypoint.sh postgres", dataFolder: PG } };
 table("a further writer", [
   ["a second replica of a database", /^refuses: .*volume data/, { db: { ...postgres, ...replicas(2) } }, [db()]],
   ["two replicas of a database from the start", /^refuses/, { db: { ...postgres, ...replicas(2) } }],
@@ -44,6 +45,38 @@ table("a further writer", [
     "a database that PGDATA gives away",
     /^refuses/,
     { db: { image: "mine", environment: { PGDATA: "/x/pg" }, ...volume("data", "/x"), ...replicas(2) } },
+    [],
+    BUILT,
+  ],
+  [
+    "an app that only shares a database's PGDATA",
+    /^goes on/,
+    { web: { image: "app", environment: { PGDATA: "/x/pg" }, ...volume("files", "/x"), ...replicas(2) } },
+  ],
+  [
+    "two built databases",
+    /^refuses/,
+    { db: { ...postgres, image: "p-db" }, copy: { ...postgres, image: "p-copy" } },
+    [],
+    BUILT,
+  ],
+  [
+    "a database on a folder within another's",
+    /^refuses/,
+    { db: { ...postgres, ...bind("/srv/pg/own", PG) } },
+    [],
+    {
+      strangers: [stranger(has("/srv/pg", PG, { dataFolder: `${PG}/own` }))],
+      places: { "/srv/pg": { path: "/srv/pg" }, "/srv/pg/own": { path: "/srv/pg/own" } },
+    },
+  ],
+  [
+    "databases on two parts of a volume",
+    /^goes on/,
+    Object.fromEntries(
+      ["db", "other"].map((subpath) => [subpath, { ...postgres, ...volume("data", PG, { volume: { subpath } }) }]),
+    ),
+    [db()],
   ],
   ["a second replica on data of no known kind", /^asks: .*to itself/, { web: { ...uploads, ...replicas(2) } }, [web()]],
   ["a third replica beside two", /^goes on/, { web: { ...uploads, ...replicas(3) } }, [web(1), web(2)]],
@@ -151,7 +184,7 @@ table("data that would stay behind", [
       "an image with another PGDATA",
       /^asks: .*outside it/,
       {},
-      { formerImageFolder: PG, imageFolder: "/var/lib/postgresql/18/docker" },
+      { formerImageFolder: PG, imageDefaults: { dataFolder: "/var/lib/postgresql/18/docker" } },
     ],
   ].map(([title, expected, change, more]) => [
     title,
@@ -161,6 +194,20 @@ table("data that would stay behind", [
     ran(postgres, more),
   ]),
   ["a folder under one that does not exist", /^asks: .*\/srv\/old/, ...inFolder, folder(true)],
+  [
+    "a database that is renamed and gets another PGDATA",
+    /^asks: .*pg would now look for it under two/,
+    { pg: { ...postgres, environment: { PGDATA: `${PG}/two` } } },
+    [db("old")],
+    ran(postgres, { removals: { db: "gone" } }),
+  ],
+  [
+    "a database's folder that is mounted by itself from now on",
+    /^goes on/,
+    { db: { ...postgres, ...bind("/srv/pg/own", PG) } },
+    [db("old", has("/srv/pg", PG))],
+    ran({ ...postgres, ...bind("/srv/pg", PG), environment: { PGDATA: `${PG}/own` } }),
+  ],
   ["a folder under one that exists", /^goes on/, ...inFolder, folder(false)],
   [
     "a database that is renamed along with its volume",
