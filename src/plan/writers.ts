@@ -183,11 +183,11 @@ function rivalOf(goal: Goal, mount: Mount, world: Writers): Neighbour | undefine
   return unique([mount.source, ...around])
     .flatMap((source) => neighboursOn(source, goal, world))
     .find((other) => {
-      // Where the other's image has not told, it is taken to be like this one.
+      // Where the other's image has not told, it may be like this one, or use the top of its mount.
       const usual = other.mount.target === mount.target ? goal.imageDefaults?.dataFolder : undefined;
       return (
         servesDatabase(other.program, other.mount.target) &&
-        locate(places, other.mount, other.program.dataFolder ?? usual) === files
+        [usual, undefined].some((folder) => locate(places, other.mount, other.program.dataFolder ?? folder) === files)
       );
     });
 }

@@ -61,6 +61,13 @@ table("a further writer", [
     BUILT,
   ],
   [
+    "a database whose newer image is pointed at the files of one that stays",
+    /^refuses/,
+    { copy: { ...postgres, environment: { PGDATA: PG } } },
+    [db()],
+    { imageDefaults: { dataFolder: `${PG}/18` } },
+  ],
+  [
     "a database on a folder within another's",
     /^refuses/,
     { db: { ...postgres, ...bind("/srv/pg/own", PG) } },
