@@ -29,7 +29,9 @@ export function resume(context: Context, service: string | undefined, flags: Cha
   return withSession(context, flags, byHistory(context, flags, "writes"), async (session) => {
     const hand = await recall(session, service ? [service] : undefined);
     const all = Object.keys(session.journal.history.services);
-    const paused = (service ? [service] : all).map((name) => recordOf(session, name)).filter((record) => record.paused);
+    const paused = (service ? [service] : all)
+      .map((name) => recordOf(session, name))
+      .filter(({ paused, removed }) => paused && removed === undefined);
     if (paused.length === 0) throw refusal(service ? `Service ${service} is not paused.` : "No service is paused.");
     const goals = paused.map((record) => storedGoal(record, record.revision, hand));
     const event = { time: new Date().toISOString(), text: `resumed by ${context.self.user}` };

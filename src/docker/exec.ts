@@ -98,7 +98,11 @@ export async function* logLines(
 ): AsyncGenerator<string> {
   const response = await engine.stream(`/containers/${container.Id}/logs`, { stdout: true, stderr: true, ...query });
   try {
-    yield* createInterface({ input: container.Config.Tty ? response : unframe(response), signal });
+    // A reader that stops early no longer listens when the response is cut off below.
+    yield* createInterface({ input: container.Config.Tty ? response : unframe(response), signal }).on(
+      "error",
+      () => {},
+    );
   } finally {
     if (!response.complete) response.destroy();
   }

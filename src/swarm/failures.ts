@@ -20,7 +20,7 @@ export async function taskLogs({ engine }: Cluster, task: Task, tail?: number): 
     const response = await engine.stream(`/tasks/${task.ID}/logs`, { stdout: true, stderr: true, tail });
     const input = task.Spec.ContainerSpec.TTY ? response : unframe(response);
     try {
-      for await (const line of createInterface({ input, signal })) lines.push(line);
+      for await (const line of createInterface({ input, signal }).on("error", () => {})) lines.push(line);
     } finally {
       response.destroy();
     }

@@ -141,6 +141,16 @@ describe("after a run that went wrong", { concurrency: 3 }, () => {
     assert.equal(await p.sh("db", "cat /data/table"), "row");
   });
 
+  it("does not resume a paused service that has been removed since", async (t) => {
+    const p = project(t, { services: { web: idle(), worker: idle() } });
+    await p.ok("deploy");
+    for (const service of ["web", "worker"]) await p.ok(`rollout pause ${service}`);
+    p.write("compose.yaml", { services: { web: idle() } });
+    await p.ok("deploy");
+    await p.ok("rollout resume");
+    assert.deepEqual(await p.names(), ["web-1"]);
+  });
+
   it("edits what serves, not what failed", async (t) => {
     const p = project(t, { services: { web: idle() } });
     await p.ok("deploy");
