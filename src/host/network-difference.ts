@@ -1,5 +1,5 @@
 // Whether a network is what its definition asks for. Pure.
-import { BlockList, isIP } from "node:net";
+import { startsIn } from "../docker/subnets.ts";
 import { filterEntries, same } from "../model/data.ts";
 import type { Labels, NetworkDefinition } from "../model/definition.ts";
 
@@ -19,13 +19,8 @@ export interface Network {
 /** The engine respells addresses: in lower case, without leading zeros, and a range by its first address. */
 function sameAddress(wanted: string | undefined, actual: string = ""): boolean {
   if (wanted === undefined || wanted === actual) return true;
-  const [[address = "", bits], [found = "", foundBits]] = [wanted.split("/"), actual.split("/")];
-  const version = isIP(address);
-  if (version === 0 || version !== isIP(found) || (bits && Number(bits) !== Number(foundBits))) return false;
-  const [range, family] = [new BlockList(), version === 4 ? "ipv4" : "ipv6"] as const;
-  if (bits) range.addSubnet(address, Number(bits), family);
-  else range.addAddress(address, family);
-  return range.check(found, family);
+  const [bits, foundBits] = [wanted, actual].map((text) => text.split("/")[1]);
+  return (!bits || Number(bits) === Number(foundBits)) && startsIn(wanted, actual);
 }
 
 const hasPools = ({ ipam }: NetworkDefinition, { IPAM }: Network): boolean =>

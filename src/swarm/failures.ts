@@ -5,7 +5,7 @@ import type { ReplicaFailure } from "../model/events.ts";
 import type { Task } from "./api.ts";
 import type { Cluster, Observed } from "./cluster.ts";
 import { nodeName } from "./nodes.ts";
-import { taskName } from "./tasks.ts";
+import { taskName, wasCancelled } from "./tasks.ts";
 
 const LINES_SHOWN = 20;
 const PROBES_SHOWN = 3;
@@ -40,6 +40,12 @@ async function probesOf({ engine }: Cluster, task: Task): Promise<string[]> {
     .map(({ ExitCode, Output }) => `status ${ExitCode}: ${Output.trim()}`);
 }
 
+/** Why Swarm has given the task no node so far, if it has tried. */
+export function whyUnplaced({ Status: { State, Err } }: Task): string | undefined {
+  if (State === "new") return "Swarm gives it no address: the subnet of one of its networks is full or taken";
+  return State === "pending" ? Err : undefined;
+}
+
 export const lacksImage = ({ Status }: Task): boolean =>
   /no such image|pull access|manifest unknown|failed to resolve reference/i.test(Status.Err ?? "");
 
@@ -53,7 +59,8 @@ export function reasonOf(task: Task, checked: boolean = false): string {
   if (State === "complete") return "exited with status 0. If it is meant to finish, set x-one-shot: true";
   if (lacksImage(task))
     return `the node cannot get the image ${Spec.ContainerSpec.Image}. Push it to a registry that every node reaches (${Err})`;
-  return Err || State;
+  if (wasCancelled(task)) return `the node cancelled its start (${Err})`;
+  return whyUnplaced(task) || Err || State;
 }
 
 export async function failureOf(

@@ -1,4 +1,5 @@
 import { tolerate } from "../docker/engine.ts";
+import { overlap } from "../docker/subnets.ts";
 import { digest } from "../model/data.ts";
 import type { Labels, NetworkDefinition } from "../model/definition.ts";
 import { messageOf, refusal } from "../model/errors.ts";
@@ -13,6 +14,7 @@ interface Network {
   readonly Scope: string;
   readonly Internal: boolean;
   readonly Labels: Labels | null;
+  readonly IPAM: { readonly Config: readonly { readonly Subnet?: string }[] | null };
 }
 
 /** A bridge joins the containers of one host, and an overlay is the same thing across several. */
@@ -58,7 +60,25 @@ export async function missingNetworks(
       }
     }
   }
+  refuseOverlaps([...missing.values()], existing);
   return [...missing.values()];
+}
+
+/** Swarm accepts a network whose subnet is taken, and then never gives a task on it an address. */
+function refuseOverlaps(missing: readonly NetworkDefinition[], existing: readonly Network[]): void {
+  const taken = existing
+    .filter(({ Scope }) => Scope === "swarm")
+    .flatMap(({ Name, IPAM }) => (IPAM.Config ?? []).map(({ Subnet = "" }) => ({ name: Name, subnet: Subnet })));
+  for (const { name, ipam } of missing.filter(({ ipam }) => (ipam?.driver ?? "default") === "default")) {
+    for (const { subnet = "" } of ipam?.config ?? []) {
+      const other = taken.find((one) => overlap(one.subnet, subnet));
+      if (other) {
+        const cause = `Network ${name}: its subnet ${subnet} overlaps ${other.subnet} of network ${other.name}.`;
+        throw refusal(cause, "State another subnet, or none.");
+      }
+      taken.push({ name, subnet });
+    }
+  }
 }
 
 export async function createNetwork({ engine, project }: Cluster, network: NetworkDefinition): Promise<void> {

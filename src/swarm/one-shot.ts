@@ -5,12 +5,12 @@ import type { Outcome } from "../model/events.ts";
 import { isGlobal } from "../model/traits.ts";
 import type { Task } from "./api.ts";
 import { type Observed, observe } from "./cluster.ts";
-import { reasonOf, taskLogs } from "./failures.ts";
+import { reasonOf, taskLogs, whyUnplaced } from "./failures.ts";
 import { nodeName } from "./nodes.ts";
 import { type Job, say } from "./rollout.ts";
 import { POLL_MS, removeService, submit } from "./services.ts";
 import { specOf } from "./spec.ts";
-import { activeTasks, hasEnded, oldestFirst, taskName } from "./tasks.ts";
+import { activeTasks, hasEnded, oldestFirst, taskName, wasCancelled } from "./tasks.ts";
 import { PLACEMENT_MS } from "./watch.ts";
 
 const INFERRED_LIMIT_MS = 30 * 60_000;
@@ -41,7 +41,13 @@ export async function runOneShot(job: Job): Promise<Outcome> {
   say(job, "waiting for the job to finish");
   // Swarm forgets all but the last few tries.
   const ended: Task[] = [];
-  for (const submitted = Date.now(); ; ) {
+  const firstSeen = new Map<string, number>();
+  const stuck = (task: Task): boolean => {
+    const since = firstSeen.get(task.ID) ?? Date.now();
+    firstSeen.set(task.ID, since);
+    return Boolean(whyUnplaced(task)) && Date.now() - since > PLACEMENT_MS;
+  };
+  for (;;) {
     const observed = await next();
     if (!observed) throw failure("The job was removed before it finished.");
     const tasks = observed.tasks.toSorted(oldestFirst);
@@ -52,8 +58,6 @@ export async function runOneShot(job: Job): Promise<Outcome> {
     const completed = ended.filter(({ Status }) => Status.State === "complete").length;
     if (completed >= goal.count) return { state: "complete", failures: [] };
     const active = activeTasks(observed);
-    const stuck = ({ Status }: Task): boolean =>
-      Status.State === "pending" && Boolean(Status.Err) && Date.now() - submitted > PLACEMENT_MS;
     const lost = tasks.filter((task) => !hasEnded(task) && !active.includes(task));
     const failed = [
       ...ended.filter((task) => isSpent(task, ended, isGlobal(goal.workload))),
@@ -79,5 +83,6 @@ function isSpent(task: Task, all: readonly Task[], global: boolean): boolean {
   const { Condition, MaxAttempts } = task.Spec.RestartPolicy ?? {};
   // A job counts its slots from 0, which the API leaves out, and a retry may go to another node.
   const tries = all.filter((other) => (global ? other.NodeID === task.NodeID : other.Slot === task.Slot)).indexOf(task);
-  return Condition === "none" || task.Status.State === "rejected" || tries >= (MaxAttempts || Infinity);
+  const hopeless = task.Status.State === "rejected" && !wasCancelled(task);
+  return Condition === "none" || hopeless || tries >= (MaxAttempts || Infinity);
 }

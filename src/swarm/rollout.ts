@@ -193,8 +193,10 @@ class Rollout {
       const { observed, done, coming, leaving, old, places } = sight;
       const { Spec, UpdateStatus } = observed.service;
       const stopped = /paused|rollback/.test(UpdateStatus?.State ?? "");
-      if (stopped || (onFailure !== "continue" && watch.failures.size > maxFailureRatio * places))
+      const mistaken = stopped && [...watch.excused].some((id) => UpdateStatus?.Message?.includes(id));
+      if ((stopped && !mistaken) || (onFailure !== "continue" && watch.failures.size > maxFailureRatio * places))
         return this.giveUp(sight);
+      if (mistaken && (await this.overrule(sight, held))) continue;
       if (!sameGeneration(Spec.TaskTemplate, watch.wanted)) throw failure("The service was updated by someone else.");
 
       const passed = done.filter((task) => !watch.failures.has(placeOf(task)));
@@ -218,11 +220,23 @@ class Rollout {
         nextAsk = Date.now() + PAUSE_POLL_MS;
         if (await job.link.paused()) held = await this.hold(sight, places);
       }
-      if (stall(sight, settled < (held ?? places))) {
-        if (held === undefined) await this.give(() => nudged(this.spec));
-        else await this.hold(sight, held);
-      }
+      if (stall(sight, settled < (held ?? places))) await this.startAfresh(sight, held);
     }
+  }
+
+  private async startAfresh(sight: Sight, held: number | undefined): Promise<void> {
+    if (held === undefined) await this.give(() => nudged(this.spec));
+    else await this.hold(sight, held);
+  }
+
+  /** Swarm has paused or rolled back over a task that is excused. Returns whether that leaves anything to wait for. */
+  private async overrule(sight: Sight, held: number | undefined): Promise<boolean> {
+    const { observed, done, leaving, places } = sight;
+    const paused = sameGeneration(observed.service.Spec.TaskTemplate, this.watch.wanted);
+    if (paused && done.length >= (held ?? places)) return false;
+    // A new update waits for neither of these: it would stop what serves, or start a task beside one that still writes.
+    if (leaving.length === 0 && !hasUnprovenTwin(observed, this.watch.wanted)) await this.startAfresh(sight, held);
+    return true;
   }
 
   /** Swarm's updater waits for ever on a task whose node was lost. The result says when to start it afresh. */

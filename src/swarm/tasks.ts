@@ -13,6 +13,13 @@ const ENDED = ["complete", "shutdown", "failed", "rejected", "remove", "orphaned
 
 export const hasEnded = (task: Task): boolean => ENDED.includes(task.Status.State);
 
+/**
+ * A node cancels what it is doing for a task whenever the manager changes that task, as it does to let it start.
+ * On the containerd image store, the node can then end the task instead of trying again. Its version is not at fault.
+ */
+export const wasCancelled = ({ Status }: Task): boolean =>
+  ["rejected", "failed"].includes(Status.State) && /context canceled$/.test(Status.Err ?? "");
+
 /** Swarm calls a task running only once its health check has passed. */
 export const isRunning = (task: Task): boolean => task.Status.State === "running";
 

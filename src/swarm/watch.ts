@@ -6,17 +6,19 @@ import { failure } from "../model/errors.ts";
 import type { ReplicaFailure } from "../model/events.ts";
 import { NS_PER_MS, type ServiceSpec, type Task, type TaskSpec } from "./api.ts";
 import { type Cluster, type Observed, observe } from "./cluster.ts";
-import { failureOf, reasonOf } from "./failures.ts";
+import { failureOf, reasonOf, whyUnplaced } from "./failures.ts";
 import { SWARM_LABEL } from "./labels.ts";
 import { nodeName } from "./nodes.ts";
 import { type Progress, progressOf } from "./progress.ts";
 import { POLL_MS } from "./services.ts";
-import { placeOf, taskName } from "./tasks.ts";
+import { placeOf, sameGeneration, taskName, wasCancelled } from "./tasks.ts";
 
 /** How long a task may find no node, beyond the time that others need to stop and make room. */
 export const PLACEMENT_MS = 20_000;
 /** A node reports a task as starting before its container has started. */
 const START_MS = 10_000;
+/** More cancelled starts than this in one rollout are no accident. */
+const MOST_EXCUSED = 5;
 const DOCKER_INTERVAL_NS = 30_000 * NS_PER_MS;
 
 export interface Sight extends Progress {
@@ -31,6 +33,8 @@ export const nudged = (spec: ServiceSpec): ServiceSpec => ({
 export class Watch {
   /** By place. */
   readonly failures = new Map<string, ReplicaFailure>();
+  /** The IDs of new tasks whose start the node cancelled. They are not failures, though Swarm counts them as such. */
+  readonly excused = new Set<string>();
   /** On our own clock, since the nodes' clocks may disagree. */
   private readonly firstSeen = new Map<string, number>();
   private looked = false;
@@ -64,7 +68,8 @@ export class Watch {
     this.looked = true;
     const observed = await observe(this.cluster, this.name);
     if (!observed) throw failure("The service was removed by someone else.");
-    const progress = progressOf(observed, this.wanted, this.setting.past);
+    this.excuseCancelled(observed);
+    const progress = progressOf(observed, this.wanted, new Set([...this.setting.past, ...this.excused]));
     for (const task of progress.done) {
       if (this.firstSeen.has(`${task.ID} running`) || this.ageMs(task) === Infinity) continue;
       this.setting.say(`${taskName(observed, task)} runs on ${nodeName(observed.nodes, task.NodeID)}`);
@@ -80,12 +85,23 @@ export class Watch {
     return { ...progress, observed };
   }
 
+  private excuseCancelled(observed: Observed): void {
+    for (const task of observed.tasks.filter(wasCancelled)) {
+      const seen = this.setting.past.has(task.ID) || this.excused.has(task.ID);
+      const retried = task.Spec.RestartPolicy?.Condition !== "none";
+      if (seen || !retried || !sameGeneration(task.Spec, this.wanted) || this.excused.size >= MOST_EXCUSED) continue;
+      this.excused.add(task.ID);
+      this.setting.say(`the node cancelled the start of ${taskName(observed, task)}, so it is tried again`);
+    }
+  }
+
   /** With no `monitor` stated, Docker's own verdict on a health check ends the wait, as Swarm then stops the task. */
   private overdue(task: Task, { leaving }: Progress): string | undefined {
-    const { State, Err } = task.Status;
+    const { State } = task.Status;
     const { monitorMs } = this.setting;
-    if (leaving.length > 0) this.firstSeen.delete(`${task.ID} pending`);
-    if (State === "pending") return Err && this.ageMs(task) > PLACEMENT_MS ? Err : undefined;
+    const unplaced = whyUnplaced(task);
+    if (unplaced && leaving.length > 0) this.firstSeen.delete(`${task.ID} ${State}`);
+    if (unplaced) return this.ageMs(task) > PLACEMENT_MS ? unplaced : undefined;
     if (State !== "starting" || monitorMs === undefined) return undefined;
     const { StartPeriod = 0, Interval = DOCKER_INTERVAL_NS } = task.Spec.ContainerSpec.Healthcheck ?? {};
     const limitMs = StartPeriod / NS_PER_MS + Math.max(2 * monitorMs, Interval / NS_PER_MS) + START_MS;

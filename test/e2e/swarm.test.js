@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
+import { rmSync } from "node:fs";
+import { join } from "node:path";
 import { after, before, describe, it } from "node:test";
 import { deployment, env, object, service, yaml } from "../support/manifests.js";
 import { APP, app, BROKEN, HAPROXY, idle, job, V2, V3 } from "../support/project.js";
-import { until } from "../support/run.js";
+import { expectStatus, until } from "../support/run.js";
 import { NO_SWARM, REGISTRY, swarm } from "../support/swarm.js";
 
 const FIRST = "deploy --target swarm";
@@ -184,7 +186,7 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       const services = {
         db: shell({ environment: { VERSION: "db" }, labels: {} }),
         migrate: onSwarm(job("echo migrating; exit ${STATUS:-0}", after("db", "service_healthy")), {
-          restart_policy: { condition: "on-failure", max_attempts: 1, delay: "100ms" },
+          restart_policy: { condition: "on-failure", max_attempts: 1, delay: "0s" },
         }),
         web: shell(after("migrate", "service_completed_successfully"), hook),
         debug: shell({ profiles: ["debug"] }),
@@ -232,6 +234,52 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       p.write("compose.yaml", db());
       assert.match((await p.ok("deploy")).stdout, new RegExp(`Kept on node ${lab.node(2)}`));
       await kept();
+    });
+
+    // The engine's own accident cannot be brought about. A missing folder of this name gets a task the same error.
+    const CANCELLED = "context canceled";
+    const onWorker = (order, volumes) => ({
+      services: {
+        web: shell({ volumes }, { update_config: { order }, placement: { constraints: ["node.role == worker"] } }),
+      },
+    });
+    async function cancelledOnce(p, variables) {
+      const deploy = p.start("deploy", variables);
+      await deploy.printed(/the node cancelled the start of/);
+      p.write(`${CANCELLED}/file`, "");
+      return deploy.done;
+    }
+
+    for (const order of ["start-first", "stop-first"]) {
+      it(`carries a ${order} update through a start that the node cancelled`, async (t) => {
+        const p = lab.project(t, onWorker(order));
+        await p.ok(FIRST);
+        p.write("compose.yaml", onWorker(order, [`./${CANCELLED}:/folder:ro`]));
+        expectStatus(await cancelledOnce(p, V2), 0);
+        assert.deepEqual(await p.versions("web"), ["v2"]);
+      });
+    }
+
+    it("puts back the version that served through a start that the node cancelled", async (t) => {
+      const model = onWorker("stop-first", [`./${CANCELLED}:/folder:ro`]);
+      const p = lab.project(t, model, { files: { [`${CANCELLED}/file`]: "" } });
+      await p.ok(FIRST);
+      rmSync(join(p.dir, CANCELLED), { recursive: true });
+      p.write("compose.yaml", onWorker("stop-first"));
+      assert.doesNotMatch(expectStatus(await cancelledOnce(p, BROKEN), 1).stdout, /does not start again/);
+      assert.deepEqual(await p.versions("web"), ["v1"]);
+    });
+
+    it("refuses a subnet that is taken, and fails on one that is full", async (t) => {
+      const on = (subnet) => ({
+        services: { web: shell({ replicas: 8 }) },
+        networks: { default: { ipam: { config: [{ subnet }] } } },
+      });
+      const p = lab.project(t, on("10.0.0.128/25"));
+      assert.match((await p.exits(2, FIRST)).stderr, /10.0.0.128\/25 overlaps 10.0.0.0\/24 of network ingress/);
+      assert.deepEqual(await p.objects(), []);
+      p.write("compose.yaml", on("10.201.0.0/29"));
+      assert.match((await p.exits(1, FIRST)).stdout, /Swarm gives it no address/);
     });
 
     it("pushes a build, runs it by digest from a private registry, and survives an image that a node lacks", async (t) => {
