@@ -91,7 +91,9 @@ export class Watch {
       const retried = task.Spec.RestartPolicy?.Condition !== "none";
       if (seen || !retried || !sameGeneration(task.Spec, this.wanted) || this.excused.size >= MOST_EXCUSED) continue;
       this.excused.add(task.ID);
-      this.setting.say(`the node cancelled the start of ${taskName(observed, task)}, so it is tried again`);
+      this.setting.say(
+        `the node cancelled the start of ${taskName(observed, task)}, which does not count as a failure`,
+      );
     }
   }
 
