@@ -27,6 +27,13 @@ export function refuseStrangersOn(network: string, project: string, containers: 
   );
 }
 
+/** Another project may have been given its subnet meanwhile. Any other is better than containers that cannot start. */
+async function recreate({ engine }: Host, network: Network): Promise<void> {
+  const create = (IPAM: Network["IPAM"]): Promise<void> =>
+    engine.post("/networks/create", { body: { ...network, IPAM, CheckDuplicate: true } });
+  await create(network.IPAM).catch(() => create({ ...network.IPAM, Config: [] }));
+}
+
 /** Stops the network's containers, replaces it, and starts them again on the new one, or on the old if that fails. */
 export async function replaceNetwork(
   host: Host,
@@ -53,7 +60,7 @@ export async function replaceNetwork(
     // The containers keep the network's name, and are tied to its new ID below.
     await engine.delete(path);
     await createResources(host, resources, [step], image).catch(async (error) => {
-      await engine.post("/networks/create", { body: { ...old, CheckDuplicate: true } });
+      await recreate(host, old);
       throw error;
     });
   } catch (error) {
@@ -70,7 +77,9 @@ export async function replaceNetwork(
     // An address outside the new subnet belongs to a service that is about to be replaced.
     await connect({}).catch(() => connect({ IPAMConfig: null }));
   }
-  await allDone(live.map((replica) => restartReplica(host, replica, workloadOf(replica))));
+  await allDone(live.map((replica) => restartReplica(host, replica, workloadOf(replica)))).catch((error) => {
+    throw failure(`Not all containers of network ${step.name} run again. ${messageOf(complaint ?? error)}`);
+  });
   if (complaint)
     throw failure(
       `Network ${step.name} could not be replaced, and its containers run as before. ${messageOf(complaint)}`,

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
+import { saboteur } from "../support/cutter.js";
 import { APP, extremes, idle, job, project, V2, V3 } from "../support/project.js";
-import { until } from "../support/run.js";
+import { expectStatus, until } from "../support/run.js";
 
 const starts = (events) => events.filter((event) => event.startsWith("start")).map((event) => event.split(" ")[1]);
 const healthy = { condition: "service_healthy" };
@@ -315,6 +316,34 @@ describe("deploy", { concurrency: 3 }, () => {
     await p.compose("up -d", { TIER: "two" });
     assert.deepEqual(await p.ids(), ids);
     await p.exits(1, "deploy", { TIER: "two", MTU: "large" });
+    await p.sh("db", "ping -c1 site");
+  });
+
+  const NETWORK_GOES = /^DELETE \S*\/networks\/\w+_back/;
+  const withMtu = {
+    services: { web: idle({ networks: { back: { aliases: ["site"] } } }), db: idle({ networks: ["back"] }) },
+    networks: { back: { driver_opts: { "com.docker.network.driver.mtu": "${MTU:-1400}" } } },
+  };
+
+  it("puts a network back although a neighbour has taken its subnet meanwhile", async (t) => {
+    const [p, neighbour] = [project(t, withMtu), project(t, { services: {} })];
+    await p.ok("deploy");
+    const subnet = await p.docker("network", "inspect", "-f", "{{(index .IPAM.Config 0).Subnet}}", `${p.name}_back`);
+    const label = `--label=com.docker.compose.project=${neighbour.name}`;
+    // If this fails, another test's project was quicker, which does as well.
+    const take = () => p.docker("network", "create", label, `--subnet=${subnet}`, neighbour.name).catch(() => {});
+    const result = await (await saboteur(t, p)).holdAt(NETWORK_GOES, "deploy", { MTU: "large" }, take);
+    assert.match(expectStatus(result, 1).output, /its containers run as before/);
+    await p.sh("db", "ping -c1 site");
+  });
+
+  it("finishes replacing a network after kill -9 while there was none", async (t) => {
+    const p = project(t, withMtu);
+    await p.ok("deploy");
+    const kill = async (command) => command.signal("SIGKILL");
+    const result = await (await saboteur(t, p)).holdAt(NETWORK_GOES, "deploy", { MTU: "1300" }, kill);
+    expectStatus(result, "SIGKILL");
+    await p.ok("deploy", { MTU: "1300" });
     await p.sh("db", "ping -c1 site");
   });
 

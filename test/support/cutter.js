@@ -70,6 +70,22 @@ export async function saboteur(t, p) {
       return { ...result, call: last };
     },
 
+    /** Holds the command still after its first call that matches, for as long as `meanwhile` takes. */
+    async holdAt(pattern, args, variables, meanwhile) {
+      const command = start(args, variables);
+      const held = new Promise((resolve) => {
+        onCall = (call) => {
+          if (!pattern.test(call)) return;
+          onCall = () => {};
+          resolve(command.signal("SIGSTOP"));
+        };
+      });
+      await Promise.race([held, command.done]);
+      await Promise.all(unanswered.values());
+      await meanwhile(command).finally(() => command.signal("SIGCONT"));
+      return command.done;
+    },
+
     /** Ends every event stream of the command from its `count`th change on. `watch` sees each call and the command. */
     cutEvents(count, args, watch = () => {}) {
       const command = start(args);
