@@ -193,7 +193,9 @@ class Rollout {
       const { observed, done, coming, leaving, old, places } = sight;
       const { Spec, UpdateStatus } = observed.service;
       const stopped = /paused|rollback/.test(UpdateStatus?.State ?? "");
-      const mistaken = stopped && [...watch.excused].some((id) => UpdateStatus?.Message?.includes(id));
+      // Beside a real failure Swarm's verdict stands: that task keeps restarting, so no moment is safe for a new update.
+      const mistaken =
+        stopped && watch.failures.size === 0 && [...watch.excused].some((id) => UpdateStatus?.Message?.includes(id));
       if ((stopped && !mistaken) || (onFailure !== "continue" && watch.failures.size > maxFailureRatio * places))
         return this.giveUp(sight);
       if (mistaken && (await this.overrule(sight, held))) continue;
