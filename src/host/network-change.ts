@@ -5,7 +5,7 @@ import { currentRevision, type History } from "../model/history.ts";
 import type { ResourceStep } from "../model/plan.ts";
 import { isLive, type Replica } from "../model/replica.ts";
 import type { Workload } from "../model/workload.ts";
-import { inspect, isReplicaOf, type Listing, listReplicas, nameOf } from "./containers.ts";
+import { type Inspection, inspect, isReplicaOf, type Listing, listReplicas, nameOf } from "./containers.ts";
 import type { Host } from "./host.ts";
 import { restartReplica, stopReplica } from "./lifecycle.ts";
 import type { Network } from "./network-difference.ts";
@@ -34,6 +34,20 @@ async function recreate({ engine }: Host, network: Network): Promise<void> {
   await create(network.IPAM).catch(() => create({ ...network.IPAM, Config: [] }));
 }
 
+/** A stopped container keeps the network's name, and this ties it to the new ID. */
+async function rejoin({ engine }: Host, network: string, container: Inspection): Promise<void> {
+  const path = `/networks/${network}`;
+  const EndpointConfig = templateOf(container, undefined).Endpoints[network];
+  const Aliases = container.NetworkSettings.Networks?.[network]?.Aliases;
+  const connect = (more: object): Promise<void> =>
+    engine.post(`${path}/connect`, {
+      body: { Container: container.Id, EndpointConfig: { ...EndpointConfig, Aliases, ...more } },
+    });
+  await engine.post(`${path}/disconnect`, { body: { Container: container.Id, Force: true } }).catch(() => {});
+  // An address outside the new subnet belongs to a service that is about to be replaced.
+  await connect({}).catch(() => connect({ IPAMConfig: null }));
+}
+
 /** Stops the network's containers, replaces it, and starts them again on the new one, or on the old if that fails. */
 export async function replaceNetwork(
   host: Host,
@@ -57,7 +71,6 @@ export async function replaceNetwork(
   let complaint: unknown;
   try {
     await allDone(live.map((replica) => stopReplica(host, replica, { workload: workloadOf(replica) })));
-    // The containers keep the network's name, and are tied to its new ID below.
     await engine.delete(path);
     await createResources(host, resources, [step], image).catch(async (error) => {
       await recreate(host, old);
@@ -66,20 +79,12 @@ export async function replaceNetwork(
   } catch (error) {
     complaint = error;
   }
-  for (const container of containers) {
-    const EndpointConfig = templateOf(container, undefined).Endpoints[step.name];
-    const Aliases = container.NetworkSettings.Networks?.[step.name]?.Aliases;
-    const connect = (more: object): Promise<void> =>
-      engine.post(`${path}/connect`, {
-        body: { Container: container.Id, EndpointConfig: { ...EndpointConfig, Aliases, ...more } },
-      });
-    await engine.post(`${path}/disconnect`, { body: { Container: container.Id, Force: true } }).catch(() => {});
-    // An address outside the new subnet belongs to a service that is about to be replaced.
-    await connect({}).catch(() => connect({ IPAMConfig: null }));
-  }
-  await allDone(live.map((replica) => restartReplica(host, replica, workloadOf(replica)))).catch((error) => {
-    throw failure(`Not all containers of network ${step.name} run again. ${messageOf(complaint ?? error)}`);
-  });
+  // One container that cannot join must not keep the others stopped.
+  await allDone(containers.map((container) => rejoin(host, step.name, container)))
+    .finally(() => allDone(live.map((replica) => restartReplica(host, replica, workloadOf(replica)))))
+    .catch((error) => {
+      throw failure(`Not all containers of network ${step.name} run on it again. ${messageOf(complaint ?? error)}`);
+    });
   if (complaint)
     throw failure(
       `Network ${step.name} could not be replaced, and its containers run as before. ${messageOf(complaint)}`,

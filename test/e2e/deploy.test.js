@@ -337,15 +337,30 @@ describe("deploy", { concurrency: 3 }, () => {
     await p.sh("db", "ping -c1 site");
   });
 
-  it("finishes replacing a network after kill -9 while there was none", async (t) => {
+  it("starts the rest of a replaced network's containers when one cannot join it", async (t) => {
     const p = project(t, withMtu);
     await p.ok("deploy");
-    const kill = async (command) => command.signal("SIGKILL");
-    const result = await (await saboteur(t, p)).holdAt(NETWORK_GOES, "deploy", { MTU: "1300" }, kill);
-    expectStatus(result, "SIGKILL");
-    await p.ok("deploy", { MTU: "1300" });
-    await p.sh("db", "ping -c1 site");
+    const remove = () => p.docker("rm", `${p.name}-web-1`);
+    const result = await (await saboteur(t, p)).holdAt(NETWORK_GOES, "deploy", { MTU: "1300" }, remove);
+    await p.sh("db", "ping -c1 db");
+    assert.match(expectStatus(result, 1).output, /Not all containers of network/);
   });
+
+  for (const [moment, call] of [
+    ["while there was none", NETWORK_GOES],
+    ["while a container had left it", /_back\/disconnect/],
+    ["before its containers were started", /_back\/connect/],
+  ]) {
+    it(`finishes replacing a network after kill -9 ${moment}`, async (t) => {
+      const p = project(t, withMtu);
+      await p.ok("deploy");
+      const kill = async (command) => command.signal("SIGKILL");
+      const result = await (await saboteur(t, p)).holdAt(call, "deploy", { MTU: "1300" }, kill);
+      expectStatus(result, "SIGKILL");
+      await p.ok("deploy", { MTU: "1300" });
+      await p.sh("db", "ping -c1 site");
+    });
+  }
 
   it("waits for an unchanged dependency to be healthy", async (t) => {
     const check = { test: ["CMD", "test", "-e", "/tmp/ok"], interval: "200ms", retries: 1000 };
