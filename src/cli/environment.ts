@@ -6,14 +6,14 @@ import { connect } from "node:net";
 import { hostname, userInfo } from "node:os";
 import { createInterface } from "node:readline/promises";
 import { text } from "node:stream/consumers";
-import type { Context } from "../commands/context.ts";
-import type { Self } from "../history/lock.ts";
-import { failure, Problem } from "../model/errors.ts";
-import type { Reporter } from "../report/reporter.ts";
-import { inert } from "../report/text.ts";
-import { dockerCli } from "./docker-cli.ts";
+import type { Self } from "#history/lock";
+import type { Context } from "#session/context";
+import { failure, Problem } from "#util/errors";
+import type { Reporter } from "#views/reporter";
+import { inert } from "#views/text";
 import { EXIT } from "./exit.ts";
-import type { Invocation } from "./invocation.ts";
+import { dockerCli } from "./plugin/docker-cli.ts";
+import type { Invocation } from "./plugin/invocation.ts";
 
 const SOCKET_POLL_MS = 500;
 

@@ -1,6 +1,6 @@
 // kubectl's spellings of the kinds of resource.
-import type { Listing } from "../commands/get.ts";
-import { refusal } from "../model/errors.ts";
+import type { Listing } from "#commands/get";
+import { refusal } from "#util/errors";
 
 export type Kind = Listing["kind"];
 

@@ -1,10 +1,10 @@
 // Flags and arguments that several commands share.
 
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { MOST_REPLICAS } from "../compose/settings.ts";
-import { parseDuration } from "../model/duration.ts";
-import { refusal } from "../model/errors.ts";
-import { serviceWorkloadName } from "../model/pod.ts";
+import { serviceWorkloadName } from "#model/pod";
+import { MOST_REPLICAS } from "#sources/compose/settings";
+import { parseDuration } from "#util/duration";
+import { refusal } from "#util/errors";
 import { kindOf } from "./kinds.ts";
 
 export const wholeNumber =

@@ -1,18 +1,18 @@
 import { Command } from "commander";
-import { complete } from "./completion.ts";
-import { addDeployCommands } from "./deploy-commands.ts";
-import { dockerCli } from "./docker-cli.ts";
+import { addDeployCommands } from "./commands/deploy.ts";
+import { addExposeCommand } from "./commands/expose.ts";
+import { addInstallCommand } from "./commands/install.ts";
+import { addManifestCommands } from "./commands/manifests.ts";
+import { addRolloutCommands } from "./commands/rollout.ts";
+import { addViewCommands } from "./commands/view.ts";
 import { EXIT } from "./exit.ts";
-import { addExposeCommand } from "./expose-command.ts";
-import { addInstallCommand } from "./install.ts";
-import { type Invocation, splitInvocation } from "./invocation.ts";
 import { addNamespaceOption, respelled } from "./kubectl.ts";
-import { addManifestCommands } from "./manifest-commands.ts";
-import { METADATA } from "./metadata.ts";
 import { addProjectOptions, formatOption } from "./options.ts";
-import { addRolloutCommands } from "./rollout-commands.ts";
+import { complete } from "./plugin/completion.ts";
+import { dockerCli } from "./plugin/docker-cli.ts";
+import { type Invocation, splitInvocation } from "./plugin/invocation.ts";
+import { METADATA } from "./plugin/metadata.ts";
 import { definer } from "./runner.ts";
-import { addViewCommands } from "./view-commands.ts";
 
 export function buildProgram(invocation: Invocation): Command {
   const program = new Command("docker orchestrate")

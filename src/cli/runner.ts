@@ -2,14 +2,14 @@
 
 import type { Command, OptionValues } from "commander";
 import { stringify } from "yaml";
-import type { Context } from "../commands/context.ts";
-import { messageOf, Problem } from "../model/errors.ts";
-import type { Summary } from "../model/events.ts";
-import { Reporter } from "../report/reporter.ts";
-import { concealedSummary, summaryText } from "../report/summary.ts";
+import type { Summary } from "#model/events";
+import type { Context } from "#session/context";
+import { messageOf, Problem } from "#util/errors";
+import { Reporter } from "#views/reporter";
+import { concealedSummary, summaryText } from "#views/summary";
 import { createContext } from "./environment.ts";
 import { EXIT } from "./exit.ts";
-import type { Invocation } from "./invocation.ts";
+import type { Invocation } from "./plugin/invocation.ts";
 
 export interface Call {
   readonly context: Context;

@@ -1,34 +1,35 @@
-import { readObjects, writeObjects } from "../history/objects.ts";
-import { refreshProjections } from "../host/pod-projections.ts";
-import { firstMissing } from "../kubernetes/values.ts";
-import { omit } from "../model/data.ts";
-import { messageOf, refusal } from "../model/errors.ts";
-import { claimVolumeName, type Objects, objectKey, serviceWorkloadName } from "../model/pod.ts";
-import { converge } from "./converge.ts";
+import { converge } from "#converge/converge";
+import { readObjects, writeObjects } from "#history/objects";
+import { claimVolumeName, type Objects, objectKey, serviceWorkloadName } from "#model/pod";
+import { manifestOf } from "#model/workload";
+import type { Session } from "#session/session";
+import { firstMissing } from "#sources/kubernetes/values";
+import { refreshProjections } from "#targets/host/pods/projections";
+import { omit } from "#util/data";
+import { messageOf, refusal } from "#util/errors";
 import { liveWorkload, liveWorkloads } from "./kube-services.ts";
 import { idleSummary, type ManifestSummary, resultOf } from "./namespace.ts";
-import type { Session } from "./session.ts";
 
-export interface Doomed {
+export interface ObjectRef {
   readonly kind: string;
   readonly metadata: { readonly name: string };
 }
 
-const workloadName = ({ kind, metadata: { name } }: Doomed): string | undefined =>
+const workloadName = ({ kind, metadata: { name } }: ObjectRef): string | undefined =>
   kind === "Service" ? serviceWorkloadName(name) : kind === "Deployment" ? name : undefined;
 
 export async function deleteObjects(
   session: Session,
-  asked: readonly Doomed[],
+  asked: readonly ObjectRef[],
   ignoreNotFound: boolean,
 ): Promise<ManifestSummary> {
-  const { journal, locking, project, target, emit } = session;
-  const [stored, replicas] = await Promise.all([readObjects(locking.shelf), target.replicas()]);
+  const { store, locking, project, target, emit } = session;
+  const [stored, replicas] = await Promise.all([readObjects(locking.records), target.replicas()]);
   const doomed = asked.filter((object) => {
     const { kind, metadata } = object;
     const name = workloadName(object);
-    const workload = name === undefined ? undefined : liveWorkload(journal.history, name);
-    if (workload && !workload.manifest)
+    const workload = name === undefined ? undefined : liveWorkload(store.history, name);
+    if (workload && !manifestOf(workload))
       throw refusal(`${name} is a Compose service of project ${project}.`, "Take it out of its file, and deploy.");
     // A delete that was cut short leaves containers of what history has as removed.
     const remains = replicas.some(({ service, members }) => service === name && (members || kind === "Service"));
@@ -42,8 +43,10 @@ export async function deleteObjects(
   });
   const names = doomed.flatMap((object) => workloadName(object) ?? []);
   const objects = omit(stored, ...doomed.map(({ kind, metadata }) => objectKey(kind, metadata.name)));
-  for (const { name, pod } of liveWorkloads(journal.history).filter(({ name }) => !names.includes(name))) {
-    const missing = pod && firstMissing(pod, objects);
+  for (const { name, pod } of liveWorkloads(store.history)
+    .filter((workload) => workload.kind === "Deployment")
+    .filter(({ name }) => !names.includes(name))) {
+    const missing = firstMissing(pod, objects);
     if (missing) emit({ type: "warning", text: `Deployment ${name} can make no new pod: it needs ${missing.text}.` });
   }
 
@@ -60,21 +63,21 @@ export async function deleteObjects(
     });
 
   // A namespace lasts as long as something runs in it.
-  const records = Object.values(journal.history.services);
+  const records = Object.values(store.history.services);
   const vacant = records.every(
-    ({ removed, revisions }) => removed !== undefined && revisions.every(({ workload }) => workload.manifest),
+    ({ removed, revisions }) => removed !== undefined && revisions.every(({ workload }) => manifestOf(workload)),
   );
   if (names.length > 0 && vacant && (await target.replicas()).length === 0) {
     await target.dismantle();
     await target.end(undefined);
-    await journal.erase();
+    await store.erase();
   }
   return result;
 }
 
 /** Forgets all other ConfigMaps, Secrets and claims, and the copies of their files that no pod reads. */
 export async function keepOnly(session: Session, objects: Objects): Promise<void> {
-  await writeObjects(session.locking.shelf, objects);
+  await writeObjects(session.locking.records, objects);
   await refreshProjections(session, objects, [], session.cli.env.ORCHESTRATE_GATEWAY_IMAGE || undefined).catch(
     (error) =>
       session.emit({

@@ -1,25 +1,25 @@
-import type { Project } from "../compose/project.ts";
-import { runCompose } from "../compose/run.ts";
-import { projectSettings } from "../compose/settings.ts";
-import { skipCause } from "../compose/skips.ts";
-import { type Declared, declaredServices, secretValues } from "../compose/workloads.ts";
-import { unique } from "../model/data.ts";
-import { messageOf, refusal } from "../model/errors.ts";
-import type { Summary } from "../model/events.ts";
-import type { Goal, PullPolicy } from "../model/goal.ts";
-import { currentRevision } from "../model/history.ts";
-import { NAME_FIELDS } from "../model/hooks.ts";
-import type { ProjectPlan } from "../model/plan.ts";
-import { isLive } from "../model/replica.ts";
-import { checkTemplate } from "../model/template.ts";
-import { statedCount } from "../model/traits.ts";
-import type { ChangeFlags, Context } from "./context.ts";
-import { converge } from "./converge.ts";
-import { findOrphans } from "./orphans.ts";
+import { converge } from "#converge/converge";
+import type { Summary } from "#model/events";
+import { type Goal, NAME_FIELDS, type PullPolicy } from "#model/goal";
+import { currentRevision } from "#model/history";
+import type { ProjectPlan } from "#model/plan";
+import { isLive } from "#model/replica";
+import { statedCount } from "#model/traits";
+import { manifestOf } from "#model/workload";
+import type { ChangeFlags, Context } from "#session/context";
+import { findOrphans } from "#session/orphans";
+import { withServers } from "#session/servers";
+import { loadFiles, type Session, withSession } from "#session/session";
+import { followersOf, type LocalInputs, takeOver } from "#session/stored";
+import type { Project } from "#sources/compose/project";
+import { runCompose } from "#sources/compose/run";
+import { projectSettings } from "#sources/compose/settings";
+import { skipCause } from "#sources/compose/skips";
+import { type Declared, declaredServices, secretValues } from "#sources/compose/workloads";
+import { unique } from "#util/data";
+import { messageOf, refusal } from "#util/errors";
+import { checkTemplate } from "#util/go-template";
 import { pruneProjectImages } from "./prune.ts";
-import { withServers } from "./servers.ts";
-import { loadFiles, type Session, withSession } from "./session.ts";
-import { type AtHand, followersOf, takeOver } from "./stored.ts";
 
 export interface DeployFlags extends ChangeFlags {
   readonly replicas?: number;
@@ -42,7 +42,7 @@ export function deploy(context: Context, named: readonly string[], flags: Deploy
   }
   if (flags.containerNameTemplate !== undefined)
     checkTemplate(flags.containerNameTemplate, NAME_FIELDS, "--container-name-template");
-  const open = async (): Promise<{ project: string; files: Project; loaded: [Project, AtHand] }> => {
+  const open = async (): Promise<{ project: string; files: Project; loaded: [Project, LocalInputs] }> => {
     const files = await loadFiles(context, flags, named);
     for (const text of files.warnings) context.emit({ type: "warning", text });
     projectSettings(files.model);
@@ -53,20 +53,20 @@ export function deploy(context: Context, named: readonly string[], flags: Deploy
     );
     return { project: files.model.name, files, loaded: [files, { declared, secrets }] };
   };
-  return withSession(context, flags, { writes: true, open }, (session, [files, hand]) =>
-    deployFiles(session, files, hand, named, flags),
+  return withSession(context, flags, { writes: true, open }, (session, [files, local]) =>
+    deployFiles(session, files, local, named, flags),
   );
 }
 
 async function deployFiles(
   session: Session,
   files: Project,
-  written: AtHand,
+  written: LocalInputs,
   named: readonly string[],
   flags: DeployFlags,
 ): Promise<Summary> {
-  const hand = { ...written, declared: await withServers(session, written.declared) };
-  const { declared, secrets } = hand;
+  const local = { ...written, declared: await withServers(session, written.declared) };
+  const { declared, secrets } = local;
   const skipped: Record<string, string> = {};
   const skips = ({ workload }: Pick<Declared, "workload">): string | undefined =>
     skipCause(workload, Boolean(flags.skipDatabases));
@@ -79,8 +79,8 @@ async function deployFiles(
     return !cause;
   });
   for (const { workload } of chosen) {
-    const record = session.journal.history.services[workload.name];
-    if (record?.removed !== undefined || !currentRevision(record)?.workload.manifest) continue;
+    const record = session.store.history.services[workload.name];
+    if (record?.removed !== undefined || !manifestOf(currentRevision(record)?.workload)) continue;
     throw refusal(
       `Service ${workload.name} has the name of a Deployment in namespace ${session.project}.`,
       "Rename the service, or give the project another name with -p.",
@@ -95,7 +95,7 @@ async function deployFiles(
 
   const goalFor = ({ workload, hooks }: Declared): Goal => {
     const asked = named.length === 0 || named.includes(workload.name);
-    const count = statedCount(workload.definition) ?? session.journal.history.services[workload.name]?.scaled ?? 1;
+    const count = statedCount(workload.definition) ?? session.store.history.services[workload.name]?.scaled ?? 1;
     return {
       workload,
       hooks,
@@ -105,18 +105,18 @@ async function deployFiles(
       count: (asked && !workload.oneShot ? flags.replicas : undefined) ?? count,
       force: flags.force && asked && !workload.oneShot ? "--force" : undefined,
       renewsVolumes: flags.renewAnonVolumes && asked,
-      pauseAfter: session.journal.history.services[workload.name] && asked ? flags.pauseAfter : undefined,
+      pauseAfter: session.store.history.services[workload.name] && asked ? flags.pauseAfter : undefined,
     };
   };
   const goals = chosen.map(goalFor);
   const paused = goals.find(
-    ({ workload, renewsVolumes }) => renewsVolumes && session.journal.history.services[workload.name]?.paused,
+    ({ workload, renewsVolumes }) => renewsVolumes && session.store.history.services[workload.name]?.paused,
   );
   if (paused)
     throw refusal(`Service ${paused.workload.name} is paused, so its volumes cannot be renewed.`, "Resume it first.");
   const others = dependenciesOf(declared, chosen).filter((service) => !skips(service));
   if (others.length > 0) await mentionOutdated(session, others.map(goalFor));
-  const followers = (await followersOf(session, goals, hand, flags.deps !== false))
+  const followers = (await followersOf(session, goals, local, flags.deps !== false))
     .filter(({ workload }) => !Object.hasOwn(removals, workload.name))
     .map((goal) => ({ ...goal, scaleOnly: Boolean(skips(goal)) }));
 
@@ -148,7 +148,7 @@ async function deployFiles(
 }
 
 /** The named services, and the one-shots that they wait for. */
-function select(declared: AtHand["declared"], named: readonly string[], withOneShots: boolean): Declared[] {
+function select(declared: LocalInputs["declared"], named: readonly string[], withOneShots: boolean): Declared[] {
   if (named.length === 0) return [...declared.values()];
   const names = new Set(named);
   for (const name of withOneShots ? names : []) {
@@ -159,7 +159,7 @@ function select(declared: AtHand["declared"], named: readonly string[], withOneS
   return [...names].flatMap((name) => declared.get(name) ?? []);
 }
 
-function dependenciesOf(declared: AtHand["declared"], chosen: readonly Declared[]): Declared[] {
+function dependenciesOf(declared: LocalInputs["declared"], chosen: readonly Declared[]): Declared[] {
   return unique(chosen.flatMap(({ workload }) => Object.keys(workload.definition.depends_on ?? {})))
     .flatMap((name) => declared.get(name) ?? [])
     .filter((service) => !chosen.includes(service) && !service.workload.oneShot);
@@ -175,9 +175,9 @@ async function mentionUnstarted({ target, emit }: Session, services: readonly st
     });
 }
 
-async function mentionOutdated({ target, journal, emit }: Session, goals: readonly Goal[]): Promise<void> {
+async function mentionOutdated({ target, store, emit }: Session, goals: readonly Goal[]): Promise<void> {
   // What would stop their own deploy need not stop this one.
-  const assessment = await target.assess({ goals, removals: {} }, journal.history).catch(() => undefined);
+  const assessment = await target.assess({ goals, removals: {} }, store.history).catch(() => undefined);
   for (const { service, action } of assessment?.plan.services ?? []) {
     const state = action === "create" ? "is not running" : action === "update" && "is out of date";
     if (state)
@@ -189,7 +189,7 @@ async function mentionOutdated({ target, journal, emit }: Session, goals: readon
 }
 
 /** Compose sets a provider's variables only when it starts the provider itself. */
-function refuseLostVariables({ services }: ProjectPlan, declared: AtHand["declared"]): void {
+function refuseLostVariables({ services }: ProjectPlan, declared: LocalInputs["declared"]): void {
   for (const { service } of services.filter(({ action }) => ["create", "update", "scale", "run"].includes(action))) {
     const needs = Object.keys(declared.get(service)?.workload.definition.depends_on ?? {});
     const provided = needs.find((name) => declared.get(name)?.workload.definition.provider);

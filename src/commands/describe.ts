@@ -1,13 +1,14 @@
-import { refusal } from "../model/errors.ts";
-import { currentRevision, type History, type ServiceRecord } from "../model/history.ts";
-import { isAnonymous } from "../model/replica.ts";
-import { hider, mapStrings, sensitiveValues } from "../model/sensitive.ts";
-import { privateData } from "../model/storage.ts";
-import { DEFAULT_MONITOR_MS, type FailureAction, type Limits, type Order } from "../model/workload.ts";
-import { capacityOf, choosePolicy } from "../plan/policy.ts";
-import { sharedSources } from "../plan/writers.ts";
-import { byHistory } from "./by-history.ts";
-import type { ChangeFlags, Context } from "./context.ts";
+import { currentRevision, type History, type ServiceRecord } from "#model/history";
+import { isAnonymous } from "#model/replica";
+import { privateData } from "#model/storage";
+import { DEFAULT_MONITOR_MS, type FailureAction, type Limits, type Order } from "#model/workload";
+import { capacityOf, choosePolicy } from "#plan/policy";
+import { sharedSources } from "#plan/writers";
+import { hider, mapStrings, sensitiveValues } from "#secrets/sensitive";
+import type { ChangeFlags, Context } from "#session/context";
+import { byHistory } from "#session/find-project";
+import { withSession } from "#session/session";
+import { refusal } from "#util/errors";
 import {
   type DeploymentView,
   deploymentsIn,
@@ -19,8 +20,7 @@ import {
   type Surveyed,
   survey,
 } from "./get.ts";
-import { type RevisionView, revisionViews } from "./history.ts";
-import { withSession } from "./session.ts";
+import { type RevisionView, revisionViews } from "./rollout/history.ts";
 
 export interface StrategyView {
   readonly order: Order;
@@ -113,7 +113,7 @@ export function describe(
             project,
             ...withoutSecrets(deploymentView(project, service), service),
             limits: currentRevision(service.record)?.workload.strategy.limits,
-            strategy: strategyView(service, services, session.journal.history),
+            strategy: strategyView(service, services, session.store.history),
             replicaSets: replicaSetViews(service),
             revisions: service.record
               ? revisionViews(session, service.record, service.replicas, service.status?.state === "interrupted")

@@ -1,25 +1,26 @@
-import { readObjects } from "../history/objects.ts";
-import type { Summary } from "../model/events.ts";
-import { currentRevision } from "../model/history.ts";
-import { byHistory } from "./by-history.ts";
-import type { ChangeFlags, Context } from "./context.ts";
-import { converge } from "./converge.ts";
-import { withSession } from "./session.ts";
-import { recall } from "./stored.ts";
+import { converge } from "#converge/converge";
+import { readObjects } from "#history/objects";
+import type { Summary } from "#model/events";
+import { currentRevision } from "#model/history";
+import { manifestOf } from "#model/workload";
+import type { ChangeFlags, Context } from "#session/context";
+import { byHistory } from "#session/find-project";
+import { withSession } from "#session/session";
+import { loadLocalInputs } from "#session/stored";
 
 export function down(context: Context, flags: ChangeFlags): Promise<Summary> {
   return withSession(context, flags, byHistory(context, flags, "destroys"), async (session) => {
-    const { target, journal } = session;
+    const { target, store } = session;
     const services = (await target.replicas()).map(({ service }) => service);
     // So that containers which Compose started get their `pre_stop` too.
-    await recall(session, services, false);
+    await loadLocalInputs(session, services, false);
     const applied = [
-      ...Object.entries(journal.history.services).flatMap(([name, record]) =>
-        record.removed === undefined && currentRevision(record)?.workload.manifest ? name : [],
+      ...Object.entries(store.history.services).flatMap(([name, record]) =>
+        record.removed === undefined && manifestOf(currentRevision(record)?.workload) ? name : [],
       ),
-      ...Object.keys(await readObjects(session.locking.shelf)),
+      ...Object.keys(await readObjects(session.locking.records)),
     ];
-    const known = services.length + applied.length > 0 || journal.exists;
+    const known = services.length + applied.length > 0 || store.exists;
     const summary = await converge(session, {
       questions:
         applied.length > 0 && !flags.projectName
@@ -33,7 +34,7 @@ export function down(context: Context, flags: ChangeFlags): Promise<Summary> {
     await (await import("./delete.ts")).keepOnly(session, {});
     await target.dismantle();
     await target.end(undefined);
-    await journal.erase();
+    await store.erase();
     session.emit({
       type: "note",
       text: known

@@ -2,19 +2,26 @@ import { existsSync } from "node:fs";
 import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { editableText, parseEdited } from "../compose/editable.ts";
-import { omit } from "../model/data.ts";
-import { failure, messageOf, Problem, refusal } from "../model/errors.ts";
-import type { Summary } from "../model/events.ts";
-import { isImageReference } from "../model/image-reference.ts";
-import { statedCount } from "../model/traits.ts";
-import type { Workload } from "../model/workload.ts";
-import { byHistory } from "./by-history.ts";
-import type { ChangeFlags, Context } from "./context.ts";
-import { converge } from "./converge.ts";
+import { converge } from "#converge/converge";
+import type { Summary } from "#model/events";
+import { isImageReference } from "#model/images";
+import { statedCount } from "#model/traits";
+import { manifestOf, type Workload } from "#model/workload";
+import type { ChangeFlags, Context } from "#session/context";
+import { byHistory } from "#session/find-project";
+import { type Session, withSession } from "#session/session";
+import {
+  followersOf,
+  type LocalInputs,
+  loadLocalInputs,
+  runningRecordOf,
+  servingRevision,
+  storedGoal,
+} from "#session/stored";
+import { editableText, parseEdited } from "#sources/compose/editable";
+import { omit } from "#util/data";
+import { failure, messageOf, Problem, refusal } from "#util/errors";
 import { isPodRecord } from "./get.ts";
-import { type Session, withSession } from "./session.ts";
-import { type AtHand, followersOf, recall, runningRecordOf, servingRevision, storedGoal } from "./stored.ts";
 
 type Editable = ReturnType<typeof runningRecordOf>;
 
@@ -23,7 +30,7 @@ function editableRecord(session: Session, service: string): Editable {
   const stored = runningRecordOf(session, service);
   // As in Kubernetes, a Deployment is what was last applied.
   const lost =
-    ["failed", "rolled-back", "interrupted"].includes(stored.revision.outcome) && !stored.revision.workload.manifest;
+    ["failed", "rolled-back", "interrupted"].includes(stored.revision.outcome) && !manifestOf(stored.revision.workload);
   const record = { ...stored, revision: (lost && servingRevision(stored, [])) || stored.revision };
   if (!record.revision.workload.reconstructed) return record;
   throw refusal(
@@ -34,17 +41,17 @@ function editableRecord(session: Session, service: string): Editable {
 
 async function rollOutEdited(
   session: Session,
-  hand: AtHand,
+  local: LocalInputs,
   record: Editable,
   workload: Workload,
   cause?: string,
 ): Promise<Summary> {
-  const stored = storedGoal(record, record.revision, hand);
+  const stored = storedGoal(record, record.revision, local);
   // Assessing what runs finds its secrets, in its containers if not in the files.
   const [current] = (
     await session.target.assess(
       { goals: [{ ...stored, scaleOnly: true, count: 0 }], removals: {} },
-      session.journal.history,
+      session.store.history,
     )
   ).goals;
   const stated = statedCount(workload.definition);
@@ -53,14 +60,14 @@ async function rollOutEdited(
     workload,
     pinned: undefined,
     count: stated === statedCount(record.revision.workload.definition) ? record.count : (stated ?? record.count),
-    secrets: { ...hand.secrets, ...current?.secrets },
+    secrets: { ...local.secrets, ...current?.secrets },
     notes: [
       ...(stored.notes ?? []),
       "The file does not have this change, so the next deploy from it will replace the change.",
     ],
   };
   return converge(session, {
-    goals: [goal, ...(await followersOf(session, [goal], hand))],
+    goals: [goal, ...(await followersOf(session, [goal], local))],
     removals: {},
     stamp: () => ({ cause }),
   });
@@ -77,18 +84,18 @@ export function setImage(
   const bad = references.find((image) => !isImageReference(image));
   if (bad !== undefined) throw refusal(`"${bad}" is not an image reference.`);
   return withSession(context, flags, byHistory(context, flags, "writes"), async (session) => {
-    if (isPodRecord(session.journal.history, service))
+    if (isPodRecord(session.store.history, service))
       return (await import("./kube-edits.ts")).setImages(session, service, images);
     const [image = "", ...more] = references;
     if (more.length > 0) throw refusal(`Service ${service} has one image, not ${references.length}.`);
-    const hand = await recall(session, [service]);
+    const local = await loadLocalInputs(session, [service]);
     const record = editableRecord(session, service);
     const { workload } = record.revision;
     const definition = {
       ...omit(workload.definition, "build", ...(workload.definition.pull_policy === "build" ? ["pull_policy"] : [])),
       image,
     };
-    return rollOutEdited(session, hand, record, { ...workload, image, definition }, `set image to ${image}`);
+    return rollOutEdited(session, local, record, { ...workload, image, definition }, `set image to ${image}`);
   });
 }
 
@@ -108,10 +115,10 @@ async function scratchFile(name: string, text: string): Promise<string> {
 export async function edit(context: Context, service: string, flags: ChangeFlags): Promise<Summary | undefined> {
   const access = byHistory(context, flags, "writes");
   const [project, opened] = await withSession(context, flags, { ...access, writes: false }, async (session) => {
-    await recall(session, [service]);
+    await loadLocalInputs(session, [service]);
     return [session.project, editableRecord(session, service)] as const;
   });
-  const manifests = opened.revision.workload.manifest && (await import("./kube-edits.ts"));
+  const manifests = manifestOf(opened.revision.workload) && (await import("./kube-edits.ts"));
   const original = manifests?.manifestText(project, opened) ?? editableText(project, opened.revision.workload);
   const path = await scratchFile(`${service}.yaml`, original);
   let summary: Summary | undefined;
@@ -126,11 +133,11 @@ export async function edit(context: Context, service: string, flags: ChangeFlags
         ? opened.revision.workload
         : await parseEdited(context.cli, project, opened.revision.workload, text, opened.origin);
       summary = await withSession(context, flags, access, async (session) => {
-        const hand = await recall(session, [service]);
+        const local = await loadLocalInputs(session, [service]);
         const record = editableRecord(session, service);
         if (record.current !== opened.current)
           throw refusal(`Service ${service} was changed while you were editing it.`);
-        return manifests?.applyEdited(session, service, path, text) ?? rollOutEdited(session, hand, record, workload);
+        return manifests?.applyEdited(session, service, path, text) ?? rollOutEdited(session, local, record, workload);
       });
     }
   } catch (error) {

@@ -1,22 +1,22 @@
 import { readdir, readFile, stat } from "node:fs/promises";
 import { join } from "node:path";
-import { findImage } from "../compose/images.ts";
-import type { Project } from "../compose/project.ts";
-import { runCompose } from "../compose/run.ts";
-import { declare } from "../compose/workloads.ts";
-import type { Mode } from "../gateway/configuration.ts";
-import { detectMode } from "../gateway/detect.ts";
-import { type ExposeInput, type ExposePlan, type FileChange, planExpose } from "../gateway/expose.ts";
-import type { MountedText } from "../gateway/nginx.ts";
-import { listContainers, nameOf } from "../host/containers.ts";
-import type { Concealer } from "../model/concealer.ts";
-import type { ComposeModel } from "../model/definition.ts";
-import { messageOf, refusal } from "../model/errors.ts";
-import { HIDDEN, hider, privateValues } from "../model/sensitive.ts";
-import { refuseBoundPorts } from "../swarm/refusals.ts";
-import type { ChangeFlags, Context } from "./context.ts";
-import { replaceFiles } from "./replace-files.ts";
-import { loadFiles, type Session, withSession } from "./session.ts";
+import { containerName, listContainers } from "#docker/containers";
+import { findImage } from "#docker/images";
+import type { ComposeModel } from "#model/definition";
+import type { Concealer } from "#secrets/concealer";
+import { HIDDEN, hider, privateValues } from "#secrets/sensitive";
+import type { ChangeFlags, Context } from "#session/context";
+import { loadFiles, type Session, withSession } from "#session/session";
+import type { Project } from "#sources/compose/project";
+import { runCompose } from "#sources/compose/run";
+import { declare } from "#sources/compose/workloads";
+import { refuseBoundPorts } from "#targets/swarm/translate/refusals";
+import { detectMode } from "#traffic/expose/detect";
+import type { MountedText } from "#traffic/expose/nginx-clients";
+import { type ExposeInput, type ExposePlan, type FileChange, planExpose } from "#traffic/expose/plan";
+import { replaceFiles } from "#traffic/expose/replace-files";
+import type { Mode } from "#traffic/gateway/configuration";
+import { messageOf, refusal } from "#util/errors";
 
 const LARGEST_CONFIG_BYTES = 1024 * 1024;
 
@@ -95,7 +95,7 @@ async function detect(
     (other) => other.service === service && other.state === "running",
   );
   // Only a task on this very node can be reached. Its container bears its name.
-  const local = session.targetName === "swarm" ? (await listContainers(session.engine)).map(nameOf) : undefined;
+  const local = session.targetName === "swarm" ? (await listContainers(session.engine)).map(containerName) : undefined;
   const replica = local ? running.find(({ name }) => local.includes(name))?.name : running[0]?.id;
   const modes: Record<number, Mode> = {};
   for (const port of ports) {

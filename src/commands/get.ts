@@ -1,20 +1,22 @@
 // Deployments, replica sets and pods: a project as kubectl would show it.
-import { locate } from "../compose/project.ts";
-import { liveHolder } from "../history/lock.ts";
-import { shownManifest } from "../kubernetes/shown.ts";
-import { unique } from "../model/data.ts";
-import type { Labels } from "../model/definition.ts";
-import { refusal } from "../model/errors.ts";
-import { currentRevision, type History, type ServiceRecord } from "../model/history.ts";
-import { revisionOf, setName, setNameOf } from "../model/identity.ts";
-import type { Manifest } from "../model/pod.ts";
-import { isLive, isReady, type Replica, type ReplicaDetails } from "../model/replica.ts";
-import { byHistory } from "./by-history.ts";
-import type { ChangeFlags, Context } from "./context.ts";
+
+import { liveHolder } from "#history/lock";
+import type { Labels } from "#model/definition";
+import { currentRevision, type History, type ServiceRecord } from "#model/history";
+import { revisionOf, setName, setNameOf } from "#model/identity";
+import type { Manifest } from "#model/pod";
+import { isLive, isReady, type Replica, type ReplicaDetails } from "#model/replica";
+import { backendsOf, manifestOf, podOf } from "#model/workload";
+import type { ChangeFlags, Context } from "#session/context";
+import { byHistory } from "#session/find-project";
+import { type Session, withSession } from "#session/session";
+import { locateFiles } from "#sources/compose/project";
+import { shownManifest } from "#sources/kubernetes/shown";
+import { unique } from "#util/data";
+import { refusal } from "#util/errors";
+import { memberViews, podStatus, type TemplateView, templateView } from "#views/containers";
 import type { OBJECT_KINDS, ObjectView, ServiceView } from "./kube-get.ts";
-import { memberViews, podStatus, type TemplateView, templateView } from "./pod-views.ts";
-import { type Session, withSession } from "./session.ts";
-import { type ServiceStatus, statusOf } from "./status.ts";
+import { type ServiceStatus, statusOf } from "./rollout/status.ts";
 
 export interface DeploymentView extends TemplateView {
   readonly manifest?: Manifest;
@@ -82,7 +84,7 @@ const byName = (a: { name: string }, b: { name: string }): number =>
 
 export async function survey(session: Session): Promise<Surveyed[]> {
   const [replicas, holder] = await Promise.all([session.target.replicas(), liveHolder(session.locking)]);
-  const { services } = await session.journal.read();
+  const { services } = await session.store.read();
   const recorded = Object.keys(services).filter((name) => services[name]?.removed === undefined);
   return unique([...recorded, ...replicas.map(({ service }) => service)])
     .map((name) => {
@@ -95,14 +97,14 @@ export async function survey(session: Session): Promise<Surveyed[]> {
 
 /** A Service's gateway is listed as that Service, not as a deployment with pods. */
 export const deploymentsIn = (all: readonly Surveyed[]): Surveyed[] =>
-  all.filter(({ record }) => !currentRevision(record)?.workload.fronts);
+  all.filter(({ record }) => !backendsOf(currentRevision(record)?.workload));
 
 export function deploymentView(project: string, { name, record, replicas, status }: Surveyed): DeploymentView {
   const live = replicas.filter(isLive).length;
   const workload = currentRevision(record)?.workload;
   return {
     ...templateView(workload),
-    labels: workload?.manifest?.metadata.labels,
+    labels: manifestOf(workload)?.metadata.labels,
     manifest: record && shownManifest(project, record),
     name,
     desired: status?.desired ?? live,
@@ -152,7 +154,7 @@ export const podViews = ({ target }: Session, { name, record, replicas }: Survey
       const ended = details.exitCode === 0 ? "Completed" : "Error";
       const statuses = { created: "Pending", running: "Running", restarting: "CrashLoopBackOff", stopped: ended };
       const { id, imageId, mounts, ports, health } = replica;
-      const pod = revision?.workload.pod;
+      const pod = podOf(revision?.workload);
       const containers =
         pod &&
         replica.members &&
@@ -234,12 +236,12 @@ export function get(
 
 /** The name is as it was typed, so it may be one that every object has. */
 export const isPodRecord = ({ services }: History, name: string): boolean =>
-  Object.hasOwn(services, name) && Boolean(currentRevision(services[name])?.workload.pod);
+  Object.hasOwn(services, name) && Boolean(podOf(currentRevision(services[name])?.workload));
 
 /** Whether the name stands for a Deployment rather than for a service of a Compose file. */
 export async function isDeployment(context: Context, name: string, flags: ChangeFlags): Promise<boolean> {
-  if (!flags.projectName && (await locate(context.cli, flags)).files.length > 0) return false;
-  return withSession(context, flags, byHistory(context, flags, "reads"), async ({ journal }) =>
-    isPodRecord(journal.history, name),
+  if (!flags.projectName && (await locateFiles(context.cli, flags)).files.length > 0) return false;
+  return withSession(context, flags, byHistory(context, flags, "reads"), async ({ store }) =>
+    isPodRecord(store.history, name),
   );
 }

@@ -1,25 +1,27 @@
 // `edit`, `set image` and `expose` for a Deployment: each makes a manifest, and applies it.
+
 import { stringify } from "yaml";
-import { selectorOf } from "../kubernetes/deployment.ts";
-import { checkObject, ignoredText, readBundle } from "../kubernetes/manifests.ts";
-import { Place } from "../kubernetes/place.ts";
-import type { ContainerSpec } from "../kubernetes/pod-schema.ts";
-import type { Deployment } from "../kubernetes/schema.ts";
-import { shownManifest } from "../kubernetes/shown.ts";
-import { refusal } from "../model/errors.ts";
-import type { ServiceRecord } from "../model/history.ts";
+import type { ServiceRecord } from "#model/history";
+import { manifestOf } from "#model/workload";
+import type { Session } from "#session/session";
+import { runningRecordOf } from "#session/stored";
+import { selectorOf } from "#sources/kubernetes/deployment";
+import { checkObject, ignoredText, readBundle } from "#sources/kubernetes/manifests";
+import { Place } from "#sources/kubernetes/place";
+import type { ContainerSpec } from "#sources/kubernetes/pod/schema";
+import type { DeploymentManifest } from "#sources/kubernetes/schema";
+import { shownManifest } from "#sources/kubernetes/shown";
+import { refusal } from "#util/errors";
 import { applyObjects } from "./apply.ts";
 import type { ManifestSummary, ObjectResult } from "./namespace.ts";
-import type { Session } from "./session.ts";
-import { runningRecordOf } from "./stored.ts";
 
 const saying = (summary: ManifestSummary, result: ObjectResult["result"]): ManifestSummary => ({
   ...summary,
   objects: summary.objects.map((object) => (object.result === "unchanged" ? object : { ...object, result })),
 });
 
-const deploymentOf = (session: Session, name: string): Deployment =>
-  runningRecordOf(session, name).revision.workload.manifest as Deployment;
+const deploymentOf = (session: Session, name: string): DeploymentManifest =>
+  manifestOf(runningRecordOf(session, name).revision.workload) as DeploymentManifest;
 
 export const manifestText = (project: string, record: ServiceRecord): string =>
   `# Saving rolls the change out. An empty or unchanged file changes nothing.\n${stringify(shownManifest(project, record), { version: "1.1", aliasDuplicateObjects: false })}`;
@@ -48,7 +50,7 @@ export async function applyEdited(
           ...object.manifest,
           spec: {
             ...object.manifest.spec,
-            paused: object.manifest.spec.paused ?? (session.journal.history.services[name]?.paused && false),
+            paused: object.manifest.spec.paused ?? (session.store.history.services[name]?.paused && false),
           },
         }
       : object.manifest;

@@ -1,15 +1,17 @@
 // Services, ConfigMaps, Secrets and claims, as kubectl would list them.
-import { tolerate } from "../docker/engine.ts";
-import { readObjects } from "../history/objects.ts";
-import { toManifest } from "../kubernetes/data-object.ts";
-import type { Service } from "../kubernetes/schema.ts";
-import { shownManifest } from "../kubernetes/shown.ts";
-import type { Labels } from "../model/definition.ts";
-import { currentRevision } from "../model/history.ts";
-import { claimVolumeName } from "../model/pod.ts";
-import { isReady } from "../model/replica.ts";
+
+import { inspectVolume } from "#docker/volumes";
+import { readObjects } from "#history/objects";
+import type { Labels } from "#model/definition";
+import { currentRevision } from "#model/history";
+import { claimVolumeName } from "#model/pod";
+import { isReady } from "#model/replica";
+import { backendsOf } from "#model/workload";
+import type { Session } from "#session/session";
+import { toManifest } from "#sources/kubernetes/data-object";
+import type { ServiceManifest } from "#sources/kubernetes/schema";
+import { shownManifest } from "#sources/kubernetes/shown";
 import type { Surveyed } from "./get.ts";
-import type { Session } from "./session.ts";
 
 interface Named {
   readonly name: string;
@@ -21,7 +23,7 @@ interface Named {
 export interface ServiceView extends Named {
   readonly type: string;
   readonly address?: string;
-  readonly ports: Service["spec"]["ports"];
+  readonly ports: ServiceManifest["spec"]["ports"];
   readonly selector: Labels;
   /** The addresses of the ready pods that it picks. */
   readonly endpoints: readonly string[];
@@ -46,9 +48,9 @@ export function serviceViews({ project }: Session, all: readonly Surveyed[]): Se
     service.replicas.filter(isReady).flatMap(({ networks }) => Object.values(networks)[0]?.address || []);
   return all.flatMap((service) => {
     const { record } = service;
-    const fronts = currentRevision(record)?.workload.fronts;
+    const fronts = backendsOf(currentRevision(record)?.workload);
     if (!record || !fronts) return [];
-    const manifest = shownManifest(project, record) as Service;
+    const manifest = shownManifest(project, record) as ServiceManifest;
     const { type = "ClusterIP", ports, selector } = manifest.spec;
     return {
       name: manifest.metadata.name,
@@ -65,11 +67,11 @@ export async function objectViews(
   { locking, project, engine }: Session,
   kind: keyof typeof OBJECT_KINDS,
 ): Promise<ObjectView[]> {
-  const objects = Object.values(await readObjects(locking.shelf)).filter(
+  const objects = Object.values(await readObjects(locking.records)).filter(
     (object) => object.kind === OBJECT_KINDS[kind],
   );
   const volumeOf = async (claim: string): Promise<string | undefined> =>
-    (await engine.get<{ Name: string }>(`/volumes/${claimVolumeName(project, claim)}`).catch(tolerate(404)))?.Name;
+    (await inspectVolume(engine, claimVolumeName(project, claim)))?.Name;
   return Promise.all(
     objects
       .sort((a, b) => a.metadata.name.localeCompare(b.metadata.name))

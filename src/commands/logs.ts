@@ -1,18 +1,19 @@
 // Finds a pod's container, for `logs` and `exec`, and reads its output.
 
-import { logLines } from "../docker/exec.ts";
-import { inspect, listContainers } from "../host/containers.ts";
-import type { Deployment } from "../kubernetes/schema.ts";
-import { refusal } from "../model/errors.ts";
-import { revisionOf } from "../model/identity.ts";
-import { isLive, isReady } from "../model/replica.ts";
-import { STACK_LABEL } from "../swarm/labels.ts";
-import { byHistory } from "./by-history.ts";
-import { containerSecrets } from "./container-secrets.ts";
-import type { ChangeFlags, Context } from "./context.ts";
-import { type Session, withSession } from "./session.ts";
+import { inspectContainer, listContainers } from "#docker/containers";
+import { logLines } from "#docker/logs";
+import { revisionOf } from "#model/identity";
+import { isLive, isReady } from "#model/replica";
+import { manifestOf, podOf } from "#model/workload";
+import { containerSecrets } from "#session/container-secrets";
+import type { ChangeFlags, Context } from "#session/context";
+import { byHistory } from "#session/find-project";
+import { type Session, withSession } from "#session/session";
+import type { DeploymentManifest } from "#sources/kubernetes/schema";
+import { STACK_LABEL } from "#targets/swarm/labels";
+import { refusal } from "#util/errors";
 
-export interface Whose {
+export interface ContainerSelector {
   /** A pod's name, or a deployment's, which stands for one of its pods. */
   readonly name: string;
   readonly container?: string;
@@ -33,8 +34,11 @@ async function tasksHere({ engine, project }: Session): Promise<Map<string | und
   return new Map(containers.map(({ Id, Labels }) => [Labels[TASK_LABEL], Id]));
 }
 
-async function containerOf(session: Session, { name, container }: Whose): Promise<{ id: string; service: string }> {
-  const { target, project, journal, targetName } = session;
+async function containerOf(
+  session: Session,
+  { name, container }: ContainerSelector,
+): Promise<{ id: string; service: string }> {
+  const { target, project, store, targetName } = session;
   const replicas = await target.replicas();
   const here = targetName === "swarm" ? await tasksHere(session) : undefined;
   const own = replicas
@@ -48,9 +52,9 @@ async function containerOf(session: Session, { name, container }: Whose): Promis
     );
   const { service } = pod;
   const members = pod.members?.filter(({ role }) => role !== "sandbox") ?? [{ name: service, id: pod.id }];
-  const workload = revisionOf(pod, journal.history.services[service])?.workload;
+  const workload = revisionOf(pod, store.history.services[service])?.workload;
   // A Service's gateway has a manifest too, but no template.
-  const manifest = workload?.pod && (workload.manifest as Deployment);
+  const manifest = podOf(workload) && (manifestOf(workload) as DeploymentManifest);
   const usual = manifest?.spec.template.metadata?.annotations?.["kubectl.kubernetes.io/default-container"];
   const id = members.find((member) => member.name === (container ?? usual))?.id;
   if (container !== undefined && !id)
@@ -68,20 +72,25 @@ async function containerOf(session: Session, { name, container }: Whose): Promis
   );
 }
 
-export const findContainer = (context: Context, whose: Whose, flags: ChangeFlags): Promise<string> =>
+export const findContainer = (context: Context, selector: ContainerSelector, flags: ChangeFlags): Promise<string> =>
   withSession(
     context,
     flags,
     byHistory(context, flags, "reads"),
-    async (session) => (await containerOf(session, whose)).id,
+    async (session) => (await containerOf(session, selector)).id,
   );
 
-export function logs(context: Context, whose: Whose, flags: LogFlags, print: (line: string) => void): Promise<void> {
+export function logs(
+  context: Context,
+  selector: ContainerSelector,
+  flags: LogFlags,
+  print: (line: string) => void,
+): Promise<void> {
   return withSession(context, flags, byHistory(context, flags, "reads"), async (session) => {
     const { engine, signal } = session;
-    const { id, service } = await containerOf(session, whose);
-    const container = await inspect(engine, id);
-    if (!container) throw refusal(`The container of ${whose.name} is not on this engine.`);
+    const { id, service } = await containerOf(session, selector);
+    const container = await inspectContainer(engine, id);
+    if (!container) throw refusal(`The container of ${selector.name} is not on this engine.`);
     session.emit({ type: "mask", values: await containerSecrets(session, service, container) });
     const { follow, tail, timestamps, since } = flags;
     const query = { follow, tail, timestamps, since: since && Math.floor((engine.now() - since) / 1000) };

@@ -1,11 +1,12 @@
 // Runs a command on the objects of manifest files, namespace by namespace.
-import { type Inputs, readInputs } from "../kubernetes/files.ts";
-import { byNamespace, ignoredText, type Located, readBundle } from "../kubernetes/manifests.ts";
-import { refusal } from "../model/errors.ts";
-import type { Summary } from "../model/events.ts";
-import { byHistory } from "./by-history.ts";
-import type { ChangeFlags, Context } from "./context.ts";
-import { type Session, withSession } from "./session.ts";
+
+import type { Summary } from "#model/events";
+import type { ChangeFlags, Context } from "#session/context";
+import { byHistory } from "#session/find-project";
+import { type Session, withSession } from "#session/session";
+import { type Inputs, readInputs } from "#sources/kubernetes/files";
+import { byNamespace, ignoredText, type Located, readBundle } from "#sources/kubernetes/manifests";
+import { refusal } from "#util/errors";
 
 /** Manifests state no order, and a pod may not turn ready until another deployment has started. */
 const PARALLEL = 64;

@@ -1,9 +1,9 @@
-import type { Project } from "../compose/project.ts";
-import { runCompose } from "../compose/run.ts";
-import { type Pruned, pruneImages } from "../host/prune.ts";
-import { refusal } from "../model/errors.ts";
-import type { ChangeFlags, Context } from "./context.ts";
-import { loadFiles, type Session, withSession } from "./session.ts";
+import type { ChangeFlags, Context } from "#session/context";
+import { loadFiles, type Session, withSession } from "#session/session";
+import type { Project } from "#sources/compose/project";
+import { runCompose } from "#sources/compose/run";
+import { type Pruned, pruneImages } from "#targets/host/resources/prune";
+import { refusal } from "#util/errors";
 
 export async function pruneProjectImages(session: Session, files: Project): Promise<Pruned[]> {
   if (session.targetName === "swarm") {
@@ -14,7 +14,7 @@ export async function pruneProjectImages(session: Session, files: Project): Prom
   }
   const { stdout } = await runCompose(files.compose, ["--profile=*", "config", "--no-consistency", "--images"]);
   const dryRun = Boolean(session.flags.dryRun);
-  const pruned = await pruneImages(session, session.journal.history, stdout.split("\n").filter(Boolean), dryRun);
+  const pruned = await pruneImages(session, session.store.history, stdout.split("\n").filter(Boolean), dryRun);
   for (const { id, tags } of pruned) {
     session.emit({ type: "note", text: `${dryRun ? "Would remove" : "Removed"} image ${[id, ...tags].join(" ")}` });
   }

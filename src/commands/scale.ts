@@ -1,14 +1,14 @@
-import type { Summary } from "../model/events.ts";
-import { statedCount } from "../model/traits.ts";
-import { byHistory } from "./by-history.ts";
-import type { ChangeFlags, Context } from "./context.ts";
-import { converge } from "./converge.ts";
-import { withSession } from "./session.ts";
-import { recall, runningRecordOf, servingRevision, storedGoal } from "./stored.ts";
+import { converge } from "#converge/converge";
+import type { Summary } from "#model/events";
+import { statedCount } from "#model/traits";
+import type { ChangeFlags, Context } from "#session/context";
+import { byHistory } from "#session/find-project";
+import { withSession } from "#session/session";
+import { loadLocalInputs, runningRecordOf, servingRevision, storedGoal } from "#session/stored";
 
 export function scale(context: Context, counts: ReadonlyMap<string, number>, flags: ChangeFlags): Promise<Summary> {
   return withSession(context, flags, byHistory(context, flags, "writes"), async (session) => {
-    const hand = await recall(session, [...counts.keys()]);
+    const local = await loadLocalInputs(session, [...counts.keys()]);
     const replicas = await session.target.replicas();
     const goals = [...counts].map(([service, count]) => {
       const record = runningRecordOf(session, service);
@@ -17,12 +17,12 @@ export function scale(context: Context, counts: ReadonlyMap<string, number>, fla
           record,
           replicas.filter((replica) => replica.service === service),
         ) ?? record.revision;
-      const stated = statedCount((hand.declared.get(service) ?? record.revision).workload.definition);
+      const stated = statedCount((local.declared.get(service) ?? record.revision).workload.definition);
       const notes =
         stated === undefined || stated === count
           ? []
           : [`The file states ${stated}, which the next deploy goes back to.`];
-      return storedGoal(record, revision, hand, { count, scaleOnly: true, notes });
+      return storedGoal(record, revision, local, { count, scaleOnly: true, notes });
     });
     return converge(session, {
       goals,

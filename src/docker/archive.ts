@@ -1,4 +1,4 @@
-import type { ParsedTarEntryWithData } from "modern-tar";
+import { type ParsedTarEntryWithData, packTar, type TarEntry, unpackTar } from "modern-tar";
 import { type Engine, tolerate } from "./engine.ts";
 
 export interface ContainerFile {
@@ -9,25 +9,37 @@ export interface ContainerFile {
   readonly gid?: number;
 }
 
+export const writeTar = async (
+  engine: Engine,
+  container: string,
+  entries: readonly TarEntry[],
+  copyUIDGID?: boolean,
+): Promise<unknown> =>
+  engine.bytes("PUT", `/containers/${container}/archive`, {
+    query: { path: "/", copyUIDGID },
+    body: await packTar([...entries]),
+  });
+
 /** Copies files into a container, running or not, the way Compose copies inline configs and secrets. */
-export async function writeFiles(engine: Engine, container: string, files: readonly ContainerFile[]): Promise<void> {
+export async function writeContainerFiles(
+  engine: Engine,
+  container: string,
+  files: readonly ContainerFile[],
+): Promise<void> {
   for (const { path, content, mode, uid, gid } of files) {
-    const { packTar } = await import("modern-tar");
     const header = { name: path.replace(/^\/+/, ""), size: content.length, mode, uid: uid ?? 0, gid: gid ?? 0 };
-    await engine.bytes("PUT", `/containers/${container}/archive`, {
-      query: { path: "/", copyUIDGID: uid !== undefined || gid !== undefined },
-      body: await packTar([{ header, body: content }]),
-    });
+    await writeTar(engine, container, [{ header, body: content }], uid !== undefined || gid !== undefined);
   }
 }
 
-export async function readFile(engine: Engine, container: string, path: string): Promise<Buffer | undefined> {
-  const archive = await engine
-    .bytes("GET", `/containers/${container}/archive`, { query: { path } })
-    .catch(tolerate(404));
-  if (!archive) return undefined;
-  const { unpackTar } = await import("modern-tar");
-  const [entry] = await unpackTar(archive);
+export const pathExists = async (engine: Engine, container: string, path: string): Promise<boolean> =>
+  Boolean(await engine.head(`/containers/${container}/archive`, { path }).catch(tolerate(404)));
+
+export const readTar = async (engine: Engine, container: string, path: string): Promise<ParsedTarEntryWithData[]> =>
+  unpackTar(await engine.bytes("GET", `/containers/${container}/archive`, { query: { path } }));
+
+export async function readContainerFile(engine: Engine, container: string, path: string): Promise<Buffer | undefined> {
+  const [entry] = (await readTar(engine, container, path).catch(tolerate(404))) ?? [];
   return entry?.header.type === "file" ? Buffer.from(entry.data ?? []) : undefined;
 }
 
@@ -68,5 +80,5 @@ export async function readTree(
     if (size > limitBytes) return undefined;
     chunks.push(chunk);
   }
-  return (await import("modern-tar")).unpackTar(Buffer.concat(chunks));
+  return unpackTar(Buffer.concat(chunks));
 }

@@ -1,8 +1,8 @@
 import { type IncomingHttpHeaders, type IncomingMessage, request } from "node:http";
 import type { Duplex } from "node:stream";
 import { buffer } from "node:stream/consumers";
-import { setTimeout as sleep } from "node:timers/promises";
-import { messageOf, Problem, refusal } from "../model/errors.ts";
+import { messageOf, Problem, refusal } from "#util/errors";
+import { sleep } from "#util/sleep";
 import type { DockerCli } from "./cli.ts";
 import { openTransport, type Transport } from "./transport.ts";
 
@@ -12,6 +12,8 @@ const OLDEST_API = 41;
 const CLOSES_CONNECTIONS_API = 48;
 /** Long enough for an engine to restart or a dropped ssh connection to come back. */
 const RECONNECT_MS = 60_000;
+
+export type Filters = Readonly<Record<string, readonly string[]>>;
 
 export interface Call {
   readonly query?: Readonly<Record<string, string | number | boolean | object | undefined>>;
@@ -31,11 +33,11 @@ export class EngineError extends Problem {
   }
 }
 
-/** For `.catch`: turns the given refusals, such as 404, into `undefined`. */
+/** For `.catch`: turns the given refusals, such as 404, into `undefined`. With none given, it takes any. */
 export const tolerate =
   (...statuses: number[]) =>
   (error: unknown): undefined => {
-    if (!(error instanceof EngineError && statuses.includes(error.status))) throw error;
+    if (!(error instanceof EngineError && (statuses.length === 0 || statuses.includes(error.status)))) throw error;
   };
 
 interface Link extends Transport {
@@ -46,6 +48,7 @@ interface Link extends Transport {
   closed: boolean;
 }
 
+/** A connection to an engine. Only this folder calls it by path; the rest uses the typed functions beside it. */
 export class Engine {
   private constructor(
     private readonly link: Link,

@@ -1,8 +1,8 @@
-import { createInterface } from "node:readline";
-import { type Duplex, pipeline, type Readable, Transform } from "node:stream";
+import type { Duplex, Readable } from "node:stream";
 import { text } from "node:stream/consumers";
-import { setTimeout as sleep } from "node:timers/promises";
+import { sleep } from "#util/sleep";
 import type { Engine } from "./engine.ts";
+import { unframe } from "./logs.ts";
 
 export interface ExecOptions {
   readonly user?: string;
@@ -19,24 +19,6 @@ export interface ExecSession {
   readonly connection: Duplex;
   /** Standard output and error together. */
   readonly output: Readable;
-}
-
-/** Strips the eight-byte headers with which the engine interleaves two outputs when there is no terminal. */
-export function unframe(source: Readable): Readable {
-  let pending: Buffer = Buffer.alloc(0);
-  const frames = new Transform({
-    transform(chunk: Buffer, _, done): void {
-      pending = Buffer.concat([pending, chunk]);
-      while (pending.length >= 8 && pending.length >= 8 + pending.readUInt32BE(4)) {
-        const end = 8 + pending.readUInt32BE(4);
-        this.push(pending.subarray(8, end));
-        pending = pending.subarray(end);
-      }
-      done();
-    },
-  });
-  // An error reaches the reader through `frames`.
-  return pipeline(source, frames, () => {});
 }
 
 export async function openExec(
@@ -86,24 +68,5 @@ export async function exec(
   } finally {
     signal?.removeEventListener("abort", hangUp);
     session.connection.destroy();
-  }
-}
-
-/** A container's output, line by line. With `follow` it ends when the container stops, or on `signal`. */
-export async function* logLines(
-  engine: Engine,
-  container: { readonly Id: string; readonly Config: { readonly Tty?: boolean } },
-  query: { readonly follow?: boolean; readonly tail?: number; readonly since?: number; readonly timestamps?: boolean },
-  signal?: AbortSignal,
-): AsyncGenerator<string> {
-  const response = await engine.stream(`/containers/${container.Id}/logs`, { stdout: true, stderr: true, ...query });
-  try {
-    // A reader that stops early no longer listens when the response is cut off below.
-    yield* createInterface({ input: container.Config.Tty ? response : unframe(response), signal }).on(
-      "error",
-      () => {},
-    );
-  } finally {
-    if (!response.complete) response.destroy();
   }
 }

@@ -1,20 +1,16 @@
 // Holds the images of revisions with tags of ours. On the containerd store, a build that moves an image's only tag
 // deletes that image, even while containers run it.
-import { tagImage } from "../compose/images.ts";
-import { type Engine, tolerate } from "../docker/engine.ts";
-import { allDone, unique } from "../model/data.ts";
-import type { History } from "../model/history.ts";
-import { HELD_REPOSITORY, shortId } from "../model/images.ts";
-import type { Pinned } from "../model/workload.ts";
+import type { Engine } from "#docker/engine";
+import { listImages, removeImage, tagImage } from "#docker/images";
+import type { ListedImage } from "#model/engine-api";
+import type { History } from "#model/history";
+import { HELD_REPOSITORY, shortId } from "#model/images";
+import type { Pinned } from "#model/workload";
+import { allDone, unique } from "#util/data";
 
 interface Place {
   readonly engine: Engine;
   readonly project: string;
-}
-
-export interface ListedImage {
-  readonly Id: string;
-  readonly RepoTags: readonly string[] | null;
 }
 
 const prefixOf = (project: string): string => `${HELD_REPOSITORY}:${project.slice(-100)}.`;
@@ -31,7 +27,7 @@ export const pinsOf = (history: History | undefined): Pinned[] =>
   Object.values(history?.services ?? {}).flatMap(({ revisions }) => revisions.map(({ pinned }) => pinned));
 
 export const heldImages = ({ engine, project }: Place): Promise<ListedImage[]> =>
-  engine.get<ListedImage[]>("/images/json", { filters: { reference: [`${prefixOf(project)}*`] } });
+  listImages(engine, { reference: [`${prefixOf(project)}*`] });
 
 /** Resolves with those that the engine no longer has. */
 export async function holdImages(
@@ -51,5 +47,5 @@ export async function holdOnly(place: Place, ids: readonly string[]): Promise<vo
   const tags = held.flatMap(({ Id, RepoTags }) => (ids.includes(Id) ? [] : (RepoTags ?? [])));
   // The engine refuses to take the last tag off an image in use; it goes another time.
   for (const tag of tags.filter((tag) => tag.startsWith(prefixOf(place.project))))
-    await place.engine.delete(`/images/${tag}`, { noprune: true }).catch(tolerate(404, 409));
+    await removeImage(place.engine, tag, true);
 }

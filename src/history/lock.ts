@@ -1,8 +1,8 @@
 import { randomBytes, randomInt } from "node:crypto";
-import { setTimeout as sleep } from "node:timers/promises";
-import { formatDuration } from "../model/duration.ts";
-import { Problem } from "../model/errors.ts";
-import type { Entry, Shelf } from "./shelf.ts";
+import { formatDuration } from "#util/duration";
+import { Problem } from "#util/errors";
+import { sleep } from "#util/sleep";
+import type { Entry, RecordStore } from "./record-store.ts";
 
 const RENEW_MS = 6000;
 /** A holder changes nothing on a lease older than this, which leaves a margin before others may take over. */
@@ -26,7 +26,7 @@ export interface Holder extends Omit<Self, "isRunning"> {
 }
 
 export interface LockSetting {
-  readonly shelf: Shelf;
+  readonly records: RecordStore;
   readonly self: Self;
   /** The time on the engine's clock. */
   readonly now: () => number;
@@ -42,7 +42,7 @@ function liveHolderAmong(entries: readonly Entry[], { self, now }: LockSetting):
 }
 
 export const liveHolder = async (setting: LockSetting): Promise<Holder | undefined> =>
-  liveHolderAmong(await setting.shelf.list("lock"), setting);
+  liveHolderAmong(await setting.records.list("lock"), setting);
 
 export const describeHolder = ({ user, command, pid, since }: Holder): string =>
   `${user} (${command}, process ${pid}) since ${since}`;
@@ -56,7 +56,7 @@ export class Lock {
   readonly lost: AbortSignal = this.losing.signal;
 
   private constructor(
-    private readonly shelf: Shelf,
+    private readonly records: RecordStore,
     readonly holder: Holder,
     private entry: Entry,
     private renewedAt: number,
@@ -66,13 +66,13 @@ export class Lock {
     setting: LockSetting,
     wait: { readonly limitMs: number; readonly signal: AbortSignal; readonly onWait: (holder: Holder) => void },
   ): Promise<Lock> {
-    const { shelf, self } = setting;
+    const { records, self } = setting;
     const run = randomBytes(6).toString("hex");
     const deadline = Date.now() + wait.limitMs;
     let announced: string | undefined;
     for (;;) {
       wait.signal.throwIfAborted();
-      const entries = await shelf.list("lock");
+      const entries = await records.list("lock");
       const other = liveHolderAmong(entries, setting);
       if (!other || other.run === run) {
         const began = Date.now();
@@ -85,8 +85,8 @@ export class Lock {
           run,
           since,
         };
-        const entry = await advance(shelf, entries, holder);
-        if (entry) return new Lock(shelf, holder, entry, began);
+        const entry = await advance(records, entries, holder);
+        if (entry) return new Lock(records, holder, entry, began);
       } else if (Date.now() >= deadline) {
         throw new Problem(
           "locked",
@@ -110,13 +110,13 @@ export class Lock {
   async release(): Promise<void> {
     clearInterval(this.timer);
     await this.renewal?.catch(() => {});
-    await this.shelf.remove(this.entry.id);
+    await this.records.remove(this.entry.id);
   }
 
   private renew(): Promise<void> {
     const attempt = async (): Promise<void> => {
       const began = Date.now();
-      const entry = this.lost.aborted ? undefined : await advance(this.shelf, [this.entry], this.holder);
+      const entry = this.lost.aborted ? undefined : await advance(this.records, [this.entry], this.holder);
       if (!entry) {
         const hint = "Check the project with `docker orchestrate rollout status`.";
         return this.losing.abort(
@@ -137,16 +137,16 @@ export class Lock {
  * Makes the generation after `seen`. Names are freed and used again, so it has won only if the shelf then holds
  * the entry that it built on, and no other that is as high as its own.
  */
-async function advance(shelf: Shelf, seen: readonly Entry[], holder: Holder): Promise<Entry | undefined> {
+async function advance(records: RecordStore, seen: readonly Entry[], holder: Holder): Promise<Entry | undefined> {
   const base = seen.at(-1);
   const generation = (base?.generation ?? 0) + 1;
-  await shelf.create("lock", generation, JSON.stringify(holder));
-  const entries = await shelf.list("lock");
+  await records.create("lock", generation, JSON.stringify(holder));
+  const entries = await records.list("lock");
   const mine = entries.find((entry) => entry.generation === generation && holderOf(entry).run === holder.run);
   if (!mine) return undefined;
   const others = entries.filter((entry) => entry !== mine);
   const won =
     others.every((entry) => entry.generation < generation) && (!base || others.some(({ id }) => id === base.id));
-  await Promise.all((won ? others : [mine]).map((entry) => shelf.remove(entry.id)));
+  await Promise.all((won ? others : [mine]).map((entry) => records.remove(entry.id)));
   return won ? mine : undefined;
 }

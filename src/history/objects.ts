@@ -1,9 +1,9 @@
 // A namespace's ConfigMaps and claims in one engine object, and its Secrets in another. Neither is part of history.
 import { brotliCompressSync, brotliDecompressSync, constants } from "node:zlib";
-import { filterEntries, same } from "../model/data.ts";
-import { failure } from "../model/errors.ts";
-import type { Objects } from "../model/pod.ts";
-import type { Entry, Shelf } from "./shelf.ts";
+import type { Objects } from "#model/pod";
+import { filterEntries, same } from "#util/data";
+import { failure } from "#util/errors";
+import type { Entry, RecordStore } from "./record-store.ts";
 
 const KINDS = ["objects", "secrets"] as const;
 
@@ -13,22 +13,22 @@ const decode = (entry: Entry | undefined): Objects =>
 const encode = (objects: Objects): string =>
   brotliCompressSync(JSON.stringify(objects), { params: { [constants.BROTLI_PARAM_QUALITY]: 4 } }).toString("base64");
 
-export async function readObjects(shelf: Shelf): Promise<Objects> {
-  const found = await Promise.all(KINDS.map((kind) => shelf.list(kind)));
+export async function readObjects(records: RecordStore): Promise<Objects> {
+  const found = await Promise.all(KINDS.map((kind) => records.list(kind)));
   return Object.assign({}, ...found.map((entries) => decode(entries.at(-1))));
 }
 
 /** The caller holds the project's lock. */
-export async function writeObjects(shelf: Shelf, objects: Objects): Promise<void> {
+export async function writeObjects(records: RecordStore, objects: Objects): Promise<void> {
   for (const kind of KINDS) {
     const wanted = filterEntries(objects, (_, object) => (object.kind === "Secret") === (kind === "secrets"));
-    const entries = await shelf.list(kind);
+    const entries = await records.list(kind);
     const latest = entries.at(-1);
     const unchanged = same(decode(latest), wanted);
     if (!unchanged && Object.keys(wanted).length > 0) {
-      const id = await shelf.create(kind, (latest?.generation ?? 0) + 1, encode(wanted));
+      const id = await records.create(kind, (latest?.generation ?? 0) + 1, encode(wanted));
       if (!id) throw failure(`Another command changed the namespace's ${kind} meanwhile.`, "Run this one again.");
     }
-    for (const entry of unchanged ? entries.slice(0, -1) : entries) await shelf.remove(entry.id);
+    for (const entry of unchanged ? entries.slice(0, -1) : entries) await records.remove(entry.id);
   }
 }

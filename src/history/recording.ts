@@ -1,18 +1,12 @@
 // What a run writes into a service's record before and after its rollout. Pure.
 
-import { filterEntries } from "../model/data.ts";
-import type { Outcome } from "../model/events.ts";
-import type { Goal } from "../model/goal.ts";
-import {
-  currentRevision,
-  type History,
-  type Revision,
-  type RolloutState,
-  type ServiceRecord,
-} from "../model/history.ts";
-import { sameConfiguration } from "../model/identity.ts";
-import type { ServicePlan } from "../model/plan.ts";
-import { DEFAULT_HISTORY_LIMIT } from "../model/workload.ts";
+import type { Outcome } from "#model/events";
+import type { Goal } from "#model/goal";
+import { currentRevision, type History, type Revision, type RolloutState, type ServiceRecord } from "#model/history";
+import { sameConfiguration } from "#model/identity";
+import type { ServicePlan } from "#model/plan";
+import { DEFAULT_HISTORY_LIMIT } from "#model/workload";
+import { filterEntries } from "#util/data";
 import { amendRevisions, trimmed, withCurrent, withOutcome, withRevision } from "./revisions.ts";
 
 /** What a new revision would say of itself. */

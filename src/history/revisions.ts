@@ -1,17 +1,12 @@
 // How a service's record changes. Pure: times and users come in as arguments.
-import { mapValues } from "../model/data.ts";
-import type { FormerVolume } from "../model/history.ts";
-import {
-  currentRevision,
-  type History,
-  type Revision,
-  type RolloutState,
-  type ServiceRecord,
-} from "../model/history.ts";
-import { sameConfiguration } from "../model/identity.ts";
-import { imageDigests } from "../model/images.ts";
-import type { StandIns } from "../model/target.ts";
-import type { Origin } from "../model/workload.ts";
+
+import type { FormerVolume } from "#model/history";
+import { currentRevision, type History, type Revision, type RolloutState, type ServiceRecord } from "#model/history";
+import { sameConfiguration } from "#model/identity";
+import { imageDigests } from "#model/images";
+import type { Origin } from "#model/workload";
+import type { StandIns } from "#targets/target";
+import { mapValues } from "#util/data";
 
 const EVENTS_KEPT = 40;
 

@@ -4,10 +4,10 @@ import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
-import { setTimeout as sleep } from "node:timers/promises";
-import { failure, messageOf } from "../model/errors.ts";
-import type { HOOK_FIELDS, HostCommand } from "../model/hooks.ts";
-import { render } from "../model/template.ts";
+import type { HOOK_FIELDS, HostCommand } from "#model/goal";
+import { failure, messageOf } from "#util/errors";
+import { render } from "#util/go-template";
+import { sleep } from "#util/sleep";
 
 export type HookValues = Partial<Record<(typeof HOOK_FIELDS)[number], string>>;
 
@@ -67,7 +67,7 @@ export async function runHostCommand(
       await endGroup(child, setting, closed);
       throw signal.reason;
     });
-    await Promise.race([closed, sleep(LAST_OUTPUT_MS, undefined, { ref: false })]);
+    await Promise.race([closed, once(AbortSignal.timeout(LAST_OUTPUT_MS), "abort")]);
     if (status !== 0)
       throw failure(killer ? `${hook.key} was ended by ${killer}` : `${hook.key} exited with status ${status}`);
   } finally {

@@ -1,3 +1,6 @@
+import { nanoseconds } from "#util/duration";
+import type { Healthcheck } from "./engine-api.ts";
+
 /** A Compose model as `docker compose config` prints it, with `$$` turned back into `$`. Only keys we read are named. */
 export interface ComposeModel extends Resources {
   readonly name: string;
@@ -17,7 +20,32 @@ export type Environment = Readonly<Record<string, string | null>>;
 
 export interface ServiceDefinition {
   readonly image?: string;
-  readonly build?: unknown;
+  readonly build?: BuildDefinition;
+  readonly command?: readonly string[] | null;
+  readonly entrypoint?: readonly string[] | null;
+  readonly working_dir?: string;
+  readonly user?: string;
+  readonly group_add?: readonly (string | number)[];
+  readonly init?: boolean;
+  readonly tty?: boolean;
+  readonly stdin_open?: boolean;
+  readonly privileged?: boolean;
+  readonly cap_add?: readonly string[];
+  readonly cap_drop?: readonly string[];
+  readonly security_opt?: readonly string[];
+  readonly sysctls?: Labels;
+  readonly oom_score_adj?: number;
+  readonly dns?: readonly string[];
+  readonly dns_search?: readonly string[];
+  readonly dns_opt?: readonly string[];
+  readonly extra_hosts?: readonly string[];
+  readonly stop_signal?: string;
+  readonly cpu_shares?: number;
+  readonly mem_limit?: number | string;
+  readonly memswap_limit?: number | string;
+  readonly mem_reservation?: number | string;
+  readonly ulimits?: Readonly<Record<string, number | { readonly soft: number; readonly hard: number }>>;
+  readonly logging?: { readonly driver?: string; readonly options?: Labels };
   readonly pull_policy?: string;
   readonly platform?: string;
   readonly container_name?: string;
@@ -50,7 +78,30 @@ export interface ServiceDefinition {
   readonly [key: string]: unknown;
 }
 
+export interface BuildDefinition {
+  readonly context?: string;
+  readonly args?: Environment;
+  readonly [key: string]: unknown;
+}
+
+interface Amounts {
+  readonly cpus?: number | string;
+  readonly memory?: number | string;
+  readonly pids?: number;
+  readonly generic_resources?: readonly { readonly discrete_resource_spec: { kind: string; value: number } }[];
+}
+
 export interface DeployDefinition {
+  readonly mode?: string;
+  readonly labels?: Labels;
+  readonly endpoint_mode?: string;
+  readonly resources?: { readonly limits?: Amounts; readonly reservations?: Amounts };
+  readonly restart_policy?: { condition?: string; delay?: string; max_attempts?: number; window?: string };
+  readonly placement?: {
+    readonly constraints?: readonly string[];
+    readonly preferences?: readonly { readonly spread: string }[];
+    readonly max_replicas_per_node?: number;
+  };
   readonly replicas?: number;
   readonly update_config?: UpdateDefinition;
   readonly rollback_config?: UpdateDefinition;
@@ -82,11 +133,14 @@ export interface MountDefinition {
   readonly target: string;
   readonly read_only?: boolean;
   readonly volume?: { readonly nocopy?: boolean; readonly subpath?: string };
+  readonly bind?: { readonly propagation?: string; readonly create_host_path?: boolean };
+  readonly tmpfs?: { readonly size?: string | number; readonly mode?: number };
   readonly [key: string]: unknown;
 }
 
 export interface AttachmentDefinition {
   readonly aliases?: readonly string[];
+  readonly driver_opts?: Labels;
   readonly ipv4_address?: string;
   readonly ipv6_address?: string;
   readonly mac_address?: string;
@@ -111,7 +165,10 @@ export interface HealthcheckDefinition {
   readonly test?: readonly string[];
   readonly disable?: boolean;
   readonly retries?: number;
-  readonly [key: string]: unknown;
+  readonly interval?: string;
+  readonly timeout?: string;
+  readonly start_period?: string;
+  readonly start_interval?: string;
 }
 
 export interface ContainerHook {
@@ -152,5 +209,28 @@ export interface FileDefinition {
   readonly external?: boolean;
   readonly file?: string;
   readonly content?: string;
+  readonly labels?: Labels;
   readonly environment?: string;
 }
+
+export const environmentList = (environment: Environment | undefined): string[] =>
+  Object.entries(environment ?? {}).flatMap(([key, value]) => (value === null ? [] : `${key}=${value}`));
+
+export const parseEnvironment = (entries: readonly string[] | undefined): Record<string, string> =>
+  Object.fromEntries((entries ?? []).map((entry) => [entry.split("=", 1)[0], entry.replace(/^[^=]*=?/, "")]));
+
+export const healthcheckSpec = (check: HealthcheckDefinition): Healthcheck => ({
+  Test: check.disable ? ["NONE"] : check.test,
+  Interval: nanoseconds(check.interval),
+  Timeout: nanoseconds(check.timeout),
+  Retries: check.retries,
+  StartPeriod: nanoseconds(check.start_period),
+  StartInterval: nanoseconds(check.start_interval),
+});
+
+/** Where a config or secret is in the container. */
+export const filePath = (kind: "config" | "secret", { source, target = source }: FileReference): string =>
+  target.startsWith("/") ? target : `${kind === "secret" ? "/run/secrets" : ""}/${target}`;
+
+export const fileMode = ({ mode = 0o444 }: FileReference): number =>
+  typeof mode === "string" ? Number.parseInt(mode, 8) : mode;

@@ -1,5 +1,4 @@
 import type { FormerVolume } from "./history.ts";
-import type { HostHooks } from "./hooks.ts";
 import type { Objects } from "./pod.ts";
 import type { Usage } from "./storage.ts";
 import type { Origin, Pinned } from "./workload.ts";
@@ -32,7 +31,7 @@ export interface Goal extends Usage {
 
 export type PullPolicy = "always" | "missing" | "never";
 
-export interface Wish {
+export interface DesiredState {
   readonly goals: readonly Goal[];
   /** Services to remove, with the cause. */
   readonly removals: Readonly<Record<string, string>>;
@@ -48,3 +47,25 @@ export interface Wish {
   /** The namespace's ConfigMaps, Secrets and claims, if they are about to change. */
   readonly objects?: Objects;
 }
+
+export interface HostCommand {
+  /** Its key in the file, such as `x-pre-stop-host-command`. */
+  readonly key: string;
+  readonly script: string;
+  readonly detached: boolean;
+}
+
+/** Commands for the deployer's machine. They come from files there, and are never stored. */
+export interface HostHooks {
+  readonly preDeploy?: HostCommand;
+  readonly postDeploy?: HostCommand;
+  readonly healthcheck?: HostCommand;
+  readonly preStop?: HostCommand;
+  readonly postStop?: HostCommand;
+}
+
+export const HOOK_FIELDS = ["ContainerID", "ContainerShortID", "ContainerIP", "ProjectName", "ServiceName"] as const;
+
+export const NAME_FIELDS = ["ProjectName", "ServiceName", "InstanceID"] as const;
+
+export const DEFAULT_NAME_TEMPLATE = "{{.ProjectName}}-{{.ServiceName}}-{{.InstanceID}}";

@@ -23,3 +23,14 @@ export const shortId = (id: string): string => id.replace("sha256:", "").slice(0
 
 /** Where history's images are tagged. Of an image's tags, `image prune -a` spares the last, which this never is. */
 export const HELD_REPOSITORY = "0-orchestrate-history";
+
+const HOST = String.raw`(?:[\w.-]+|\[[\da-fA-F:]+\])(?::\d+)?`;
+
+const PART = String.raw`[a-z\d]+(?:(?:\.|__?|-+)[a-z\d]+)*`;
+
+const REFERENCE = new RegExp(
+  String.raw`^(?![.-])(?:${HOST}/)?${PART}(?:/${PART})*(?::\w[\w.-]{0,127})?(?:@[\w+.-]+:[\da-fA-F]{32,})?$`,
+);
+
+/** By the grammar that Docker has for `[HOST/]NAME[:TAG][@DIGEST]`. */
+export const isImageReference = (text: string): boolean => REFERENCE.test(text);

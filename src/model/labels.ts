@@ -38,3 +38,6 @@ export const LABEL = {
   /** On a volume that holds the files of a ConfigMap or Secret: which, and how. */
   projection: "docker-orchestrate.projection",
 } as const;
+
+/** The filter for what Compose, or we, made for a project. */
+export const projectLabel = (project: string): string => `${COMPOSE_LABEL.project}=${project}`;

@@ -78,7 +78,7 @@ export const isAnonymous = (mount: Mount): boolean =>
   mount.type === "volume" && /^[0-9a-f]{64}$|\{\{\.Task\.Slot\}\}/.test(mount.source);
 
 /** A container on the engine, or a service of the Swarm, that is not one of the project's. */
-export interface Stranger
+export interface ForeignContainer
   extends Pick<Replica, "id" | "name" | "image" | "command" | "labels" | "mounts" | "ports" | "networks"> {
   readonly project?: string;
   readonly live: boolean;

@@ -1,9 +1,10 @@
 // Where a service keeps its data, and which files of the host it reads.
+
 import posix from "node:path/posix";
-import type { ServiceDefinition } from "./definition.ts";
+import { filePath, type ServiceDefinition } from "./definition.ts";
 import { holdsDatabase, type ImageDefaults, programOf } from "./programs.ts";
 import type { Mount } from "./replica.ts";
-import type { Workload } from "./workload.ts";
+import { podOf, type Workload } from "./workload.ts";
 
 const trimmed = (path: string | undefined): string => path?.replace(/(.)\/+$/, "$1") ?? "";
 
@@ -17,13 +18,19 @@ export function anonymousPaths(definition: ServiceDefinition, imageVolumes: read
   ];
 }
 
+/** The anonymous volumes that pass from a replica to its successor. A pod's do not. */
+export const carriedPaths = (workload: Workload, imageVolumes: readonly string[]): string[] =>
+  podOf(workload) ? [] : anonymousPaths(workload.definition, imageVolumes);
+
 export interface DeclaredMount extends Mount {
   /** How a message names it. */
   readonly title: string;
 }
 
 /** The named volumes and bind mounts of all the workload's containers, with the engine's names for the volumes. */
-export function declaredMounts({ definition, resources, pod }: Workload): DeclaredMount[] {
+export function declaredMounts(workload: Workload): DeclaredMount[] {
+  const { definition, resources } = workload;
+  const pod = podOf(workload);
   const definitions = pod?.containers.map((container) => container.definition) ?? [definition];
   return definitions
     .flatMap(({ volumes = [] }) => volumes)
@@ -49,10 +56,11 @@ export function declaredMounts({ definition, resources, pod }: Workload): Declar
 /** The configs and secrets that are files of the host, and so are mounted. */
 export function fileMounts({ definition, resources }: Workload): DeclaredMount[] {
   return (["config", "secret"] as const).flatMap((kind) =>
-    (definition[`${kind}s`] ?? []).flatMap(({ source: key, target = key }) => {
+    (definition[`${kind}s`] ?? []).flatMap((reference) => {
+      const key = reference.source;
       const source = resources[`${kind}s`]?.[key]?.file;
-      const path = target.startsWith("/") ? target : `${kind === "secret" ? "/run/secrets" : ""}/${target}`;
-      return source ? { type: "bind", source, target: path, writable: false, title: `${kind} ${key}` } : [];
+      const target = filePath(kind, reference);
+      return source ? { type: "bind", source, target, writable: false, title: `${kind} ${key}` } : [];
     }),
   );
 }
@@ -116,8 +124,8 @@ export function privateData(
   { workload, count, shared = [], imageDefaults }: Usage,
   imageVolumes: readonly string[],
 ): PrivateData | undefined {
-  const { definition, pod } = workload;
-  const anonymous = (pod ? [] : anonymousPaths(definition, imageVolumes)).map((target) => ({
+  const { definition } = workload;
+  const anonymous = carriedPaths(workload, imageVolumes).map((target) => ({
     target,
     title: `the anonymous volume at ${target}`,
   }));

@@ -1,6 +1,7 @@
 // What a service's definition implies for a rollout.
-import { filterEntries, isRecord, omit, unique } from "./data.ts";
-import type { FileReference, Labels, ServiceDefinition } from "./definition.ts";
+
+import { filterEntries, isRecord, omit, unique } from "#util/data";
+import { type FileReference, filePath, type Labels, type ServiceDefinition } from "./definition.ts";
 import { LABEL } from "./labels.ts";
 import type { HostPort } from "./replica.ts";
 import type { Workload } from "./workload.ts";
@@ -21,7 +22,7 @@ export const statedCount = (definition: ServiceDefinition): number | undefined =
 
 /** Swarm gives it one replica on every node, so its count is not ours to set. */
 export const isGlobal = ({ clustered, definition }: Workload): boolean =>
-  Boolean(clustered) && String(definition.deploy?.mode).startsWith("global");
+  Boolean(clustered) && Boolean(definition.deploy?.mode?.startsWith("global"));
 
 export const gatewayFor = (workload: Workload): string | undefined => workload.definition.labels?.[LABEL.gatewayFor];
 
@@ -58,14 +59,11 @@ export interface CopiedFile extends FileReference {
 export function copiedFiles({ definition, resources }: Workload): CopiedFile[] {
   const secrets = (definition.secrets ?? [])
     .filter(({ source }) => resources.secrets?.[source]?.environment)
-    .map((reference): CopiedFile => {
-      const target = reference.target ?? reference.source;
-      return { ...reference, kind: "secret", path: target.startsWith("/") ? target : `/run/secrets/${target}` };
-    });
+    .map((reference): CopiedFile => ({ ...reference, kind: "secret", path: filePath("secret", reference) }));
   const configs = (definition.configs ?? []).flatMap((reference): CopiedFile[] => {
     const content = resources.configs?.[reference.source]?.content;
-    const path = (reference.target ?? reference.source).replace(/^\/?/, "/");
-    return content ? [{ ...reference, kind: "config", path, content }] : [];
+
+    return content ? [{ ...reference, kind: "config", path: filePath("config", reference), content }] : [];
   });
   return [...secrets, ...configs];
 }

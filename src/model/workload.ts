@@ -1,4 +1,6 @@
+import { failure } from "#util/errors";
 import type { Resources, ServiceDefinition } from "./definition.ts";
+import type { ContainerConfig, EndpointConfig, HostConfig, ServiceSpec } from "./engine-api.ts";
 import type { ImageIdentity } from "./images.ts";
 import type { Manifest, Pod } from "./pod.ts";
 
@@ -57,7 +59,9 @@ export interface Origin {
 }
 
 /** One service, complete in itself. History stores it, so it holds no secret's value and no host command. */
-export interface Workload {
+export type Workload = ComposeWorkload | DeploymentWorkload | ServiceWorkload;
+
+interface WorkloadBase {
   readonly name: string;
   readonly image: string;
   readonly definition: ServiceDefinition;
@@ -74,15 +78,38 @@ export interface Workload {
   readonly fromEnvFiles?: readonly string[];
   /** Read back from a container that Compose made: the definition has only the main keys. */
   readonly reconstructed?: true;
-  /** The Deployment or Service that it was made from. */
-  readonly manifest?: Manifest;
-  /** A Deployment's template. Its replicas are then groups of containers. */
-  readonly pod?: Pod;
-  /** The deployments that a Service picks. */
-  readonly fronts?: readonly string[];
   /** It runs on several machines, each with ports of its own. */
   readonly clustered?: true;
 }
+
+/** A service of a Compose file. Each replica is one container. */
+export interface ComposeWorkload extends WorkloadBase {
+  readonly kind: "Compose";
+}
+
+/** Each replica is a pod, whose main container `definition` describes. */
+export interface DeploymentWorkload extends WorkloadBase {
+  readonly kind: "Deployment";
+  readonly manifest: Manifest;
+  readonly pod: Pod;
+}
+
+/** The gateway that carries a Kubernetes Service. */
+export interface ServiceWorkload extends WorkloadBase {
+  readonly kind: "Service";
+  readonly manifest: Manifest;
+  /** The deployments that its selector picks. */
+  readonly fronts: readonly string[];
+}
+
+export const podOf = (workload: Workload | undefined): Pod | undefined =>
+  workload?.kind === "Deployment" ? workload.pod : undefined;
+
+export const manifestOf = (workload: Workload | undefined): Manifest | undefined =>
+  workload?.kind === "Compose" ? undefined : workload?.manifest;
+
+export const backendsOf = (workload: Workload | undefined): readonly string[] | undefined =>
+  workload?.kind === "Service" ? workload.fronts : undefined;
 
 /** What tells one replica set from another. */
 export interface Identity extends ImageIdentity {
@@ -100,12 +127,12 @@ export interface Pinned extends Identity {
   /** The images of a pod's other containers, by container. */
   readonly others?: Readonly<Record<string, { readonly imageId: string; readonly imageDigest?: string }>>;
   /** The target's own specification of a replica. */
-  readonly template: object;
+  readonly template: ContainerTemplate | SwarmTemplate;
 }
 
 /** Only a Deployment's template belongs to a revision. The rest stays as it is now, also through an undo. */
 export function withSettingsOf(current: Workload | undefined, workload: Workload): Workload {
-  if (!current?.pod || !current.manifest || !workload.pod) return workload;
+  if (current?.kind !== "Deployment" || workload.kind !== "Deployment") return workload;
   return {
     ...workload,
     strategy: { ...current.strategy, upForMs: workload.strategy.upForMs },
@@ -114,10 +141,42 @@ export function withSettingsOf(current: Workload | undefined, workload: Workload
       ...current.manifest,
       spec: {
         ...current.manifest.spec,
-        template: workload.manifest?.spec?.template,
-        selector: workload.manifest?.spec?.selector ?? current.manifest.spec?.selector,
+        template: workload.manifest.spec?.template,
+        selector: workload.manifest.spec?.selector ?? current.manifest.spec?.selector,
       },
     },
     pod: { ...workload.pod, deadlineMs: current.pod.deadlineMs, toolsImage: current.pod.toolsImage },
   };
+}
+
+/** A container's specification, less all that belongs to one container. Another service's container is `service:NAME`. */
+export interface ContainerTemplate {
+  readonly Config: ContainerConfig;
+  readonly HostConfig: HostConfig;
+  readonly Endpoints: Readonly<Record<string, EndpointConfig>>;
+}
+
+export function containerTemplate({ template }: Pinned): ContainerTemplate {
+  if ("Config" in template) return template;
+  throw failure("This revision was made for a Swarm.");
+}
+
+export interface ImageFacts {
+  /** What the nodes are told to run. */
+  readonly reference: string;
+  /** Its digest in a registry, or else its ID. */
+  readonly id: string;
+  readonly volumes: readonly string[];
+  readonly hasCheck: boolean;
+}
+
+/** A Swarm service, less its count, pace and node. */
+export interface SwarmTemplate {
+  readonly spec: ServiceSpec;
+  readonly image: ImageFacts;
+}
+
+export function swarmTemplate({ template }: Pinned): SwarmTemplate {
+  if ("spec" in template) return template;
+  throw failure("This revision was made for plain containers.");
 }

@@ -1,15 +1,15 @@
 // Whether a replica is what is wanted, and if not, why.
 
-import { differingKeys, same } from "../model/data.ts";
-import type { Goal } from "../model/goal.ts";
-import type { ServiceRecord } from "../model/history.ts";
-import { filesLabel, mountsOf, revisionOf } from "../model/identity.ts";
-import { sameImage } from "../model/images.ts";
-import { COMPOSE_LABEL } from "../model/labels.ts";
-import { isAnonymous, isLive, isReady, lostMember, type Replica } from "../model/replica.ts";
-import { copiedFiles, gatewayFor, hashedPart, networkNames, parentsOf } from "../model/traits.ts";
-import type { Identity, Workload } from "../model/workload.ts";
-import type { Standing } from "./rollout.ts";
+import type { Goal } from "#model/goal";
+import type { ServiceRecord } from "#model/history";
+import { filesLabel, mountsOf, revisionOf } from "#model/identity";
+import { sameImage } from "#model/images";
+import { COMPOSE_LABEL } from "#model/labels";
+import { isAnonymous, isLive, isReady, lostMember, type Replica } from "#model/replica";
+import { copiedFiles, gatewayFor, hashedPart, networkNames, parentsOf } from "#model/traits";
+import { type Identity, podOf, type Workload } from "#model/workload";
+import { differingKeys, same } from "#util/data";
+import type { ReplicaStatus } from "./batches.ts";
 
 /** Names the keys that differ, never their values. */
 export function describeChange(before: Workload, after: Workload): string {
@@ -22,7 +22,7 @@ export function describeChange(before: Workload, after: Workload): string {
       ? `environment (${changedVariables(before, after).join(", ")})`
       : [];
   });
-  return `${parts.join(", ") || (after.pod ? "template" : "configuration")} changed`;
+  return `${parts.join(", ") || (podOf(after) ? "template" : "configuration")} changed`;
 }
 
 export const changedVariables = (before: Workload, after: Workload): string[] =>
@@ -39,7 +39,7 @@ export function describeFiles(
   return `${changed.map(({ kind, source }) => `${kind} ${source}`).join(", ") || "a config or secret"} changed`;
 }
 
-export interface Yardstick {
+export interface Baseline {
   readonly goal: Goal;
   readonly identity: Identity;
   /** The service's record before this run. */
@@ -50,7 +50,7 @@ export interface Yardstick {
   readonly project: readonly Replica[];
 }
 
-function whyStale(replica: Replica, { goal, identity, record, forced, project }: Yardstick): string | undefined {
+function whyStale(replica: Replica, { goal, identity, record, forced, project }: Baseline): string | undefined {
   const { workload } = goal;
   if (!identity.hashes.includes(replica.hash)) {
     const before = revisionOf(replica, record)?.workload;
@@ -83,18 +83,18 @@ function whyStale(replica: Replica, { goal, identity, record, forced, project }:
   if (forced[replica.id]) return forced[replica.id];
   if (lostMember(replica)) return "a container of the pod has stopped";
   if (replica.state === "restarting") return "it keeps restarting";
-  return replica.health === "unhealthy" && !settled(record) ? "it is unhealthy" : undefined;
+  return replica.health === "unhealthy" && !isSettled(record) ? "it is unhealthy" : undefined;
 }
 
-export const settled = (record: ServiceRecord | undefined): boolean =>
+export const isSettled = (record: ServiceRecord | undefined): boolean =>
   !record || ["complete", "paused"].includes(record.state);
 
-export function judge(replicas: readonly Replica[], yardstick: Yardstick): Standing[] {
-  const { goal, record } = yardstick;
+export function replicaStatuses(replicas: readonly Replica[], baseline: Baseline): ReplicaStatus[] {
+  const { goal, record } = baseline;
   const ids = new Set(replicas.map((replica) => replica.id));
   // After a failure, only a replica of a revision that once completed is beyond doubt.
   const trusted = (replica: Replica): boolean =>
-    settled(record) ||
+    isSettled(record) ||
     (record?.state !== "rolling" && revisionOf(replica, record)?.outcome === "complete" && isReady(replica));
   return replicas.map((replica) => ({
     id: replica.id,
@@ -102,17 +102,17 @@ export function judge(replicas: readonly Replica[], yardstick: Yardstick): Stand
     number: replica.number,
     live: isLive(replica),
     ready: isReady(replica),
-    stale: goal.scaleOnly ? undefined : whyStale(replica, yardstick),
+    stale: goal.scaleOnly ? undefined : whyStale(replica, baseline),
     proven: trusted(replica) && !ids.has(replica.replaces ?? ""),
     replaces: replica.replaces,
     createdAt: replica.createdAt,
     volumes: replica.mounts
-      .filter((mount) => isAnonymous(mount) && !isShared(mount.source, replica, yardstick))
+      .filter((mount) => isAnonymous(mount) && !isShared(mount.source, replica, baseline))
       .map((mount) => mount.source),
   }));
 }
 
-const isShared = (volume: string, replica: Replica, { project }: Yardstick): boolean =>
+const isShared = (volume: string, replica: Replica, { project }: Baseline): boolean =>
   project.some((other) => replica.parents.includes(other.id) && other.mounts.some((mount) => mount.source === volume));
 
 /** The replicas that must go whatever their configuration: those recorded, and those that this run adds. */

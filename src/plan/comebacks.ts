@@ -1,12 +1,12 @@
-import { type History, lastRun } from "../model/history.ts";
-import { sameConfiguration } from "../model/identity.ts";
-import type { ProjectPlan, ServicePlan } from "../model/plan.ts";
-import type { Assessment } from "../model/target.ts";
+import { type History, lastRun } from "#model/history";
+import { sameConfiguration } from "#model/identity";
+import type { ProjectPlan, ServicePlan } from "#model/plan";
+import type { Assessment } from "#targets/target";
 
 const FATES: Readonly<Record<string, string>> = { failed: "failed", "rolled-back": "failed", undone: "was undone" };
 
 /** Says where a plan brings back a configuration that was last seen to fail, or was taken back. */
-export function withComebacks({ plan, goals, identities }: Assessment, history: History): ProjectPlan {
+export function withFailedRevisionNotes({ plan, goals, identities }: Assessment, history: History): ProjectPlan {
   const explain = (step: ServicePlan): ServicePlan => {
     const goal = goals.find(({ workload }) => workload.name === step.service);
     const pinned = identities[step.service];

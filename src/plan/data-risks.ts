@@ -1,14 +1,14 @@
 // The ways in which a change could leave a service without its data. The same on one host and on a Swarm.
-import { unique } from "../model/data.ts";
-import type { Goal } from "../model/goal.ts";
-import { currentRevision, lastRun, type ServiceRecord } from "../model/history.ts";
-import { mountsOf } from "../model/identity.ts";
-import { repositoryOf, sameImage } from "../model/images.ts";
-import { COMPOSE_LABEL } from "../model/labels.ts";
-import { holdsDatabase, programOf } from "../model/programs.ts";
-import { isAnonymous, isLive, type Mount, type Replica } from "../model/replica.ts";
+import type { Goal } from "#model/goal";
+import { currentRevision, lastRun, type ServiceRecord } from "#model/history";
+import { mountsOf } from "#model/identity";
+import { repositoryOf, sameImage } from "#model/images";
+import { COMPOSE_LABEL } from "#model/labels";
+import { holdsDatabase, programOf } from "#model/programs";
+import { isAnonymous, isLive, type Mount, type Replica } from "#model/replica";
 import {
   anonymousPaths,
+  carriedPaths,
   type DeclaredMount,
   declaredMounts,
   isData,
@@ -17,9 +17,10 @@ import {
   pathWithin,
   privateData,
   samePlace,
-} from "../model/storage.ts";
-import { gatewayFor } from "../model/traits.ts";
-import type { Identity, Workload } from "../model/workload.ts";
+} from "#model/storage";
+import { gatewayFor } from "#model/traits";
+import { type Identity, podOf, type Workload } from "#model/workload";
+import { unique } from "#util/data";
 import { checkSplit, checkWriters, type Writers } from "./writers.ts";
 
 export interface DataFacts {
@@ -45,8 +46,8 @@ function pastMounts(replicas: readonly Replica[], record: ServiceRecord | undefi
 }
 
 function howToCopy({ workload }: Goal, had: Mount, target: string): string {
-  const { name, clustered, manifest } = workload;
-  if (clustered || manifest) return "To bring it along, stop the service and copy it over, then accept this.";
+  const { name, clustered, kind } = workload;
+  if (clustered || kind !== "Compose") return "To bring it along, stop the service and copy it over, then accept this.";
   const copy = `docker compose run --rm --no-deps --user 0 --volume ${had.source}:/from:ro --entrypoint cp ${name} -a /from/. ${target}`;
   return `To bring it along, run \`docker compose stop ${name}\` and \`${copy}\`, then accept this.`;
 }
@@ -60,16 +61,16 @@ function leftBehind(
 ): string[] {
   const { goal, imageVolumes } = facts;
   const { workload, origin } = goal;
-  const { name, definition, pod } = workload;
+  const { name, definition } = workload;
   if (gatewayFor(workload) || goal.goesBack || goal.scaleOnly || goal.follower) return [];
   const declared = declaredMounts(workload);
-  const carried = pod ? [] : anonymousPaths(definition, imageVolumes ?? []);
+  const carried = carriedPaths(workload, imageVolumes ?? []);
   const directories =
     replicas.length > 0 ? replicas.map(({ labels }) => labels[COMPOSE_LABEL.directory]) : [record?.origin.directory];
   const elsewhere = directories.some((directory) => directory !== undefined && directory !== origin.directory);
   // A pod's anonymous volumes, and those that are another container's, are not its data.
   const past = pastMounts(replicas, record).filter(
-    (had) => isData(had) && !(isAnonymous(had) && (pod || definition.volumes_from)),
+    (had) => isData(had) && !(isAnonymous(had) && (podOf(workload) || definition.volumes_from)),
   );
   const program = programOf(workload, goal.imageDefaults);
   const formerFolder = lastRun(record)?.workload.definition.environment?.PGDATA ?? facts.formerImageFolder;
@@ -109,7 +110,7 @@ function filesMoved({ goal, imageVolumes, formerImageFolder }: DataFacts, record
   const folder = programOf(workload, imageDefaults).dataFolder;
   const all = (of: Workload): DeclaredMount[] => [
     ...declaredMounts(of),
-    ...anonymousPaths(of.definition, of.pod ? [] : imageVolumes).map((target) => ({
+    ...anonymousPaths(of.definition, podOf(of) ? [] : imageVolumes).map((target) => ({
       ...{ type: "volume", source: target, target, writable: true },
       title: `the anonymous volume at ${target}`,
     })),
@@ -133,7 +134,7 @@ function unclaimed(
   record: ServiceRecord | undefined,
 ): string[] {
   const ran = lastRun(record)?.workload;
-  if (!workload.pod || !ran) return [];
+  if (!podOf(workload) || !ran) return [];
   const implied = anonymousPaths(ran.definition, imageVolumes).filter(
     (path) => !ran.definition.volumes?.some(({ target }) => target === path),
   );
@@ -151,8 +152,9 @@ function unclaimed(
 
 /** A named volume follows its service through a rename, unless it is renamed too. An anonymous one belongs to the old name. */
 function renamedAway({ goal, imageVolumes = [] }: DataFacts, world: Writers): string[] {
-  const { name, definition, image, pod, oneShot } = goal.workload;
-  if (pod || oneShot || goal.goesBack || world.replicas.some(({ service }) => service === name)) return [];
+  const { name, definition, image, oneShot } = goal.workload;
+  if (podOf(goal.workload) || oneShot || goal.goesBack || world.replicas.some(({ service }) => service === name))
+    return [];
   const paths = anonymousPaths(definition, imageVolumes);
   return world.replicas
     .filter(({ service }) => Object.hasOwn(world.removals, service))

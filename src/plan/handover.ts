@@ -1,10 +1,10 @@
 // What has one holder, and can pass from one service to another: a host port, a static address, a service's data.
 
-import { refusal } from "../model/errors.ts";
-import type { Goal } from "../model/goal.ts";
-import type { Stranger } from "../model/replica.ts";
-import { type HostPort, isLive, type Replica } from "../model/replica.ts";
-import { fixedPorts } from "../model/traits.ts";
+import type { Goal } from "#model/goal";
+import type { ForeignContainer } from "#model/replica";
+import { type HostPort, isLive, type Replica } from "#model/replica";
+import { fixedPorts } from "#model/traits";
+import { refusal } from "#util/errors";
 import { writtenBy } from "./writers.ts";
 
 function covers(wide: string, other: string): boolean {
@@ -26,7 +26,7 @@ interface World {
   readonly leaving: ReadonlySet<string>;
   readonly removals: Readonly<Record<string, string>>;
   readonly replicas: readonly Replica[];
-  readonly strangers: readonly Stranger[];
+  readonly foreigners: readonly ForeignContainer[];
 }
 
 /** The replicas of other services that must stop before the goal's start. */
@@ -81,9 +81,9 @@ function portHandovers(goal: Goal, world: World): Handover[] {
     const refuse = (holder: string): Error =>
       refusal(`Service ${name} needs host port ${port.port}, which ${holder}.`, "Free the port, or publish another.");
 
-    const stranger = world.strangers.find(holds);
-    if (stranger) {
-      throw refuse(`container ${stranger.name}${stranger.project ? ` of project ${stranger.project}` : ""} holds`);
+    const foreigner = world.foreigners.find(holds);
+    if (foreigner) {
+      throw refuse(`container ${foreigner.name}${foreigner.project ? ` of project ${foreigner.project}` : ""} holds`);
     }
     const rival = world.goals.find(
       (other) => other !== goal && other.count > 0 && holds({ ports: fixedPorts(other.workload.definition) }),

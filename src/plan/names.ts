@@ -1,8 +1,8 @@
-import { refusal } from "../model/errors.ts";
-import { DEFAULT_NAME_TEMPLATE } from "../model/hooks.ts";
-import type { Replica } from "../model/replica.ts";
-import { render } from "../model/template.ts";
-import type { Workload } from "../model/workload.ts";
+import { DEFAULT_NAME_TEMPLATE } from "#model/goal";
+import type { Replica } from "#model/replica";
+import type { Workload } from "#model/workload";
+import { refusal } from "#util/errors";
+import { render } from "#util/go-template";
 
 export type Namer = (number: number) => string;
 

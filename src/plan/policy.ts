@@ -1,12 +1,12 @@
-import { plural } from "../model/data.ts";
-import { refusal } from "../model/errors.ts";
-import type { Policy } from "../model/plan.ts";
-import { schedulerSign } from "../model/programs.ts";
-import type { PrivateData } from "../model/storage.ts";
-import { gatewayFor, publishedPorts, serviceIn } from "../model/traits.ts";
-import type { Limits, Order, Workload } from "../model/workload.ts";
+import type { Policy } from "#model/plan";
+import { schedulerSign } from "#model/programs";
+import type { PrivateData } from "#model/storage";
+import { gatewayFor, publishedPorts, serviceIn } from "#model/traits";
+import { type Limits, type Order, podOf, type Workload } from "#model/workload";
+import { plural } from "#util/data";
+import { refusal } from "#util/errors";
 
-export interface Circumstances {
+export interface PolicyFacts {
   readonly count: number;
   /** The data that one container has to itself. */
   readonly data?: PrivateData;
@@ -43,7 +43,7 @@ function obstacleOf(workload: Workload, count: number, given?: string): Obstacle
     .find(({ holders }) => holders <= Math.max(count, 1));
   if (port) {
     const ports = port.holders > 1 ? `ports ${port.port}-${port.port + port.holders - 1}` : `port ${port.port}`;
-    const cure = workload.pod
+    const cure = podOf(workload)
       ? "Publish it with a Service instead of hostPort, and updates then have no gap."
       : `\`docker orchestrate expose ${name}\` moves the port to a gateway, and updates then have no gap.`;
     return {
@@ -87,8 +87,8 @@ interface Hazard {
   readonly outcome?: string;
 }
 
-function hazardOf(workload: Workload, { data, count }: Circumstances): Hazard | undefined {
-  const two = `two ${workload.pod ? "pods" : "containers"}`;
+function hazardOf(workload: Workload, { data, count }: PolicyFacts): Hazard | undefined {
+  const two = `two ${podOf(workload) ? "pods" : "containers"}`;
   if (data?.database) return { reason: `two databases at once would corrupt ${data.title}` };
   if (data)
     return { reason: `${two} at once could corrupt ${data.title}`, outcome: `${two} will have ${data.title} at once` };
@@ -130,11 +130,7 @@ function limitedPolicy(name: string, limits: Limits, count: number, obstacle?: O
 }
 
 /** Translates `update_config`, `rollback_config` or a Deployment's limits into a policy. Refuses what cannot work. */
-export function choosePolicy(
-  workload: Workload,
-  facts: Circumstances,
-  phase: "update" | "rollback" = "update",
-): Choice {
+export function choosePolicy(workload: Workload, facts: PolicyFacts, phase: "update" | "rollback" = "update"): Choice {
   const { name, strategy, definition } = workload;
   const { count, conflictingLabel } = facts;
   const pace = strategy[phase];

@@ -1,11 +1,12 @@
-import { unique } from "../model/data.ts";
-import { refusal } from "../model/errors.ts";
-import type { Wish } from "../model/goal.ts";
-import { COMPOSE_LABEL, LABEL } from "../model/labels.ts";
-import { emptyPlan, type ProjectPlan, type ResourceStep, type ServicePlan, startsReplicas } from "../model/plan.ts";
-import { isNginx } from "../model/programs.ts";
-import { isLive } from "../model/replica.ts";
-import { gatewayFor, networkNames, parentsOf, traefikLabels } from "../model/traits.ts";
+import type { DesiredState } from "#model/goal";
+import { COMPOSE_LABEL, LABEL } from "#model/labels";
+import { emptyPlan, type ProjectPlan, type ResourceStep, type ServicePlan, startsReplicas } from "#model/plan";
+import { isNginx } from "#model/programs";
+import { isLive } from "#model/replica";
+import { gatewayFor, networkNames, parentsOf, traefikLabels } from "#model/traits";
+import { backendsOf, podOf } from "#model/workload";
+import { unique } from "#util/data";
+import { refusal } from "#util/errors";
 import { forcedReplicas } from "./changes.ts";
 import { dataQuestions } from "./data-risks.ts";
 import { planHandovers } from "./handover.ts";
@@ -14,7 +15,7 @@ import { reversals, sequence } from "./sequence.ts";
 import { planService, type ServiceFacts } from "./service.ts";
 import type { Writers } from "./writers.ts";
 
-export interface ProjectFacts extends Omit<Writers, "goals">, Pick<Wish, "order"> {
+export interface ProjectFacts extends Omit<Writers, "goals">, Pick<DesiredState, "order"> {
   readonly project: string;
   readonly services: readonly ServiceFacts[];
   readonly resources: readonly ResourceStep[];
@@ -65,7 +66,7 @@ export function planProject(world: ProjectFacts): ProjectPlan {
     const behind = gatewayFor(goal.workload);
     if (behind) musts.push([name, behind]);
     // A gateway is steered by one rollout at a time.
-    const line = [name, ...(goal.workload.fronts ?? []).filter((other) => facts.has(other))];
+    const line = [name, ...(backendsOf(goal.workload) ?? []).filter((other) => facts.has(other))];
     for (const [index, other] of line.slice(1).entries()) musts.push([line[index] ?? name, other]);
   }
 
@@ -157,11 +158,11 @@ function planServices(world: ProjectFacts, facts: ReadonlyMap<string, ServiceFac
 }
 
 function checkContainerNames(
-  { services, strangers, replicas }: ProjectFacts,
+  { services, foreigners, replicas }: ProjectFacts,
   plans: ReadonlyMap<string, ServicePlan>,
 ): void {
   const wanted = services.flatMap(({ goal, nameOf }) =>
-    Array.from({ length: goal.workload.pod ? 0 : goal.count }, (_, index) => ({
+    Array.from({ length: podOf(goal.workload) ? 0 : goal.count }, (_, index) => ({
       service: goal.workload.name,
       name: nameOf(index + 1),
     })),
@@ -169,7 +170,7 @@ function checkContainerNames(
   checkNames(wanted.map(({ name }) => name));
   const staying = replicas.filter((replica) => !plans.get(replica.service)?.changed);
   const holders = new Map<string, string | undefined>([
-    ...strangers.map(({ name }): [string, undefined] => [name, undefined]),
+    ...foreigners.map(({ name }): [string, undefined] => [name, undefined]),
     ...staying.map(({ name, service }): [string, string] => [name, service]),
   ]);
   const taken = wanted.find(
@@ -188,12 +189,12 @@ function withProxies(plan: ServicePlan, facts: ServiceFacts | undefined, world: 
   if (!facts || !["create", "update", "scale", "tidy"].includes(plan.action)) return plan;
   const { workload } = facts.goal;
   // Pods are reached through a Service, whose address stays.
-  if (workload.pod) return plan;
+  if (podOf(workload)) return plan;
   const live = world.replicas.filter((replica) => isLive(replica) && replica.service !== plan.service);
   const neighbours = live.filter((replica) => networkNames(workload).some((network) => replica.networks[network]));
   const reloads = unique(neighbours.filter(isNginx).map((replica) => replica.service));
   const gateway = live.find((replica) => replica.labels[LABEL.gatewayFor] === plan.service);
-  const foreign = world.strangers.filter((stranger) => stranger.proxiesTo?.includes(plan.service));
+  const foreign = world.foreigners.filter((foreigner) => foreigner.proxiesTo?.includes(plan.service));
   const routed = Object.keys(traefikLabels(workload.definition.labels)).length > 0;
   const notes = [
     gateway && `Traffic moves at ${gateway.service}: only to ready containers, and old ones finish their requests.`,

@@ -1,5 +1,5 @@
-import type { ServicePlan } from "../model/plan.ts";
-import type { Workload } from "../model/workload.ts";
+import type { ServicePlan } from "#model/plan";
+import type { Workload } from "#model/workload";
 
 type Pair = readonly [first: string, second: string];
 
@@ -37,9 +37,7 @@ export function sequence(
   for (const [first, second] of [...musts, ...reversed]) order(first, second);
 
   // Manifests state no dependencies, so a pod may be waiting for any other.
-  const independent = steps.filter(
-    (step) => step.workload && !step.workload.manifest && dependencies(step).length === 0,
-  );
+  const independent = steps.filter((step) => step.workload?.kind === "Compose" && dependencies(step).length === 0);
   const early = [
     ...independent.filter((step) => step.workload?.oneShot),
     ...independent.filter((step) => !step.workload?.oneShot && step.service === "web"),

@@ -1,19 +1,19 @@
-import { differingKeys, unique } from "../model/data.ts";
-import type { Goal } from "../model/goal.ts";
-import type { ServiceRecord } from "../model/history.ts";
-import { revisionOf } from "../model/identity.ts";
-import { LABEL } from "../model/labels.ts";
-import { type Action, emptyPlan, type ServicePlan, startsReplicas } from "../model/plan.ts";
-import type { JoinedNetwork } from "../model/replica.ts";
-import { isAnonymous, isLive, type Replica } from "../model/replica.ts";
-import { anonymousPaths, declaredMounts, type PrivateData, privateData } from "../model/storage.ts";
-import { traefikLabels } from "../model/traits.ts";
-import { judge, type Yardstick } from "./changes.ts";
+import type { Goal } from "#model/goal";
+import type { ServiceRecord } from "#model/history";
+import { revisionOf } from "#model/identity";
+import { LABEL } from "#model/labels";
+import { type Action, emptyPlan, type ServicePlan, startsReplicas } from "#model/plan";
+import { isAnonymous, isLive, type JoinedNetwork, type Replica } from "#model/replica";
+import { anonymousPaths, declaredMounts, type PrivateData, privateData } from "#model/storage";
+import { traefikLabels } from "#model/traits";
+import { podOf } from "#model/workload";
+import { differingKeys, unique } from "#util/data";
+import { planRollout } from "./batches.ts";
+import { type Baseline, replicaStatuses } from "./changes.ts";
 import { type Namer, planRenames } from "./names.ts";
 import { choosePolicy } from "./policy.ts";
-import { planRollout } from "./rollout.ts";
 
-export interface ServiceFacts extends Yardstick {
+export interface ServiceFacts extends Baseline {
   readonly replicas: readonly Replica[];
   /** The paths that its image declares as volumes. */
   readonly imageVolumes: readonly string[];
@@ -45,13 +45,13 @@ export function planService(facts: ServiceFacts): ServicePlan {
   const { goal, replicas } = facts;
   const { workload, count } = goal;
   const live = replicas.filter(isLive);
-  const standings = judge(replicas, facts);
+  const statuses = replicaStatuses(replicas, facts);
   const base = { ...emptyPlan(workload.name, "skip"), from: live.length, to: count, notes: goal.notes ?? [] };
-  const intact = replicas.length === count && !standings.some((replica) => replica.stale);
+  const intact = replicas.length === count && !statuses.some((replica) => replica.stale);
   const finishes = facts.record?.finished || (replicas.length > 0 && replicas.every(({ finished }) => finished));
   if (facts.lent && intact && finishes) return base;
   if (workload.oneShot) {
-    const causes = unique(standings.flatMap((replica) => replica.stale ?? []));
+    const causes = unique(statuses.flatMap((replica) => replica.stale ?? []));
     const changed = count > 0 && (replicas.length === 0 || causes.length > 0);
     if (count === 0 || goal.scaleOnly || goal.follower) return base;
     return {
@@ -64,19 +64,20 @@ export function planService(facts: ServiceFacts): ServicePlan {
   }
 
   const joined = replicas.flatMap((replica) => replica.joined ?? []);
-  const circumstances = {
+  const policyFacts = {
     count,
     data: dataOf(facts),
     conflictingLabel: conflictingLabel(facts),
     goesBack: goal.goesBack,
     address: joined.map(({ ipv4, ipv6 }) => ipv4 ?? ipv6).find(Boolean),
   };
-  const { policy, order, notes } = choosePolicy(workload, circumstances);
-  if (policy.keepOld) choosePolicy(workload, circumstances, "rollback");
-  const rollout = planRollout({ replicas: standings, count, policy, limit: goal.pauseAfter });
-  const stale = unique(standings.flatMap((replica) => (replica.live ? (replica.stale ?? []) : [])));
+  const { policy, order, notes } = choosePolicy(workload, policyFacts);
+  if (policy.keepOld) choosePolicy(workload, policyFacts, "rollback");
+  const rollout = planRollout({ replicas: statuses, count, policy, limit: goal.pauseAfter });
+  const stale = unique(statuses.flatMap((replica) => (replica.live ? (replica.stale ?? []) : [])));
   const moves = rollout.batches.flat();
-  const named = !workload.pod && live.filter((replica) => facts.customNames || replica.labels[LABEL.hash]).length > 0;
+  const named =
+    !podOf(workload) && live.filter((replica) => facts.customNames || replica.labels[LABEL.hash]).length > 0;
   const untidy =
     moves.length + rollout.sweep.length + rollout.retire.length > 0 ||
     (named && planRenames(live, facts.nameOf).length > 0);
@@ -145,7 +146,7 @@ function conflictingLabel({ goal, replicas }: ServiceFacts): string | undefined 
 
 function volumeNotes({ goal, replicas, imageVolumes, awaiting }: ServiceFacts): string[] {
   const { workload, formerVolumes = [], renewsVolumes } = goal;
-  if (awaiting || workload.pod || workload.definition.volumes_from) return [];
+  if (awaiting || podOf(workload) || workload.definition.volumes_from) return [];
   const carried = anonymousPaths(workload.definition, imageVolumes);
   const declared = declaredMounts(workload);
   const notes = replicas.flatMap(({ number, mounts }) =>

@@ -1,31 +1,24 @@
 // Who writes to which volume or folder, and whether one more may. The same rules hold on one host and on a Swarm.
-import { same, unique } from "../model/data.ts";
-import { refusal } from "../model/errors.ts";
-import type { Goal } from "../model/goal.ts";
-import { currentRevision, type Findings, type History } from "../model/history.ts";
-import { mountsOf } from "../model/identity.ts";
-import { repositoryOf } from "../model/images.ts";
-import { COMPOSE_LABEL } from "../model/labels.ts";
-import { holdsDatabase, type Program, programOf, servesDatabase } from "../model/programs.ts";
-import { isAnonymous, isLive, type Mount, type Replica, type Stranger } from "../model/replica.ts";
-import {
-  type DeclaredMount,
-  declaredMounts,
-  isData,
-  locate,
-  overlap,
-  type Places,
-  samePlace,
-} from "../model/storage.ts";
-import { isGlobal } from "../model/traits.ts";
-import type { Workload } from "../model/workload.ts";
+
+import type { Goal } from "#model/goal";
+import { currentRevision, type Findings, type History } from "#model/history";
+import { mountsOf } from "#model/identity";
+import { repositoryOf } from "#model/images";
+import { COMPOSE_LABEL } from "#model/labels";
+import { holdsDatabase, type Program, programOf, servesDatabase } from "#model/programs";
+import { type ForeignContainer, isAnonymous, isLive, type Mount, type Replica } from "#model/replica";
+import { type DeclaredMount, declaredMounts, isData, locate, overlap, type Places, samePlace } from "#model/storage";
+import { isGlobal } from "#model/traits";
+import type { Workload } from "#model/workload";
+import { same, unique } from "#util/data";
+import { refusal } from "#util/errors";
 
 export interface Writers {
   readonly goals: readonly Goal[];
   readonly removals: Readonly<Record<string, string>>;
   readonly history: History;
   readonly replicas: readonly Replica[];
-  readonly strangers: readonly Stranger[];
+  readonly foreigners: readonly ForeignContainer[];
   /** The volumes that are declared for many writers. */
   readonly sharable?: readonly string[];
   readonly places?: Places;
@@ -120,12 +113,12 @@ function neighboursOn(source: string, self: Goal, world: Writers): Neighbour[] {
       return mount ? [{ key: service, title: `service ${service}`, program, mount, slots, wanted: false }] : [];
     },
   );
-  const foreign = world.strangers.flatMap((stranger): Neighbour[] => {
-    const { name, project, labels, live, mounts } = stranger;
+  const foreign = world.foreigners.flatMap((foreigner): Neighbour[] => {
+    const { name, project, labels, live, mounts } = foreigner;
     const mount = live && on(mounts, source, world);
     const key = project ? `${project}/${labels[COMPOSE_LABEL.service] ?? name}` : `/${name}`;
     const title = `${name}${project ? ` of project ${project}` : ""}`;
-    return mount ? [{ key, title, program: stranger, mount, slots: 1, wanted: false }] : [];
+    return mount ? [{ key, title, program: foreigner, mount, slots: 1, wanted: false }] : [];
   });
   return [...wanted, ...staying, ...foreign];
 }

@@ -3,9 +3,9 @@ import { once } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
 import http from "node:http";
 import { describe, test } from "node:test";
-import { detectMode } from "../../src/gateway/detect.ts";
-import { openFront } from "../../src/gateway/pinning.ts";
-import { checkGateway, reloadGateway } from "../../src/gateway/reload.ts";
+import { detectMode } from "../../src/traffic/expose/detect.ts";
+import { pinGateway } from "../../src/traffic/gateway/pinning.ts";
+import { checkGateway, reloadGateway } from "../../src/traffic/gateway/reload.ts";
 import { behindGateway, connectEngine, expose, GATEWAY_IMAGE, moreRequests, replicasOf } from "../support/gateway.js";
 import { send, startLoad } from "../support/load.js";
 import { APP, app, freePort, NGINX, project, ROOT, TRAEFIK } from "../support/project.js";
@@ -40,7 +40,7 @@ describe("the gateway", { concurrency: 2 }, () => {
     const { engine, gateway, port, tcpPort, endpoints, add, remove } = await behindGateway(t);
     const traffic = await load(t, port);
     const [v1] = await endpoints();
-    let front = await openFront(engine, gateway, [v1]);
+    let front = await pinGateway(engine, gateway, [v1]);
     const v2 = await add({ VERSION: "v2" });
     await listening(front, v2);
     await moreRequests(traffic, 200);
@@ -67,7 +67,7 @@ describe("the gateway", { concurrency: 2 }, () => {
     await listening(front, spare);
     await front.close();
     for (let round = 0; round < 50; round++) {
-      front = await openFront(engine, gateway, [serving]);
+      front = await pinGateway(engine, gateway, [serving]);
       await front.admit(spare);
       assert.equal(await front.drain(serving, 30_000), true);
       await front.close();
@@ -82,8 +82,8 @@ describe("the gateway", { concurrency: 2 }, () => {
     const traffic = await load(t, port);
     const script = `
       import { connectEngine } from "./test/support/gateway.js";
-      import { openFront } from "./src/gateway/pinning.ts";
-      await openFront(await connectEngine({ after() {} }), "${gateway}", ${JSON.stringify(await endpoints())});
+      import { pinGateway } from "./src/traffic/gateway/pinning.ts";
+      await pinGateway(await connectEngine({ after() {} }), "${gateway}", ${JSON.stringify(await endpoints())});
       console.log("pinned");`;
     const rollout = start(process.execPath, ["--import=tsx", "--input-type=module", "-e", script], { cwd: ROOT });
     t.after(() => rollout.signal("SIGKILL"));
@@ -115,7 +115,7 @@ describe("the gateway", { concurrency: 2 }, () => {
     await assert.rejects(checkGateway(engine, gateway, misspelt), /haproxy\.cfg:\d+.*retrys/);
     await assert.rejects(reloadGateway(engine, gateway, misspelt), /retrys/);
 
-    const front = await openFront(engine, gateway, [v1]);
+    const front = await pinGateway(engine, gateway, [v1]);
     const v2 = await add({ VERSION: "v2" });
     await listening(front, v2);
     const marked = files((text) => text.replace("bind :80", "bind :80\n  http-request set-header x-edit yes"));
@@ -141,7 +141,7 @@ describe("the gateway", { concurrency: 2 }, () => {
     await assert.rejects(reloadGateway(engine, gateway, unbindable), /could not start/);
     assert.doesNotMatch(await p.docker("exec", gateway, "cat", "/etc/gateway/haproxy.cfg"), /:82/);
 
-    const front = await openFront(engine, gateway, await endpoints());
+    const front = await pinGateway(engine, gateway, await endpoints());
     await listening(front, await add({ BROKEN: "1" }));
     await p.docker("restart", gateway);
     const traffic = await load(t, port);
@@ -252,7 +252,7 @@ describe("expose", { concurrency: 2 }, () => {
     const { gateway, endpoints, add, remove } = await replicasOf(p);
     const loads = [await load(t, traefikPort), await load(t, nginxPort)];
     const [v1] = await endpoints();
-    const front = await openFront(engine, gateway, [v1]);
+    const front = await pinGateway(engine, gateway, [v1]);
     const v2 = await add({ VERSION: "v2" });
     await listening(front, v2);
     await front.admit(v2);

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { describe, it } from "node:test";
-import { LEASE_SECONDS } from "../../src/gateway/layout.ts";
+import { LEASE_SECONDS } from "../../src/traffic/gateway/layout.ts";
 import { send, startLoad } from "../support/load.js";
 import { app, BROKEN, freePort, HANGING, HAPROXY, NGINX, project, TRAEFIK, V2, V3 } from "../support/project.js";
 import { docker, until } from "../support/run.js";

@@ -93,7 +93,7 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       assert.match((await p.ok("rollout history web")).stdout, /4 .*undo to revision 1/);
       const [record] = (await p.objects(["config"])).filter((name) => name.includes(".history."));
       const stored = Buffer.from(JSON.parse(await p.docker("config", "inspect", record))[0].Spec.Data, "base64");
-      const history = JSON.stringify((await import("../../src/history/journal.ts")).decode(String(stored), p.name));
+      const history = JSON.stringify((await import("../../src/history/store.ts")).decode(String(stored), p.name));
       assert.match(history, /"content":"two"/);
       assert.doesNotMatch(history, /first-token|second-token|key-one|key-two/);
 
@@ -441,7 +441,7 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
 
       const [record] = (await p.objects(["config"])).filter((name) => name.includes(".history."));
       const stored = Buffer.from(JSON.parse(await p.docker("config", "inspect", record))[0].Spec.Data, "base64");
-      const history = JSON.stringify((await import("../../src/history/journal.ts")).decode(String(stored), p.name));
+      const history = JSON.stringify((await import("../../src/history/store.ts")).decode(String(stored), p.name));
       assert.match(history, /VERSION=v2/);
       assert.doesNotMatch(history + JSON.stringify(await p.service("web")), /hush-|aHVzaC/);
 

@@ -1,8 +1,8 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Engine } from "../../src/docker/engine.ts";
-import { planExpose } from "../../src/gateway/expose.ts";
-import { defineGateway } from "../../src/gateway/service.ts";
+import { planExpose } from "../../src/traffic/expose/plan.ts";
+import { defineGateway } from "../../src/traffic/gateway/service.ts";
 import { APP, freePort, HAPROXY, project } from "./project.js";
 import { until } from "./run.js";
 

@@ -1,8 +1,9 @@
 // Facts for the planner, without an engine.
-import { declare } from "../../src/compose/workloads.ts";
+
 import { namerFor } from "../../src/plan/names.ts";
 import { planProject } from "../../src/plan/project.ts";
 import { sharedSources } from "../../src/plan/writers.ts";
+import { declare } from "../../src/sources/compose/workloads.ts";
 
 const origin = { directory: "/srv", files: [], envFiles: [] };
 
@@ -36,5 +37,5 @@ export function plan(services, replicas = [], more = {}) {
       ...{ forced: {}, project: replicas, imageVolumes: more.imageVolumes ?? [], nameOf: namerFor("p", workload) },
     };
   });
-  return planProject({ project: "p", services: facts, removals: {}, strangers: [], resources: [], ...world });
+  return planProject({ project: "p", services: facts, removals: {}, foreigners: [], resources: [], ...world });
 }

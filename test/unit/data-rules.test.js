@@ -1,9 +1,9 @@
 // Which plans could harm data, and what the planner does about each.
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
-import { declare } from "../../src/compose/workloads.ts";
 import { mountsOf } from "../../src/model/identity.ts";
 import { holdsDatabase, schedulerSign } from "../../src/model/programs.ts";
+import { declare } from "../../src/sources/compose/workloads.ts";
 import { plan, running } from "../support/plans.js";
 
 const PG = "/var/lib/postgresql/data";
@@ -19,7 +19,7 @@ const postgres = { image: "postgres:17", ...volume("data", PG) };
 const uploads = { image: "app", ...volume("files", "/uploads") };
 const db = (hash = "new", more = {}) => running("db", 1, hash, has("data", PG, { image: "postgres:17", ...more }));
 const web = (number = 1, hash = "new") => running("web", number, hash, has("files", "/uploads"));
-const stranger = (more) => ({ ...db(), name: "other-db-1", project: "other", live: true, ...more });
+const foreigner = (more) => ({ ...db(), name: "other-db-1", project: "other", live: true, ...more });
 
 /** "refuses", "asks" or "goes on", with the words. */
 function verdict(...facts) {
@@ -73,7 +73,7 @@ table("a further writer", [
     { db: { ...postgres, ...bind("/srv/pg/own", PG) } },
     [],
     {
-      strangers: [stranger(has("/srv/pg", PG, { dataFolder: `${PG}/own` }))],
+      foreigners: [foreigner(has("/srv/pg", PG, { dataFolder: `${PG}/own` }))],
       places: { "/srv/pg": { path: "/srv/pg" }, "/srv/pg/own": { path: "/srv/pg/own" } },
     },
   ],
@@ -107,21 +107,21 @@ table("a further writer", [
     /^refuses: .*of project other/,
     { db: postgres },
     [],
-    { strangers: [stranger()] },
+    { foreigners: [foreigner()] },
   ],
   [
     "a database that spells out its image's PGDATA",
     /^refuses/,
     { db: { ...postgres, environment: { PGDATA: PG } } },
     [],
-    { strangers: [stranger()] },
+    { foreigners: [foreigner()] },
   ],
   [
     "a database in another part of the volume",
     /^asks/,
     { db: { ...postgres, environment: { PGDATA: `${PG}/two` } } },
     [],
-    { strangers: [stranger({ dataFolder: `${PG}/one` })] },
+    { foreigners: [foreigner({ dataFolder: `${PG}/one` })] },
   ],
   [
     "a database that a shell starts",
@@ -134,9 +134,9 @@ table("a further writer", [
     /^refuses/,
     { db: { ...postgres, ...bind("/link/pg", PG) } },
     [],
-    { strangers: [stranger()], places: { "/link/pg": { path: "/srv/pg" }, data: { path: "/srv/pg" } } },
+    { foreigners: [foreigner()], places: { "/link/pg": { path: "/srv/pg" }, data: { path: "/srv/pg" } } },
   ],
-  ["a database beside a stopped one", /^goes on/, { db: postgres }, [], { strangers: [stranger({ live: false })] }],
+  ["a database beside a stopped one", /^goes on/, { db: postgres }, [], { foreigners: [foreigner({ live: false })] }],
   ["a database that takes a removed one's place", /^goes on/, { copy: postgres }, [db()], { removals: { db: "gone" } }],
   [
     "a backup job with the database's image",

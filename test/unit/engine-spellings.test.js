@@ -1,8 +1,8 @@
 // What the engine shows in another form than it was given.
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
-import { networkDifference } from "../../src/host/network-difference.ts";
-import { templateOf } from "../../src/host/template.ts";
+import { templateOf } from "../../src/targets/host/containers/template.ts";
+import { networkDifference } from "../../src/targets/host/resources/network-difference.ts";
 
 describe("a network", () => {
   const pool = (config) => ({ ipam: { config: [config] } });

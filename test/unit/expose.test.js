@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { applyPatch, parsePatch } from "diff";
 import { parse } from "yaml";
-import { planExpose } from "../../src/gateway/expose.ts";
+import { planExpose } from "../../src/traffic/expose/plan.ts";
 
 const PORT = { target: 8080, published: "80", protocol: "tcp" };
 const INCLUDE = "include:\n  - compose.web-gateway.yaml\n\n";

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { haproxyConfiguration } from "../../src/gateway/configuration.ts";
-import { modeOf } from "../../src/gateway/detect.ts";
-import { listProcesses } from "../../src/gateway/runtime.ts";
-import { defineGateway } from "../../src/gateway/service.ts";
+import { modeOf } from "../../src/traffic/expose/detect.ts";
+import { haproxyConfiguration } from "../../src/traffic/gateway/configuration.ts";
+import { listProcesses } from "../../src/traffic/gateway/runtime.ts";
+import { defineGateway } from "../../src/traffic/gateway/service.ts";
 
 test("the listening port, the target and the DNS name are independent", () => {
   const text = haproxyConfiguration({ dnsName: "tasks.web", routes: [{ listen: 80, target: 3000, mode: "tcp" }] });

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { it } from "node:test";
-import { splitInvocation } from "../../src/cli/invocation.ts";
+import { splitInvocation } from "../../src/cli/plugin/invocation.ts";
 import { buildProgram } from "../../src/cli/program.ts";
 
 const withChildren = (command) => [command, ...command.commands.flatMap(withChildren)];

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { it } from "node:test";
-import { isImageReference } from "../../src/model/image-reference.ts";
+import { isImageReference } from "../../src/model/images.ts";
 
 const DIGEST = `sha256:${"a1".repeat(32)}`;
 

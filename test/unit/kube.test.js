@@ -2,16 +2,16 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { respelled } from "../../src/cli/kubectl.ts";
 import { withServices } from "../../src/commands/kube-services.ts";
-import { serviceWorkload, withNodePorts } from "../../src/gateway/kubernetes-service.ts";
-import { toManifest, toStored } from "../../src/kubernetes/data-object.ts";
-import { workloadOf } from "../../src/kubernetes/deployment.ts";
-import { readText } from "../../src/kubernetes/files.ts";
-import { byNamespace, ignoredText, readBundle } from "../../src/kubernetes/manifests.ts";
-import { amountOf } from "../../src/kubernetes/quantity.ts";
-import { expand } from "../../src/kubernetes/values.ts";
 import { withSettingsOf } from "../../src/model/workload.ts";
+import { planRollout } from "../../src/plan/batches.ts";
 import { choosePolicy } from "../../src/plan/policy.ts";
-import { planRollout } from "../../src/plan/rollout.ts";
+import { toManifest, toStored } from "../../src/sources/kubernetes/data-object.ts";
+import { workloadOf } from "../../src/sources/kubernetes/deployment.ts";
+import { readText } from "../../src/sources/kubernetes/files.ts";
+import { byNamespace, ignoredText, readBundle } from "../../src/sources/kubernetes/manifests.ts";
+import { amountOf } from "../../src/sources/kubernetes/quantity.ts";
+import { expand } from "../../src/sources/kubernetes/values.ts";
+import { serviceWorkload, withNodePorts } from "../../src/traffic/gateway/kubernetes-service.ts";
 import { deployment, env, object, service, yaml } from "../support/manifests.js";
 
 const read = (text) => readBundle([{ file: "app.yaml", text }]);
@@ -307,7 +307,7 @@ test("an undo takes back only the template, and Services follow it", () => {
   const record = (workload) => ({ current: 1, revisions: [{ number: 1, outcome: "complete", workload }] });
   const session = {
     project: "shop",
-    journal: { history: { services: { web: record(current), web_service: record(gateway) } } },
+    store: { history: { services: { web: record(current), web_service: record(gateway) } } },
   };
   const added = (request) =>
     withServices(session, { goals: [], removals: {}, ...request }).goals.filter(({ workload }) => workload.fronts);

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { PassThrough } from "node:stream";
 import { it } from "node:test";
 import { setImmediate } from "node:timers/promises";
-import { logLines } from "../../src/docker/exec.ts";
+import { logLines } from "../../src/docker/logs.ts";
 
 it("a reader may stop before a container's log has ended", async () => {
   const response = new PassThrough();

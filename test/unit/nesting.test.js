@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { it } from "node:test";
-import { parseDocuments } from "../../src/kubernetes/parse.ts";
+import { parseDocuments } from "../../src/sources/kubernetes/parse.ts";
 
 for (const [style, nested] of Object.entries({
   "flow lists": (depth) => `${"[".repeat(depth)}1${"]".repeat(depth)}`,

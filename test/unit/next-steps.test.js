@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { it } from "node:test";
-import { nextSteps } from "../../src/commands/next-steps.ts";
-import { Concealer } from "../../src/model/concealer.ts";
+import { nextSteps } from "../../src/converge/next-steps.ts";
+import { Concealer } from "../../src/secrets/concealer.ts";
 
 for (const { command, typed, flags = {}, docker = [], state = "failed", next } of [
   { command: "deploy", typed: ["deploy", "--build", "web"], next: "docker orchestrate deploy --build web" },

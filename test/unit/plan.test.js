@@ -2,8 +2,8 @@
 
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
-import { planText } from "../../src/report/plan.ts";
-import { painter } from "../../src/report/text.ts";
+import { planText } from "../../src/views/plan.ts";
+import { painter } from "../../src/views/text.ts";
 import { plan, running } from "../support/plans.js";
 
 const port = (published, more) => ({ ports: [{ target: 80, published: String(published), ...more }] });
@@ -106,7 +106,7 @@ describe("the order of services", () => {
 });
 
 describe("a host port", () => {
-  const held = (address) => ({ strangers: [{ name: "other", ports: [{ address, port: 80, protocol: "tcp" }] }] });
+  const held = (address) => ({ foreigners: [{ name: "other", ports: [{ address, port: 80, protocol: "tcp" }] }] });
   for (const [wanted, holder, free] of [
     [{}, "127.0.0.1", false],
     [{ host_ip: "127.0.0.1" }, "0.0.0.0", false],

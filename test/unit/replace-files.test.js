@@ -3,7 +3,7 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { it } from "node:test";
-import { replaceFiles } from "../../src/commands/replace-files.ts";
+import { replaceFiles } from "../../src/traffic/expose/replace-files.ts";
 
 /** A link to a file with a mode and, for root, an owner of its own; and changes to it and to a new file. */
 function folder(t) {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import fc from "fast-check";
-import { planRollout } from "../../src/plan/rollout.ts";
+import { planRollout } from "../../src/plan/batches.ts";
 
 const START_FIRST = { surge: 1, unavailable: 0, delayMs: 0, keepOld: false };
 const STOP_FIRST = { ...START_FIRST, surge: 0, unavailable: 1 };

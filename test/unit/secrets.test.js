@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
-import { revisionDiff } from "../../src/commands/revision-diff.ts";
-import { Concealer } from "../../src/model/concealer.ts";
-import { hider, mapStrings, variableSecrets, withSensitive } from "../../src/model/sensitive.ts";
 import { DEFAULT_STRATEGY } from "../../src/model/workload.ts";
+import { Concealer } from "../../src/secrets/concealer.ts";
+import { hider, mapStrings, variableSecrets, withSensitive } from "../../src/secrets/sensitive.ts";
+import { revisionDiff } from "../../src/views/revision-diff.ts";
 
 const workloadOf = (definition, more) => ({
   name: "cache",

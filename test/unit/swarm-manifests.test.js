@@ -1,14 +1,14 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
-import { serviceWorkload } from "../../src/gateway/kubernetes-service.ts";
-import { toStored } from "../../src/kubernetes/data-object.ts";
-import { workloadOf } from "../../src/kubernetes/deployment.ts";
-import { readBundle } from "../../src/kubernetes/manifests.ts";
-import { mountedFiles } from "../../src/swarm/files.ts";
-import { lower, refuseInexpressible } from "../../src/swarm/manifests.ts";
-import { refuseUnsupported } from "../../src/swarm/refusals.ts";
-import { paceOf } from "../../src/swarm/spec.ts";
-import { asClustered, translate } from "../../src/swarm/translate.ts";
+import { toStored } from "../../src/sources/kubernetes/data-object.ts";
+import { workloadOf } from "../../src/sources/kubernetes/deployment.ts";
+import { readBundle } from "../../src/sources/kubernetes/manifests.ts";
+import { mountedFiles } from "../../src/targets/swarm/resources/files.ts";
+import { lower, refuseInexpressible } from "../../src/targets/swarm/translate/manifests.ts";
+import { refuseUnsupported } from "../../src/targets/swarm/translate/refusals.ts";
+import { asClustered, translate } from "../../src/targets/swarm/translate/service.ts";
+import { paceOf } from "../../src/targets/swarm/translate/spec.ts";
+import { serviceWorkload } from "../../src/traffic/gateway/kubernetes-service.ts";
 import { deployment, env, object, service, yaml } from "../support/manifests.js";
 
 const IMAGE = { reference: "web@sha256:1", id: "sha256:1", volumes: ["/declared"], hasCheck: true };

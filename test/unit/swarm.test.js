@@ -1,16 +1,16 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
-import { declare } from "../../src/compose/workloads.ts";
 import { capacityOf } from "../../src/plan/policy.ts";
-import { registryOf } from "../../src/swarm/credentials.ts";
-import { fallbackOf } from "../../src/swarm/fallback.ts";
-import { chooseHomes, localData, recordName } from "../../src/swarm/homes.ts";
-import { satisfies } from "../../src/swarm/nodes.ts";
-import { planServices, questionsIn } from "../../src/swarm/plan.ts";
-import { isComplete, progressOf } from "../../src/swarm/progress.ts";
-import { refuseUnsupported } from "../../src/swarm/refusals.ts";
-import { hasUnprovenTwin, specOf } from "../../src/swarm/spec.ts";
-import { asClustered, translate } from "../../src/swarm/translate.ts";
+import { declare } from "../../src/sources/compose/workloads.ts";
+import { satisfies } from "../../src/targets/swarm/nodes.ts";
+import { planServices, questionsIn } from "../../src/targets/swarm/plan.ts";
+import { registryOf } from "../../src/targets/swarm/resources/credentials.ts";
+import { choosePlacements, localData, recordName } from "../../src/targets/swarm/resources/placement.ts";
+import { fallbackOf } from "../../src/targets/swarm/translate/fallback.ts";
+import { refuseUnsupported } from "../../src/targets/swarm/translate/refusals.ts";
+import { asClustered, translate } from "../../src/targets/swarm/translate/service.ts";
+import { hasUnprovenTwin, specOf } from "../../src/targets/swarm/translate/spec.ts";
+import { isComplete, progressOf } from "../../src/targets/swarm/update/progress.ts";
 
 const origin = { directory: "/srv/p", files: ["/srv/p/compose.yaml"], envFiles: [] };
 const IMAGE = { reference: "app@sha256:1", id: "sha256:1", volumes: [], hasCheck: false };
@@ -186,12 +186,12 @@ describe("data that is on one node", () => {
   ];
   for (const [title, args, count] of kinds) it(title, () => assert.equal(dataOf(...args).length, count));
 
-  const tenant = (name, constraints = [], external = []) => {
+  const user = (name, constraints = [], external = []) => {
     const { spec } = release({ ...DATA, deploy: { placement: { constraints } } }, { name }).pinned.template;
     return { name, spec, data: ["p_data"], external };
   };
   const stack = (...on) => {
-    const { spec } = tenant("db");
+    const { spec } = user("db");
     return {
       running: [
         observed(
@@ -202,21 +202,21 @@ describe("data that is on one node", () => {
     };
   };
   const record = (id) => ({ records: new Map([[recordName("p", "p_data"), id]]) });
-  const homes = [
-    ["this manager at first", [tenant("db")], {}, "b"],
-    ["where all that share it may run", [tenant("db"), tenant("backup", ["node.labels.zone==west"])], {}, "cc"],
-    ["where it was recorded", [tenant("db")], record("c"), "c"],
-    ["where a stack has it", [tenant("db")], stack("a"), "a"],
-    ["an external one's only node", [tenant("db", ["node.id==c"], ["p_data"])], {}, "c"],
-    ["refused on several nodes", [tenant("db")], stack("a", "c"), /several nodes/],
-    ["refused on a node that has left", [tenant("db")], record("z"), /has left the Swarm/],
-    ["refused away from Compose's volume", [tenant("db", ["node.id==c"])], { here: ["p_data"] }, /start empty/],
-    ["refused for an external one out of sight", [tenant("db", [], ["p_data"])], {}, /external volume/],
+  const placements = [
+    ["this manager at first", [user("db")], {}, "b"],
+    ["where all that share it may run", [user("db"), user("backup", ["node.labels.zone==west"])], {}, "cc"],
+    ["where it was recorded", [user("db")], record("c"), "c"],
+    ["where a stack has it", [user("db")], stack("a"), "a"],
+    ["an external one's only node", [user("db", ["node.id==c"], ["p_data"])], {}, "c"],
+    ["refused on several nodes", [user("db")], stack("a", "c"), /several nodes/],
+    ["refused on a node that has left", [user("db")], record("z"), /has left the Swarm/],
+    ["refused away from Compose's volume", [user("db", ["node.id==c"])], { here: ["p_data"] }, /start empty/],
+    ["refused for an external one out of sight", [user("db", [], ["p_data"])], {}, /external volume/],
   ];
-  for (const [title, tenants, more, expected] of homes) {
+  for (const [title, users, more, expected] of placements) {
     it(`home: ${title}`, () => {
       const land = { project: "p", nodes: NODES, self: "b", here: [], records: new Map(), running: [], ...more };
-      const choose = () => [...chooseHomes(tenants, land).values()].join("");
+      const choose = () => [...choosePlacements(users, land).values()].join("");
       if (expected instanceof RegExp) assert.throws(choose, expected);
       else assert.equal(choose(), expected);
     });
@@ -287,7 +287,7 @@ describe("the plan", () => {
   function plan(goals, had = [], more = {}) {
     const live = had.map(running);
     const services = goals.map((goal) => factsOf(goal, live));
-    const world = { services, removals: {}, history: { services: {} }, running: live, strangers: [], nodes: NODES };
+    const world = { services, removals: {}, history: { services: {} }, running: live, foreigners: [], nodes: NODES };
     return planServices({ ...world, ...more })
       .map(({ service, action }) => `${action} ${service}`)
       .join(", ");
@@ -312,9 +312,9 @@ describe("the plan", () => {
       /other_web publishes/,
       [release(port("host"))],
       [],
-      { strangers: [{ Spec: { ...specOf(release(port("ingress")), 0), Name: "other_web" } }] },
+      { foreigners: [{ Spec: { ...specOf(release(port("ingress")), 0), Name: "other_web" } }] },
     ],
-    [/outside this project/, [web], [], { strangers: [{ Spec: { Name: "p_web" } }] }],
+    [/outside this project/, [web], [], { foreigners: [{ Spec: { Name: "p_web" } }] }],
   ];
   for (const [expected, ...args] of cases) {
     it(String(expected), () =>
@@ -325,7 +325,7 @@ describe("the plan", () => {
     const stack = observed({ Name: "p_web", Labels: {}, TaskTemplate: { ContainerSpec: { Image: "app" } } }, []);
     const goal = release({}, { image: { ...IMAGE, volumes: ["/var/lib/db"] } });
     const steps = [{ service: "web", action: "update", from: 2, to: 2 }];
-    const writers = { goals: [goal], removals: {}, history: { services: {} }, replicas: [], strangers: [] };
+    const writers = { goals: [goal], removals: {}, history: { services: {} }, replicas: [], foreigners: [] };
     const questions = questionsIn({ services: [factsOf(goal, [stack])], running: [stack] }, steps, writers, []);
     assert.match(questions.join(), /\/var\/lib\/db in an anonymous volume/);
   });

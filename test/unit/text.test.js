@@ -1,13 +1,13 @@
 // Small pure readers and writers of text.
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
-import { splitInvocation } from "../../src/cli/invocation.ts";
-import { imageTask } from "../../src/compose/images.ts";
-import { skipCause } from "../../src/compose/skips.ts";
-import { aimedAt, deadlineMs } from "../../src/host/probe.ts";
-import { parseDuration } from "../../src/model/duration.ts";
-import { checkTemplate, render } from "../../src/model/template.ts";
-import { inert } from "../../src/report/text.ts";
+import { splitInvocation } from "../../src/cli/plugin/invocation.ts";
+import { imageTask } from "../../src/sources/compose/images.ts";
+import { skipCause } from "../../src/sources/compose/skips.ts";
+import { aimedAt, deadlineMs } from "../../src/targets/host/containers/probe.ts";
+import { parseDuration } from "../../src/util/duration.ts";
+import { checkTemplate, render } from "../../src/util/go-template.ts";
+import { inert } from "../../src/views/text.ts";
 
 const each = (title, rows, check) =>
   describe(title, () => {
@@ -88,7 +88,7 @@ each(
     [{ fast: true, check: { Interval: 1e9, Retries: 2 } }, 10_000],
     [{ fast: false, keepsData: true }, Infinity],
   ],
-  (patience, ms) => assert.equal(deadlineMs(patience), ms),
+  (timing, ms) => assert.equal(deadlineMs(timing), ms),
 );
 
 const DAY = 86_400_000;

@@ -1,0 +1,134 @@
+import { converge } from "#converge/converge";
+import { formerVolumesOf, undoTarget, withUndone } from "#history/revisions";
+import type { Summary } from "#model/events";
+import type { Goal } from "#model/goal";
+import { currentRevision, type History, type Revision, type ServiceRecord } from "#model/history";
+import { podOf, type Workload } from "#model/workload";
+import { changedVariables } from "#plan/changes";
+import { capacityOf } from "#plan/policy";
+import { reverseOrder } from "#plan/sequence";
+import type { ChangeFlags, Context } from "#session/context";
+import { byHistory } from "#session/find-project";
+import { type Session, withSession } from "#session/session";
+import { followersOf, loadLocalInputs, recordOf, storedGoal } from "#session/stored";
+import { refusal } from "#util/errors";
+
+export interface UndoFlags extends ChangeFlags {
+  readonly toRevision?: number;
+}
+
+interface Reversal {
+  readonly targets: ReadonlyMap<string, Revision>;
+  readonly removals: Readonly<Record<string, string>>;
+}
+
+export function undo(context: Context, service: string | undefined, flags: UndoFlags): Promise<Summary> {
+  if (flags.toRevision && !service)
+    throw refusal("--to-revision needs a service name: each service counts its own revisions.");
+  return withSession(context, flags, byHistory(context, flags, "writes"), async (session) => {
+    const local = await loadLocalInputs(session, service ? [service] : undefined);
+    const { history } = session.store;
+    const { targets, removals } = service
+      ? { targets: new Map([[service, targetOf(session, service, flags.toRevision)]]), removals: {} }
+      : lastChange(session, history);
+    const goals = [...targets].map(([name, revision]): Goal => {
+      const record = recordOf(session, name);
+      // The count is not part of a revision, but an older one may allow fewer, as with a fixed port.
+      const count = Math.min(record.count, capacityOf(revision.workload, record.count));
+      return storedGoal(record, revision, local, {
+        count,
+        goesBack: true,
+        formerVolumes: formerVolumesOf(record, revision),
+        notes: caveats(record, record.revision.workload, revision),
+      });
+    });
+    const followers = (await followersOf(session, goals, local)).filter(({ workload }) => !(workload.name in removals));
+    return converge(session, {
+      goals: [...goals, ...followers],
+      removals,
+      unpauses: true,
+      undoes: true,
+      order: reverseOrder(
+        Object.values(history.services).flatMap((record) => currentRevision(record)?.workload ?? []),
+        [...targets.keys()],
+      ),
+      stamp: (name) => {
+        const { number, change, added } = targets.get(name) ?? {};
+        return { cause: `undo to revision ${number}`, change, added };
+      },
+      amend: (name, record) => {
+        const target = targets.get(name);
+        return target ? { ...withUndone(record, target), paused: undefined } : record;
+      },
+    });
+  });
+}
+
+function targetOf(session: Session, service: string, number: number | undefined): Revision {
+  const record = recordOf(session, service);
+  const { oneShot, historyLimit } = record.revision.workload;
+  const pod = podOf(record.revision.workload);
+  if (oneShot) throw refusal(`Service ${service} is a one-shot. An undo never runs one.`);
+  const target = number ? record.revisions.find((revision) => revision.number === number) : undoTarget(record);
+  if (target && historyLimit > 0) return target;
+  if (historyLimit === 0)
+    throw refusal(
+      `Undo is off for service ${service}: its ${pod ? "revisionHistoryLimit" : "x-revision-history-limit"} is 0.`,
+    );
+  const kept = `History has ${record.revisions.map(({ number, outcome }) => `${number} (${outcome})`).join(", ")}.`;
+  throw number
+    ? refusal(`Service ${service} has no revision ${number}.`, kept)
+    : refusal(
+        `Service ${service} has no earlier revision that worked and was not undone.`,
+        `${kept} --to-revision picks one.`,
+      );
+}
+
+/** The change that an undo would take back from the service. One that did not finish has yet to do so. */
+function standingChange(record: ServiceRecord): number {
+  const { change = 0, outcome } = currentRevision(record) ?? {};
+  const leaving = record.revisions.findLast((old) => old.number < record.current && old.change > change);
+  return record.removed ?? (outcome !== "complete" && leaving ? leaving.change : change);
+}
+
+/** What takes back the latest change that still stands. */
+function lastChange(session: Session, history: History): Reversal {
+  if (history.stalled) {
+    throw refusal(
+      "The last deploy failed before it changed any service, so there is nothing of it to undo.",
+      "To go further back, name the service: docker orchestrate rollout undo SERVICE",
+    );
+  }
+  const records = Object.entries(history.services).filter(([, record]) => !currentRevision(record)?.workload.oneShot);
+  const latest = Math.max(0, ...records.map(([, record]) => standingChange(record)));
+  const targets = new Map<string, Revision>();
+  const removals: Record<string, string> = {};
+  for (const [service, record] of records.filter(([, other]) => latest > 0 && standingChange(other) === latest)) {
+    const current = currentRevision(record);
+    if (record.removed === undefined && current?.added && current.change === latest)
+      removals[service] = "the deploy that is undone added it";
+    else if (undoTarget(record) || (current?.workload.historyLimit === 0 && current.number > 1))
+      targets.set(service, targetOf(session, service, undefined));
+  }
+  if (targets.size > 0 || Object.keys(removals).length > 0) return { targets, removals };
+  throw refusal(
+    `Project ${session.project} has no deploy to undo.`,
+    "`docker orchestrate rollout history SERVICE` shows what is kept. An undo restores no mounted file, and takes back no restart.",
+  );
+}
+
+function caveats(record: ServiceRecord, from: Workload, { workload, number }: Revision): string[] {
+  const variables = changedVariables(from, workload);
+  const { definition, resources } = workload;
+  const files = [
+    ...(definition.volumes ?? []).flatMap(({ type, source }) =>
+      type === "bind" && !source?.endsWith(".sock") ? (source ?? []) : [],
+    ),
+    ...Object.values({ ...resources.configs, ...resources.secrets }).flatMap(({ file }) => file ?? []),
+  ];
+  return [
+    `Goes back to revision ${number}${record.paused ? ", and ends the pause" : ""}.`,
+    ...(variables.length > 0 ? [`Environment that goes back: ${variables.join(", ")}.`] : []),
+    ...(files.length > 0 ? [`Mounted from the host, and so not restored: ${files.join(", ")}.`] : []),
+  ];
+}

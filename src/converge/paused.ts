@@ -1,0 +1,46 @@
+import type { Goal } from "#model/goal";
+import { sameConfiguration } from "#model/identity";
+import type { ServicePlan } from "#model/plan";
+import type { Session } from "#session/session";
+import { servingRevision } from "#session/stored";
+import type { Assessment } from "#targets/target";
+import type { ChangeRequest } from "./request.ts";
+
+/** Plans again for paused services: they keep the revision that serves, and only their count follows the goal. */
+export async function holdPaused(
+  { target, store }: Session,
+  request: ChangeRequest,
+  wanted: Assessment,
+): Promise<Assessment> {
+  const { history } = store;
+  /** The paused services, and whether the goal is another configuration than the one that serves. */
+  const held = new Map<string, boolean>();
+  const goals = wanted.goals.map((goal): Goal => {
+    const { name } = goal.workload;
+    const record = history.services[name];
+    if (!record?.paused || request.unpauses || goal.scaleOnly || goal.follower) return goal;
+    const serving = servingRevision(
+      record,
+      wanted.replicas.filter((replica) => replica.service === name),
+    );
+    if (!serving) return goal;
+    const identity = wanted.identities[name];
+    held.set(name, !identity || !sameConfiguration(serving, { workload: goal.workload, pinned: identity }));
+    return { ...goal, workload: serving.workload, pinned: serving.pinned, scaleOnly: true, force: undefined };
+  });
+  if (held.size === 0) return wanted;
+
+  const assessment = await target.assess({ ...request, goals, rebuild: false }, history);
+  const explain = (step: ServicePlan): ServicePlan => {
+    const change = wanted.plan.services.find(({ service }) => service === step.service);
+    const waits =
+      change?.action === "create" ? held.get(step.service) : ["update", "run", "reload"].includes(change?.action ?? "");
+    if (!held.has(step.service) || !change?.changed || !waits) return step;
+    const note = `It is paused, so this is recorded but not rolled out: ${change.causes.join("; ")}. \`docker orchestrate rollout resume ${step.service}\` rolls it out.`;
+    return { ...step, held: true, notes: [...step.notes, note] };
+  };
+  return {
+    ...assessment,
+    plan: { ...assessment.plan, resources: wanted.plan.resources, services: assessment.plan.services.map(explain) },
+  };
+}

@@ -1,0 +1,95 @@
+import { type Call, type Engine, EngineError, type Filters, tolerate } from "#docker/engine";
+import { createNetwork, listNetworks, removeNetwork } from "#docker/networks";
+import { createSwarmObject, listSwarmObjects, removeSwarmObject } from "#docker/swarm";
+import { environmentList, type Labels } from "#model/definition";
+import { digest } from "#util/data";
+
+export type RecordKind = "history" | "lock" | "objects" | "secrets";
+
+export interface Entry {
+  readonly id: string;
+  readonly generation: number;
+  /** On the engine's clock. */
+  readonly createdAt: number;
+  readonly data: string;
+}
+
+/** A project's small, immutable records on the engine. A name has one holder, so creating one is a compare-and-set. */
+export interface RecordStore {
+  /** Oldest generation first. */
+  list(kind: RecordKind): Promise<Entry[]>;
+  /** Returns the new entry's ID, or nothing if that generation exists. */
+  create(kind: RecordKind, generation: number, data: string): Promise<string | undefined>;
+  remove(id: string): Promise<void>;
+}
+
+export const RECORD_LABEL = {
+  project: "docker-orchestrate.project",
+  kind: "docker-orchestrate.kind",
+  generation: "docker-orchestrate.generation",
+  data: "docker-orchestrate.data",
+} as const;
+
+/** Should an old engine let two entries have one name, the earlier comes last, and so counts. */
+export const byGeneration = (a: Entry, b: Entry): number =>
+  a.generation - b.generation || b.createdAt - a.createdAt || a.id.localeCompare(b.id);
+
+const laneOf = (kind: RecordKind): Call["lane"] => (kind === "lock" ? "unqueued" : undefined);
+
+const labelsOf = (project: string, kind: RecordKind, generation?: number): Labels => ({
+  [RECORD_LABEL.project]: project,
+  [RECORD_LABEL.kind]: kind,
+  ...(generation !== undefined && { [RECORD_LABEL.generation]: String(generation) }),
+});
+
+const filterFor = (project: string, kind: RecordKind): Filters => ({ label: environmentList(labelsOf(project, kind)) });
+
+const toEntry = (id: string, labels: Labels | undefined, created: string, data: string = ""): Entry => ({
+  id,
+  generation: Number(labels?.[RECORD_LABEL.generation]),
+  createdAt: Date.parse(created),
+  data,
+});
+
+/** Keeps records in the labels of config-only networks, which no prune removes and which route nothing. */
+export const networkRecords = (engine: Engine, project: string): RecordStore => ({
+  list: async (kind) =>
+    (await listNetworks(engine, filterFor(project, kind)))
+      .map(({ Id, Created, Labels }) => toEntry(Id, Labels, Created, Labels?.[RECORD_LABEL.data]))
+      .sort(byGeneration),
+  create(kind, generation, data) {
+    const Name = `orchestrate.${project}.${kind}.${generation}`;
+    const Labels = { ...labelsOf(project, kind, generation), [RECORD_LABEL.data]: data };
+    return createNetwork(engine, { Name, ConfigOnly: true, Labels }, laneOf(kind)).catch((error): undefined => {
+      // Some engines say so with another status than 409.
+      if (!(error instanceof EngineError && /already exists/.test(error.message))) throw error;
+    });
+  },
+  remove: (id) => removeNetwork(engine, id).catch(tolerate(404)),
+});
+
+/** The lock counts too: a first deploy holds it before it has written any history. */
+export const configRecordsExist = async (engine: Engine, project: string): Promise<boolean> =>
+  (await listSwarmObjects(engine, "config", { label: [`${RECORD_LABEL.project}=${project}`] })).length > 0;
+
+/** Keeps records in Swarm configs, which every manager serves. */
+export const configRecords = (engine: Engine, project: string): RecordStore => ({
+  list: async (kind) =>
+    (await listSwarmObjects(engine, "config", filterFor(project, kind)))
+      .map(({ ID, CreatedAt, Spec }) =>
+        toEntry(ID, Spec.Labels, CreatedAt, Buffer.from(Spec.Data ?? "", "base64").toString()),
+      )
+      .sort(byGeneration),
+  create(kind, generation, data) {
+    // A config's name has at most 64 characters.
+    const stem = project.length > 32 ? `${project.slice(0, 23)}.${digest(project).slice(0, 8)}` : project;
+    const [Name, Labels] = [`orchestrate.${stem}.${kind}.${generation}`, labelsOf(project, kind, generation)];
+    return createSwarmObject(
+      engine,
+      "config",
+      { Name, Labels, Data: Buffer.from(data).toString("base64") },
+      laneOf(kind),
+    );
+  },
+  remove: (id) => removeSwarmObject(engine, "config", id),
+});

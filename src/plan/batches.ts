@@ -1,0 +1,164 @@
+import type { Move, Policy, ReplicaRef, RolloutPlan } from "#model/plan";
+import { chunks } from "#util/data";
+
+/** A replica, as far as the order of a rollout depends on it. */
+export interface ReplicaStatus extends ReplicaRef {
+  readonly number: number;
+  readonly live: boolean;
+  readonly ready: boolean;
+  /** Why it must be replaced. */
+  readonly stale?: string;
+  /** It is known to have passed its readiness check. */
+  readonly proven: boolean;
+  readonly replaces?: string;
+  readonly createdAt: number;
+  /** Its anonymous volumes. */
+  readonly volumes: readonly string[];
+}
+
+export interface RolloutInput {
+  readonly replicas: readonly ReplicaStatus[];
+  readonly count: number;
+  readonly policy: Policy;
+  /** How many replicas are to be new, if not all. */
+  readonly limit?: number;
+  /** Numbers of places that this run has given up. Their replicas are not in the list, nor in the count. */
+  readonly reserved?: readonly number[];
+}
+
+const ref = ({ id, name }: ReplicaRef): ReplicaRef => ({ id, name });
+const bestFirst = (a: ReplicaStatus, b: ReplicaStatus): number =>
+  Number(b.ready) - Number(a.ready) || Number(b.proven) - Number(a.proven) || a.number - b.number;
+
+/** All the steps from what runs to what is wanted. A run does the first batch, looks again and plans again. */
+export function planRollout(input: RolloutInput): RolloutPlan {
+  const { replicas, count, policy } = input;
+  const byId = new Map(replicas.map((replica) => [replica.id, replica]));
+  const predecessor = (replica: ReplicaStatus): ReplicaStatus | undefined => byId.get(replica.replaces ?? "");
+
+  const kept = oneOfEachPair(replicas.filter((replica) => replica.live && !replica.stale).sort(bestFirst)).slice(
+    0,
+    count,
+  );
+  const superseded = new Set(kept.flatMap((replica) => predecessor(replica) ?? []).filter((r) => !kept.includes(r)));
+  const others = replicas.filter((replica) => !kept.includes(replica) && !superseded.has(replica));
+  // A replacement that never came good gives way to the replica that it was to replace.
+  const abandoned = others.filter((replica) => predecessor(replica) && !replica.ready);
+  // Of a killed run's pair, either may be the one that works, so both stay until a new replica has passed.
+  const doubles = others.filter(
+    (replica) => policy.surge > 0 && replica.ready && replica.stale && predecessor(replica)?.live,
+  );
+  const old = others
+    .filter((replica) => replica.live && !abandoned.includes(replica) && !doubles.includes(replica))
+    .sort(bestFirst);
+  const stopped = others.filter((replica) => !replica.live && !abandoned.includes(replica));
+
+  const open = count - kept.length;
+  const wanted = Math.max(0, Math.min(open, (input.limit ?? count) - kept.length));
+  const replaced = old
+    .slice(0, open)
+    .sort((a, b) => Number(a.ready) - Number(b.ready) || a.number - b.number)
+    .slice(0, wanted);
+  const surplus = wanted < open ? [] : old.slice(open);
+  const donors = chooseDonors(stopped, [...kept, ...old], wanted - replaced.length);
+
+  const staying = [...kept, ...old.filter((replica) => !replaced.includes(replica) && !surplus.includes(replica))];
+  const numbers = numberPlaces(
+    [...replaced, ...donors],
+    wanted,
+    [...staying.map((replica) => replica.number), ...(input.reserved ?? [])],
+    count + (input.reserved?.length ?? 0),
+  );
+  const arrivals = numbers.map((number, index): Move => {
+    const outgoing = replaced[index] ?? donors[index - replaced.length];
+    return { number, incoming: "new", outgoing: outgoing && ref(outgoing), stopFirst: index >= replaced.length };
+  });
+  const checks = kept.flatMap((replica): Move[] => {
+    if (replica.proven) return [];
+    const before = predecessor(replica);
+    const outgoing = before && superseded.has(before) ? before : undefined;
+    const stopFirst = policy.surge === 0 || !outgoing?.live;
+    return [{ number: replica.number, incoming: ref(replica), outgoing: outgoing && ref(outgoing), stopFirst }];
+  });
+
+  const batches = batch(arrivals.slice(0, replaced.length), arrivals.slice(replaced.length), policy);
+  // The surplus makes room for the first batch, unless it is to go on serving in case of a rollback.
+  const makesRoom = batches.length > 0 && !(policy.keepOld && policy.surge > 0);
+  if (makesRoom)
+    batches[0]?.push(...surplus.map((r): Move => ({ number: r.number, outgoing: ref(r), stopFirst: true })));
+  if (checks.length > 0) batches.unshift(checks);
+
+  const leftovers = stopped.filter((replica) => !donors.includes(replica));
+  const held = new Set([...kept, ...old, ...donors].flatMap((replica) => replica.volumes));
+  const holdsNothing = (replica: ReplicaStatus): boolean => replica.volumes.every((volume) => held.has(volume));
+  const leaving = new Set(batches.flat().map((move) => move.outgoing?.id));
+  const remaining = [...superseded, ...doubles, ...surplus, ...leftovers.filter((replica) => !holdsNothing(replica))];
+  return {
+    sweep: [...abandoned, ...leftovers.filter(holdsNothing)].map(ref),
+    batches,
+    retire: remaining.filter((replica) => !leaving.has(replica.id)).map(ref),
+  };
+}
+
+/** A replica and its successor have one number, and the successor counts as unchecked for as long as both exist. */
+function oneOfEachPair(ranked: readonly ReplicaStatus[]): ReplicaStatus[] {
+  const chosen = new Set<string>();
+  const replaced = new Set<string | undefined>();
+  return ranked.filter(({ id, replaces }) => {
+    if (replaced.has(id) || chosen.has(replaces ?? "")) return false;
+    chosen.add(id);
+    replaced.add(replaces);
+    return true;
+  });
+}
+
+/** Stopped replicas whose places, and anonymous volumes, new ones take over. No volume goes to two. */
+function chooseDonors(
+  stopped: readonly ReplicaStatus[],
+  live: readonly ReplicaStatus[],
+  count: number,
+): ReplicaStatus[] {
+  const taken = new Set(live.flatMap((replica) => replica.volumes));
+  const donors: ReplicaStatus[] = [];
+  const likeliest = (a: ReplicaStatus, b: ReplicaStatus): number =>
+    Math.sign(b.volumes.length) - Math.sign(a.volumes.length) || a.number - b.number || b.createdAt - a.createdAt;
+  for (const replica of stopped.toSorted(likeliest)) {
+    if (donors.length >= count || replica.volumes.some((volume) => taken.has(volume))) continue;
+    for (const volume of replica.volumes) taken.add(volume);
+    donors.push(replica);
+  }
+  return donors;
+}
+
+/** A successor takes its predecessor's number where that keeps the numbers at 1 to N; the rest fill the gaps. */
+function numberPlaces(
+  predecessors: readonly ReplicaStatus[],
+  places: number,
+  inUse: readonly number[],
+  highest: number,
+): number[] {
+  const taken = new Set(inUse);
+  const claim = (number: number): number => {
+    taken.add(number);
+    return number;
+  };
+  const inherited = predecessors.map(({ number }) =>
+    number >= 1 && number <= highest && !taken.has(number) ? claim(number) : undefined,
+  );
+  let next = 1;
+  return Array.from({ length: places }, (_, index) => {
+    while (taken.has(next)) next++;
+    return inherited[index] ?? claim(next);
+  });
+}
+
+function batch(replacements: readonly Move[], additions: readonly Move[], policy: Policy): Move[][] {
+  const batches = chunks(replacements, Math.max(1, policy.surge + policy.unavailable)).map((moves) =>
+    moves.map((move, index) => ({ ...move, stopFirst: index < moves.length - policy.surge })),
+  );
+  if (additions.length === 0) return batches;
+  // Additions go first and alone, to make up the count, unless one batch that overlaps no versions does it all.
+  const [only] = batches;
+  const together = only && batches.length === 1 && (policy.surge === 0 || only.every((move) => !move.stopFirst));
+  return together ? [[...only, ...additions]] : [[...additions], ...batches];
+}

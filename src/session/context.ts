@@ -1,0 +1,39 @@
+import type { DockerCli } from "#docker/cli";
+import type { Self } from "#history/lock";
+import type { HookSetting } from "#hooks/host-command";
+import type { Emit } from "#model/events";
+import type { Concealer } from "#secrets/concealer";
+import type { ProjectFlags } from "#sources/compose/project";
+
+/** All that a command may use of the process that it runs in. */
+export interface Context {
+  readonly cli: DockerCli;
+  readonly hooks: HookSetting;
+  readonly self: Self;
+  readonly emit: Emit;
+  readonly concealer: Concealer;
+  /** The words after `docker orchestrate`, as they were typed. */
+  readonly typed: readonly string[];
+  /** Aborts on Ctrl-C. */
+  readonly signal: AbortSignal;
+  /** Absent when there is no terminal to ask on. */
+  readonly confirm?: (question: string) => Promise<boolean>;
+  readStdin(): Promise<string>;
+  /** Opens a file in the user's editor, and waits. */
+  edit(path: string): Promise<void>;
+}
+
+/** The flags of every command that changes a project. */
+export interface ChangeFlags extends ProjectFlags {
+  readonly dryRun?: boolean;
+  readonly yes?: boolean;
+  readonly lockTimeout?: number;
+  readonly parallel?: number;
+  readonly message?: string;
+  /** The project was named as a namespace, so no Compose file is looked for. */
+  readonly namespace?: string;
+  /** The project to use where nothing names one. */
+  readonly fallbackProject?: string;
+  /** Where a first deploy goes. After that the project remembers. */
+  readonly target?: "host" | "swarm";
+}

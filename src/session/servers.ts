@@ -1,0 +1,30 @@
+import { currentRevision } from "#model/history";
+import { revisionOf } from "#model/identity";
+import { isLive } from "#model/replica";
+import type { Declared } from "#sources/compose/workloads";
+import type { Session } from "./session.ts";
+
+/** `restart: "no"` only suggests a one-shot. What has been running as a server is one, until it ends by itself. */
+export async function withServers(
+  { target, store }: Session,
+  declared: ReadonlyMap<string, Declared>,
+): Promise<ReadonlyMap<string, Declared>> {
+  if (![...declared.values()].some(({ workload }) => workload.oneShot === "inferred")) return declared;
+  const replicas = await target.replicas();
+  const isServer = (name: string): boolean => {
+    const record = store.history.services[name];
+    const own = replicas.filter(({ service }) => service === name);
+    if (own.some(isLive))
+      return own.some((replica) => isLive(replica) && !revisionOf(replica, record)?.workload.oneShot);
+    const last = currentRevision(record)?.workload;
+    return (
+      last?.definition.restart === "no" && !last.oneShot && !record?.finished && !own.some(({ finished }) => finished)
+    );
+  };
+  const settled = ({ workload, hooks }: Declared): Declared => ({
+    hooks,
+    workload:
+      workload.oneShot === "inferred" && isServer(workload.name) ? { ...workload, oneShot: undefined } : workload,
+  });
+  return new Map([...declared].map(([name, service]) => [name, settled(service)]));
+}

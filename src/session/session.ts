@@ -1,0 +1,114 @@
+import { setMaxListeners } from "node:events";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { listContainers } from "#docker/containers";
+import { Engine } from "#docker/engine";
+import { describeHolder, Lock, type LockSetting } from "#history/lock";
+import { configRecords, networkRecords } from "#history/record-store";
+import { HistoryStore } from "#history/store";
+import type { ForeignContainer } from "#model/replica";
+import { loadProject, type Project, type ProjectFlags } from "#sources/compose/project";
+import { chooseTarget, swarmRole, type TargetName } from "#targets/choose";
+import type { Host } from "#targets/host/host";
+import { toForeign } from "#targets/host/replicas/list";
+import { HostTarget } from "#targets/host/target";
+import type { Target } from "#targets/target";
+import { allDone } from "#util/data";
+import type { ChangeFlags, Context } from "./context.ts";
+import { learnFiles, learnHistory } from "./known-secrets.ts";
+
+const LOCK_TIMEOUT_MS = 10 * 60_000;
+
+/** One project on one engine, open for one command. */
+export interface Session extends Host {
+  readonly context: Context;
+  readonly flags: ChangeFlags;
+  readonly store: HistoryStore;
+  readonly target: Target;
+  readonly targetName: TargetName;
+  readonly locking: LockSetting;
+  /** The lock's name for this run. A session that only reads has none. */
+  readonly run?: string;
+  /** The project's files, if they are at hand. */
+  readonly files?: Project;
+}
+
+export interface Access<T> {
+  /** Whether it takes the lock, unless it is a dry run. */
+  readonly writes: boolean;
+  /** Names the project, and loads what else can be refused before the lock is waited for. */
+  open(engine: Promise<Engine>): Promise<{ readonly project: string; readonly files?: Project; readonly loaded: T }>;
+}
+
+export async function withSession<T, R>(
+  context: Context,
+  flags: ChangeFlags,
+  access: Access<T>,
+  work: (session: Session, loaded: T) => Promise<R>,
+): Promise<R> {
+  const connecting = Engine.connect(context.cli);
+  const opening = access.open(connecting);
+  const role = connecting.then(swarmRole);
+  let lock: Lock | undefined;
+  let target: Target | undefined;
+  try {
+    await allDone<unknown>([connecting, opening, role]);
+    const [unguarded, { project, files, loaded }] = [await connecting, await opening];
+    const choice = { asked: flags.target, writes: access.writes };
+    const targetName = await chooseTarget(unguarded, await role, project, choice);
+    const recordsOn = targetName === "swarm" ? configRecords : networkRecords;
+    const locking = { records: recordsOn(unguarded, project), self: context.self, now: () => unguarded.now() };
+    if (access.writes && !flags.dryRun) {
+      lock = await Lock.acquire(locking, {
+        limitMs: flags.lockTimeout ?? LOCK_TIMEOUT_MS,
+        signal: context.signal,
+        onWait: (holder) =>
+          context.emit({ type: "note", text: `Waiting for the lock, held by ${describeHolder(holder)}.` }),
+      });
+    }
+    const held = lock;
+    const engine = held ? unguarded.guardedBy(() => held.check()) : unguarded;
+    const signal = AbortSignal.any([context.signal, ...(held ? [held.lost] : [])]);
+    setMaxListeners(0, signal);
+    const host: Host = { project, engine, cli: context.cli, emit: context.emit, signal, hooks: context.hooks };
+    const store = new HistoryStore(recordsOn(engine, project), project);
+    learnHistory(context.concealer, project, await store.read());
+    target = targetName === "swarm" ? await swarmTarget(host) : new HostTarget(host);
+    const session = { ...host, context, flags, store, target, targetName, locking, run: lock?.holder.run };
+    return await work({ ...session, files: files && belongs(files, flags, store) ? files : undefined }, loaded);
+  } finally {
+    target?.close();
+    // If the engine is gone, the lease runs out by itself.
+    await lock?.release().catch(() => {});
+    await connecting.then(
+      (engine) => engine.close(),
+      () => {},
+    );
+  }
+}
+
+async function swarmTarget(host: Host): Promise<Target> {
+  const { SwarmTarget } = await import("#targets/swarm/target");
+  // The hooks' environment has what `docker --config` said.
+  const configDirectory = host.hooks.env.DOCKER_CONFIG || join(homedir(), ".docker");
+  const containers = async (): Promise<ForeignContainer[]> => (await listContainers(host.engine)).map(toForeign);
+  return new SwarmTarget({ ...host, configDirectory, containers });
+}
+
+/** With only `-p NAME`, the files in this folder may be another project's, whose hooks and secrets are not ours to use. */
+function belongs(files: Project, flags: ProjectFlags, store: HistoryStore): boolean {
+  if (!flags.projectName || flags.file?.length || flags.projectDirectory) return true;
+  const records = Object.values(store.history.services);
+  return records.length === 0 || records.some(({ origin }) => origin.directory === files.origin.directory);
+}
+
+export async function loadFiles(
+  context: Context,
+  flags: ProjectFlags,
+  named: readonly string[] = [],
+): Promise<Project> {
+  const input = flags.file?.includes("-") ? await context.readStdin() : undefined;
+  const project = await loadProject(context.cli, flags, named, input);
+  learnFiles(context.concealer, project);
+  return project;
+}

@@ -1,0 +1,109 @@
+import type { ScalarTag } from "yaml";
+import { type DockerCli, type RunOptions, runDocker } from "#docker/cli";
+import type { ComposeModel } from "#model/definition";
+import { HIDDEN } from "#secrets/sensitive";
+import { isRecord, mapValues } from "#util/data";
+import { refusal } from "#util/errors";
+import { documentsOf } from "#util/yaml-documents";
+import { requireCompose } from "./version.ts";
+
+/** A way to call `docker compose` on one model: its flags, and what it reads from standard input. */
+export interface Compose {
+  readonly cli: DockerCli;
+  readonly flags: readonly string[];
+  readonly input?: string;
+}
+
+export interface ComposeOutput {
+  readonly stdout: string;
+  readonly warnings: readonly string[];
+}
+
+export const repeat = (flag: string, values: readonly (string | undefined)[] = []): string[] =>
+  values.flatMap((value) => (value === undefined ? [] : `${flag}=${value}`));
+
+/** Compose quotes a value that it cannot read. It is not known yet, so nothing else could hide it. */
+const UNREAD_VALUE = /(?<=unterminated quoted value |in variable name |Invalid template: |with another \$\.\n).*/s;
+
+const LOG_LINE = /^time="[^"]*" level=\w+ msg=("(?:[^"\\]|\\.)*")/;
+const plainLines = (stderr: string): string[] =>
+  stderr
+    .split("\n")
+    .filter(Boolean)
+    .map((line) => LOG_LINE.exec(line)?.[1]?.slice(1, -1).replaceAll('\\"', '"') ?? line);
+
+export async function runCompose(
+  compose: Compose,
+  args: readonly string[],
+  options: RunOptions = {},
+): Promise<ComposeOutput> {
+  // The check costs a process, which a deploy with nothing to do is spared: that only reads the files.
+  if (!args.includes("config")) await requireCompose(compose.cli);
+  const { ok, stdout, stderr } = await runDocker(compose.cli, ["compose", ...compose.flags, ...args], {
+    input: compose.input,
+    ...options,
+  });
+  if (ok) return { stdout, warnings: plainLines(stderr) };
+  await requireCompose(compose.cli);
+  // Lines that were shown as they came are not repeated.
+  const errors = plainLines(stderr.replace(/^time="[^"]*" level=warning .*$/gm, ""));
+  const complaint = (options.onLine ? errors.slice(-1) : errors).join("\n");
+  throw refusal(`Compose: ${complaint.replace(UNREAD_VALUE, HIDDEN)}`);
+}
+
+/**
+ * Compose quotes only the strings that Go would misread, so `53e4567` and `0x…` can stand bare. A plain value is
+ * therefore a number only if it is spelt as Go prints one, and fits.
+ */
+const GO_NUMBER: ScalarTag = {
+  tag: "tag:yaml.org,2002:float",
+  default: true,
+  test: /^-?(0|[1-9]\d*)(\.\d+)?(e[+-]\d+)?$/,
+  resolve: (text) => (Math.abs(Number(text)) <= Number.MAX_SAFE_INTEGER ? Number(text) : text),
+};
+
+/** What `docker compose config` prints with the given arguments. Only its YAML keeps `x-` keys below the top level. */
+export async function readModel(
+  compose: Compose,
+  args: readonly string[] = [],
+): Promise<{ model: ComposeModel; warnings: readonly string[] }> {
+  const { stdout, warnings } = await runCompose(compose, ["config", ...args]);
+  // It doubles every `$`.
+  const [document] = documentsOf(
+    stdout.replaceAll("$$", "$"),
+    { uniqueKeys: false, schema: "failsafe", customTags: ["null", "bool", GO_NUMBER] },
+    (line) => `Line ${line} of \`docker compose config\``,
+  );
+  const [error] = document?.errors ?? [];
+  if (!document || error) throw refusal(`What Compose printed is not YAML (${error?.code ?? "it is empty"}).`);
+  const model = document.toJS();
+  if (!GO_LINE_BREAK.test(stdout)) return { model, warnings };
+  const json = await runCompose(compose, ["config", "--format=json", ...args]);
+  return { model: withStringsOf(model, JSON.parse(json.stdout.replaceAll("$$", "$"))) as ComposeModel, warnings };
+}
+
+/** Go's YAML indents after these, as after a newline. Its JSON has such strings right. */
+const GO_LINE_BREAK = /[\u2028\u2029]/;
+
+function withStringsOf(value: unknown, exact: unknown): unknown {
+  if (typeof value === "string") return typeof exact === "string" && GO_LINE_BREAK.test(value) ? exact : value;
+  const inner = (item: unknown, key: string | number): unknown => withStringsOf(item, Object(exact)[key]);
+  return Array.isArray(value) ? value.map(inner) : isRecord(value) ? mapValues(value, inner) : value;
+}
+
+/** Compose on a model of our making, whose values are final: nothing in it is interpolated. */
+export function onModel(cli: DockerCli, model: ComposeModel, directory?: string): Compose {
+  const json = JSON.stringify(model, (_, value) => (typeof value === "string" ? value.replaceAll("$", "$$$$") : value));
+  // JSON is YAML, but for these characters.
+  const input = json.replace(
+    /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g,
+    (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+  // Compose 2 wants a secret's value when it creates a container. We copy the real one in later.
+  const secrets = Object.values(model.secrets ?? {}).flatMap(({ environment }) => environment ?? []);
+  const standIns = Object.fromEntries(secrets.map((name) => [name, cli.env[name] || "unused"]));
+  // The model holds only part of the project, so the rest would look orphaned.
+  const env = { ...cli.env, ...standIns, COMPOSE_REMOVE_ORPHANS: "false", COMPOSE_IGNORE_ORPHANS: "true" };
+  const place = directory ? ["--project-directory", directory] : [];
+  return { cli: { ...cli, env }, flags: ["-p", model.name, ...place, "--env-file", "/dev/null", "-f", "-"], input };
+}

@@ -1,0 +1,119 @@
+// Texts into checked objects of one namespace.
+import { distance } from "fastest-levenshtein";
+import { isRecord, unique } from "#util/data";
+import { refusal } from "#util/errors";
+import type { ManifestText } from "./files.ts";
+import { parseDocuments } from "./parse.ts";
+import type { Place } from "./place.ts";
+import {
+  claim,
+  configMap,
+  type DataObject,
+  type DeploymentManifest,
+  deployment,
+  type ServiceManifest,
+  secret,
+  service,
+} from "./schema.ts";
+import { list, oneOf, type Shape, text } from "./shape.ts";
+
+export type Known = DeploymentManifest | ServiceManifest | DataObject;
+
+export interface Located<T extends Known = Known> {
+  readonly manifest: T;
+  readonly at: Place;
+}
+
+export interface Bundle {
+  readonly objects: readonly Located[];
+  /** Where each ignored thing stands, by what is said of it. */
+  readonly ignored: ReadonlyMap<string, readonly string[]>;
+}
+
+const KINDS = new Map<string, readonly [Shape<Known>, ...string[]]>([
+  ["Deployment", [deployment, "apps/v1", "apps/v1beta2", "apps/v1beta1", "extensions/v1beta1"]],
+  ["Service", [service, "v1"]],
+  ["ConfigMap", [configMap, "v1"]],
+  ["Secret", [secret, "v1"]],
+  ["PersistentVolumeClaim", [claim, "v1"]],
+]);
+
+const CLUSTER_KINDS = `Namespace Ingress IngressClass Gateway GatewayClass HTTPRoute GRPCRoute HorizontalPodAutoscaler
+  VerticalPodAutoscaler PodDisruptionBudget PriorityClass ResourceQuota ServiceAccount Role RoleBinding ClusterRole
+  ClusterRoleBinding StorageClass ServiceMonitor PodMonitor PrometheusRule`.split(/\s+/);
+
+const REASONS = new Map([
+  ["NetworkPolicy", "the pods of a namespace all reach each other, so it would protect nothing"],
+  ["PersistentVolume", "a claim gets a new named volume, so use a hostPath volume for data that exists"],
+  ["LimitRange", "set the resources of each container"],
+  ["Kustomization", "render it first, and pipe the result into -f -"],
+]);
+
+export function checkObject(at: Place): Located[] {
+  if (!isRecord(at.value)) at.refuse("is not a Kubernetes object: it must be a map with apiVersion and kind.");
+  if (at.in("kind").value === undefined)
+    at.in("kind").refuse(
+      "is missing.",
+      at.in("services").value ? "For a Compose file, use `docker orchestrate deploy`." : undefined,
+    );
+  const kind = text(at.in("kind"));
+  if (kind === "List" || (kind.endsWith("List") && KINDS.has(kind.slice(0, -4))))
+    return list(checkObject)(at.in("items")).flat();
+  if (CLUSTER_KINDS.includes(kind)) {
+    at.ignore(kind);
+    return [];
+  }
+  const [shape, ...versions] = KINDS.get(kind) ?? refuseKind(at.in("kind"), kind);
+  if (at.in("apiVersion").value !== undefined) oneOf(versions)(at.in("apiVersion"));
+  return [{ manifest: shape(at), at }];
+}
+
+function refuseKind(at: Place, kind: string): never {
+  const kinds = [...KINDS.keys()];
+  const nearest = [...kinds, "List"].find((known) => distance(kind.toLowerCase(), known.toLowerCase()) <= 2);
+  if (nearest) at.refuse(`${kind} is not known.`, `Did you mean ${nearest}?`);
+  return at.refuse(
+    `${kind} cannot be honoured: ${REASONS.get(kind) ?? `the kinds that run here are ${kinds.join(", ")}`}.`,
+  );
+}
+
+export function readBundle(texts: readonly ManifestText[]): Bundle {
+  const ignored = new Map<string, string[]>();
+  const objects = texts.flatMap(({ file, text }) => parseDocuments(text, file, ignored).flatMap(checkObject));
+  if (objects.length + ignored.size === 0)
+    throw refusal(`There is no object in ${texts.map(({ file }) => file).join(", ")}.`);
+  return { objects, ignored };
+}
+
+/** The objects by namespace: the one that was asked for, else each one's own, else `default`. */
+export function byNamespace(objects: readonly Located[], asked: string | undefined): Map<string, Located[]> {
+  const groups = new Map<string, Located[]>();
+  const seen = new Map<string, Place>();
+  for (const object of objects) {
+    const { kind, metadata } = object.manifest;
+    const namespace = asked ?? metadata.namespace ?? "default";
+    const key = `${namespace}/${kind}/${metadata.name}`;
+    const earlier = seen.get(key);
+    if (earlier) object.at.in("metadata", "name").refuse(`repeats ${kind} ${metadata.name} of ${earlier.where}.`);
+    seen.set(key, object.at);
+    if (!groups.get(namespace)?.push(object)) groups.set(namespace, [object]);
+  }
+  return groups;
+}
+
+export const ofKind = <K extends Known["kind"]>(
+  objects: readonly Located[],
+  ...kinds: K[]
+): Located<Extract<Known, { kind: K }>>[] =>
+  objects.filter(({ manifest }) => kinds.includes(manifest.kind as K)) as Located<Extract<Known, { kind: K }>>[];
+
+const PLACES_SHOWN = 3;
+
+export function ignoredText({ ignored }: Bundle): string | undefined {
+  const lines = [...ignored].map(([what, all]) => {
+    const places = unique(all);
+    const more = places.length > PLACES_SHOWN ? ` and ${places.length - PLACES_SHOWN} more` : "";
+    return `  ${what} (${places.slice(0, PLACES_SHOWN).join(", ")}${more})`;
+  });
+  return lines.length > 0 ? ["These need a cluster, and are ignored:", ...lines].join("\n") : undefined;
+}

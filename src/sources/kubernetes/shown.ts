@@ -1,0 +1,19 @@
+import { currentRevision, type ServiceRecord } from "#model/history";
+import type { Manifest } from "#model/pod";
+import { manifestOf, podOf } from "#model/workload";
+
+/** A record's manifest, with what commands have changed since it was applied. */
+export function shownManifest(namespace: string, record: ServiceRecord): Manifest | undefined {
+  const manifest = manifestOf(currentRevision(record)?.workload);
+  const pod = podOf(currentRevision(record)?.workload);
+  if (!manifest) return undefined;
+  const { apiVersion, kind, metadata, spec } = manifest;
+  const head = { apiVersion, kind, metadata: { ...metadata, namespace } };
+  if (!pod) return { ...head, spec };
+  const annotations = { ...metadata.annotations, "deployment.kubernetes.io/revision": String(record.current) };
+  return {
+    ...head,
+    metadata: { ...head.metadata, annotations },
+    spec: { ...spec, replicas: record.count, paused: record.paused },
+  };
+}

@@ -1,0 +1,248 @@
+// Gathers the facts that the planner needs. It reads only.
+
+import { listContainers } from "#docker/containers";
+import { findImage } from "#docker/images";
+import { readObjects } from "#history/objects";
+import { networkRecords } from "#history/record-store";
+import type { Image, ListedContainer } from "#model/engine-api";
+import type { DesiredState, Goal } from "#model/goal";
+import { currentRevision, type History, type ServiceRecord } from "#model/history";
+import { filesLabel } from "#model/identity";
+import { type ImageIdentity, imageDigests, sameImage } from "#model/images";
+import { COMPOSE_LABEL, LABEL } from "#model/labels";
+import { type ProjectPlan, type ServicePlan, startsReplicas } from "#model/plan";
+import { sharableVolumes } from "#model/pod";
+import { type ForeignContainer, isLive, type Replica } from "#model/replica";
+import { anonymousPaths } from "#model/storage";
+import { gatewayFor, hashedPart } from "#model/traits";
+import { containerTemplate, type Identity, type Pinned, podOf } from "#model/workload";
+import { forcedReplicas } from "#plan/changes";
+import { namerFor } from "#plan/names";
+import { planProject } from "#plan/project";
+import { dataOf, type ServiceFacts } from "#plan/service";
+import { sharedSources, sharesOf, type Writers } from "#plan/writers";
+import { type ImageTask, identityOf, imageTask, sideImageTasks } from "#sources/compose/images";
+import type { Assessment } from "#targets/target";
+import { same, unique } from "#util/data";
+import { possibleHashes } from "./containers/adopt.ts";
+import { fileDigests, refuseMissingSecret, withSecrets } from "./containers/copied-files.ts";
+import { isTemporary } from "./containers/template-container.ts";
+import type { Host } from "./host.ts";
+import { withUpstreams } from "./nginx.ts";
+import { orphanedMembers } from "./pods/members.ts";
+import { isReplicaOf, replicasIn, toForeign } from "./replicas/list.ts";
+import { withDetails } from "./replicas/observe.ts";
+import { defaultsOf, formerImageFolder, withDataFolder } from "./resources/data-folders.ts";
+import { fileChange, type MountChange } from "./resources/file-changes.ts";
+import { refuseForeignContainersOn } from "./resources/network-change.ts";
+import { planResources } from "./resources/networks-and-volumes.ts";
+import { findPlaces } from "./resources/places.ts";
+
+export interface HostFacts extends ServiceFacts {
+  readonly task?: ImageTask;
+  readonly files?: MountChange;
+}
+
+export interface HostAssessment extends Assessment {
+  readonly facts: readonly HostFacts[];
+  readonly tasks: readonly ImageTask[];
+  readonly images: ReadonlyMap<string, Image | undefined>;
+  /** Moulds and helpers that a killed run left. */
+  readonly temporary: readonly ListedContainer[];
+}
+
+export const hasWork = (plan: ServicePlan): boolean => startsReplicas(plan) || plan.action === "run";
+
+/** `fetched` says that pulls and builds are done. */
+export async function assess(
+  host: Host,
+  desired: DesiredState,
+  history: History,
+  fetched: boolean,
+): Promise<HostAssessment> {
+  const { engine, project } = host;
+  const referenceOf = (goal: Goal): string => goal.pinned?.imageId ?? goal.workload.image;
+  const references = [...new Set(desired.goals.map(referenceOf))];
+  const [containers, found, resources] = await Promise.all([
+    listContainers(engine),
+    Promise.all(references.map((reference) => findImage(engine, reference))),
+    planResources(
+      host,
+      desired.goals.filter((goal) => !goal.follower),
+      history,
+    ),
+  ]);
+  const images = new Map(
+    desired.goals.map((goal) => [goal.workload.name, found[references.indexOf(referenceOf(goal))]]),
+  );
+  const workloads = new Map(desired.goals.map(({ workload }) => [workload.name, workload]));
+  const replicas = await Promise.all(
+    replicasIn(project, containers).map((replica) =>
+      withDetails(host, replica, workloads.get(replica.service), history),
+    ),
+  );
+  const own = (goal: Goal): Replica[] => replicas.filter((replica) => replica.service === goal.workload.name);
+  for (const { kind, action, name } of resources)
+    if (kind === "network" && action === "replace") refuseForeignContainersOn(name, project, containers);
+
+  const goals = await Promise.all(
+    desired.goals.map(async (goal): Promise<Goal> => {
+      if (goal.pinned) return withSecrets(host, goal, own(goal), history.key);
+      refuseMissingSecret(goal);
+      return goal;
+    }),
+  );
+  const known = new Map(
+    goals.map((goal) => [goal, goal.pinned ?? recorded(goal, history.services[goal.workload.name], own(goal))]),
+  );
+  const unknown = goals.filter((goal) => !known.get(goal)).map((goal) => goal.workload);
+  const hashes = await possibleHashes(host, unknown, replicas);
+
+  const temporary = [
+    ...containers.filter((listing) => isTemporary(project, listing)),
+    ...orphanedMembers(project, containers),
+  ];
+  const others = containers
+    .filter((listing) => !isReplicaOf(project, listing) && !temporary.includes(listing))
+    .filter(({ Labels }) => !(LABEL.pod in Labels && Labels[COMPOSE_LABEL.project] === project))
+    .map(toForeign);
+  const places = await findPlaces(
+    host,
+    goals,
+    [...replicas, ...others].flatMap(({ mounts }) => mounts),
+  );
+  const foreigners = await Promise.all(others.map((foreigner) => withDataFolder(host, foreigner, goals, places)));
+  const pods = goals.some(({ workload }) => podOf(workload));
+  const objects = desired.objects ?? (pods ? await readObjects(networkRecords(engine, project)) : {});
+  const world = {
+    goals,
+    removals: desired.removals,
+    history,
+    replicas,
+    foreigners,
+    places,
+    sharable: sharableVolumes(project, objects),
+  };
+
+  const facts = await Promise.all(
+    goals.map((goal) => {
+      const { name } = goal.workload;
+      const [image, stored] = [images.get(name), known.get(goal)];
+      const task = fetched ? undefined : imageTask(goal, image, desired, engine.now());
+      return factsOf(host, desired, world, goal, { image, stored, task, hashes: stored?.hashes ?? hashes[name] ?? [] });
+    }),
+  );
+  const tasks = fetched
+    ? []
+    : [
+        ...(await sideImageTasks(engine, goals)),
+        ...facts.flatMap(({ task }) => task ?? []),
+        ...(pods ? await (await import("./pods/prepare.ts")).podImageTasks(host, goals, desired) : []),
+      ];
+  const imageSteps = [...new Map(tasks.map(({ goal: _, ...step }) => [step.name, step])).values()];
+  const planWith = (foreigners: readonly ForeignContainer[]): ProjectPlan =>
+    planProject({
+      ...world,
+      project,
+      services: facts,
+      order: desired.order,
+      foreigners,
+      resources: [...imageSteps, ...resources],
+    });
+  let plan = planWith(foreigners);
+  const working = facts.filter(({ goal }) =>
+    plan.services.some((step) => step.service === goal.workload.name && step.action !== "skip"),
+  );
+  const proxies = await Promise.all(foreigners.map((foreigner) => withUpstreams(host, foreigner, working)));
+  if (proxies.some(({ proxiesTo }) => proxiesTo?.length)) plan = planWith(proxies);
+
+  for (const { goal } of facts)
+    if (plan.services.some((step) => step.service === goal.workload.name && hasWork(step))) refuseMissingSecret(goal);
+  const byService = <T>(of: (service: HostFacts) => T): Record<string, T> =>
+    Object.fromEntries(facts.map((service) => [service.goal.workload.name, of(service)]));
+  return {
+    ...{ plan, replicas, facts, tasks, images, temporary },
+    goals: facts.map(({ goal }) => goal),
+    identities: byService(({ identity }) => identity),
+    findings: byService(({ goal, files }) => ({ shares: sharesOf(goal, world), ...(files && { mounted: files.had }) })),
+  };
+}
+
+interface Found {
+  readonly image?: Image;
+  readonly task?: ImageTask;
+  readonly stored?: Pinned;
+  readonly hashes: readonly string[];
+}
+
+/** The image, with every ID under which history or a container knows the same content. */
+function imageIdentity({ workload }: Goal, image: Image, others: readonly ImageIdentity[]): ImageIdentity {
+  const own = identityOf(image, workload.definition.platform);
+  const aliases = unique([own, ...others.filter((other) => sameImage(other, own))].flatMap(imageDigests)).slice(1);
+  return { imageId: image.Id, imageAliases: aliases.length > 0 ? aliases : undefined };
+}
+
+async function factsOf(
+  host: Host,
+  desired: DesiredState,
+  world: Writers,
+  wanted: Goal,
+  { image, task, stored, hashes }: Found,
+): Promise<HostFacts> {
+  const { history } = world;
+  const { workload } = wanted;
+  const record = history.services[workload.name];
+  const replicas = world.replicas.filter((replica) => replica.service === workload.name);
+  const identity: Identity = wanted.pinned ?? {
+    hashes,
+    ...(image && imageIdentity(wanted, image, [...replicas, ...(stored ? [stored] : [])])),
+    files: fileDigests(wanted, history.key),
+  };
+  // The same definition and image make the same container, so no mould is needed.
+  const reuses = !wanted.pinned && stored && stored.imageId === image?.Id && !task;
+  const goal = {
+    ...wanted,
+    shared: sharedSources(wanted, world),
+    imageDefaults: defaultsOf(image),
+    ...(reuses && { pinned: { ...stored, ...identity, imageId: stored.imageId } }),
+  };
+  const imageVolumes = Object.keys(
+    (goal.pinned ? containerTemplate(goal.pinned).Config : image?.Config)?.Volumes ?? {},
+  );
+  const passive = goal.follower || goal.scaleOnly;
+  const files = passive ? undefined : await fileChange(host, goal, identity, replicas, history);
+  const renews = goal.renewsVolumes && anonymousPaths(workload.definition, imageVolumes).length > 0;
+  const rebuilt = desired.rebuild && workload.definition.build && !goal.follower && !dataOf({ goal, imageVolumes });
+  const force =
+    goal.force ?? (renews ? "--renew-anon-volumes" : rebuilt ? "--build" : files?.reloads ? undefined : files?.cause);
+  const outdatedGateway =
+    gatewayFor(workload) && replicas.some((replica) => isLive(replica) && replica.files !== filesLabel(identity.files));
+  return {
+    goal: { ...goal, force, notes: unique([...(goal.notes ?? []), ...(files?.notes ?? [])]) },
+    ...{ identity, record, replicas, imageVolumes, task, files },
+    forced: forcedReplicas(replicas, record, force),
+    project: world.replicas,
+    formerImageFolder: await formerImageFolder(host, record, image),
+    awaiting: wanted.pinned || task?.action === "need" ? undefined : task?.action,
+    reload: outdatedGateway ? "its configuration changed" : files?.reloads ? files.cause : undefined,
+    reconfigured: Boolean(files?.proxy),
+    nameOf: namerFor(host.project, workload, goal.nameTemplate),
+    customNames: goal.nameTemplate !== undefined,
+  };
+}
+
+/** What history knows of this very definition, unless something runs that it cannot explain. */
+function recorded(goal: Goal, record: ServiceRecord | undefined, replicas: readonly Replica[]): Pinned | undefined {
+  const revision = currentRevision(record);
+  if (!revision || revision.workload.reconstructed || podOf(goal.workload)) return undefined;
+  const parts = ({ workload }: Pick<Goal, "workload">): unknown[] => [
+    hashedPart(workload.definition),
+    workload.definition.depends_on,
+    workload.resources,
+    workload.image,
+  ];
+  const explained = replicas.every((replica) => !isLive(replica) || revision.pinned.hashes.includes(replica.hash));
+  return explained && same(parts(revision), parts(goal)) && same(record?.origin, goal.origin)
+    ? revision.pinned
+    : undefined;
+}

@@ -1,0 +1,227 @@
+// Containers that history does not know, such as those of `docker compose up`, become a revision.
+
+import { inspectContainer, subpathOf } from "#docker/containers";
+import { findImage } from "#docker/images";
+import { type FileDefinition, type MountDefinition, parseEnvironment, type ServiceDefinition } from "#model/definition";
+import type { Container, Image } from "#model/engine-api";
+import { currentRevision, type History } from "#model/history";
+import { fileDigest, runs } from "#model/identity";
+import { COMPOSE_LABEL, LABEL } from "#model/labels";
+import { isAnonymous, isLive, isReady, type Replica } from "#model/replica";
+import { copiedFiles, networkNames, parentsOf, serviceIn } from "#model/traits";
+import {
+  type ContainerTemplate,
+  DEFAULT_HISTORY_LIMIT,
+  DEFAULT_STRATEGY,
+  manifestOf,
+  type Origin,
+  type Workload,
+} from "#model/workload";
+import { isSettled } from "#plan/changes";
+import { configHashes } from "#sources/compose/hash";
+import { registryDigest } from "#sources/compose/images";
+import type { Adoption, Hints } from "#targets/target";
+import { mapValues, omit, unique } from "#util/data";
+import type { Host } from "../host.ts";
+import { manifestHash } from "../pods/template.ts";
+import { joinedByHand } from "../replicas/joined-networks.ts";
+import { listReplicas } from "../replicas/list.ts";
+import { firstOf } from "./clone.ts";
+import { readCopiedFiles } from "./copied-files.ts";
+import { templateOf } from "./template.ts";
+
+export function originOf({ labels }: Replica): Origin {
+  const list = (key: string): string[] => labels[key]?.split(",").filter(Boolean) ?? [];
+  return {
+    directory: labels[COMPOSE_LABEL.directory] ?? "",
+    files: list(COMPOSE_LABEL.files),
+    envFiles: list(COMPOSE_LABEL.envFiles),
+  };
+}
+
+/** Every hash that Compose could give the workloads: as they are written, and with the containers that they share. */
+export async function possibleHashes(
+  host: Host,
+  workloads: readonly Workload[],
+  replicas: readonly Replica[],
+): Promise<Record<string, string[]>> {
+  const tied = workloads.filter(({ definition }) => parentsOf(definition).length > 0 || definition.volumes_from);
+  const [plain, resolved] = await Promise.all([
+    configHashes(
+      host.cli,
+      host.project,
+      workloads.filter(({ kind }) => kind === "Compose"),
+    ),
+    configHashes(host.cli, host.project, tied, (service) => firstOf(replicas, service)?.id),
+  ]);
+  const own = workloads.flatMap((workload) =>
+    manifestOf(workload) ? [[workload.name, [manifestHash(workload)]]] : [],
+  );
+  return { ...mapValues(plain, (hash, name) => unique([hash, resolved[name] ?? hash])), ...Object.fromEntries(own) };
+}
+
+export async function adopt(host: Host, hints: Hints, history: History): Promise<Adoption[]> {
+  // A pod's environment holds the values of Secrets, which must not become a revision.
+  const all = (await listReplicas(host)).filter(({ members }) => !members);
+  const unknown = Object.keys(hints).flatMap((service) => {
+    const record = history.services[service];
+    const live = all.filter((replica) => replica.service === service && isLive(replica));
+    // After a failure or a pause, an older revision runs by right.
+    const expected =
+      record?.state === "complete" && !record.paused
+        ? [currentRevision(record) ?? []].flat()
+        : (record?.revisions ?? []);
+    const known = live.some((replica) => expected.some(({ pinned }) => runs(replica, pinned)));
+    const sample = live.find(isReady) ?? live[0];
+    return sample && !known && !hints[service]?.oneShot && (isSettled(record) || !sample.labels[LABEL.hash])
+      ? { sample, live }
+      : [];
+  });
+  const complete = unknown.flatMap(({ sample }) => hints[sample.service] ?? []).filter((hint) => !hint.reconstructed);
+  const hashes = await possibleHashes(host, complete, all);
+  const adoptions = await Promise.all(
+    unknown.map(async ({ sample, live }): Promise<Adoption[]> => {
+      const [container, image] = await Promise.all([
+        inspectContainer(host.engine, sample.id),
+        findImage(host.engine, sample.imageId),
+      ]);
+      if (!container) return [];
+      const hint = hints[sample.service];
+      const fits = hint && hashes[sample.service]?.includes(sample.hash);
+      const whole = templateOf(container, hint?.definition, (id) => all.find((replica) => replica.id === id)?.service);
+      const joined = joinedByHand(container, fits ? networkNames(hint) : undefined).map(({ name }) => name);
+      const template = { ...whole, Endpoints: omit(whole.Endpoints, ...joined) };
+      const contents = hint ? await readCopiedFiles(host, hint, sample) : {};
+      const workload = withContents(fits ? hint : reconstruct(sample, container, template, image, hint), contents);
+      const pinned = {
+        hashes: (fits && hashes[sample.service]) || [sample.hash],
+        imageId: sample.imageId,
+        imageAliases: sample.imageAliases,
+        imageDigest: registryDigest(image, workload.image),
+        files: mapValues(contents, (content) => fileDigest(history.key, content)),
+        template,
+      };
+      return [
+        {
+          workload,
+          pinned,
+          origin: originOf(sample),
+          count: live.length,
+          ready: sample.state === "running",
+          createdAt: sample.createdAt,
+        },
+      ];
+    }),
+  );
+  return adoptions.flat();
+}
+
+/** The workload with the configs that its container really has, and without the files that it lacks. */
+function withContents(workload: Workload, contents: Readonly<Record<string, string>>): Workload {
+  const files = copiedFiles(workload);
+  const actual =
+    (kind: string) =>
+    (definition: FileDefinition, key: string): FileDefinition => {
+      const file = files.find((candidate) => candidate.kind === kind && candidate.source === key);
+      if (!file) return workload.reconstructed ? {} : definition;
+      if (contents[file.path] === undefined) return workload.reconstructed ? {} : { ...definition, content: undefined };
+      return kind === "config" ? { ...definition, content: contents[file.path] } : definition;
+    };
+  const { configs, secrets } = workload.resources;
+  return {
+    ...workload,
+    resources: {
+      ...workload.resources,
+      configs: mapValues(configs, actual("config")),
+      secrets: mapValues(secrets, actual("secret")),
+    },
+  };
+}
+
+/** As much of a definition as planning needs. What a container cannot show, such as its hooks, comes from the hint. */
+function reconstruct(
+  replica: Replica,
+  container: Container,
+  template: ContainerTemplate,
+  image: Image | undefined,
+  hint: Workload | undefined,
+): Workload {
+  const { Config, HostConfig, Endpoints } = template;
+  const inherited = (entry: string): boolean =>
+    Boolean(image?.Config?.Env?.includes(entry)) &&
+    !(entry.split("=", 1).join() in (hint?.definition.environment ?? {}));
+  const networks = Object.entries(Endpoints).filter(([, endpoint]) => endpoint.Aliases?.length);
+  const mounts = replica.mounts.filter((mount) => ["volume", "bind"].includes(mount.type));
+  const named = mounts.filter((mount) => mount.type === "volume" && !isAnonymous(mount));
+  const partOf = (target: string): Pick<MountDefinition, "volume"> => {
+    const subpath = subpathOf(HostConfig, target);
+    return subpath ? { volume: { subpath } } : {};
+  };
+  const shared = (mode: string | undefined): string | undefined => (serviceIn(mode) ? mode : undefined);
+  const { configs, secrets, post_start, pre_stop, depends_on } = hint?.definition ?? {};
+  const definition: ServiceDefinition = {
+    image: Config.Image,
+    container_name: new RegExp(`[-_]${replica.number}$`).test(replica.name) ? undefined : replica.name,
+    environment: parseEnvironment(Config.Env?.filter((entry) => entry.includes("=") && !inherited(entry))),
+    labels: Object.fromEntries(
+      Object.entries(Config.Labels).filter(
+        ([key]) => !key.startsWith("com.docker.compose.") && !image?.Config?.Labels?.[key],
+      ),
+    ),
+    ports: Object.entries(HostConfig.PortBindings ?? {}).flatMap(([port, bindings]) =>
+      (bindings ?? []).map(({ HostIp, HostPort }) => ({
+        target: Number.parseInt(port, 10),
+        protocol: port.split("/")[1],
+        host_ip: HostIp || undefined,
+        published: HostPort || undefined,
+      })),
+    ),
+    volumes: mounts.map((mount) => ({
+      type: mount.type,
+      source: isAnonymous(mount) ? undefined : mount.source,
+      target: mount.target,
+      read_only: !mount.writable,
+      ...partOf(mount.target),
+    })),
+    networks: Object.fromEntries(
+      networks.map(([name, { IPAMConfig, MacAddress }]) => [
+        name,
+        {
+          ipv4_address: IPAMConfig?.IPv4Address,
+          ipv6_address: IPAMConfig?.IPv6Address,
+          mac_address: MacAddress || undefined,
+        },
+      ]),
+    ),
+    network_mode: networks.length > 0 ? undefined : HostConfig.NetworkMode,
+    ipc: shared(HostConfig.IpcMode),
+    pid: shared(HostConfig.PidMode),
+    volumes_from: HostConfig.VolumesFrom?.length
+      ? HostConfig.VolumesFrom.map((from) => serviceIn(from) ?? `container:${from}`)
+      : undefined,
+    stop_grace_period:
+      typeof container.Config.StopTimeout === "number" ? `${container.Config.StopTimeout}s` : undefined,
+    ...{ configs, secrets, post_start, pre_stop, depends_on },
+  };
+  const strategy = hint?.strategy ?? DEFAULT_STRATEGY;
+  return {
+    kind: "Compose",
+    name: replica.service,
+    image: Config.Image,
+    definition,
+    resources: {
+      ...hint?.resources,
+      networks: Object.fromEntries(networks.map(([name]) => [name, { name, external: true }])),
+      volumes: Object.fromEntries(named.map(({ source }) => [source, { name: source, external: true }])),
+    },
+    // The file's order may not suit this configuration; with none, a safe one is chosen.
+    strategy: {
+      ...strategy,
+      update: { ...strategy.update, order: undefined },
+      rollback: { ...strategy.rollback, order: undefined },
+    },
+    historyLimit: hint?.historyLimit ?? DEFAULT_HISTORY_LIMIT,
+    hostHookKeys: hint?.hostHookKeys ?? [],
+    reconstructed: true,
+  };
+}

@@ -1,0 +1,193 @@
+import { randomBytes } from "node:crypto";
+import { type ContainerFile, writeContainerFiles } from "#docker/archive";
+import { createContainer, renameContainer } from "#docker/containers";
+import { findImage } from "#docker/images";
+import { connectNetwork } from "#docker/networks";
+import type { EndpointConfig, Healthcheck, MountSpec } from "#model/engine-api";
+import { filesLabel } from "#model/identity";
+import { COMPOSE_LABEL, LABEL } from "#model/labels";
+import type { ReplicaRef } from "#model/plan";
+import { isLive, type Mount, type Replica } from "#model/replica";
+import { anonymousPaths } from "#model/storage";
+import { parentsOf, serviceIn } from "#model/traits";
+import { type ContainerTemplate, containerTemplate, type Pinned, type Workload } from "#model/workload";
+import type { Namer } from "#plan/names";
+import { configHashes } from "#sources/compose/hash";
+import { mapValues, omit, same, unique } from "#util/data";
+import { failure } from "#util/errors";
+import type { Host } from "../host.ts";
+import { listReplicas } from "../replicas/list.ts";
+import { aimedAt, hasCheck } from "./probe.ts";
+
+/** The first API version that takes several networks at creation. */
+const MANY_NETWORKS_API = 44;
+
+/** A template with its references resolved, ready to make replicas of. */
+export interface ResolvedTemplate {
+  readonly workload: Workload;
+  readonly template: ContainerTemplate;
+  readonly files: readonly ContainerFile[];
+  readonly nameOf: Namer;
+  /** The replicas of the services that it links to. */
+  readonly linked: readonly Replica[];
+}
+
+/** One replica's particulars. */
+export interface ReplicaRequest {
+  readonly number: number;
+  readonly predecessor?: string;
+  /** The mounts to take anonymous volumes over from. */
+  readonly inherited: readonly Mount[];
+  readonly healthcheck?: Healthcheck;
+  /** Another replica runs while it starts. */
+  readonly accompanied: boolean;
+}
+
+export const firstOf = (replicas: readonly Replica[], service: string): Replica | undefined =>
+  replicas
+    .filter((replica) => replica.service === service)
+    .sort((a, b) => Number(isLive(b)) - Number(isLive(a)) || a.name.localeCompare(b.name))[0];
+
+export async function resolveTemplate(
+  host: Host,
+  workload: Workload,
+  pinned: Pinned,
+  rest: Pick<ResolvedTemplate, "files" | "nameOf">,
+): Promise<ResolvedTemplate> {
+  const { Config, HostConfig, Endpoints } = containerTemplate(pinned);
+  const { definition, name } = workload;
+  const tied = parentsOf(definition).length > 0;
+  const others = tied || definition.links ? await listReplicas(host) : [];
+  const containerOf = (service: string): string => {
+    const parent = firstOf(others, service);
+    if (!parent) throw failure(`Service ${name} shares a container of ${service}, and ${service} has none.`);
+    return parent.id;
+  };
+  const resolve = (mode: string | undefined, prefix: string = "container:"): string | undefined => {
+    const parent = serviceIn(mode);
+    return parent ? prefix + containerOf(parent) : mode;
+  };
+  const [hash = ""] = pinned.hashes;
+  const rehash = definition.volumes_from || tied;
+  const resolved =
+    rehash && !workload.reconstructed ? await configHashes(host.cli, host.project, [workload], containerOf) : {};
+  const tagged = await findImage(host.engine, Config.Image);
+  const sharesNetwork = /^(service|container):/.test(HostConfig.NetworkMode);
+  const template: ContainerTemplate = {
+    Config: {
+      // The engine adds the image's ports again, but refuses to be given any for a shared network.
+      ...(sharesNetwork ? omit(Config, "ExposedPorts") : Config),
+      Image: tagged?.Id === pinned.imageId ? Config.Image : pinned.imageId,
+      // Null would bring back an entrypoint that the file has cleared.
+      Entrypoint: Config.Entrypoint ?? [""],
+      Labels: {
+        ...Config.Labels,
+        [COMPOSE_LABEL.hash]: resolved[name] ?? hash,
+        [LABEL.hash]: hash,
+        [LABEL.files]: filesLabel(pinned.files),
+      },
+    },
+    HostConfig: {
+      ...HostConfig,
+      NetworkMode: resolve(HostConfig.NetworkMode) ?? "",
+      IpcMode: resolve(HostConfig.IpcMode),
+      PidMode: resolve(HostConfig.PidMode),
+      VolumesFrom: HostConfig.VolumesFrom?.map((from) => resolve(from, "") ?? from),
+    },
+    Endpoints,
+  };
+  return { ...rest, workload, template, linked: others };
+}
+
+export const temporaryName = (name: string): string => `${name}-${randomBytes(3).toString("hex")}`;
+
+/** Creates a stopped replica. It takes a temporary name if its own is still held, and answers to both. */
+export async function createReplica(
+  host: Host,
+  pattern: ResolvedTemplate,
+  request: ReplicaRequest,
+): Promise<ReplicaRef> {
+  const { template, workload } = pattern;
+  const { number, predecessor, healthcheck } = request;
+  const name = pattern.nameOf(number);
+  const links = linksOf(host.project, pattern, number);
+  const aliases = Object.values(template.Endpoints).flatMap((endpoint) => endpoint.Aliases ?? []);
+  const self = temporaryName("self");
+  const shared = request.accompanied && aliases.length > 0 && hasCheck(healthcheck);
+  const check = shared ? aimedAt(self, healthcheck, unique([name, ...aliases])) : healthcheck;
+  const endpoints = mapValues(template.Endpoints, (endpoint): EndpointConfig => {
+    // Only a network of the user's has aliases.
+    if (!endpoint.Aliases?.length) return endpoint;
+    const Aliases = unique([name, ...endpoint.Aliases, ...(same(check, healthcheck) ? [] : [self])]);
+    return {
+      ...endpoint,
+      Aliases,
+      Links: links.length > 0 ? unique([...links, ...(endpoint.Links ?? [])]) : endpoint.Links,
+    };
+  });
+  const later = Object.keys(endpoints).filter(
+    (network) =>
+      host.engine.api < MANY_NETWORKS_API && endpoints[network]?.Aliases && network !== template.HostConfig.NetworkMode,
+  );
+  const body = {
+    ...template.Config,
+    Healthcheck: check,
+    Labels: {
+      ...template.Config.Labels,
+      [COMPOSE_LABEL.number]: String(number),
+      ...(predecessor && { [LABEL.replaces]: predecessor }),
+    },
+    HostConfig: {
+      ...template.HostConfig,
+      Mounts: withInherited(pattern, request.inherited),
+      Links: aliases.length > 0 ? undefined : [...links, ...(template.HostConfig.Links ?? [])],
+    },
+    NetworkingConfig: { EndpointsConfig: omit(endpoints, ...later) },
+  };
+
+  // Always a name of its own at first: a call that is sent again then meets its own container, and no other.
+  const first = temporaryName(name);
+  const id = await createContainer(host.engine, body, { name: first, platform: workload.definition.platform });
+  for (const network of later) await connectNetwork(host.engine, network, id, endpoints[network]);
+  await writeContainerFiles(host.engine, id, pattern.files);
+  const named =
+    !predecessor &&
+    (await renameContainer(host.engine, id, name).then(
+      () => true,
+      () => false,
+    ));
+  return { id, name: named ? name : first };
+}
+
+/** Compose gives a linked container three names. */
+function linksOf(project: string, { workload, linked }: ResolvedTemplate, number: number): string[] {
+  return (workload.definition.links ?? []).flatMap((link) => {
+    const [service, alias = service] = link.split(":");
+    return linked
+      .filter((replica) => replica.service === service && isLive(replica))
+      .flatMap(({ name }) =>
+        [alias, `${service}-${number}`, `${project}-${service}-${number}`].map((as) => `${name}:${as}`),
+      );
+  });
+}
+
+function withInherited({ workload, template }: ResolvedTemplate, inherited: readonly Mount[]): MountSpec[] | undefined {
+  const paths = anonymousPaths(workload.definition, Object.keys(template.Config.Volumes ?? {}));
+  // As in Compose, whatever was mounted at such a path stays, a named volume or a folder too.
+  const taken = inherited.filter((mount) => paths.includes(mount.target) && ["volume", "bind"].includes(mount.type));
+  const own = template.HostConfig.Mounts ?? [];
+  const at =
+    (target: string) =>
+    (mount: MountSpec): boolean =>
+      mount.Target.replace(/\/+$/, "") === target;
+  const mounts = [
+    ...own.filter((mount) => !taken.some(({ target }) => at(target)(mount))),
+    ...taken.map(({ type, source, target }) => ({
+      Type: type,
+      Source: source,
+      Target: target,
+      ReadOnly: own.find(at(target))?.ReadOnly,
+    })),
+  ];
+  return mounts.length > 0 ? mounts : undefined;
+}

@@ -1,0 +1,48 @@
+// A container that shared one which has since been replaced cannot start again. A copy of it can.
+
+import { inspectContainer } from "#docker/containers";
+import type { History, Revision } from "#model/history";
+import type { Replica } from "#model/replica";
+import { copiedFiles } from "#model/traits";
+import { containerTemplate, type Workload } from "#model/workload";
+import type { Host } from "../host.ts";
+import { joinNetworks } from "../replicas/joined-networks.ts";
+import { removeReplica, startReplica } from "../replicas/lifecycle.ts";
+import { withDetails } from "../replicas/observe.ts";
+import { createReplica, resolveTemplate } from "./clone.ts";
+import { containerFiles, readCopiedFiles } from "./copied-files.ts";
+
+export async function lacksParent(
+  host: Host,
+  replica: Replica,
+  workload: Workload,
+  history: History,
+): Promise<boolean> {
+  const { parents } = await withDetails(host, { ...replica, state: "running" }, workload, history);
+  return (await Promise.all(parents.map((id) => inspectContainer(host.engine, id)))).includes(undefined);
+}
+
+/** `saved` are the copied files of a replica that has been removed. */
+export async function recreate(
+  host: Host,
+  replica: Replica,
+  { workload, pinned }: Revision,
+  saved?: Readonly<Record<string, string>>,
+): Promise<void> {
+  const contents = saved ?? (await readCopiedFiles(host, workload, replica));
+  const secrets = Object.fromEntries(copiedFiles(workload).map(({ source, path }) => [source, contents[path] ?? ""]));
+  const pattern = await resolveTemplate(host, workload, pinned, {
+    files: containerFiles({ workload, secrets }),
+    nameOf: () => replica.name,
+  });
+  const copy = await createReplica(host, pattern, {
+    number: replica.number,
+    predecessor: replica.id,
+    inherited: replica.mounts,
+    healthcheck: containerTemplate(pinned).Config.Healthcheck,
+    accompanied: false,
+  });
+  await joinNetworks(host, copy, replica.joined ?? []);
+  await startReplica(host, copy, workload);
+  await removeReplica(host, replica);
+}

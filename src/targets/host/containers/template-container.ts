@@ -1,0 +1,159 @@
+// Compose makes one stopped container of each service, under a project name of its own, so that it cannot touch the
+// user's containers and no later `docker compose up` can start one. Replicas are cloned from what it made.
+
+import { randomBytes } from "node:crypto";
+import { existsSync } from "node:fs";
+import { readContainerFile } from "#docker/archive";
+import { inspectContainer, listContainers, removeContainer } from "#docker/containers";
+import type { Resources, ServiceDefinition } from "#model/definition";
+import type { Container, EndpointConfig, ListedContainer } from "#model/engine-api";
+import type { Goal } from "#model/goal";
+import { COMPOSE_LABEL, LABEL, projectLabel } from "#model/labels";
+import { API_SOCKET_CONFIG, NAMESPACE_KEYS, serviceIn } from "#model/traits";
+import type { ContainerTemplate } from "#model/workload";
+import { LOCAL_KEYS, mergedResources } from "#sources/compose/hash";
+import { type Compose, onModel, runCompose } from "#sources/compose/run";
+import { mapValues, omit } from "#util/data";
+import { failure } from "#util/errors";
+import type { Host } from "../host.ts";
+import { templateOf } from "./template.ts";
+
+export async function makeTemplates(host: Host, goals: readonly Goal[]): Promise<Map<string, ContainerTemplate>> {
+  if (goals.length === 0) return new Map();
+  const { networks, volumes, ...files } = mergedResources(goals.map((goal) => goal.workload));
+  // Compose must only look these up. It would stop every container on a network whose definition has changed.
+  const external = ({ name }: { name: string }): { name: string; external: true } => ({ name, external: true });
+  const resources = { ...files, networks: mapValues(networks, external), volumes: mapValues(volumes, external) };
+  const services = Object.fromEntries(goals.map((goal) => [goal.workload.name, standAlone(goal)]));
+  const create = (compose: Compose): Promise<unknown> =>
+    runCompose(compose, ["create", "--pull=never"], { signal: host.signal });
+  const containers = await withTemplateContainers(
+    host,
+    services,
+    resources,
+    goals[0]?.origin.directory,
+    create,
+    async (found) => found,
+  );
+  return new Map(
+    goals.map((goal) => {
+      const mould = containers.find(({ Config }) => Config.Labels[COMPOSE_LABEL.service] === goal.workload.name);
+      if (!mould) throw failure(`Compose made no container for service ${goal.workload.name}.`);
+      return [goal.workload.name, restore(templateOf(mould, goal.workload.definition), goal, host.project)];
+    }),
+  );
+}
+
+/** The registry credentials that Compose gives a service with `use_api_socket`, which it writes just before a start. */
+export function apiSocketCredentials(host: Host, image: string): Promise<Buffer | undefined> {
+  // The start must fail, and does, for want of a network.
+  const service = {
+    image,
+    command: ["true"],
+    use_api_socket: true,
+    environment: { A: "" },
+    network_mode: "container:-",
+  };
+  const inject = (compose: Compose): Promise<unknown> =>
+    runCompose(compose, ["up", "--detach", "--pull=never"]).catch(() => {});
+  return withTemplateContainers(host, { credentials: service }, {}, undefined, inject, ([mould]) =>
+    readContainerFile(host.engine, mould?.Id ?? "-", API_SOCKET_CONFIG),
+  );
+}
+
+async function withTemplateContainers<T>(
+  host: Host,
+  definitions: Readonly<Record<string, ServiceDefinition>>,
+  resources: Resources,
+  directory: string | undefined,
+  make: (compose: Compose) => Promise<unknown>,
+  use: (containers: Container[]) => Promise<T>,
+): Promise<T> {
+  const name = `${host.project}-mould-${randomBytes(3).toString("hex")}`;
+  const services = mapValues(definitions, (service) => ({
+    ...service,
+    labels: { ...service.labels, [LABEL.mould]: host.project },
+  }));
+  const made = (): Promise<ListedContainer[]> => listContainers(host.engine, projectLabel(name));
+  try {
+    // The folder matters only for a seccomp profile, whose path Compose leaves relative.
+    await make(
+      onModel(host.cli, { name, services, ...resources }, directory && existsSync(directory) ? directory : undefined),
+    );
+    const containers = await Promise.all((await made()).map(({ Id }) => inspectContainer(host.engine, Id)));
+    return await use(containers.filter((mould) => mould !== undefined));
+  } finally {
+    await removeTemporary(host, await made());
+  }
+}
+
+export const isTemporary = (project: string, { Labels }: ListedContainer): boolean =>
+  Labels[LABEL.mould] === project || Labels[LABEL.helper] === project;
+
+/** A mould never ran, so its anonymous volumes hold nothing. They are the only volumes that we ever delete. */
+export async function removeTemporary({ engine }: Host, containers: readonly ListedContainer[]): Promise<void> {
+  await Promise.all(
+    containers.map(({ Id, Labels, State }) =>
+      removeContainer(engine, Id, LABEL.mould in Labels && State === "created"),
+    ),
+  );
+}
+
+/** The definition without what ties it to other containers, or to a network that is yet to be replaced. */
+function standAlone({ workload: { definition, image } }: Goal): ServiceDefinition {
+  const shared = NAMESPACE_KEYS.filter((key) => serviceIn(definition[key]));
+  const ties = ["container_name", "depends_on", "links", "volumes_from", ...shared];
+  return {
+    ...omit(definition, ...ties, "build", "pull_policy", "scale", "develop", "pre_start", ...LOCAL_KEYS),
+    image,
+    ...(shared.includes("network_mode") && { network_mode: "none" }),
+    networks:
+      definition.networks &&
+      mapValues(definition.networks, (network) => network && omit(network, "ipv4_address", "ipv6_address")),
+    deploy: definition.deploy && omit(definition.deploy, "replicas"),
+  };
+}
+
+/** Puts back what `standAlone` took out. */
+function restore(
+  { Config, HostConfig, Endpoints }: ContainerTemplate,
+  { workload, origin }: Goal,
+  project: string,
+): ContainerTemplate {
+  const { definition, resources } = workload;
+  const shared = (mode: string | undefined, otherwise: string | undefined): string | undefined =>
+    serviceIn(mode) ? mode : otherwise;
+  const endpoints: Record<string, EndpointConfig> = serviceIn(definition.network_mode) ? {} : { ...Endpoints };
+  for (const [key, network] of Object.entries(definition.networks ?? {})) {
+    const name = resources.networks?.[key]?.name ?? key;
+    const addresses = { IPv4Address: network?.ipv4_address, IPv6Address: network?.ipv6_address };
+    if (addresses.IPv4Address || addresses.IPv6Address) {
+      endpoints[name] = { ...endpoints[name], IPAMConfig: { ...endpoints[name]?.IPAMConfig, ...addresses } };
+    }
+  }
+  const dependencies = Object.entries(definition.depends_on ?? {});
+  const Labels = {
+    ...omit(Config.Labels, COMPOSE_LABEL.envFiles),
+    [COMPOSE_LABEL.project]: project,
+    [COMPOSE_LABEL.dependsOn]: dependencies
+      .map(([name, { condition, restart = false }]) => `${name}:${condition}:${restart}`)
+      .join(","),
+    [COMPOSE_LABEL.directory]: origin.directory,
+    [COMPOSE_LABEL.files]: origin.files.join(","),
+    ...(origin.envFiles.length > 0 && { [COMPOSE_LABEL.envFiles]: origin.envFiles.join(",") }),
+  };
+  return {
+    Config: { ...Config, Labels },
+    HostConfig: {
+      ...HostConfig,
+      NetworkMode: shared(definition.network_mode, HostConfig.NetworkMode) ?? "",
+      IpcMode: shared(definition.ipc, HostConfig.IpcMode),
+      PidMode: shared(definition.pid, HostConfig.PidMode),
+      VolumesFrom: definition.volumes_from?.map((entry) => {
+        const [first, second = ""] = entry.split(":");
+        return first === "container" ? second : `service:${first}`;
+      }),
+    },
+    Endpoints: endpoints,
+  };
+}

@@ -1,0 +1,42 @@
+import type { DesiredState, Goal } from "#model/goal";
+import { currentRevision } from "#model/history";
+import type { ReplicaRef, ServicePlan } from "#model/plan";
+import type { Replica } from "#model/replica";
+import type { ServiceHistory } from "#targets/target";
+import type { Host } from "./host.ts";
+import type { StopSettings } from "./replicas/lifecycle.ts";
+import type { ContainerEvents } from "./replicas/watch.ts";
+
+/** What the services of one run know of each other. */
+export interface HostRun {
+  readonly host: Host;
+  readonly watch: ContainerEvents;
+  /** The IDs of the replicas that ran when the run was planned. */
+  readonly serving: ReadonlySet<string>;
+  /** Replicas that gave a port up before their own service's turn, with the one that took it. */
+  readonly evicted: Map<string, { readonly holder: Replica; readonly takers: readonly ReplicaRef[] }>;
+  /** The copied files of replicas that could not be fenced and so were removed, by ID, in case they must come back. */
+  readonly removed: Map<string, Readonly<Record<string, string>>>;
+}
+
+/** One service's part of a run. */
+export interface ServiceRun extends HostRun {
+  readonly plan: ServicePlan;
+  readonly link: ServiceHistory;
+  readonly desired: DesiredState;
+}
+
+export const say = ({ host, plan }: ServiceRun, text: string): void =>
+  host.emit({ type: "progress", service: plan.service, text });
+
+export const goalOf = ({ desired }: ServiceRun, service: string): Goal | undefined =>
+  desired.goals.find((goal) => goal.workload.name === service);
+
+/** As in Compose, the wanted definition says how the present containers are stopped. */
+export function stopSettings(job: ServiceRun, service: string): StopSettings {
+  const goal = goalOf(job, service);
+  return {
+    workload: goal?.workload ?? currentRevision(job.link.history().services[service])?.workload,
+    hooks: goal?.hooks,
+  };
+}

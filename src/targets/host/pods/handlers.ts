@@ -1,0 +1,48 @@
+// Runs one probe or lifecycle hook of a pod.
+
+import { EngineError } from "#docker/engine";
+import { exec } from "#docker/exec";
+import type { Container } from "#model/engine-api";
+import type { Handler } from "#model/pod";
+import { formatDuration } from "#util/duration";
+import { sleep } from "#util/sleep";
+import type { Host } from "../host.ts";
+import { SANDBOX } from "./containers.ts";
+import { inSandbox, networkCheck } from "./sandbox.ts";
+
+/** What it takes the engine to start a process, which is not the handler's time. */
+const OVERHEAD_MS = 1000;
+/** Timers fire at once beyond this. */
+export const LONGEST_WAIT_MS = 2 ** 31 - 1;
+
+/** Resolves with the reason if it fails. */
+export async function runHandler(
+  { engine }: Host,
+  containers: ReadonlyMap<string, Container>,
+  owner: string,
+  handler: Handler,
+  limitMs: number,
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  const limit = new AbortController();
+  const abort = (): void => limit.abort();
+  const timer = setTimeout(abort, Math.min(limitMs + OVERHEAD_MS, LONGEST_WAIT_MS));
+  signal.addEventListener("abort", abort);
+  try {
+    if (handler.kind === "sleep") return void (await sleep(handler.ms, limit.signal));
+    const [container, command] =
+      handler.kind === "exec" ? [owner, handler.command] : [SANDBOX, inSandbox(networkCheck(handler, limitMs))];
+    const { status, output } = await exec(engine, containers.get(container)?.Id ?? "-", command, {
+      signal: limit.signal,
+    });
+    return status === 0 ? undefined : `exit ${status}: ${output.trim() || "no output"}`;
+  } catch (error) {
+    signal.throwIfAborted();
+    if (limit.signal.aborted) return `it did not end in ${formatDuration(limitMs)}`;
+    if (error instanceof EngineError) return error.message;
+    throw error;
+  } finally {
+    clearTimeout(timer);
+    signal.removeEventListener("abort", abort);
+  }
+}

@@ -1,0 +1,108 @@
+// Starts and stops the containers of a pod, in Kubernetes' order.
+
+import { inspectContainer, startContainer, stopContainer } from "#docker/containers";
+import { availableLogLines } from "#docker/logs";
+import type { Container } from "#model/engine-api";
+import { COMPOSE_LABEL, LABEL } from "#model/labels";
+import type { ReplicaRef } from "#model/plan";
+import { type Handler, joinsSandbox, type Pod, type PodContainer } from "#model/pod";
+import { allDone } from "#util/data";
+import { formatDuration } from "#util/duration";
+import { failure } from "#util/errors";
+import { sleep } from "#util/sleep";
+import type { Host } from "../host.ts";
+import { inspectPod, roleOf, SANDBOX } from "./containers.ts";
+import { LONGEST_WAIT_MS, runHandler } from "./handlers.ts";
+import { awaitProbe } from "./readiness.ts";
+
+/** On a first rollout an init container may be waiting for another deployment, so it is run again after these. */
+const INIT_RETRIES_MS = [1000, 2000, 4000, 8000];
+/** What Kubernetes leaves a container whose preStop has used the grace period up. */
+const LAST_GRACE_MS = 2000;
+
+export async function startPod(host: Host, replica: ReplicaRef, pod: Pod, patient: boolean): Promise<void> {
+  // Putting a pod back does not heed Ctrl-C.
+  const signal = host.signal.aborted ? new AbortController().signal : host.signal;
+  const deadline = Date.now() + pod.deadlineMs;
+  const containers = await inspectPod(host, replica);
+  const sandbox = containers.get(SANDBOX);
+  const startSandbox = async (): Promise<void> => sandbox && startContainer(host.engine, sandbox.Id);
+  if (joinsSandbox(pod)) await startSandbox();
+  const lostMemory = Object.values(pod.volumes).some((volume) => volume.kind === "scratch" && volume.memory);
+  for (const spec of pod.containers) {
+    const { name, role, postStart, startup } = spec;
+    const container = containers.get(name);
+    if (!container) throw failure(`has lost its container ${name}`);
+    if (role === "init") {
+      const done = container.State.Status === "exited" && container.State.ExitCode === 0;
+      if (!done || lostMemory) await runInit(host, container, spec, patient ? INIT_RETRIES_MS : [], deadline, signal);
+      continue;
+    }
+    await startContainer(host.engine, container.Id);
+    // One that only probes comes second, when there is a name to look up.
+    if (!joinsSandbox(pod)) await startSandbox();
+    const complaint = postStart && (await runHandler(host, containers, name, postStart, deadline - Date.now(), signal));
+    if (complaint) {
+      // As output it has its secrets hidden, and stays out of history.
+      host.emit({ type: "output", service: container.Config.Labels[COMPOSE_LABEL.service], text: complaint });
+      throw failure(`the postStart hook of container ${name} failed`);
+    }
+    if (role === "sidecar" && startup)
+      await awaitProbe(host, containers, name, "startup", startup, { deadline, signal });
+  }
+}
+
+async function runInit(
+  { engine, emit }: Host,
+  container: Container,
+  { name }: PodContainer,
+  retries: readonly number[],
+  deadline: number,
+  signal: AbortSignal,
+): Promise<void> {
+  const service = container.Config.Labels[LABEL.pod];
+  for (let attempt = 0; ; attempt++) {
+    await startContainer(engine, container.Id);
+    let state = (await inspectContainer(engine, container.Id))?.State;
+    const since = Date.parse(state?.StartedAt ?? "") / 1000;
+    const late = new AbortController();
+    const timer = setTimeout(() => late.abort(), Math.min(deadline - Date.now(), LONGEST_WAIT_MS));
+    const inTime = AbortSignal.any([signal, late.signal]);
+    for await (const text of availableLogLines(engine, container, { follow: true, since }, inTime))
+      emit({ type: "output", service, text });
+    clearTimeout(timer);
+    for (; state?.Running; state = (await inspectContainer(engine, container.Id))?.State) {
+      if (Date.now() >= deadline) throw failure(`init container ${name} did not finish within progressDeadlineSeconds`);
+      await sleep(50, signal);
+    }
+    if (state?.ExitCode === 0) return;
+    const [waitMs, complaint] = [retries[attempt], `init container ${name} exited with status ${state?.ExitCode}`];
+    if (waitMs === undefined || Date.now() + waitMs > deadline) throw failure(complaint);
+    emit({ type: "progress", service, text: `${complaint}; trying again in ${formatDuration(waitMs)}` });
+    await sleep(waitMs, signal);
+  }
+}
+
+/** Each container carries its own hook and grace period, so a pod stops as its own revision says. */
+export async function stopPod(host: Host, replica: ReplicaRef, graceMs: number | undefined): Promise<void> {
+  const containers = await inspectPod(host, replica);
+  const began = Date.now();
+  const stop = async ([name, container]: [string, Container]): Promise<void> => {
+    const { Labels, StopTimeout } = container.Config;
+    const leftMs = (): number => began + (graceMs ?? (StopTimeout ?? 0) * 1000) - Date.now();
+    const hook: Handler | undefined = Labels[LABEL.preStop] && JSON.parse(Labels[LABEL.preStop] ?? "");
+    if (hook && !container.State.Restarting && leftMs() > 0) {
+      const complaint = await runHandler(host, containers, name, hook, leftMs(), new AbortController().signal);
+      if (complaint) {
+        const service = Labels[COMPOSE_LABEL.service];
+        host.emit({ type: "warning", service, text: `${replica.name}: the preStop hook of container ${name} failed.` });
+        host.emit({ type: "output", service, text: complaint });
+      }
+    }
+    await stopContainer(host.engine, container.Id, Math.max(leftMs(), hook ? LAST_GRACE_MS : 0));
+  };
+  for (const roles of [["main", "app", "init"], ["sidecar"], ["sandbox"]])
+    await allDone(
+      [...containers].filter(([, each]) => each.State.Running && roles.includes(roleOf(each) ?? "")).map(stop),
+    );
+}

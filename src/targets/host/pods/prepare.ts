@@ -1,0 +1,170 @@
+// What manifests need before a running container is touched: images, checks, the network and claims' volumes.
+
+import { findImage } from "#docker/images";
+import { createNetwork } from "#docker/networks";
+import { readObjects } from "#history/objects";
+import { networkRecords } from "#history/record-store";
+import type { ServiceDefinition } from "#model/definition";
+import type { DesiredState, Goal } from "#model/goal";
+import { COMPOSE_LABEL } from "#model/labels";
+import { type ResourceStep, startsReplicas } from "#model/plan";
+import { mainOf, needsSandbox, type Pod, type PodContainer } from "#model/pod";
+import { manifestOf, type Pinned, podOf } from "#model/workload";
+import type { ServiceFacts } from "#plan/service";
+import { mergedResources } from "#sources/compose/hash";
+import { type ImageTask, imageTask, registryDigest } from "#sources/compose/images";
+import { firstMissing, secretTexts } from "#sources/kubernetes/values";
+import type { Assessment } from "#targets/target";
+import { omit } from "#util/data";
+import { refusal } from "#util/errors";
+import type { HostAssessment } from "../assess.ts";
+import type { Host } from "../host.ts";
+import { writeProjection } from "./projections.ts";
+import { templateFrom } from "./template.ts";
+import { createOpenVolume } from "./volumes.ts";
+
+/** The first API version that mounts a part of a volume. Older engines would mount the whole. */
+const SUBPATH_API = 45;
+
+export const pinOf = (
+  pinned: Pinned | undefined,
+  pod: Pod,
+  container: PodContainer,
+): NonNullable<Pinned["others"]>[string] | undefined =>
+  container === mainOf(pod) ? pinned : pinned?.others?.[container.name];
+
+/** The pulls for each container of each pod. A deployment of no replicas needs them too, to have a revision. */
+export async function podImageTasks(
+  { engine }: Host,
+  goals: readonly Goal[],
+  desired: DesiredState,
+): Promise<ImageTask[]> {
+  const taskFor = async (goal: Goal, definition: ServiceDefinition, pinned?: Pinned): Promise<ImageTask[]> => {
+    const image = definition.image ?? "";
+    const alone = { ...goal, count: 1, pinned, workload: { ...goal.workload, image, definition } };
+    return [imageTask(alone, await findImage(engine, pinned?.imageId ?? image), desired, engine.now()) ?? []].flat();
+  };
+  const tasks = goals.flatMap((goal) => {
+    const { pinned, workload } = goal;
+    const pod = podOf(workload);
+    if (!pod || (pinned && goal.count === 0)) return [];
+    return [
+      ...pod.containers.map((container) =>
+        taskFor(goal, container.definition, pinned && { ...pinned, ...pinOf(pinned, pod, container) }),
+      ),
+      ...(needsSandbox(pod) ? [taskFor(goal, { image: pod.toolsImage })] : []),
+    ];
+  });
+  return (await Promise.all(tasks)).flat();
+}
+
+/** Resolves with the steps that it has done. */
+export async function prepareManifests(
+  host: Host,
+  { facts, plan, images }: HostAssessment,
+  desired: DesiredState,
+): Promise<ResourceStep[]> {
+  const { engine, project } = host;
+  const goals = facts.map(({ goal }) => goal).filter(({ workload }) => manifestOf(workload));
+  await checkPods(
+    host,
+    desired,
+    goals.filter(({ workload }) =>
+      plan.services.some((step) => step.service === workload.name && startsReplicas(step)),
+    ),
+  );
+  const { networks, volumes } = mergedResources(goals.map(({ workload }) => workload));
+  const image = [...images.values()].find(Boolean)?.Id ?? "";
+  const done: ResourceStep[] = [];
+  for (const step of plan.resources.filter(({ action }) => action === "create")) {
+    const [key] =
+      Object.entries(step.kind === "network" ? networks : volumes).find(([, { name }]) => name === step.name) ?? [];
+    if (!key) continue;
+    const Labels = { [COMPOSE_LABEL.project]: project, [`com.docker.compose.${step.kind}`]: key };
+    if (step.kind === "volume") await createOpenVolume(host, { Name: step.name, Labels }, image);
+    else await createNetwork(engine, { Name: step.name, Labels });
+    done.push(step);
+  }
+  return done;
+}
+
+async function checkPods(
+  { engine, project, emit }: Host,
+  desired: DesiredState,
+  goals: readonly Goal[],
+): Promise<void> {
+  const objects = desired.objects ?? (await readObjects(networkRecords(engine, project)));
+  emit({ type: "mask", values: secretTexts(objects) });
+  for (const { workload, pinned } of goals) {
+    const { name } = workload;
+    const pod = podOf(workload);
+    if (!pod) continue;
+    const missing = firstMissing(pod, objects);
+    if (missing) throw refusal(`Deployment ${name} needs ${missing.text}. Nothing was changed.`);
+    for (const container of pod.containers) {
+      const where = `Container ${container.name} of deployment ${name}`;
+      if (
+        engine.api < SUBPATH_API &&
+        container.mounts.some(({ subPath, volume }) => subPath && pod.volumes[volume]?.kind !== "host")
+      )
+        throw refusal(`${where} has a subPath, which needs Docker Engine 26 or later.`);
+      const image = await findImage(engine, pinOf(pinned, pod, container)?.imageId ?? container.definition.image);
+      for (const path of Object.keys(image?.Config?.Volumes ?? {})) refuseHiddenClaim(where, pod, container, path);
+      if (!container.nonRoot || /^\d/.test(String(container.definition.user))) continue;
+      // A name could stand for user 0.
+      if (!/^0*[1-9]\d*(:|$)/.test(image?.Config?.User ?? ""))
+        throw refusal(
+          `${where} has runAsNonRoot, but its image does not name a user other than root by number.`,
+          "Set runAsUser.",
+        );
+    }
+  }
+}
+
+/** An image's `VOLUME` below a claim would take what is written there, and each new pod would start without it. */
+function refuseHiddenClaim(where: string, pod: Pod, { mounts }: PodContainer, declared: string): void {
+  const folder = (path: string): string => path.replace(/\/*$/, "/");
+  const [nearest] = mounts
+    .filter(({ target }) => folder(declared).startsWith(folder(target)))
+    .sort((a, b) => b.target.length - a.target.length);
+  if (!nearest || nearest.readOnly || folder(nearest.target) === folder(declared)) return;
+  if (!["claim", "host"].includes(pod.volumes[nearest.volume]?.kind ?? "")) return;
+  throw refusal(
+    `${where} mounts ${nearest.volume} at ${nearest.target}, but its image has a volume of its own at ${declared}, whose data would be lost with each pod.`,
+    `Mount ${nearest.volume} at ${declared}, with a subPath if need be. If that data may be lost, mount an emptyDir there.`,
+  );
+}
+
+/** One by one, and before any pod starts: deployments can share such a volume. */
+export async function projectFiles(host: Host, { goals, plan }: Assessment): Promise<void> {
+  const objects = await readObjects(networkRecords(host.engine, host.project));
+  for (const { workload, pinned } of goals) {
+    const { name } = workload;
+    const pod = podOf(workload);
+    if (!pod || !pinned || !plan.services.some((step) => step.service === name && startsReplicas(step))) continue;
+    for (const volume of Object.values(pod.volumes))
+      if (volume.kind === "files") await writeProjection(host, volume, objects, pinned.imageId, pod.toolsImage);
+  }
+}
+
+export async function pinManifests(
+  { engine, project }: Host,
+  services: readonly ServiceFacts[],
+): Promise<Map<string, Pinned>> {
+  const pin = async (reference: string): Promise<Pick<Pinned, "imageId" | "imageDigest">> => {
+    const image = await findImage(engine, reference);
+    if (!image) throw refusal(`The engine still lacks the image ${reference}. Nothing was changed.`);
+    return { imageId: image.Id, imageDigest: registryDigest(image, reference) };
+  };
+  const pins = new Map<string, Pinned>();
+  for (const { goal, identity } of services.filter(({ goal }) => manifestOf(goal.workload))) {
+    const { name, image, definition } = goal.workload;
+    const pod = podOf(goal.workload);
+    const others: Record<string, Awaited<ReturnType<typeof pin>>> = {};
+    for (const container of pod?.containers ?? []) others[container.name] = await pin(container.definition.image);
+    const labels = { ...definition.labels, [COMPOSE_LABEL.service]: name, [COMPOSE_LABEL.oneOff]: "False" };
+    const template = templateFrom(project, { ...definition, labels });
+    pins.set(name, { ...identity, ...(await pin(image)), others: pod && omit(others, mainOf(pod).name), template });
+  }
+  return pins;
+}

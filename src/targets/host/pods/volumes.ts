@@ -1,0 +1,93 @@
+// The engine's volumes and mounts for those of a pod.
+
+import { posix } from "node:path";
+import { createVolume } from "#docker/volumes";
+import type { HostConfig, MountSpec, VolumeRequest } from "#model/engine-api";
+import { COMPOSE_LABEL, LABEL } from "#model/labels";
+import { claimVolumeName, type Pod, type PodContainer, type PodVolume } from "#model/pod";
+import type { Host } from "../host.ts";
+import { projectionVolume } from "./projections.ts";
+import { withVolume } from "./volume-files.ts";
+
+/** Any user may write, as in a new emptyDir or a local claim. */
+const OPEN = 0o777;
+
+export async function createOpenVolume(host: Host, request: VolumeRequest, image: string): Promise<string> {
+  const { Name } = await createVolume(host.engine, request);
+  await withVolume(host, Name, image, (files) => files.write([{ path: "", mode: OPEN }]));
+  return Name;
+}
+
+const inMemory = (volume: PodVolume | undefined): boolean => volume?.kind === "scratch" && volume.memory;
+
+const memoryOptions = (volume: PodVolume | undefined): string =>
+  `mode=1777${volume?.kind === "scratch" && volume.bytes ? `,size=${volume.bytes}` : ""}`;
+
+/** The engine's volume for each of the pod's that needs one. */
+export async function createVolumes(
+  host: Host,
+  pod: Pod,
+  podName: string,
+  image: string,
+): Promise<Map<string, string>> {
+  const mounts = pod.containers.flatMap((container) => container.mounts);
+  const Labels = { [COMPOSE_LABEL.project]: host.project, [LABEL.pod]: podName };
+  const names = new Map<string, string>();
+  for (const [key, volume] of Object.entries(pod.volumes)) {
+    const uses = mounts.filter((mount) => mount.volume === key);
+    if (
+      uses.length === 0 ||
+      volume.kind === "host" ||
+      (inMemory(volume) && pod.containers.length === 1 && uses.length === 1)
+    )
+      continue;
+    if (volume.kind === "files") names.set(key, projectionVolume(host.project, volume));
+    else if (volume.kind === "claim") names.set(key, claimVolumeName(host.project, volume.claim));
+    else {
+      const DriverOpts = volume.memory ? { type: "tmpfs", device: "tmpfs", o: memoryOptions(volume) } : undefined;
+      names.set(key, await createOpenVolume(host, { Labels, DriverOpts }, image));
+    }
+    // The engine mounts only a part that exists.
+    const parts = volume.kind === "files" ? [] : uses.flatMap(({ subPath }) => subPath ?? []);
+    if (parts.length === 0) continue;
+    await withVolume(host, names.get(key) ?? "", image, async (files) => {
+      for (const path of parts) if (!(await files.has(path))) await files.write([{ path, mode: OPEN }]);
+    });
+  }
+  return names;
+}
+
+export function mountsFor(container: PodContainer, pod: Pod, names: ReadonlyMap<string, string>): Partial<HostConfig> {
+  const [Mounts, Binds, Tmpfs]: [MountSpec[], string[], Record<string, string>] = [[], [], {}];
+  for (const { volume: key, target: Target, readOnly: ReadOnly, subPath } of container.mounts) {
+    const [volume, name] = [pod.volumes[key], names.get(key)];
+    if (volume?.kind === "host") {
+      const Source = posix.join(volume.path, subPath ?? "");
+      // Only this older form creates a folder that is missing, on every engine.
+      if (volume.create && !(Source + Target).includes(":"))
+        Binds.push(`${Source}:${Target}:${ReadOnly ? "ro" : "rw"}`);
+      else Mounts.push({ Type: "bind", Source, Target, ReadOnly });
+    } else if (name)
+      Mounts.push({
+        Type: "volume",
+        Source: name,
+        Target,
+        ReadOnly,
+        VolumeOptions: { NoCopy: true, Subpath: subPath },
+      });
+    else Tmpfs[Target] = `${ReadOnly ? "ro" : "rw"},exec,${memoryOptions(volume)}`;
+  }
+  return { Mounts, Binds, Tmpfs };
+}
+
+/** A volume in memory is emptied when its last container stops, so the sandbox holds it. */
+export const heldMounts = (pod: Pod, names: ReadonlyMap<string, string>): MountSpec[] =>
+  [...names]
+    .filter(([key]) => inMemory(pod.volumes[key]))
+    .map(([key, Source]) => ({
+      Type: "volume",
+      Source,
+      Target: `/held/${key}`,
+      ReadOnly: true,
+      VolumeOptions: { NoCopy: true },
+    }));

@@ -1,0 +1,106 @@
+// Everything that can be done, and can fail, before a running container is touched.
+
+import type { DesiredState, Goal } from "#model/goal";
+import type { History } from "#model/history";
+import { revisionOf } from "#model/identity";
+import { sameImage } from "#model/images";
+import { COMPOSE_LABEL } from "#model/labels";
+import type { ProjectPlan } from "#model/plan";
+import { isLive } from "#model/replica";
+import { gatewayFor } from "#model/traits";
+import { containerTemplate, manifestOf, type Pinned } from "#model/workload";
+import { dataOf, type ServiceFacts } from "#plan/service";
+import { mergedResources } from "#sources/compose/hash";
+import { fetchImages, registryDigest } from "#sources/compose/images";
+import { unique } from "#util/data";
+import { refusal } from "#util/errors";
+import { assess, type HostAssessment, type HostFacts } from "./assess.ts";
+import { containerFiles } from "./containers/copied-files.ts";
+import { equivalent } from "./containers/template.ts";
+import { makeTemplates, removeTemporary } from "./containers/template-container.ts";
+import type { Host } from "./host.ts";
+import { createResources } from "./resources/networks-and-volumes.ts";
+import { checkProxy } from "./resources/proxy-files.ts";
+import { keepUnchangedImages } from "./resources/running-images.ts";
+
+export async function prepare(
+  host: Host,
+  desired: DesiredState,
+  history: History,
+  first: HostAssessment,
+): Promise<HostAssessment> {
+  await removeTemporary(host, first.temporary);
+  await fetchImages(host, first.tasks, desired);
+  let fetched = first.tasks.length > 0 ? await assess(host, desired, history, true) : first;
+  if (await keepUnchangedImages(host, fetched.facts)) fetched = await assess(host, desired, history, true);
+  const { facts, images, plan } = fetched;
+  const absent = facts.find(({ goal }) => goal.count > 0 && !goal.follower && !images.get(goal.workload.name))?.goal
+    .workload;
+  if (absent)
+    throw refusal(`Service ${absent.name}: the engine still lacks the image ${absent.image}. Nothing was changed.`);
+
+  const anyImage = [...images.values()].find(Boolean)?.Id;
+  const missing = plan.resources.filter((step) => step.action === "create");
+  const manifests = facts.some(({ goal }) => manifestOf(goal.workload)) ? await import("./pods/prepare.ts") : undefined;
+  const made = (await manifests?.prepareManifests(host, fetched, desired)) ?? [];
+  const rest = missing.filter((step) => !made.includes(step));
+  if (anyImage) await createResources(host, mergedResources(facts.map(({ goal }) => goal.workload)), rest, anyImage);
+  if (!checksProxiesLate(plan)) for (const service of facts) await checkReconfigured(host, service);
+  for (const { goal, replicas } of facts.filter(
+    ({ goal }) =>
+      gatewayFor(goal.workload) &&
+      plan.services.some((step) => step.action === "reload" && step.service === goal.workload.name),
+  )) {
+    const { checkGateway } = await import("#traffic/gateway/reload");
+    for (const { id } of replicas.filter(isLive)) await checkGateway(host.engine, id, containerFiles(goal));
+  }
+
+  const unpinned = facts.filter(({ goal }) => !goal.pinned && images.get(goal.workload.name));
+  const templates = await makeTemplates(
+    host,
+    unpinned.flatMap(({ goal }) => (manifestOf(goal.workload) ? [] : goal)),
+  );
+  const pins = await manifests?.pinManifests(host, unpinned);
+  let differs = false;
+  const goals = facts.map((service): Goal => {
+    const { goal, identity } = service;
+    const { name, image: reference } = goal.workload;
+    const [template, image] = [templates.get(name), images.get(name)];
+    if (pins?.has(name)) return { ...goal, pinned: pins.get(name) };
+    if (!template || !image) return goal;
+    // No registry has what was built just now, whatever digest the store gives it.
+    const built = first.tasks.some((task) => task.action === "build" && task.name === reference);
+    const imageDigest = built ? undefined : registryDigest(image, reference);
+    const pinned = { ...identity, imageId: image.Id, imageDigest, template };
+    const same = sameAsRunning(service, pinned);
+    differs ||= same !== undefined;
+    return { ...goal, pinned: same ?? pinned };
+  });
+  const final = differs ? await assess(host, { ...desired, goals }, history, true) : fetched;
+  const done = first.plan.resources.filter((step) => step.kind === "image");
+  const services = final.plan.services.map((step) => ({ ...step, condition: undefined }));
+  return { ...final, goals, plan: { ...final.plan, services, resources: unique([...done, ...plan.resources]) } };
+}
+
+/** A proxy's configuration cannot be checked before the new services that it may name are there. */
+export const checksProxiesLate = ({ services }: ProjectPlan): boolean =>
+  services.some(({ action, changed }) => action === "create" && changed);
+
+export async function checkReconfigured(host: Host, { goal, replicas, files }: HostFacts): Promise<void> {
+  const replica = replicas.find(isLive);
+  if (files?.proxy && replica) await checkProxy(host, files.proxy, replica, goal);
+}
+
+/** A service that keeps data is not restarted when only Compose's version, or an image's metadata, differs. */
+function sameAsRunning(service: ServiceFacts, wanted: Pinned): Pinned | undefined {
+  const running = service.replicas.filter(isLive).map((replica) => revisionOf(replica, service.record)?.pinned);
+  const [had] = running;
+  if (!had || running.some((other) => other !== had) || !dataOf(service)) return undefined;
+  const version = (pinned: Pinned): string | undefined =>
+    containerTemplate(pinned).Config.Labels[COMPOSE_LABEL.version];
+  const excused = had.hashes.some((hash) => wanted.hashes.includes(hash))
+    ? !sameImage(had, wanted)
+    : version(had) !== version(wanted);
+  if (!excused || !equivalent(containerTemplate(had), containerTemplate(wanted))) return undefined;
+  return { ...had, hashes: unique([...had.hashes, ...wanted.hashes]), files: wanted.files };
+}

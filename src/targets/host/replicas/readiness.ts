@@ -1,0 +1,98 @@
+import { inspectContainer } from "#docker/containers";
+import { availableLogLines } from "#docker/logs";
+import type { Container } from "#model/engine-api";
+import type { ReplicaFailure } from "#model/events";
+import type { ReplicaRef } from "#model/plan";
+import { DEFAULT_MONITOR_MS } from "#model/workload";
+import { unique } from "#util/data";
+import { formatDuration } from "#util/duration";
+import { failure } from "#util/errors";
+import { deadlineMs, type ProbeTiming } from "../containers/probe.ts";
+import type { Host } from "../host.ts";
+import type { ContainerEvents } from "./watch.ts";
+
+export const LOG_LINES = 20;
+const LONGER = "If it only needs longer, raise healthcheck.start_period or deploy.update_config.monitor.";
+
+export interface Expectations extends ProbeTiming {
+  /** With no health check, how long it must stay up, if not for `monitor`. */
+  readonly upForMs?: number;
+  /** With no health check, a restart begins the wait again instead of failing it. */
+  readonly mayRestart: boolean;
+  /** Exiting with status 0 is no failure. */
+  readonly mayFinish: boolean;
+  /** It was started before this run, so part of its time has passed. */
+  readonly startedEarlier: boolean;
+}
+
+/** Why a container that was started at `startedAt` no longer counts as running well. */
+export function troubleWith(container: Container | undefined, startedAt: string | undefined): string | undefined {
+  if (!container) return "was removed";
+  const { Running, Restarting, ExitCode, OOMKilled, StartedAt, Health } = container.State;
+  if (!Running || Restarting) return OOMKilled ? "ran out of memory" : `exited with status ${ExitCode}`;
+  if (startedAt && StartedAt !== startedAt) return "exited, and was restarted";
+  return Health?.Status === "unhealthy" ? "turned unhealthy" : undefined;
+}
+
+/** Resolves with the container once it is ready, or has finished. Throws with the reason if it fails. */
+export async function awaitReady(
+  host: Host,
+  watch: ContainerEvents,
+  id: string,
+  expected: Expectations,
+  signal: AbortSignal,
+): Promise<Container> {
+  const monitorMs = expected.monitorMs ?? DEFAULT_MONITOR_MS;
+  const upForMs = expected.upForMs ?? monitorMs;
+  const began = Date.now();
+  let life: { readonly startedAt: string; readonly since: number } | undefined;
+  for (;;) {
+    const seen = watch.seen(id);
+    const container = await inspectContainer(host.engine, id);
+    if (!container) throw failure("was removed");
+    const { State, RestartCount } = container;
+    if (expected.mayFinish && State.Status === "exited" && State.ExitCode === 0) return container;
+    const forgiven = expected.mayRestart && !State.Health && State.Running;
+    if (!life || (forgiven && life.startedAt !== State.StartedAt)) {
+      const age = !life && expected.startedEarlier ? host.engine.now() - Date.parse(State.StartedAt) : 0;
+      life = { startedAt: State.StartedAt, since: Date.now() - Math.max(0, age) };
+    }
+    const restartedUnseen = !expected.startedEarlier && RestartCount > 0;
+    const trouble =
+      troubleWith(container, life.startedAt) ?? (restartedUnseen ? "exited, and was restarted" : undefined);
+    const turnedUnhealthy =
+      State.Running && !State.Restarting && State.StartedAt === life.startedAt && State.Health?.Status === "unhealthy";
+    if (trouble && !forgiven) throw failure(trouble, turnedUnhealthy && !expected.startedEarlier ? LONGER : undefined);
+
+    const upMs = Date.now() - life.since;
+    if (!State.Health) {
+      if (upMs >= upForMs && !State.Restarting) return container;
+      if (trouble && Date.now() - began > 2 * (monitorMs + (expected.upForMs ?? 0))) throw failure("keeps restarting");
+      await watch.after(id, seen, Math.max(upForMs - upMs, 10), signal);
+      continue;
+    }
+    if (State.Health.Status === "healthy") return container;
+    const last = State.Health.Log?.findLast((probe) => Date.parse(probe.Start) >= Date.parse(State.StartedAt));
+    const limitMs = deadlineMs(expected, last && Date.parse(last.End) - Date.parse(last.Start));
+    if (last && upMs > limitMs) throw failure(`was not healthy after ${formatDuration(limitMs)}`, LONGER);
+    await watch.after(id, seen, last ? limitMs - upMs : Infinity, signal);
+  }
+}
+
+/** How long after its start a healthy container first passed its check. The engine keeps only the last few probes. */
+export function timeToHealthy({ State }: Container): number | undefined {
+  const startedAt = Date.parse(State.StartedAt);
+  const first = State.Health?.Log?.find(({ ExitCode, Start }) => ExitCode === 0 && Date.parse(Start) >= startedAt);
+  return first && Math.round(Date.parse(first.End) - startedAt);
+}
+
+/** What the user needs to see of a failed container. */
+export async function postMortem({ engine }: Host, replica: ReplicaRef, reason: string): Promise<ReplicaFailure> {
+  const container = await inspectContainer(engine, replica.id);
+  const logs: string[] = [];
+  for await (const line of container ? availableLogLines(engine, container, { tail: LOG_LINES }) : []) logs.push(line);
+  const probes = (container?.State.Health?.Log ?? [])
+    .filter((probe) => probe.ExitCode !== 0)
+    .map(({ ExitCode, Output }) => `exit ${ExitCode}: ${Output.trim().slice(0, 500) || "no output"}`);
+  return { replica: replica.name, reason, logs, probes: unique(probes).slice(-3) };
+}

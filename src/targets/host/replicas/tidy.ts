@@ -1,0 +1,95 @@
+// The end of a rollout: replicas that are no longer needed go, and the rest get their names.
+
+import { renameContainer } from "#docker/containers";
+import { isAnonymous, isLive, type Replica } from "#model/replica";
+import { type Namer, planRenames } from "#plan/names";
+import { allDone, mapValues } from "#util/data";
+import { temporaryName } from "../containers/clone.ts";
+import { goalOf, type ServiceRun, say } from "../context.ts";
+import { removeReplica } from "./lifecycle.ts";
+import { listReplicas } from "./list.ts";
+
+/** Records the anonymous volumes that no other replica holds: for the next replica of that number, or for an undo. */
+export async function rememberVolumes(
+  { link }: ServiceRun,
+  leaving: readonly Replica[],
+  all: readonly Replica[],
+): Promise<void> {
+  const staying = all.filter((replica) => !leaving.some(({ id }) => id === replica.id));
+  const held = new Set(staying.flatMap((replica) => replica.mounts.map((mount) => mount.source)));
+  const loose = leaving.flatMap(({ id, number, mounts, members }) =>
+    (members ? [] : mounts)
+      .filter((mount) => isAnonymous(mount) && !held.has(mount.source))
+      .map((mount) => {
+        const rivals = staying.filter(
+          (other) => other.number === number && other.mounts.some(({ target }) => target === mount.target),
+        );
+        return { number, mount, free: rivals.length === 0, succeeded: rivals.some(({ replaces }) => replaces === id) };
+      }),
+  );
+  const service = leaving[0]?.service ?? "";
+  const known = Object.values(link.history().services[service]?.detached ?? {}).flat();
+  if (loose.length === 0 && !known.some(({ source }) => held.has(source))) return;
+  await link.amend(service, (record) => {
+    const detached = mapValues(record.detached, (mounts) => mounts.filter(({ source }) => !held.has(source)));
+    // What a failed or stray container had must not take the place of the replica's real volume.
+    for (const { number, mount } of loose.filter(({ free }) => free))
+      detached[number] = [...(detached[number] ?? []).filter(({ target }) => target !== mount.target), mount];
+    const former = loose
+      .filter(({ succeeded }) => succeeded)
+      .map(({ number, mount }) => ({ number, mount, until: record.current }));
+    return {
+      ...record,
+      detached,
+      formerVolumes: former.length > 0 ? [...(record.formerVolumes ?? []), ...former] : record.formerVolumes,
+    };
+  });
+}
+
+/** Removes stopped replicas of one service, and says where their anonymous volumes are left. */
+export async function discard(job: ServiceRun, leaving: readonly Replica[], all: readonly Replica[]): Promise<void> {
+  await rememberVolumes(job, leaving, all);
+  await allDone(leaving.map((replica) => removeReplica(job.host, replica)));
+  const staying = all.filter((replica) => !leaving.some(({ id }) => id === replica.id)).flatMap(({ mounts }) => mounts);
+  for (const { name, service, mounts } of leaving) {
+    for (const { source, target } of mounts.filter(isAnonymous)) {
+      if (!staying.some((mount) => mount.source === source))
+        job.host.emit({ type: "note", service, text: `What ${name} had at ${target} stays in volume ${source}.` });
+    }
+    say(job, `removed ${name}`);
+  }
+}
+
+/**
+ * `aside` are replicas that still exist but no longer count, and so give their names up. After a success, so does a
+ * replica of another service, which the plan has seen to be on its way out.
+ */
+export async function renumber(
+  job: ServiceRun,
+  nameOf: Namer,
+  aside: readonly string[],
+  succeeded: boolean = true,
+): Promise<void> {
+  const project = await listReplicas(
+    job.host,
+    goalOf(job, job.plan.service)?.workload.definition.container_name ? undefined : job.plan.service,
+  );
+  const all = project.filter(({ service }) => service === job.plan.service);
+  // A pod keeps the name that it was born with.
+  if (all.some(({ members }) => members)) return;
+  const counted = all.filter(
+    (replica) => !aside.includes(replica.id) && (isLive(replica) || !all.some(({ id }) => id === replica.replaces)),
+  );
+  const names = new Map(project.map((replica) => [replica.name, replica]));
+  const give = async (replica: Replica, name: string): Promise<void> => {
+    await renameContainer(job.host.engine, replica.id, name);
+    for (const [had, holder] of names) if (holder.id === replica.id) names.delete(had);
+    names.set(name, replica);
+  };
+  for (const { replica, name } of planRenames(counted, nameOf)) {
+    const holder = names.get(name);
+    if (holder && holder.service !== replica.service && !succeeded) continue;
+    if (holder) await give(holder, temporaryName(name));
+    await give(replica, name);
+  }
+}

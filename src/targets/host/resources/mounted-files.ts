@@ -1,0 +1,140 @@
+// Whether a service's containers have the present text of the files that they mount. The engine is asked, since the
+// files are on its machine.
+
+import { readTree, statPath } from "#docker/archive";
+import { inspectContainer } from "#docker/containers";
+import { exec } from "#docker/exec";
+import type { FileState, Findings } from "#model/history";
+import { fileDigest } from "#model/identity";
+import { holdsDatabase, programOf } from "#model/programs";
+import type { Replica } from "#model/replica";
+import {
+  type DeclaredMount,
+  declaredMounts,
+  fileMounts,
+  isConfiguration,
+  isSocket,
+  isSystemPath,
+} from "#model/storage";
+import { manifestOf, type Workload } from "#model/workload";
+import { canonical } from "#util/data";
+import type { Host } from "../host.ts";
+
+/** A larger file is told by its size and time alone. */
+const LARGEST_BYTES = 4 * 1024 * 1024;
+/** A proxy reads these folders once. Any other folder is taken to be read as it changes. */
+const PROXY_FOLDER = /^\/(etc\/(nginx|caddy)|usr\/local\/openresty\/nginx\/conf)(\/|$)/;
+/** A database reads these only when it is first made. */
+const INIT_SCRIPTS = /^\/docker-entrypoint-initdb\.d(\/|$)/;
+/** Restarting would lose what the container wrote to its own copy. */
+const DATABASE_FILE = /\.(db|sqlite3?|rdb|aof|log)$/;
+
+export interface FileLook {
+  /** The files that some replica has yet to take up. */
+  readonly changed: readonly DeclaredMount[];
+  /** What the replicas have now, and what they will have once they have taken those up. */
+  readonly had: Findings["mounted"];
+  readonly present: Findings["mounted"];
+}
+
+interface FileSnapshot {
+  readonly mount: DeclaredMount;
+  readonly changedAt: number;
+  /** None for a file that the container itself may write. */
+  readonly state?: FileState;
+}
+
+export const watchedMounts = (workload: Workload): DeclaredMount[] =>
+  manifestOf(workload) || workload.oneShot
+    ? []
+    : [
+        ...fileMounts(workload),
+        ...declaredMounts(workload)
+          .filter((mount) => mount.type === "bind" && !isSocket(mount) && !isSystemPath(mount))
+          .filter(
+            ({ target, writable }) =>
+              !(writable && (DATABASE_FILE.test(target) || holdsDatabase(programOf(workload), target))),
+          )
+          .map((mount) => ({ ...mount, title: `the file ${mount.source}` })),
+      ].filter(({ target }) => !INIT_SCRIPTS.test(target));
+
+async function snapshot(
+  { engine }: Host,
+  id: string,
+  mount: DeclaredMount,
+  whole: boolean,
+  key: string,
+  known?: FileState,
+): Promise<FileSnapshot | undefined> {
+  const found = await statPath(engine, id, mount.target);
+  const folder = found?.kind === "folder";
+  if (!found || (folder ? !whole && !PROXY_FOLDER.test(mount.target) : found.kind !== "file")) return undefined;
+  const { changedAt } = found;
+  if (!folder && mount.writable && !isConfiguration(mount)) return { mount, changedAt };
+  const stat = folder ? "" : fileDigest(key, canonical(found));
+  if (!folder && known?.stat === stat) return { mount, changedAt, state: known };
+  const entries = await readTree(engine, id, mount.target, LARGEST_BYTES);
+  if (!entries) return folder ? undefined : { mount, changedAt, state: { stat, digest: stat } };
+  const contents = entries.map(({ header, data }) => [header.name, header.linkname, data && fileDigest(key, data)]);
+  return {
+    mount,
+    changedAt: Math.max(changedAt, ...entries.map(({ header }) => Number(header.mtime ?? 0))),
+    state: { stat, digest: fileDigest(key, canonical(contents)) },
+  };
+}
+
+/** The paths at which the container holds on to a file that the host has deleted, as git does to replace one. */
+export async function deletedMounts({ engine }: Host, { id }: Replica): Promise<string[] | undefined> {
+  const { status, output } = await exec(engine, id, ["cat", "/proc/self/mountinfo"]).catch(() => ({
+    status: 1,
+    output: "",
+  }));
+  if (status !== 0) return undefined;
+  return [...output.matchAll(/\/\/deleted (\S+)/g)].map(([, path = ""]) => path.replaceAll("\\040", " "));
+}
+
+/** `replicas` run, and have the workload's mounts. `known` is what the last look found. */
+export async function lookAtFiles(
+  host: Host,
+  workload: Workload,
+  replicas: readonly Replica[],
+  known: Findings["mounted"],
+  key: string,
+): Promise<FileLook | undefined> {
+  const [first] = replicas;
+  const declared = fileMounts(workload).map(({ target }) => target);
+  const snapshots: FileSnapshot[] = [];
+  for (const mount of first ? watchedMounts(workload) : []) {
+    const found = await snapshot(
+      host,
+      first?.id ?? "",
+      mount,
+      declared.includes(mount.target),
+      key,
+      known?.files[mount.target],
+    );
+    if (found) snapshots.push(found);
+  }
+  if (snapshots.length === 0) return undefined;
+  if (known && snapshots.every(({ mount, state }) => state && state === known.files[mount.target]))
+    return { changed: [], had: known, present: known };
+
+  const starts = await Promise.all(
+    replicas.map(async ({ id }) => Date.parse((await inspectContainer(host.engine, id))?.State.StartedAt ?? "")),
+  );
+  const changed: DeclaredMount[] = [];
+  for (const { mount, state, changedAt } of snapshots) {
+    const before = known?.files[mount.target];
+    // A time in the future tells nothing.
+    const edited = (startedAt: number): boolean => changedAt > startedAt && changedAt < host.engine.now() + 2000;
+    const stale = (startedAt: number): boolean =>
+      before
+        ? before.digest !== state?.digest && (startedAt <= (known?.time ?? 0) || edited(startedAt))
+        : edited(startedAt);
+    const behind = replicas.find((_, index) => stale(starts[index] ?? 0));
+    if (behind && (state || (await deletedMounts(host, behind))?.includes(mount.target))) changed.push(mount);
+  }
+  const files = Object.fromEntries(snapshots.flatMap(({ mount, state }) => (state ? [[mount.target, state]] : [])));
+  const present = { time: Math.max(0, ...starts.filter(Boolean)), files };
+  return { changed, had: changed.length > 0 ? known : present, present };
+}

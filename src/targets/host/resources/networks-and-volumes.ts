@@ -1,0 +1,97 @@
+// The networks and volumes that services need. Compose creates them, so that they carry its labels.
+
+import { listNetworks } from "#docker/networks";
+import { listVolumes } from "#docker/volumes";
+import type { NetworkDefinition, Resources } from "#model/definition";
+import type { Goal } from "#model/goal";
+import { currentRevision, type History } from "#model/history";
+import { COMPOSE_LABEL } from "#model/labels";
+import type { ResourceStep } from "#model/plan";
+import { manifestOf } from "#model/workload";
+import { mergedResources } from "#sources/compose/hash";
+import { onModel, runCompose } from "#sources/compose/run";
+import { filterEntries } from "#util/data";
+import { refusal } from "#util/errors";
+import type { Host } from "../host.ts";
+import { networkDifference } from "./network-difference.ts";
+
+export async function planResources(
+  { engine, project }: Host,
+  goals: readonly Goal[],
+  history: History,
+): Promise<ResourceStep[]> {
+  const { networks, volumes } = mergedResources(goals.map((goal) => goal.workload));
+  // A stored revision may be older than a network's definition, so only the files can change one.
+  const declared = mergedResources(
+    goals.filter((goal) => !goal.pinned && !manifestOf(goal.workload)).map((goal) => goal.workload),
+  ).networks;
+  const deployed = goals
+    .flatMap(({ workload }) => currentRevision(history.services[workload.name]) ?? [])
+    .flatMap(({ workload }) => Object.values(workload.resources.networks ?? {}));
+  const names = (all: Readonly<Record<string, { name: string }>>): string[] =>
+    Object.values(all).map(({ name }) => name.replaceAll(".", "\\."));
+  const [existing, present] = await Promise.all([
+    listNetworks(engine, { name: names(networks).map((name) => `^${name}$`) }),
+    names(volumes).length > 0 ? listVolumes(engine, { name: names(volumes) }) : [],
+  ]);
+  const missing = (kind: "network" | "volume", { name, external }: NetworkDefinition): ResourceStep => {
+    if (external)
+      throw refusal(
+        `The external ${kind} ${name} does not exist.`,
+        `Create it with \`docker ${kind} create ${name}\`.`,
+      );
+    return { kind, name, action: "create", cause: "it does not exist" };
+  };
+  return [
+    ...Object.entries(networks).flatMap(([key, wanted]): ResourceStep[] => {
+      const actual = existing.find(({ Name }) => Name === wanted.name);
+      if (!actual) return [missing("network", wanted)];
+      const ours = !wanted.external && actual.Labels?.[COMPOSE_LABEL.project] === project;
+      const difference =
+        ours &&
+        declared[key] &&
+        networkDifference(
+          declared[key],
+          actual,
+          deployed.find(({ name }) => name === wanted.name),
+        );
+      if (!difference) return [];
+      return [
+        {
+          kind: "network",
+          name: wanted.name,
+          action: "replace",
+          cause: `${difference} changed; its containers stop meanwhile`,
+        },
+      ];
+    }),
+    ...Object.values(volumes).flatMap((wanted) =>
+      present.some(({ Name }) => Name === wanted.name) ? [] : missing("volume", wanted),
+    ),
+  ];
+}
+
+/** `image` is any that the engine has: Compose makes networks and volumes only for a service, here one of no replicas. */
+export async function createResources(
+  host: Host,
+  all: Resources,
+  steps: readonly ResourceStep[],
+  image: string,
+): Promise<void> {
+  const listed =
+    (kind: string) =>
+    (_: string, { name }: { name: string }) =>
+      steps.some((step) => step.kind === kind && step.name === name);
+  const networks = filterEntries(all.networks, listed("network"));
+  const volumes = filterEntries(all.volumes, listed("volume"));
+  const keys = Object.keys(networks);
+  if (keys.length + Object.keys(volumes).length === 0) return;
+  const user = {
+    image,
+    scale: 0,
+    ...(keys.length > 0 ? { networks: Object.fromEntries(keys.map((key) => [key, null])) } : { network_mode: "none" }),
+    volumes: Object.keys(volumes).map((source) => ({ type: "volume", source, target: `/${source}` })),
+  };
+  const model = { name: host.project, networks, volumes, services: { "orchestrate-resources": user } };
+  await runCompose(onModel(host.cli, model), ["create", "--pull=never"]);
+}

@@ -1,0 +1,105 @@
+// Secures the images that run, before a build or a prune can take them away.
+
+import { once } from "node:events";
+import { text } from "node:stream/consumers";
+import { runDocker, spawnDocker } from "#docker/cli";
+import { inspectContainer } from "#docker/containers";
+import { findImage, tagImage } from "#docker/images";
+import { heldImages, heldName, holdImages } from "#history/images";
+import type { History } from "#model/history";
+import { revisionOf } from "#model/identity";
+import { sameImage } from "#model/images";
+import { LABEL } from "#model/labels";
+import { isLive, type Replica } from "#model/replica";
+import { copiedFiles } from "#model/traits";
+import type { Workload } from "#model/workload";
+import type { ServiceFacts } from "#plan/service";
+import { identityOf } from "#sources/compose/images";
+import type { Hints, StandIns } from "#targets/target";
+import type { Host } from "../host.ts";
+import { listReplicas } from "../replicas/list.ts";
+
+export async function holdRunning(host: Host, hints: Hints, history: History): Promise<StandIns> {
+  const [all, held] = await Promise.all([listReplicas(host), heldImages(host)]);
+  const running = new Map(
+    all
+      .filter((replica) => isLive(replica) && Object.hasOwn(hints, replica.service))
+      .map((replica) => [
+        revisionOf(replica, history.services[replica.service])?.pinned.imageId ?? replica.imageId,
+        replica,
+      ]),
+  );
+  const standIns: Record<string, string> = {};
+  for (const gone of await holdImages(host, [...running.keys()], held)) {
+    const replica = running.get(gone) as Replica;
+    const id = await standInFor(host, gone, replica, hints[replica.service]);
+    if (id) standIns[gone] = id;
+  }
+  return standIns;
+}
+
+/** A build by hand has deleted the image that the replica runs. Resolves with the ID of one that has its files. */
+async function standInFor(
+  host: Host,
+  gone: string,
+  replica: Replica,
+  workload: Workload | undefined,
+): Promise<string | undefined> {
+  const { engine, project, emit } = host;
+  const name = heldName(project, gone);
+  const [earlier, container] = await Promise.all([findImage(engine, name), inspectContainer(engine, replica.id)]);
+  if (earlier || !container || workload?.oneShot) return earlier?.Id;
+  const rebuilt = await findImage(engine, container.Config.Image);
+  if (rebuilt && sameImage(identityOf(rebuilt, workload?.definition.platform), replica))
+    return (await tagImage(engine, rebuilt.Id, name)) ? rebuilt.Id : undefined;
+
+  const { service } = replica;
+  const secret =
+    workload && (workload.definition.use_api_socket || copiedFiles(workload).some(({ kind }) => kind === "secret"));
+  emit({ type: "progress", service, text: `the image of ${replica.name} is gone, so its files are saved as one` });
+  const complaint = secret ? "Its files hold a secret, which no image may." : await exportAs(host, replica.id, name);
+  emit({ type: "finished", service });
+  if (!complaint) return (await findImage(engine, name))?.Id;
+  emit({
+    type: "warning",
+    service,
+    text: `The image of ${replica.name} is gone, so an undo cannot come back to it. ${complaint}`,
+  });
+}
+
+/** A commit would need the image's layers, which went with it. Resolves with the reason if it fails. */
+async function exportAs({ cli, signal }: Host, container: string, name: string): Promise<string | undefined> {
+  const [source, sink] = [
+    spawnDocker(cli, ["export", container], { signal }),
+    spawnDocker(cli, ["import", `--change=LABEL ${LABEL.standIn}=true`, "-", name], { signal }),
+  ];
+  source.stdout.pipe(sink.stdin.on("error", () => source.kill()));
+  sink.stdout.resume();
+  const complaints = await Promise.all(
+    [source, sink].map(async (child) => {
+      const [complaint, [status]] = await Promise.all([text(child.stderr), once(child, "close")]);
+      return status === 0 ? undefined : complaint.trim() || "It could not be saved.";
+    }),
+  ).finally(() => signal.throwIfAborted());
+  // An export that broke off can still be imported.
+  if (complaints[0]) await runDocker(cli, ["rmi", name]);
+  return complaints.find(Boolean);
+}
+
+/** A build that changed nothing gives its tag back to the image that runs, since Compose before 5.4 compares IDs. */
+export async function keepUnchangedImages({ engine }: Host, facts: readonly ServiceFacts[]): Promise<boolean> {
+  let moved = false;
+  for (const { goal, identity, replicas } of facts) {
+    const { image, definition } = goal.workload;
+    const twin = replicas.find((replica) => isLive(replica) && sameImage(replica, identity));
+    if (
+      definition.build &&
+      !goal.pinned &&
+      twin &&
+      twin.imageId !== identity.imageId &&
+      (await tagImage(engine, twin.imageId, image))
+    )
+      moved = true;
+  }
+  return moved;
+}

@@ -1,0 +1,61 @@
+// A service that `docker stack deploy` or `docker service update` set becomes a revision, so that undo can return to it.
+
+import { parseEnvironment } from "#model/definition";
+import type { History } from "#model/history";
+import { COMPOSE_LABEL } from "#model/labels";
+import { DEFAULT_HISTORY_LIMIT, DEFAULT_STRATEGY, type SwarmTemplate, type Workload } from "#model/workload";
+import type { Adoption } from "#targets/target";
+import type { Observed } from "./cluster.ts";
+import { hasIdentity, isJob, isMidUpdate, isOurs, markOf, onEveryNode, servingTasks } from "./tasks.ts";
+
+export function adoptionOf(observed: Observed, hint: Workload | undefined, history: History): Adoption | undefined {
+  const { name, service } = observed;
+  const { Spec: spec } = service;
+  const record = history.services[name];
+  // One of ours that history has lost needs no revision: the next deploy finds it unchanged, or replaces it.
+  if (
+    isJob(spec) ||
+    isOurs(spec.TaskTemplate) ||
+    record?.revisions.some(({ pinned }) => hasIdentity(spec.TaskTemplate, pinned))
+  )
+    return undefined;
+  const { Image: reference, Env, Labels = {} } = spec.TaskTemplate.ContainerSpec;
+  const { hash, imageId } = markOf(spec.TaskTemplate);
+  const image = reference.replace(/@.*/, "");
+  const environment = parseEnvironment(Env);
+  const template: SwarmTemplate = {
+    spec,
+    image: { reference, id: imageId, volumes: [], hasCheck: false },
+  };
+  const serving = servingTasks(observed).length;
+  const count = spec.Mode.Replicated?.Replicas ?? serving;
+  return {
+    workload: {
+      kind: "Compose",
+      name,
+      image,
+      definition: { image, environment, labels: Labels, ...(onEveryNode(spec) && { deploy: { mode: "global" } }) },
+      resources: {},
+      strategy: hint?.strategy ?? DEFAULT_STRATEGY,
+      historyLimit: hint?.historyLimit ?? DEFAULT_HISTORY_LIMIT,
+      hostHookKeys: [],
+      reconstructed: true,
+      clustered: true,
+    },
+    pinned: {
+      hashes: [hash],
+      imageId,
+      imageDigest: reference.includes("@") ? reference : undefined,
+      files: {},
+      template,
+    },
+    origin: record?.origin ?? {
+      directory: spec.Labels[COMPOSE_LABEL.directory] ?? "",
+      files: spec.Labels[COMPOSE_LABEL.files]?.split(",") ?? [],
+      envFiles: [],
+    },
+    count,
+    ready: serving > 0 && !isMidUpdate(observed),
+    createdAt: Date.parse(service.UpdatedAt),
+  };
+}

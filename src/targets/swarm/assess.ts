@@ -1,0 +1,224 @@
+// Gathers the facts that the plan needs. It reads only.
+
+import { listNodes, listServices } from "#docker/swarm";
+import { readObjects } from "#history/objects";
+import { configRecords } from "#history/record-store";
+import type { NetworkDefinition } from "#model/definition";
+import type { SwarmNode } from "#model/engine-api";
+import type { DesiredState, Goal } from "#model/goal";
+import { currentRevision, type History } from "#model/history";
+import type { ResourceStep } from "#model/plan";
+import { type Objects, sharableVolumes } from "#model/pod";
+import { isGlobal } from "#model/traits";
+import { podOf, swarmTemplate } from "#model/workload";
+import { sharedSources, sharesOf } from "#plan/writers";
+import { secretTexts } from "#sources/kubernetes/values";
+import type { Assessment } from "#targets/target";
+import { refusal } from "#util/errors";
+import { type Cluster, observeAll } from "./cluster.ts";
+import { satisfies, takesTasks } from "./nodes.ts";
+import { planServices, questionsIn, type SwarmFacts } from "./plan.ts";
+import { listObjects, type MountedFile, mountedFiles, objectsUsedBy } from "./resources/files.ts";
+import { chooseImage, type ImageChoice, isInRegistry, withOwnImage } from "./resources/images.ts";
+import { findNeighbours } from "./resources/neighbours.ts";
+import { missingNetworks } from "./resources/networks.ts";
+import { localData } from "./resources/placement.ts";
+import { findPlacements } from "./resources/placement-records.ts";
+import { tasksAsReplicas } from "./tasks.ts";
+import { type Lowered, lower } from "./translate/manifests.ts";
+import { refuseUnsupported } from "./translate/refusals.ts";
+import { asClustered, translate } from "./translate/service.ts";
+import { isChecked } from "./translate/spec.ts";
+
+export interface SwarmAssessment extends Assessment {
+  readonly facts: readonly SwarmFacts[];
+  /** What is still to be created. */
+  readonly networks: readonly NetworkDefinition[];
+  readonly files: readonly MountedFile[];
+  readonly alone: boolean;
+}
+
+type Translated = Pick<SwarmFacts, "goal" | "identity" | "template" | "files" | "task">;
+
+interface Wanted extends Goal {
+  /** Set when it was lowered from a manifest just now. */
+  readonly contents?: Lowered["contents"];
+}
+
+/** A stored revision stays as it ran. Any other Deployment gets the values that its namespace has now. */
+function wantedBy(desired: DesiredState, objects: Objects): Wanted[] {
+  return desired.goals.map((goal) => {
+    const { kind, clustered } = goal.workload;
+    const wanted =
+      kind !== "Compose" && !(goal.pinned && clustered) ? { ...goal, ...lower(goal.workload, objects) } : goal;
+    return { ...wanted, workload: asClustered(wanted.workload) };
+  });
+}
+
+async function translated(
+  cluster: Cluster,
+  { contents, ...goal }: Wanted,
+  setting: {
+    readonly desired: DesiredState;
+    readonly history: History;
+    readonly alone: boolean;
+    readonly fetched: boolean;
+  },
+): Promise<Translated> {
+  const { desired, history } = setting;
+  const { workload } = goal;
+  if (goal.pinned && !contents) {
+    const pinned = goal.scaleOnly || goal.follower ? goal.pinned : await withOwnImage(cluster, workload, goal.pinned);
+    return { goal: { ...goal, pinned }, identity: pinned, template: swarmTemplate(pinned), files: [] };
+  }
+  const current = currentRevision(history.services[workload.name]);
+  // An unchanged template keeps its image, even if its ConfigMaps or Secrets have changed.
+  const kept: ImageChoice | undefined = goal.pinned && { facts: swarmTemplate(goal.pinned).image };
+  const [{ facts, task }, files] = await Promise.all([
+    kept ?? chooseImage(cluster, goal, { ...setting, current }),
+    mountedFiles(cluster, goal, { key: history.key, fromFiles: Boolean(desired.build), current, contents }),
+  ]);
+  const { identity, template } = translate(cluster.project, workload, facts, files);
+  const imageDigest = isInRegistry(facts) ? facts.reference : undefined;
+  const pinned = task ? undefined : { ...identity, imageId: facts.id, imageDigest, template };
+  const rebuilt = desired.rebuild && workload.definition.build && localData(template.spec, "").length === 0;
+  const force = goal.force ?? (rebuilt && !workload.oneShot ? "--build" : undefined);
+  return { goal: { ...goal, pinned, force }, identity, template, files, task };
+}
+
+/** In global mode the count is that of the nodes. A count of 0 asks only for a look at the service, or for a refusal. */
+function counted({ goal, template }: Translated, nodes: readonly SwarmNode[], history: History, final: boolean): Goal {
+  const { name } = goal.workload;
+  if (!isGlobal(goal.workload)) return goal;
+  const { Constraints } = template.spec.TaskTemplate.Placement ?? {};
+  const count = nodes.filter((node) => takesTasks(node) && satisfies(node, Constraints)).length;
+  if (goal.scaleOnly && goal.count !== count && (goal.count > 0 || final))
+    throw refusal(`Service ${name} cannot be scaled: its deploy.mode is global, which gives it one task on each node.`);
+  if (count === 0 && !history.services[name])
+    throw refusal(`Service ${name}: no node that is ready meets deploy.placement.constraints. Nothing was changed.`);
+  return { ...goal, count };
+}
+
+function refuseUncheckedDependencies(services: readonly Translated[]): void {
+  for (const { goal, template, task } of services) {
+    const { name, reconstructed } = goal.workload;
+    const dependent = services.find((other) => {
+      const { condition, required } = other.goal.workload.definition.depends_on?.[name] ?? {};
+      return condition === "service_healthy" && required !== false;
+    })?.goal.workload.name;
+    if (dependent && !task && !reconstructed && !isChecked(template))
+      throw refusal(
+        `Service ${dependent}: depends_on waits for ${name} to be healthy, but ${name} has no health check.`,
+      );
+  }
+}
+
+/** The configs and secrets that are still to be created. Refuses one that should exist and does not. */
+async function missingFiles(cluster: Cluster, services: readonly Translated[]): Promise<MountedFile[]> {
+  const needs = ({ template }: Translated): string[] => objectsUsedBy(template.spec.TaskTemplate.ContainerSpec);
+  const existing = await listObjects(cluster, services.flatMap(needs));
+  const missing = new Map<string, MountedFile>();
+  for (const service of services) {
+    for (const key of needs(service).filter((needed) => !existing.has(needed))) {
+      const file = service.files.find(({ kind, object, content }) => content && `${kind} ${object}` === key);
+      if (!file)
+        throw refusal(
+          `Service ${service.goal.workload.name} needs ${key}, which the Swarm does not have. Nothing was changed.`,
+        );
+      missing.set(key, file);
+    }
+  }
+  return [...missing.values()];
+}
+
+/** `fetched` says that pulls and builds are done. */
+export async function assess(
+  cluster: Cluster,
+  desired: DesiredState,
+  history: History,
+  fetched: boolean,
+): Promise<SwarmAssessment> {
+  const { project, engine } = cluster;
+  const pods = desired.goals.some(({ workload }) => podOf(workload));
+  const objects = desired.objects ?? (pods ? await readObjects(configRecords(engine, project)) : {});
+  if (pods) cluster.emit({ type: "mask", values: secretTexts(objects) });
+  const goals = wantedBy(desired, objects);
+  if (goals.some((goal) => goal.renewsVolumes))
+    throw refusal(
+      "On a Swarm each replica keeps its volumes, so --renew-anon-volumes cannot be honoured.",
+      "Give the path a named volume, and change its name to renew it.",
+    );
+  for (const { workload, hooks, pinned } of goals) if (!pinned) refuseUnsupported(project, workload, hooks, engine.api);
+  if (goals.some((goal) => goal.nameTemplate !== undefined))
+    throw refusal("Swarm names its containers itself, so --container-name-template cannot be honoured.");
+  const [running, nodes, everyone, networks] = await Promise.all([
+    observeAll(cluster),
+    listNodes(engine),
+    listServices(engine),
+    missingNetworks(
+      cluster,
+      goals.flatMap((goal) => (goal.follower || goal.scaleOnly ? [] : goal.workload)),
+    ),
+  ]);
+  const alone = nodes.length === 1;
+  const services = await Promise.all(
+    goals.map((goal) => translated(cluster, goal, { desired, history, alone, fetched })),
+  );
+  refuseUncheckedDependencies(services);
+
+  const users = services.map(({ goal: { workload, origin }, template: { spec } }) => ({
+    name: workload.name,
+    spec,
+    data: localData(spec, origin.directory),
+    external: Object.values(workload.resources.volumes ?? {}).flatMap(({ name, external }) => (external ? name : [])),
+  }));
+  const [placements, files] = await Promise.all([
+    findPlacements(cluster, users, nodes, running),
+    missingFiles(cluster, services),
+  ]);
+  const replicas = running.flatMap(tasksAsReplicas);
+  const usage = {
+    goals,
+    removals: desired.removals,
+    history,
+    replicas,
+    foreigners: [],
+    sharable: sharableVolumes(project, objects),
+  };
+  const facts = services.map((service, index): SwarmFacts => {
+    const { name } = service.goal.workload;
+    return {
+      ...service,
+      goal: { ...counted(service, nodes, history, fetched), shared: sharedSources(service.goal, usage) },
+      observed: running.find((other) => other.name === name),
+      data: users[index]?.data ?? [],
+      dataNode: placements.get(name),
+    };
+  });
+  const foreigners = everyone.filter(({ ID }) => !running.some(({ service }) => service.ID === ID));
+  const world = {
+    services: facts,
+    removals: desired.removals,
+    history,
+    running,
+    foreigners,
+    nodes,
+    order: desired.order,
+  };
+  const steps = planServices(world);
+  const images = new Map(facts.flatMap(({ task }) => (task ? [[task.name, task] as const] : [])));
+  const resources: ResourceStep[] = [
+    ...[...images.values()].map(({ goal: _, ...step }) => step),
+    ...networks.map(({ name }) => ({ kind: "network", name, action: "create", cause: "it does not exist" }) as const),
+  ];
+  const neighbours = await findNeighbours(cluster, facts, foreigners);
+  const writers = { ...usage, foreigners: neighbours.foreigners };
+  const questions = questionsIn(world, steps, writers, neighbours.volumes);
+  return {
+    plan: { project, resources, services: steps, questions },
+    goals: facts.map(({ goal }) => goal),
+    identities: Object.fromEntries(facts.map(({ goal, identity }) => [goal.workload.name, identity])),
+    findings: Object.fromEntries(goals.map((goal) => [goal.workload.name, { shares: sharesOf(goal, writers) }])),
+    ...{ replicas, facts, networks, files, alone },
+  };
+}

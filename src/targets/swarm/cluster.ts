@@ -1,0 +1,66 @@
+// Reads a project's part of a Swarm.
+
+import type { DockerCli } from "#docker/cli";
+import { type Engine, tolerate } from "#docker/engine";
+import { inspectService, listNodes, listServices, listTasks } from "#docker/swarm";
+import type { SwarmNode, SwarmService, Task } from "#model/engine-api";
+import type { Emit } from "#model/events";
+import type { ForeignContainer } from "#model/replica";
+import { STACK_LABEL } from "./labels.ts";
+
+/** One project on one Swarm, reached through a manager, for the length of a command. */
+export interface Cluster {
+  readonly project: string;
+  readonly engine: Engine;
+  readonly cli: DockerCli;
+  readonly emit: Emit;
+  /** Aborts on Ctrl-C, or when the lock is lost. */
+  readonly signal: AbortSignal;
+  /** The folder of the Docker CLI's config.json. */
+  readonly configDirectory: string;
+  /** The containers on the manager itself. */
+  containers(): Promise<ForeignContainer[]>;
+}
+
+/** A service with its tasks, at one moment. */
+export interface Observed {
+  /** Its name in the project. */
+  readonly name: string;
+  readonly service: SwarmService;
+  readonly tasks: readonly Task[];
+  readonly nodes: readonly SwarmNode[];
+}
+
+type Place = Pick<Cluster, "engine" | "project">;
+
+export const stackLabel = (project: string): string => `${STACK_LABEL.namespace}=${project}`;
+
+export const serviceName = (project: string, service: string): string => `${project}_${service}`;
+
+export async function observeAll({ engine, project }: Place): Promise<Observed[]> {
+  const stack = { label: [stackLabel(project)] };
+  const [services, tasks, nodes] = await Promise.all([
+    listServices(engine, stack),
+    listTasks(engine, stack),
+    listNodes(engine),
+  ]);
+  const prefix = serviceName(project, "");
+  return services
+    .filter(({ Spec }) => Spec.Name.startsWith(prefix))
+    .map((service) => ({
+      name: service.Spec.Name.slice(prefix.length),
+      service,
+      tasks: tasks.filter((task) => task.ServiceID === service.ID),
+      nodes,
+    }));
+}
+
+export async function observeService({ engine, project }: Place, name: string): Promise<Observed | undefined> {
+  const service = await inspectService(engine, serviceName(project, name));
+  if (service?.Spec.Labels?.[STACK_LABEL.namespace] !== project) return undefined;
+  const [tasks, nodes] = await Promise.all([
+    listTasks(engine, { service: [service.ID] }).catch(tolerate(404)),
+    listNodes(engine),
+  ]);
+  return tasks && { name, service, tasks, nodes };
+}

@@ -1,0 +1,137 @@
+// Which image the nodes run. The manager has it first, since its digest, volumes and health check shape the service.
+
+import { runDocker } from "#docker/cli";
+import { findImage, isInRegistryNow } from "#docker/images";
+import type { Image } from "#model/engine-api";
+import type { DesiredState, Goal } from "#model/goal";
+import type { Revision } from "#model/history";
+import { repositoryOf, sameImage } from "#model/images";
+import { type ImageFacts, type Pinned, swarmTemplate, type Workload } from "#model/workload";
+import { fetchImages, type ImageTask, identityOf, imageTask } from "#sources/compose/images";
+import { unique } from "#util/data";
+import { refusal } from "#util/errors";
+import type { Cluster } from "../cluster.ts";
+import { SWARM_LABEL } from "../labels.ts";
+import { sealOf } from "../tasks.ts";
+import { registryHeaders, registryOf } from "./credentials.ts";
+
+export interface ImageChoice {
+  readonly facts: ImageFacts;
+  readonly task?: ImageTask;
+}
+
+export interface ImageSetting {
+  readonly desired: DesiredState;
+  readonly current?: Revision;
+  /** The Swarm has one node. */
+  readonly alone: boolean;
+  /** Pulls and builds are done. */
+  readonly fetched: boolean;
+}
+
+export const isInRegistry = ({ reference }: ImageFacts): boolean => reference.includes("@");
+
+/** With one node nothing needs a registry, so a name that is only Docker Hub's by default is not pushed there. */
+const isPushed = (image: string, alone: boolean): boolean =>
+  registryOf(image) !== undefined || (!alone && image.includes("/"));
+
+/** The containerd image store gives a digest to images that were never pushed, so the registry is asked. */
+async function digestOf(cluster: Cluster, name: string, image: Image, known?: ImageFacts): Promise<string | undefined> {
+  const digests = (image.RepoDigests ?? [])
+    .filter((other) => registryOf(other) === registryOf(name) && repositoryOf(other) === repositoryOf(name))
+    .map((other) => other.replace(/.*@/, ""));
+  if (name.includes("@")) return name.replace(/.*@/, "");
+  if (known && digests.includes(known.id) && isInRegistry(known)) return known.id;
+  const [digest] = digests;
+  if (digest !== image.Id) return digest;
+  return (await registryHas(cluster, `${name}@${digest}`)) ? digest : undefined;
+}
+
+const registryHas = async (cluster: Cluster, reference: string): Promise<boolean> =>
+  isInRegistryNow(cluster.engine, reference, await registryHeaders(cluster, reference));
+
+export async function chooseImage(cluster: Cluster, goal: Goal, setting: ImageSetting): Promise<ImageChoice> {
+  const { desired, current, alone, fetched } = setting;
+  const { name: service, image: name, definition } = goal.workload;
+  const known =
+    current?.workload.image === name && !current.workload.reconstructed
+      ? swarmTemplate(current.pinned).image
+      : undefined;
+  const image = await findImage(cluster.engine, name);
+  // Another manager pulled it. This one must not take that for a reason to follow a tag that has moved since.
+  const lazy = /^(missing|if_not_present|never)$/.test(desired.pull ?? definition.pull_policy ?? "missing");
+  if (!image && known && isInRegistry(known) && lazy && !(desired.rebuild && definition.build)) return { facts: known };
+
+  let task = fetched ? undefined : imageTask({ ...goal, count: 1 }, image, desired, cluster.engine.now());
+  if (task?.action === "build" && isPushed(name, alone)) task = { ...task, cause: `${task.cause}; it is then pushed` };
+  else if (task?.action === "build" && !alone) {
+    throw refusal(
+      `Service ${service}: build would leave image ${name} on this node, where the others cannot get it. Nothing was changed.`,
+      "Set image to a name in a registry that every node reaches, such as registry.example.com/app.",
+    );
+  }
+  if (!image && fetched) throw refusal(`Service ${service}: the manager still lacks the image ${name}.`);
+  if (!image) return { task, facts: { reference: name, id: "", volumes: known?.volumes ?? [], hasCheck: false } };
+  // A build that changed nothing has another ID all the same, for its attestation.
+  const previous =
+    known && known.id !== image.Id && definition.build ? await findImage(cluster.engine, known.id) : undefined;
+  if (
+    known &&
+    previous &&
+    sameImage(identityOf(previous, definition.platform), identityOf(image, definition.platform)) &&
+    (alone || isInRegistry(known))
+  )
+    return { task, facts: known };
+  const digest = await digestOf(cluster, name, image, known);
+  if (!digest && !task && !alone && known?.id !== image.Id && (await registryHas(cluster, name))) {
+    throw refusal(
+      `Service ${service}: image ${name} on this manager was never pushed, and the nodes would pull the registry's instead. Nothing was changed.`,
+      `Run \`docker push ${name}\`, or take the registry's with --pull always.`,
+    );
+  }
+  const facts = {
+    reference: digest ? `${name.replace(/@.*/, "")}@${digest}` : alone ? image.Id : name,
+    id: digest ?? image.Id,
+    volumes: Object.keys(image.Config?.Volumes ?? {}).sort(),
+    hasCheck: (image.Config?.Healthcheck?.Test?.[0] ?? "NONE") !== "NONE",
+  };
+  return { task, facts: known?.id === facts.id && !digest ? known : facts };
+}
+
+/** A stored revision whose image is in no registry, and whose tag has moved since, asks for the image by ID. */
+export async function withOwnImage({ engine }: Cluster, workload: Workload, pinned: Pinned): Promise<Pinned> {
+  const { spec, image } = swarmTemplate(pinned);
+  if (isInRegistry(image) || workload.reconstructed) return pinned;
+  if ((await findImage(engine, image.reference))?.Id === image.id) return pinned;
+  if (!(await findImage(engine, image.id))) {
+    throw refusal(
+      `The image that service ${workload.name} needs (${workload.image}, ${image.id.slice(7, 19)}) is not on this manager, and no registry is known to have it. Nothing was changed.`,
+      "Load or build that image again, or choose another revision.",
+    );
+  }
+  const container = { ...spec.TaskTemplate.ContainerSpec, Image: image.id };
+  const ContainerSpec = { ...container, Labels: { ...container.Labels, [SWARM_LABEL.seal]: sealOf(container) } };
+  return { ...pinned, template: { image, spec: { ...spec, TaskTemplate: { ...spec.TaskTemplate, ContainerSpec } } } };
+}
+
+/** Pulls and builds, and pushes what was built. */
+export async function provideImages(
+  cluster: Cluster,
+  tasks: readonly ImageTask[],
+  desired: DesiredState,
+  alone: boolean,
+): Promise<void> {
+  const build = async (services: readonly string[]): Promise<void> => {
+    await desired.build?.(services);
+    const built = desired.goals.filter(({ workload }) => services.includes(workload.name));
+    for (const image of unique(built.map(({ workload }) => workload.image)).filter((name) => isPushed(name, alone))) {
+      cluster.emit({ type: "progress", text: `pushing ${image}` });
+      const { ok, stderr } = await runDocker(cluster.cli, ["push", "--quiet", "--", image], { signal: cluster.signal });
+      if (!ok)
+        throw refusal(
+          `Image ${image} could not be pushed, so the nodes cannot get it. Nothing was changed.\n${stderr}`,
+        );
+    }
+  };
+  await fetchImages(cluster, tasks, { ...desired, build: desired.build && build });
+}

@@ -1,0 +1,65 @@
+// What else may write to the project's data: the tasks of other services, and plain containers on the manager.
+
+import { engineInfo, listTasks } from "#docker/swarm";
+import { listVolumes } from "#docker/volumes";
+import type { SwarmService } from "#model/engine-api";
+import type { ForeignContainer } from "#model/replica";
+import type { Cluster } from "../cluster.ts";
+import { STACK_LABEL } from "../labels.ts";
+import type { SwarmFacts } from "../plan.ts";
+import { taskContainer } from "../tasks.ts";
+
+export interface Neighbours {
+  readonly foreigners: readonly ForeignContainer[];
+  /** Those on the manager. It cannot list the other nodes'. */
+  readonly volumes: readonly string[];
+}
+
+export async function findNeighbours(
+  { engine, containers }: Cluster,
+  services: readonly Pick<SwarmFacts, "template" | "data" | "dataNode">[],
+  others: readonly SwarmService[],
+): Promise<Neighbours> {
+  const sources = services
+    .flatMap(({ template }) => taskContainer(template.spec.TaskTemplate).mounts)
+    .flatMap(({ source }) => source || []);
+  if (sources.length === 0) return { foreigners: [], volumes: [] };
+  const near = others.filter(({ Spec }) =>
+    taskContainer(Spec.TaskTemplate).mounts.some(({ source }) => sources.includes(source)),
+  );
+  // A filter by service fails as a whole if one of them has just been removed.
+  const filters = { "desired-state": ["running"] };
+  const [tasks, plain, volumes, { Swarm }] = await Promise.all([
+    near.length > 0 ? listTasks(engine, filters) : [],
+    containers(),
+    listVolumes(engine),
+    engineInfo(engine),
+  ]);
+  // Local data of the same name on another node is other data.
+  const on = (node: string | undefined, foreigner: ForeignContainer): ForeignContainer => ({
+    ...foreigner,
+    mounts: foreigner.mounts.filter(
+      ({ source }) => (services.find(({ data }) => data.includes(source))?.dataNode ?? node) === node,
+    ),
+  });
+  const foreign = tasks.flatMap((task) => {
+    const service = near.find(({ ID }) => ID === task.ServiceID);
+    if (!service) return [];
+    const { Name: name, Labels: labels = {} } = service.Spec;
+    const project = labels[STACK_LABEL.namespace];
+    return on(task.NodeID, {
+      ...taskContainer(task.Spec),
+      id: task.ID,
+      name,
+      project,
+      labels,
+      live: true,
+      ports: [],
+      networks: {},
+    });
+  });
+  const local = plain
+    .filter(({ labels }) => !labels[STACK_LABEL.task])
+    .map((container) => on(Swarm?.NodeID, container));
+  return { foreigners: [...foreign, ...local], volumes: volumes.map(({ Name }) => Name) };
+}

@@ -1,0 +1,55 @@
+// Under stop-first, Swarm stops the old task before it knows that the node can get the new image. This asks first.
+
+import { deleteService, listNodes, listTasks, saveService } from "#docker/swarm";
+import type { ServiceSpec, Task } from "#model/engine-api";
+import { LABEL } from "#model/labels";
+import { digest } from "#util/data";
+import { refusal } from "#util/errors";
+import { sleep } from "#util/sleep";
+import type { Cluster } from "../cluster.ts";
+import { isLost, nodeName } from "../nodes.ts";
+import { hasEnded } from "../tasks.ts";
+import { lacksImage, reasonOf } from "../update/failures.ts";
+import { POLL_MS } from "../update/submit.ts";
+import { registryHeaders } from "./credentials.ts";
+
+/** With no node to run on, the job gets no task at all. */
+const FIRST_TASK_MS = 10_000;
+
+/** Has every node that may run the service pull its image, by a job whose command does not exist, so nothing runs. */
+export async function prefetch(cluster: Cluster, service: string, spec: ServiceSpec): Promise<void> {
+  const { engine, project, emit, signal } = cluster;
+  const { ContainerSpec, Placement } = spec.TaskTemplate;
+  const { Image } = ContainerSpec;
+  const Name = `orchestrate-pull-${digest(spec.Name).slice(0, 16)}`;
+
+  const body = {
+    Name,
+    Labels: { [LABEL.helper]: project },
+    Mode: { GlobalJob: {} },
+    TaskTemplate: {
+      ContainerSpec: { Image, Command: ["/docker-orchestrate-only-pulls"] },
+      Placement: { Constraints: Placement?.Constraints, Platforms: Placement?.Platforms },
+      RestartPolicy: { Condition: "none" },
+    },
+  };
+  emit({ type: "progress", service, text: "getting its image onto the nodes, before a task is stopped" });
+  // A killed run may have left one.
+  await deleteService(engine, Name);
+  const headers = await registryHeaders(cluster, Image);
+  const { ID } = await saveService(engine, body, headers);
+  try {
+    for (const deadline = Date.now() + FIRST_TASK_MS; ; await sleep(POLL_MS, signal)) {
+      const [tasks, nodes] = await Promise.all([listTasks(engine, { service: [ID] }), listNodes(engine)]);
+      const lacking = tasks.find(lacksImage);
+      if (lacking) {
+        const where = nodeName(nodes, lacking.NodeID);
+        throw refusal(`Service ${service}, on ${where}: ${reasonOf(lacking)}. Nothing was changed.`);
+      }
+      const over = (task: Task): boolean => hasEnded(task) || Boolean(task.Status.Err) || isLost(nodes, task.NodeID);
+      if (tasks.length > 0 ? tasks.every(over) : Date.now() > deadline) return;
+    }
+  } finally {
+    await deleteService(engine, Name);
+  }
+}

@@ -1,0 +1,175 @@
+// What a service's tasks mean, and how the rest of the program sees them. Pure.
+import type { ServiceSpec, Task, TaskContainerSpec, TaskSpec } from "#model/engine-api";
+import { filesLabel } from "#model/identity";
+import { LABEL } from "#model/labels";
+import type { Replica, ReplicaDetails } from "#model/replica";
+import type { Identity } from "#model/workload";
+import { digest, same, unique } from "#util/data";
+import type { Observed } from "./cluster.ts";
+import { SWARM_LABEL } from "./labels.ts";
+import { isLost, nodeName } from "./nodes.ts";
+
+const ENDED = ["complete", "shutdown", "failed", "rejected", "remove", "orphaned"];
+
+export const hasEnded = (task: Task): boolean => ENDED.includes(task.Status.State);
+
+/**
+ * A node cancels what it is doing for a task whenever the manager changes that task, as it does to let it start.
+ * On the containerd image store, the node can then end the task instead of trying again. Its version is not at fault.
+ */
+export const wasCancelled = ({ Status }: Task): boolean =>
+  ["rejected", "failed"].includes(Status.State) && /context canceled$/.test(Status.Err ?? "");
+
+/** Swarm calls a task running only once its health check has passed. */
+export const isRunning = (task: Task): boolean => task.Status.State === "running";
+
+/** Swarm wants it to run, now or after a restart's delay. */
+export const isWanted = (task: Task): boolean =>
+  ["ready", "running", "complete"].includes(task.DesiredState) && !hasEnded(task);
+
+/** Its place in the service: a slot, or a node in global mode. */
+export const slotOf = (task: Task): string => String(task.Slot ?? task.NodeID ?? 0);
+
+/** Those that have not ended, on nodes that can still tell. */
+export const activeTasks = ({ tasks, nodes }: Observed): Task[] =>
+  tasks.filter((task) => !hasEnded(task) && !isLost(nodes, task.NodeID));
+
+export const servingTasks = (observed: Observed): Task[] =>
+  activeTasks(observed).filter((task) => isWanted(task) && isRunning(task));
+
+/** Also the name of its container. */
+export const taskName = ({ service }: Observed, task: Task): string =>
+  `${service.Spec.Name}.${slotOf(task)}.${task.ID}`;
+
+export const sealOf = ({ Image, Command = [], Args = [], Env = [], Mounts = [], ...more }: TaskContainerSpec): string =>
+  digest([
+    Image,
+    Command,
+    Args,
+    Env.toSorted(),
+    Mounts.map(({ Source = "", Target }) => `${Source}:${Target}`).sort(),
+    [...(more.Configs ?? []), ...(more.Secrets ?? [])].map((file) => file.ConfigName ?? file.SecretName).sort(),
+  ]).slice(0, 32);
+
+export const isOurs = ({ ContainerSpec }: TaskSpec): boolean =>
+  ContainerSpec.Labels?.[SWARM_LABEL.seal] === sealOf(ContainerSpec);
+
+/** Which configuration a task has. One that we did not write is known by its content. */
+export function markOf(spec: TaskSpec): { readonly hash: string; readonly imageId: string; readonly files: string } {
+  const { Labels = {}, Image } = spec.ContainerSpec;
+  if (!isOurs(spec)) return { hash: digest(spec.ContainerSpec), imageId: Image.replace(/.*@/, ""), files: "" };
+  return {
+    hash: Labels[LABEL.hash] ?? "",
+    imageId: Labels[SWARM_LABEL.image] ?? "",
+    files: Labels[LABEL.files] ?? "",
+  };
+}
+
+/** An identity whose image is not known yet is given the benefit of the doubt. */
+export function hasIdentity(spec: TaskSpec, identity: Identity): boolean {
+  const { hash, imageId, files } = markOf(spec);
+  return (
+    identity.hashes.includes(hash) && imageId === (identity.imageId ?? imageId) && files === filesLabel(identity.files)
+  );
+}
+
+/** Whether Swarm's updater would leave a task of the first specification alone under the second. */
+export const sameGeneration = (a: TaskSpec, b: TaskSpec): boolean =>
+  a.ContainerSpec.Image === b.ContainerSpec.Image &&
+  (a.ForceUpdate ?? 0) === (b.ForceUpdate ?? 0) &&
+  same(markOf(a), markOf(b));
+
+/** Some task is not of the service's present specification. */
+export const isMidUpdate = (observed: Observed): boolean =>
+  activeTasks(observed).some(
+    (task) => isWanted(task) && !sameGeneration(task.Spec, observed.service.Spec.TaskTemplate),
+  );
+
+export const oldestFirst = (a: Task, b: Task): number => Date.parse(a.CreatedAt) - Date.parse(b.CreatedAt);
+
+const crashesBefore = ({ tasks }: Observed, task: Task): number =>
+  tasks.filter(
+    (other) =>
+      slotOf(other) === slotOf(task) &&
+      oldestFirst(other, task) < 0 &&
+      ["failed", "rejected"].includes(other.Status.State) &&
+      sameGeneration(other.Spec, task.Spec),
+  ).length;
+
+function stateOf(observed: Observed, task: Task): Replica["state"] {
+  if (hasEnded(task) || isLost(observed.nodes, task.NodeID)) return "stopped";
+  if (["starting", "running"].includes(task.Status.State)) return "running";
+  return crashesBefore(observed, task) > 0 ? "restarting" : "created";
+}
+
+export function taskContainer({ ContainerSpec }: TaskSpec): Pick<Replica, "image" | "command" | "mounts"> {
+  // A plugin's service has no container.
+  const { Image = "", Command = [], Args = [], Mounts = [] }: Partial<TaskContainerSpec> = ContainerSpec ?? {};
+  const mounts = Mounts.map(({ Type, Source = "", Target, ReadOnly }) => ({
+    type: Type,
+    source: Source,
+    target: Target,
+    writable: !ReadOnly,
+  }));
+  return { image: Image, command: [...Command, ...Args].join(" "), mounts };
+}
+
+/** Swarm keeps ended tasks as a log. One is shown only where nothing has taken its place. */
+export function tasksAsReplicas(observed: Observed): Replica[] {
+  const { name, service, tasks } = observed;
+  const active = activeTasks(observed);
+  const places = unique(tasks.map(slotOf)).sort();
+  const last = places
+    .filter((place) => !service.Spec.Mode.Global && !active.some((task) => slotOf(task) === place))
+    .flatMap(
+      (place) =>
+        tasks
+          .filter((task) => slotOf(task) === place)
+          .sort(oldestFirst)
+          .at(-1) ?? [],
+    )
+    .filter((task) => task.DesiredState !== "remove");
+  return [...active, ...last].map((task): Replica => {
+    const { Labels, Healthcheck } = task.Spec.ContainerSpec;
+    const state = stateOf(observed, task);
+    const checked = Healthcheck && Healthcheck.Test?.[0] !== "NONE";
+    const health = state !== "running" ? undefined : !isRunning(task) ? "starting" : checked ? "healthy" : undefined;
+    const container = Labels?.[LABEL.container];
+    return {
+      id: task.ID,
+      name: taskName(observed, task),
+      service: name,
+      number: task.Slot || places.indexOf(slotOf(task)) + 1,
+      state,
+      health,
+      members: container ? [{ id: task.ID, name: container, role: "main", state, health }] : undefined,
+      status: task.Status.Err ?? task.Status.State,
+      createdAt: Date.parse(task.CreatedAt),
+      ...taskContainer(task.Spec),
+      ...markOf(task.Spec),
+      labels: { ...service.Spec.Labels, ...Labels },
+      ports: [
+        ...(task.Status.PortStatus?.Ports ?? []),
+        ...(service.Spec.EndpointSpec?.Ports ?? []).filter((port) => port.PublishMode !== "host"),
+      ].flatMap(({ PublishedPort: port, Protocol: protocol = "tcp" }) => (port ? { address: "", port, protocol } : [])),
+      networks: Object.fromEntries(
+        (task.NetworksAttachments ?? []).map(({ Network, Addresses }) => [
+          Network.Spec.Name,
+          { id: Network.ID, address: Addresses?.[0]?.replace(/\/.*/, "") ?? "" },
+        ]),
+      ),
+      parents: [],
+    };
+  });
+}
+
+export const detailsOf = (observed: Observed, task: Task): ReplicaDetails => ({
+  restarts: crashesBefore(observed, task),
+  exitCode: hasEnded(task) ? task.Status.ContainerStatus?.ExitCode : undefined,
+  node: nodeName(observed.nodes, task.NodeID) || undefined,
+  variables: (task.Spec.ContainerSpec.Env ?? []).flatMap((entry) => entry.split("=", 1)).sort(),
+});
+
+export const isJob = ({ Mode }: ServiceSpec): boolean => Boolean(Mode.ReplicatedJob ?? Mode.GlobalJob);
+
+export const onEveryNode = ({ Mode }: ServiceSpec): boolean => Boolean(Mode.Global ?? Mode.GlobalJob);

@@ -1,0 +1,70 @@
+// Says why a task failed, with its own output.
+
+import { inspectContainer } from "#docker/containers";
+import { availableLogLines } from "#docker/logs";
+import type { Task } from "#model/engine-api";
+import type { ReplicaFailure } from "#model/events";
+import type { Cluster, Observed } from "../cluster.ts";
+import { nodeName } from "../nodes.ts";
+import { taskName, wasCancelled } from "../tasks.ts";
+
+const LINES_SHOWN = 20;
+const PROBES_SHOWN = 3;
+/** The manager waits for ever for the logs of a node that has just been lost. */
+const LOGS_MS = 10_000;
+
+/** What a task has written. */
+export async function taskLogs({ engine }: Cluster, task: Task, tail?: number): Promise<string[]> {
+  const lines: string[] = [];
+  const signal = AbortSignal.timeout(LOGS_MS);
+  const read = async (): Promise<void> => {
+    for await (const line of availableLogLines(engine, task, { tail }, signal)) lines.push(line);
+  };
+  const late = new Promise((resolve) => signal.addEventListener("abort", resolve));
+  if (task.Status.ContainerStatus?.ContainerID) await Promise.race([read(), late]);
+  return lines;
+}
+
+/** Only the node that ran the container has these. */
+async function probesOf({ engine }: Cluster, task: Task): Promise<string[]> {
+  const id = task.Status.ContainerStatus?.ContainerID;
+
+  const container = id ? await inspectContainer(engine, id).catch(() => undefined) : undefined;
+  return (container?.State.Health?.Log ?? [])
+    .slice(-PROBES_SHOWN)
+    .map(({ ExitCode, Output }) => `status ${ExitCode}: ${Output.trim()}`);
+}
+
+/** Why Swarm has given the task no node so far, if it has tried. */
+export function whyUnplaced({ Status: { State, Err } }: Task): string | undefined {
+  if (State === "new") return "Swarm gives it no address: the subnet of one of its networks is full or taken";
+  return State === "pending" ? Err : undefined;
+}
+
+export const lacksImage = ({ Status }: Task): boolean =>
+  /no such image|pull access|manifest unknown|failed to resolve reference/i.test(Status.Err ?? "");
+
+/** Swarm stops an unhealthy task, and if that then exits with status 0 it does not say why it was stopped. */
+export function reasonOf(task: Task, checked: boolean = false): string {
+  const {
+    Status: { State, Err },
+    Spec,
+  } = task;
+  if (State === "complete" && checked) return "was stopped as unhealthy, or exited by itself with status 0";
+  if (State === "complete") return "exited with status 0. If it is meant to finish, set x-one-shot: true";
+  if (lacksImage(task))
+    return `the node cannot get the image ${Spec.ContainerSpec.Image}. Push it to a registry that every node reaches (${Err})`;
+  if (wasCancelled(task)) return `the node cancelled its start (${Err})`;
+  return whyUnplaced(task) || Err || State;
+}
+
+export async function failureOf(
+  cluster: Cluster,
+  observed: Observed,
+  task: Task,
+  reason: string,
+): Promise<ReplicaFailure> {
+  const [logs, probes] = await Promise.all([taskLogs(cluster, task, LINES_SHOWN), probesOf(cluster, task)]);
+  const where = task.NodeID ? `on ${nodeName(observed.nodes, task.NodeID)}` : "on no node";
+  return { replica: `${taskName(observed, task)} ${where}`, reason, logs, probes };
+}

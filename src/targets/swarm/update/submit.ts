@@ -1,0 +1,64 @@
+// Creating, updating and removing one service.
+
+import { EngineError } from "#docker/engine";
+import { deleteService, listNodes, listTasks, saveService } from "#docker/swarm";
+import type { ServiceSpec } from "#model/engine-api";
+import { DEFAULT_GRACE_MS } from "#model/workload";
+import { NS_PER_MS } from "#util/duration";
+import { sleep } from "#util/sleep";
+import { type Cluster, type Observed, observeService, stackLabel } from "../cluster.ts";
+import { registryHeaders } from "../resources/credentials.ts";
+import { listObjects, objectsUsedBy, withObjectIds } from "../resources/files.ts";
+import { activeTasks } from "../tasks.ts";
+
+export const POLL_MS = 200;
+/** Beyond its grace period, for a node to report that a task has stopped. */
+const REPORT_MS = 30_000;
+
+/**
+ * Gives Swarm the specification that `write` makes of the service as it is now, if it makes one.
+ * Swarm's updater writes to the service too, so losing a race against it is ordinary.
+ */
+export async function submit(
+  cluster: Cluster,
+  name: string,
+  write: (observed: Observed | undefined) => ServiceSpec | undefined,
+): Promise<void> {
+  for (;;) {
+    const observed = await observeService(cluster, name);
+    const spec = write(observed);
+    if (!spec) return;
+    const container = spec.TaskTemplate.ContainerSpec;
+    const [objects, headers] = await Promise.all([
+      listObjects(cluster, objectsUsedBy(container)),
+      registryHeaders(cluster, container.Image),
+    ]);
+    const body = { ...spec, TaskTemplate: { ...spec.TaskTemplate, ContainerSpec: withObjectIds(container, objects) } };
+
+    try {
+      await saveService(cluster.engine, body, headers, observed?.service);
+      return;
+    } catch (error) {
+      if (!(error instanceof EngineError && /out of sequence/.test(error.message))) throw error;
+    }
+  }
+}
+
+/** Returns once its tasks have stopped. Never a volume. */
+export async function removeService(cluster: Cluster, observed: Observed): Promise<void> {
+  const { ID, Spec } = observed.service;
+  await deleteService(cluster.engine, ID);
+  const grace = Spec.TaskTemplate.ContainerSpec.StopGracePeriod;
+  const deadline = Date.now() + (grace === undefined ? DEFAULT_GRACE_MS : grace / NS_PER_MS) + REPORT_MS;
+  while (Date.now() < deadline) {
+    // A removed service's tasks can be found only by label.
+    const [all, nodes] = await Promise.all([
+      listTasks(cluster.engine, { label: [stackLabel(cluster.project)] }),
+      listNodes(cluster.engine),
+    ]);
+    const tasks = all.filter((task) => task.ServiceID === ID && task.NodeID);
+    if (activeTasks({ ...observed, tasks, nodes }).length === 0) return;
+    await sleep(POLL_MS, cluster.signal);
+  }
+  cluster.emit({ type: "warning", service: observed.name, text: "A node has not confirmed that its tasks stopped." });
+}

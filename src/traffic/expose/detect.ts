@@ -1,0 +1,69 @@
+import { containerNetworks, inspectContainer, startContainer, withContainer } from "#docker/containers";
+import { type Engine, tolerate } from "#docker/engine";
+import { exec, openExec } from "#docker/exec";
+import { findImage, pullPublicImage } from "#docker/images";
+import type { Mode } from "../gateway/configuration.ts";
+import { DEFAULT_IMAGE } from "../gateway/service.ts";
+
+const REPLY_MS = 3000;
+const REPLY_BYTES = 2048;
+
+/**
+ * Sends one request to a port of a running replica. It comes from a short-lived container of the gateway's image
+ * (pulled if need be) in the replica's network, so the replica needs no tools. Undefined when the port is closed or
+ * silent, or the image cannot be had.
+ */
+export async function detectMode(
+  engine: Engine,
+  replica: string,
+  port: number,
+  image: string = DEFAULT_IMAGE,
+): Promise<Mode | undefined> {
+  const container = await inspectContainer(engine, replica);
+  const address = container && Object.values(containerNetworks(container)).find(({ address }) => address)?.address;
+  if (!address) return undefined;
+  const request = {
+    Image: image,
+    // It removes itself if we are killed.
+    Entrypoint: ["sleep", "30"],
+    User: "99:99",
+    HostConfig: { NetworkMode: `container:${replica}`, AutoRemove: true, CapDrop: ["ALL"] },
+  };
+  if (!(await findImage(engine, image))) await pullPublicImage(engine, image);
+  return withContainer(engine, request, async (helper) => {
+    await startContainer(engine, helper);
+    const { status } = await exec(engine, helper, ["nc", "-w", "1", address, String(port), "-e", "true"]);
+    const reply = status === 0 ? await ask(engine, helper, address, port) : undefined;
+    return reply === undefined ? undefined : modeOf(reply);
+  }).catch(tolerate(404));
+}
+
+/** The start of the reply: empty when the replica hangs up, undefined when it says nothing in time. */
+async function ask(engine: Engine, helper: string, address: string, port: number): Promise<string | undefined> {
+  const { connection, output } = await openExec(engine, helper, ["nc", address, String(port)], { interactive: true });
+  let [reply, timedOut] = ["", false];
+  const timer = setTimeout(() => {
+    timedOut = true;
+    output.destroy();
+  }, REPLY_MS);
+  // No Host header: Redis logs one as an attack.
+  connection.write("GET / HTTP/1.0\r\n\r\n");
+  try {
+    for await (const chunk of output) {
+      reply += chunk;
+      if (reply.length >= REPLY_BYTES || !"HTTP/".startsWith(reply.slice(0, 5))) break;
+    }
+  } catch (error) {
+    if (!timedOut) throw error;
+  } finally {
+    clearTimeout(timer);
+    connection.destroy();
+  }
+  return timedOut && !reply ? undefined : reply;
+}
+
+export function modeOf(reply: string): Mode {
+  // TLS servers and MongoDB use HTTP to say that they do not speak it.
+  const declines = /^HTTP\/\S+ 400.*(HTTPS (port|server)|SSL-enabled|requires TLS)|MongoDB over HTTP/s.test(reply);
+  return reply.startsWith("HTTP/1.") && !declines ? "http" : "tcp";
+}

@@ -1,0 +1,97 @@
+import type { ComposeModel, Labels, ServiceDefinition } from "#model/definition";
+import { refusal } from "#util/errors";
+import type { Mode } from "../gateway/configuration.ts";
+
+export interface TraefikRouting {
+  /** The service's own Traefik labels. */
+  readonly labels: Labels;
+  /** What Traefik took from the container's name and ports, which the gateway does not share. */
+  readonly defaults: Labels;
+  readonly modes: ReadonlyMap<number, Mode>;
+  readonly notes: readonly string[];
+}
+
+export const isTraefikLabel = (key: string): boolean => /^traefik\./i.test(key);
+const normalize = (name: string): string => (name.match(/[\p{L}\p{N}]+/gu) ?? []).join("-");
+
+/** How Traefik routes to a service, if it does. `defaultPort` is the one that it picks with no port label. */
+export function traefikRouting(model: ComposeModel, service: string, defaultPort?: number): TraefikRouting | undefined {
+  const all = model.services[service]?.labels ?? {};
+  const labels = Object.fromEntries(Object.entries(all).filter(([key]) => isTraefikLabel(key)));
+  const keys = Object.keys(labels);
+  const label = (name: string): string | undefined =>
+    labels[keys.find((key) => key.toLowerCase() === `traefik.${name}`.toLowerCase()) ?? ""];
+  const named = (group: string): string[] => [
+    ...new Set(
+      keys.filter((key) => key.toLowerCase().startsWith(`traefik.${group}.`)).map((key) => key.split(".")[3] ?? ""),
+    ),
+  ];
+  const uses = (protocol: string): boolean =>
+    named(`${protocol}.routers`).length + named(`${protocol}.services`).length > 0;
+
+  const provider = dockerProvider(model, service);
+  const routedByDefault = provider && provider.get("exposedbydefault") !== "false" && defaultPort !== undefined;
+  if (/^(f|false|0)$/i.test(label("enable") ?? "") || (keys.length === 0 && !routedByDefault)) return undefined;
+  if (uses("udp")) throw refusal(`Traefik sends UDP to ${service}, and a gateway carries only TCP and HTTP.`);
+
+  const defaultName = normalize(`${service}-${model.name}`);
+  const orDefault = (names: string[]): string[] => (names.length > 0 ? names : [defaultName]);
+  const defaults: Record<string, string> = {};
+  const notes: string[] = [];
+  const modes = new Map<number, Mode>();
+  const protocols = uses("tcp") ? ["tcp", ...(uses("http") ? ["http"] : [])] : ["http"];
+  for (const protocol of protocols) {
+    for (const name of orDefault(named(`${protocol}.services`))) {
+      const server = `${protocol}.services.${name}.loadbalancer.server`;
+      if (label(`${server}.url`)) continue;
+      const port = Number(label(`${server}.port`) ?? defaultPort);
+      if (!port) {
+        throw refusal(`No label tells which port of ${service} Traefik uses.`, "Name it with --port TARGET.");
+      }
+      if (!label(`${server}.port`)) defaults[`traefik.${server}.port`] = String(port);
+      modes.set(port, protocol === "http" && (label(`${server}.scheme`) ?? "http") === "http" ? "http" : "tcp");
+    }
+  }
+  const hasRouter =
+    protocols.includes("http") && (named("http.routers").length > 0 || named("http.services").length < 2);
+  for (const name of hasRouter ? orDefault(named("http.routers")) : []) {
+    if (label(`http.routers.${name}.rule`)) continue;
+    const rule = defaultRule(provider?.get("defaultrule"), defaultName, {
+      ...all,
+      "com.docker.compose.service": service,
+      "com.docker.compose.project": model.name,
+    });
+    const key = `traefik.http.routers.${name}.rule`;
+    if (!rule) {
+      throw refusal(
+        `Traefik's defaultRule would give the gateway another rule than ${service}.`,
+        `Add the label ${key} to ${service}, and run this again.`,
+      );
+    }
+    defaults[key] = rule;
+    if (!provider) notes.push(`Check the new label ${key}: it assumes that Traefik's defaultRule is not set.`);
+  }
+  return { labels, defaults, modes, notes };
+}
+
+/** The Docker provider's options, where the project's Traefik takes them from flags or variables. */
+function dockerProvider(model: ComposeModel, except: string): ReadonlyMap<string, string> | undefined {
+  const settingsOf = ({ command, environment = {} }: ServiceDefinition): string[] => [
+    ...(Array.isArray(command) ? command.map(String) : []),
+    ...Object.entries(environment).map(([key, value]) => `${key}=${value}`),
+  ];
+  const options = Object.entries(model.services)
+    .flatMap(([name, definition]) => (name === except ? [] : settingsOf(definition)))
+    .map((setting) => /^(?:--|traefik_)providers[._]docker(?:[._]([\w.]+))?(?:=(.*))?$/is.exec(setting))
+    .filter((match) => match !== null)
+    .map(([, key = "", value = ""]) => [key.toLowerCase(), value] as const);
+  return options.length > 0 ? new Map(options) : undefined;
+}
+
+/** Undefined for a template with more than the name and labels in it. */
+function defaultRule(template: string | undefined, name: string, labels: Labels): string | undefined {
+  const rule = (template ?? "Host(`{{ .Name }}`)")
+    .replace(/\{\{\s*(?:normalize\s+)?\.Name\s*\}\}/g, () => name)
+    .replace(/\{\{\s*index\s+\.Labels\s+"([^"]+)"\s*\}\}/g, (_, key: string) => labels[key] ?? "");
+  return rule.includes("{{") ? undefined : rule;
+}

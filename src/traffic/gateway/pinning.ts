@@ -1,0 +1,151 @@
+import { type Engine, tolerate } from "#docker/engine";
+import { exec } from "#docker/exec";
+import { failure } from "#util/errors";
+import { sleep } from "#util/sleep";
+import { LEASE_SECONDS } from "./layout.ts";
+import { RuntimeApi } from "./runtime.ts";
+import { type Slot, type SlotReport, steer } from "./steering.ts";
+
+const RENEW_MS = (LEASE_SECONDS * 1000) / 6;
+const POLL_MS = { first: 5, last: 100 };
+/** After this, requests wait at the gateway for DNS instead. */
+const DNS_CATCH_UP_MS = 1000;
+
+/** Pins a gateway's traffic to `serving` until the Front is closed. */
+export async function pinGateway(
+  engine: Engine,
+  gateway: string,
+  serving: readonly Endpoint[],
+): Promise<GatewayControl> {
+  const front = new PinnedGateway(engine, gateway, serving);
+  await front.open();
+  return front;
+}
+
+/** Every call sends the whole set of pins, which also mends whatever a restart or an earlier run left. */
+class PinnedGateway implements GatewayControl {
+  private readonly api: RuntimeApi;
+  /** Container IDs by address: an address passes to a new container once its holder has stopped. */
+  private readonly pins: Map<string, string>;
+  private ports: readonly number[] = [];
+  /** The ports on which a replica answered at the start. An app need not listen on all that it publishes. */
+  private portsInUse: readonly number[] = [];
+  private renewal?: NodeJS.Timeout;
+  private renewing = false;
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly gateway: string,
+    serving: readonly Endpoint[],
+  ) {
+    this.api = new RuntimeApi(engine, gateway, () => this.renew());
+    this.pins = new Map(serving.map(({ id, address }) => [address, id]));
+  }
+
+  async open(): Promise<void> {
+    try {
+      const before = await this.api.converse((send) => steer(send, "status"));
+      if (before.ports.length === 0) {
+        throw failure("The gateway's configuration has no servers named pin.", "Put its server-template lines back.");
+      }
+      this.ports = before.ports;
+      const answering = before.slots.filter(({ state, address }) => state === "up" && this.pins.has(address));
+      this.portsInUse = this.ports.filter((port) => answering.some((slot) => slot.port === port));
+      await this.sendPins();
+    } catch (error) {
+      await this.api.hangUp();
+      throw error;
+    }
+    this.renewal = setInterval(() => this.renew(), RENEW_MS).unref();
+  }
+
+  async accepts({ address }: Endpoint): Promise<boolean> {
+    const needsAll = this.portsInUse.length > 0;
+    for (const port of needsAll ? this.portsInUse : this.ports) {
+      const open = await this.connects(address, port);
+      if (open !== needsAll) return open;
+    }
+    return needsAll;
+  }
+
+  async admit({ id, address }: Endpoint): Promise<void> {
+    this.pins.set(address, id);
+    await this.sendPins();
+  }
+
+  async drain({ id, address }: Endpoint, limitMs: number, signal?: AbortSignal): Promise<boolean> {
+    for (const [pinned, holder] of this.pins) if (holder === id) this.pins.delete(pinned);
+    const deadline = Date.now() + limitMs;
+    for (let pause = POLL_MS.first; ; pause = Math.min(pause * 2, POLL_MS.last)) {
+      const { slots, oldSlots } = await this.sendPins();
+      const holder = this.pins.get(address) ?? id;
+      const busy = [...slots, ...oldSlots].some((slot) => slot.address === address && slot.connections > 0);
+      if (!busy || holder !== id) return true;
+      if (Date.now() >= deadline) return false;
+      await sleep(pause);
+      signal?.throwIfAborted();
+    }
+  }
+
+  async close(): Promise<void> {
+    if (!this.renewal) return;
+    clearInterval(this.renewal);
+    this.renewal = undefined;
+    try {
+      const deadline = Date.now() + DNS_CATCH_UP_MS;
+      while (!dnsCanTakeOver((await this.sendPins()).slots) && Date.now() < deadline) await sleep(25);
+      await this.api.converse((send) => steer(send, "release"));
+    } finally {
+      await this.api.hangUp();
+    }
+  }
+
+  private renew(): void {
+    if (!this.renewal || this.renewing) return;
+    this.renewing = true;
+    // A gateway that stays out of reach fails the next call that somebody waits for.
+    this.sendPins()
+      .catch(() => {})
+      .finally(() => {
+        this.renewing = false;
+      });
+  }
+
+  private sendPins(): Promise<SlotReport> {
+    return this.api.converse((send) => steer(send, `pin ${[...this.pins.keys()].join(",")}`));
+  }
+
+  private async connects(address: string, port: number): Promise<boolean> {
+    const command = ["nc", "-w", "1", address, String(port), "-e", "true"];
+    // 409: the gateway is restarting.
+    const result = await exec(this.engine, this.gateway, command).catch(tolerate(409));
+    return result?.status === 0;
+  }
+}
+
+function dnsCanTakeOver(slots: readonly Slot[]): boolean {
+  const up = (kind: Slot["kind"]): Slot[] => slots.filter((slot) => slot.kind === kind && slot.state === "up");
+  const pinned = up("pin");
+  const listed = up("dns").filter(({ address }) => pinned.some((pin) => pin.address === address));
+  return pinned.every(({ port }) => listed.some((slot) => slot.port === port));
+}
+
+/** A replica as a gateway reaches it. */
+export interface Endpoint {
+  /** The container's ID. */
+  readonly id: string;
+  /** Its IPv4 address on a network that it shares with the gateway. */
+  readonly address: string;
+}
+
+/** Steers a gateway's traffic during a rollout. It starts pinned to the replicas that serve, on a lease that it renews. */
+export interface GatewayControl {
+  /** Whether the replica accepts connections now, as seen from the gateway. */
+  accepts(endpoint: Endpoint): Promise<boolean>;
+  /** Sends the replica traffic from now on. */
+  admit(endpoint: Endpoint): Promise<void>;
+  /** Sends the replica nothing new. Resolves true when its requests have finished, false when time ran out first. */
+  drain(endpoint: Endpoint, limitMs: number, signal?: AbortSignal): Promise<boolean>;
+  /** Hands traffic back to DNS, without losing a request, and hangs up. */
+  close(): Promise<void>;
+}

@@ -1,0 +1,142 @@
+import { type Engine, EngineError } from "#docker/engine";
+import { type ExecSession, openExec } from "#docker/exec";
+import { failure, messageOf, Problem } from "#util/errors";
+import { sleep } from "#util/sleep";
+import { OWN_PORT } from "./layout.ts";
+
+const PROMPT = /(?:^|\n)master[^\n>]*> $/;
+const REPLY_MS = 10_000;
+/** Long enough for a gateway to restart. */
+const RECONNECT_MS = 30_000;
+
+export type Send = (command: string) => Promise<string>;
+
+export interface Processes {
+  readonly reloads: number;
+  readonly reloadFailed: boolean;
+  readonly worker: string;
+  /** Replaced by a reload, and still finishing their connections. */
+  readonly oldWorkers: readonly string[];
+}
+
+/** HAProxy's master CLI, which reaches old workers too, through `nc` in the gateway. */
+export class RuntimeApi {
+  private line?: Line;
+  private queue: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly container: string,
+    /** Called when the gateway hangs up, as it does on a reload. */
+    private readonly onHangUp: () => void = () => {},
+  ) {}
+
+  /**
+   * Runs one conversation at a time. One that throws anything but a Problem starts again on a new connection, so it
+   * must be safe to repeat.
+   */
+  converse<T>(conversation: (send: Send) => Promise<T>): Promise<T> {
+    const result = this.queue.then(() => this.persist(conversation));
+    this.queue = result.catch(() => {});
+    return result;
+  }
+
+  async hangUp(): Promise<void> {
+    await this.queue;
+    this.line?.close();
+    this.line = undefined;
+  }
+
+  private async persist<T>(conversation: (send: Send) => Promise<T>): Promise<T> {
+    const deadline = Date.now() + RECONNECT_MS;
+    for (;;) {
+      try {
+        const line = this.line ?? (await this.connect());
+        return await conversation((command) => line.send(command));
+      } catch (error) {
+        if (error instanceof Problem && !(error instanceof EngineError)) throw error;
+        this.line?.close();
+        this.line = undefined;
+        const removed = error instanceof EngineError && error.status === 404;
+        if (removed || Date.now() > deadline) {
+          throw failure(
+            `The gateway does not answer: ${messageOf(error)}`,
+            `See what it says with: docker logs ${this.container.slice(0, 12)}`,
+          );
+        }
+        await sleep(50);
+      }
+    }
+  }
+
+  private async connect(): Promise<Line> {
+    const command = ["nc", "127.0.0.1", String(OWN_PORT.runtimeApi)];
+    const line = new Line(await openExec(this.engine, this.container, command, { interactive: true }), this.onHangUp);
+    this.line = line;
+    await line.send("prompt");
+    return line;
+  }
+}
+
+/** One connection, on which each reply ends with a prompt. */
+class Line {
+  private received = "";
+  private ended = false;
+  private wake: () => void = () => {};
+
+  constructor(
+    private readonly session: ExecSession,
+    onHangUp: () => void,
+  ) {
+    session.connection.on("error", () => {});
+    session.output
+      .setEncoding("utf8")
+      .on("error", () => {})
+      .on("data", (chunk: string) => {
+        this.received += chunk;
+        this.wake();
+      })
+      .on("close", () => {
+        if (this.ended) return;
+        this.close();
+        onHangUp();
+      });
+  }
+
+  async send(command: string): Promise<string> {
+    const timer = setTimeout(() => this.close(), REPLY_MS);
+    try {
+      if (!this.ended) this.session.connection.write(`${command}\n`);
+      while (!PROMPT.test(this.received)) {
+        if (this.ended) throw new Error(this.received.trim() || "the connection was closed");
+        await new Promise<void>((resolve) => {
+          this.wake = resolve;
+        });
+      }
+      return this.received.replace(PROMPT, "").trim();
+    } finally {
+      this.received = "";
+      clearTimeout(timer);
+    }
+  }
+
+  close(): void {
+    // The master has only ten connections, and can be slow to free one that was just dropped.
+    if (!this.ended) this.session.connection.end("quit\n", () => this.session.connection.destroy());
+    this.ended = true;
+    this.wake();
+  }
+}
+
+export async function listProcesses(send: Send): Promise<Processes> {
+  const reply = await send("show proc");
+  const [current = "", old = ""] = reply.split("# old workers");
+  const workersIn = (text: string): string[] => text.match(/^\d+(?=\s+worker\b)/gm) ?? [];
+  const master = /^\d+\s+master\s+(\d+)(?:\s+\[failed: (\d+)\])?/m.exec(current);
+  const reloadFailed = Number(master?.[2]) > 0;
+  // Newest first. After a failed reload, HAProxy 3 lists the worker that still serves among the old ones.
+  const replaced = workersIn(old).sort((a, b) => Number(b) - Number(a));
+  const worker = workersIn(current)[0] ?? (reloadFailed ? replaced.shift() : undefined);
+  if (!master || !worker) throw new Error(`it lists no worker: ${reply}`);
+  return { reloads: Number(master[1]), reloadFailed, worker, oldWorkers: replaced };
+}

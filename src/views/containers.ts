@@ -1,0 +1,103 @@
+// What a Deployment's views have beyond those of a Compose service.
+
+import type { Labels } from "#model/definition";
+import type { Handler, Pod, PodContainer, Variable } from "#model/pod";
+import type { Member, Replica, ReplicaDetails } from "#model/replica";
+import type { DeploymentWorkload, Workload } from "#model/workload";
+import { hider, mapStrings, podSecrets } from "#secrets/sensitive";
+import type { DeploymentManifest } from "#sources/kubernetes/schema";
+
+export interface ContainerView extends Pick<PodContainer, "name" | "role" | "mounts"> {
+  readonly image: string;
+  readonly ports: readonly number[];
+  /** Each variable's name and source. Never its value. */
+  readonly environment: readonly string[];
+  readonly probes: readonly string[];
+  /** Of one pod's container. */
+  readonly state?: Member["state"];
+  readonly id?: string;
+  readonly ready?: boolean;
+  readonly restarts?: number;
+  readonly exitCode?: number;
+}
+
+function variableText(variable: Variable): string {
+  if (variable.kind === "all") return `${variable.prefix}* (from ${variable.source.kind} ${variable.source.name})`;
+  return variable.kind === "key"
+    ? `${variable.name} (key ${variable.key} of ${variable.source.kind} ${variable.source.name})`
+    : variable.name;
+}
+
+function handlerText(stated: Handler, variables: readonly Variable[]): string {
+  const handler = mapStrings(stated, hider(podSecrets({ variables })));
+  if (handler.kind === "exec") return `exec [${handler.command.join(" ")}]`;
+  if (handler.kind === "sleep") return `sleep ${handler.ms / 1000}s`;
+  const address = `${handler.host ?? ""}:${handler.port}`;
+  return handler.kind === "tcp" ? `tcp-socket ${address}` : `http-get ${handler.kind}://${address}${handler.path}`;
+}
+
+export const containerViews = (pod: Pod): ContainerView[] =>
+  pod.containers.map(({ name, role, definition, ports, mounts, variables, startup, readiness }) => ({
+    ...{ name, role, mounts },
+    image: definition.image,
+    ports: ports.map(({ port }) => port),
+    environment: variables.map(variableText),
+    probes: Object.entries({ startup, readiness }).flatMap(([kind, probe]) =>
+      probe ? `${kind}: ${handlerText(probe.handler, variables)}` : [],
+    ),
+  }));
+
+export function memberViews(
+  pod: Pod,
+  { members = [] }: Replica,
+  details: (member: Member) => Promise<ReplicaDetails>,
+): Promise<ContainerView[]> {
+  const sandbox = members.find(({ role }) => role === "sandbox");
+  const well = (member: Member | undefined): boolean =>
+    member?.state === "running" && (member.health ?? "healthy") === "healthy";
+  return Promise.all(
+    containerViews(pod).map(async (view, index) => {
+      const member = members.find(({ name, role }) => name === view.name && role !== "sandbox");
+      const { restarts, exitCode } = member ? await details(member) : { restarts: 0, exitCode: undefined };
+      const handler = pod.containers[index]?.readiness?.handler;
+      const reachable = !sandbox || (handler && "port" in handler ? well(sandbox) : sandbox.state === "running");
+      return { ...view, id: member?.id, state: member?.state, ready: well(member) && reachable, restarts, exitCode };
+    }),
+  );
+}
+
+/** kubectl's word for a pod that is not simply running. */
+export function podStatus(containers: readonly ContainerView[]): string | undefined {
+  const inits = containers.filter(({ role }) => role === "init");
+  const done = inits.filter(({ exitCode }) => exitCode === 0).length;
+  if (inits.some(({ exitCode }) => exitCode)) return "Init:Error";
+  if (done < inits.length) return `Init:${done}/${inits.length}`;
+  return containers.some(({ state }) => state === "restarting") ? "CrashLoopBackOff" : undefined;
+}
+
+export const labelsText = (labels: Labels | undefined): string[] =>
+  Object.entries(labels ?? {}).map(([key, value]) => `${key}=${value}`);
+
+export function selectorText({ manifest, pod }: DeploymentWorkload): string {
+  const { matchLabels, matchExpressions = [] } = (manifest as DeploymentManifest).spec.selector ?? {
+    matchLabels: pod?.labels,
+  };
+  const expressions = matchExpressions.map(({ key, operator, values = [] }) =>
+    operator.includes("Exist")
+      ? `${operator === "Exists" ? "" : "!"}${key}`
+      : `${key} ${operator.toLowerCase()} (${values.join(",")})`,
+  );
+  return [...labelsText(matchLabels), ...expressions].join(",");
+}
+
+/** The fields that a deployment's and a replica set's views share. */
+export interface TemplateView {
+  readonly labels?: Labels;
+  readonly selector?: string;
+  readonly containers?: readonly ContainerView[];
+}
+
+export const templateView = (workload: Workload | undefined): TemplateView =>
+  workload?.kind === "Deployment"
+    ? { labels: workload.pod.labels, selector: selectorText(workload), containers: containerViews(workload.pod) }
+    : {};

@@ -1,0 +1,116 @@
+import type { Writable } from "node:stream";
+import type { createLogUpdate } from "log-update";
+import type { RunEvent } from "#model/events";
+import { Concealer } from "#secrets/concealer";
+import { formatDuration } from "#util/duration";
+import { planText } from "./plan.ts";
+import { inert, type Paint, painter } from "./text.ts";
+
+const SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";
+const FRAME_MS = 100;
+
+export interface Streams {
+  readonly stdout: Writable & { readonly isTTY?: boolean };
+  readonly stderr: Writable & { readonly isTTY?: boolean };
+  readonly env: Readonly<Record<string, string | undefined>>;
+}
+
+/** Shows a command's events. When the result is data, it alone goes to standard output, and all else to standard error. */
+export class Reporter {
+  readonly paint: Paint;
+  readonly concealer = new Concealer();
+  /** What each service is doing, for the lines that stay at the bottom of a terminal. */
+  private readonly active = new Map<string, { readonly text: string; readonly since: number }>();
+  private timer?: NodeJS.Timeout;
+
+  private constructor(
+    private readonly streams: Streams,
+    private readonly out: Streams["stdout"],
+    private readonly live: ReturnType<typeof createLogUpdate> | undefined,
+  ) {
+    this.paint = painter(Boolean(live) && !streams.env.NO_COLOR);
+  }
+
+  static async open(streams: Streams, data: boolean): Promise<Reporter> {
+    const out = data ? streams.stderr : streams.stdout;
+    const terminal = out.isTTY && streams.env.TERM !== "dumb";
+    return new Reporter(
+      streams,
+      out,
+      terminal ? (await import("log-update")).createLogUpdate(out, { showCursor: true }) : undefined,
+    );
+  }
+
+  readonly emit = (event: RunEvent): void => {
+    const { concealer } = this;
+    if (event.type === "mask") concealer.add(() => event.values);
+    else if (event.type === "plan") {
+      const { services, resources } = event.plan;
+      concealer.spare([...services.map(({ service }) => service), ...resources.map(({ name }) => name)]);
+      this.active.clear();
+      this.print(planText(event.plan, this.paint));
+    } else if (event.type === "finished") {
+      this.active.delete(event.service ?? "");
+      this.draw();
+    } else
+      this.line(event.type, event.service, concealer[event.type === "output" ? "foreign" : "own"](inert(event.text)));
+  };
+
+  print(text: string, stream: Writable = this.out): void {
+    this.live?.clear();
+    stream.write(`${text}\n`);
+    this.draw();
+  }
+
+  data(text: string): void {
+    this.print(text, this.streams.stdout);
+  }
+
+  error(message: string, hint?: string): void {
+    this.stop();
+    this.print(
+      `${this.paint("red", "Error:")} ${inert([this.concealer.own(message), hint ?? []].flat().join("\n"))}`,
+      this.streams.stderr,
+    );
+  }
+
+  /** Ends the live lines, before a summary or a question. */
+  stop(): void {
+    this.active.clear();
+    this.draw();
+  }
+
+  private line(type: "progress" | "output" | "note" | "warning", service: string | undefined, text: string): void {
+    const { paint } = this;
+    const name = service === undefined ? "" : `${inert(service)}: `;
+    if (type === "warning") this.print(`${paint("yellow", "Warning:")} ${name}${text}`, this.streams.stderr);
+    else if (type === "note") this.print(`${name}${text}`);
+    else {
+      const body =
+        type === "output"
+          ? `${paint("cyan", service === undefined ? "|" : `${inert(service)} |`)} ${text}`
+          : `${name}${text}`;
+      if (!this.live) this.print(`${new Date().toISOString()} ${body}`);
+      else if (type === "output") this.print(body);
+      else {
+        this.active.set(service ?? "", { text: body, since: this.active.get(service ?? "")?.since ?? Date.now() });
+        this.draw();
+      }
+    }
+  }
+
+  private draw(): void {
+    if (!this.live) return;
+    if (this.active.size === 0) {
+      clearInterval(this.timer);
+      this.timer = undefined;
+      this.live.clear();
+      return;
+    }
+    this.timer ??= setInterval(() => this.draw(), FRAME_MS).unref();
+    const frame = this.paint("cyan", SPINNER[Math.floor(Date.now() / FRAME_MS) % SPINNER.length] ?? "");
+    const elapsed = (since: number): string =>
+      this.paint("dim", formatDuration(Math.floor((Date.now() - since) / 1000) * 1000));
+    this.live([...this.active.values()].map(({ text, since }) => `${frame} ${text} ${elapsed(since)}`).join("\n"));
+  }
+}

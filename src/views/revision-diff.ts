@@ -1,0 +1,101 @@
+// How one revision differs from another, with or without its secrets.
+
+import { createTwoFilesPatch, FILE_HEADERS_ONLY } from "diff";
+import type { ContainerHook, Environment } from "#model/definition";
+import type { Revision } from "#model/history";
+import { copiedFiles } from "#model/traits";
+import { podOf, type Workload } from "#model/workload";
+import { counterparts, HIDDEN, hider, mapStrings, sensitiveValues, stringsIn, withSensitive } from "#secrets/sensitive";
+import { workloadYaml } from "#sources/compose/editable";
+import { templateYaml } from "#sources/kubernetes/pod/template-text";
+import { mapValues, same } from "#util/data";
+
+/** What tells the secrets of a revision, beside the revision itself. */
+export interface KnownSecrets {
+  readonly values: readonly string[];
+  /** The service's other configurations. */
+  readonly others: readonly Workload[];
+}
+
+/** Without `clues`, nothing is hidden. */
+export function revisionDiff(before: Revision | undefined, after: Revision, known: KnownSecrets | undefined): string {
+  const partial = before?.workload.reconstructed || after.workload.reconstructed;
+  const text = ({ workload, pinned }: Revision, other: Revision | undefined, mark: string): string => {
+    const head = `# image ID: ${pinned.imageId}\n`;
+    const hide = known && hiderOf(workload, other?.workload, known, mark);
+    if (podOf(workload)) return head + templateYaml(workload, other?.workload, hide && { mark, hide });
+    const { environment } = workload.definition;
+    // Of a container that Compose made, only these can be compared with a definition.
+    const comparable = partial ? { ...workload, definition: { environment }, resources: {} } : workload;
+    const secrets = copiedFiles(workload)
+      .filter(({ kind, path }) => kind === "secret" && other && other.pinned.files[path] !== pinned.files[path])
+      .map(({ source }) => `# secret ${source}: ${mark}\n`);
+    if (!hide) return head + secrets.join("") + workloadYaml(comparable);
+    const { definition, resources } = masked(comparable, other?.workload, mark);
+    return head + secrets.join("") + workloadYaml({ ...workload, ...hide({ definition, resources }) });
+  };
+  return createTwoFilesPatch(
+    before ? `revision ${before.number}` : "nothing",
+    `revision ${after.number}`,
+    before ? text(before, after, "<hidden: old value>") : "",
+    text(after, before, "<hidden: new value>"),
+    "",
+    "",
+    { headerOptions: FILE_HEADERS_ONLY },
+  );
+}
+
+/** A secret that `other` lacks shows as `mark`, so that a diff still has its line. */
+function hiderOf(
+  workload: Workload,
+  other: Workload | undefined,
+  known: KnownSecrets,
+  mark: string,
+): <T>(data: T) => T {
+  const inferred = workload.sensitive
+    ? []
+    : known.others.flatMap(({ definition, sensitive = [], fromEnvFiles = [] }) =>
+        counterparts(workload.definition, definition, [...sensitive, ...fromEnvFiles]),
+      );
+  const { sensitive = [] } = withSensitive(workload, [...known.values, ...inferred]);
+  const kept = other && stringsIn(other).join("\0");
+  const hide = hider([...sensitive, ...known.values, ...sensitiveValues({ workload })], {
+    short: true,
+    mark: (secret) => (kept === undefined || kept.includes(secret) ? HIDDEN : mark),
+  });
+  // The table above the diff shows the image.
+  const shown = (text: string, lead: string): boolean => text.startsWith("<hidden") || lead === "image=";
+  return (data) => mapStrings(data, (text, lead) => (shown(text, lead) ? text : hide(text, lead)));
+}
+
+/** Hides values. One that differs from `other`'s shows as `mark`, so that a diff still has its line. */
+function masked(workload: Workload, other: Workload | undefined, mark: string): Workload {
+  const hide = (value: unknown, counterpart: unknown): string => (!other || same(value, counterpart) ? HIDDEN : mark);
+  const variables = (own: Environment | undefined, others: Environment | undefined): Environment | undefined =>
+    own && mapValues(own, (value, key) => (value === null ? null : hide(value, others?.[key])));
+  const { definition, resources } = workload;
+  const hooks = (key: "pre_start" | "post_start" | "pre_stop"): ContainerHook[] | undefined =>
+    definition[key]?.map((hook, index) => ({
+      ...hook,
+      environment: variables(hook.environment, other?.definition[key]?.[index]?.environment),
+    }));
+  const { build } = definition;
+  return {
+    ...workload,
+    definition: {
+      ...definition,
+      environment: variables(definition.environment, other?.definition.environment),
+      build: build && { ...build, args: variables(build.args, other?.definition.build?.args) },
+      pre_start: hooks("pre_start"),
+      post_start: hooks("post_start"),
+      pre_stop: hooks("pre_stop"),
+    },
+    resources: {
+      ...resources,
+      configs: mapValues(resources.configs, (config, key) => ({
+        ...config,
+        content: config.content && hide(config.content, other?.resources.configs?.[key]?.content),
+      })),
+    },
+  };
+}

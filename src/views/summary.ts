@@ -1,0 +1,86 @@
+import type { ServiceResult, Summary } from "#model/events";
+import type { Action } from "#model/plan";
+import type { Concealer } from "#secrets/concealer";
+import { formatDuration } from "#util/duration";
+import { type Colour, indent, inert, type Paint } from "./text.ts";
+
+const DONE: Readonly<Record<Action, string>> = {
+  skip: "unchanged",
+  create: "created",
+  update: "updated",
+  scale: "scaled",
+  run: "completed",
+  reload: "reloaded",
+  tidy: "tidied",
+  remove: "removed",
+};
+
+const STATES: Readonly<Record<ServiceResult["state"], readonly [Colour, string?]>> = {
+  complete: ["green"],
+  unchanged: ["dim"],
+  paused: ["yellow", "paused"],
+  failed: ["red", "failed"],
+  "rolled-back": ["red", "failed and rolled back"],
+  interrupted: ["yellow", "interrupted"],
+  "not-started": ["dim", "not started"],
+};
+
+function serviceLines(result: ServiceResult, paint: Paint): string[] {
+  const { service, state, action, revision, seconds, failures, error, serving, next } = result;
+  const [colour, word = DONE[action]] = STATES[state];
+  const facts = [revision && `revision ${revision}`, seconds > 0 && formatDuration(seconds * 1000)]
+    .filter(Boolean)
+    .join(", ");
+  const section = (title: string, lines: readonly string[] = []): string[] =>
+    lines.length > 0 ? [title, indent(lines.join("\n"), 2)] : [];
+  const running = serving?.map(({ name, revision, ready }) =>
+    `${name} (${[revision && `revision ${revision}`, !ready && "not ready"].filter(Boolean).join(", ")})`.replace(
+      " ()",
+      "",
+    ),
+  );
+  // Replicas mostly fail alike, so only the first is shown in full.
+  const details = [
+    ...(error ? [error] : []),
+    ...failures.flatMap(({ replica, reason, hint, probes, logs }, index) => [
+      `${replica}: ${reason}`,
+      ...(index === 0 && hint ? [hint] : []),
+      ...(index === 0 ? [...section("Its health check:", probes), ...section("Its last output:", logs)] : []),
+    ]),
+    ...(running && (action !== "run" || running.length > 0) ? [`Running now: ${running.join(", ") || "nothing"}`] : []),
+    ...section("Next:", next),
+  ];
+  return [
+    `  ${inert(service)}: ${paint(colour, word)}${facts && ` (${facts})`}`,
+    ...details.map((line) => indent(inert(line), 4)),
+  ];
+}
+
+export const concealedSummary = (summary: Summary, { own, foreign }: Concealer): Summary => ({
+  ...summary,
+  error: summary.error && own(summary.error),
+  services: summary.services.map((service) => ({
+    ...service,
+    error: service.error && own(service.error),
+    failures: service.failures.map(({ reason, logs, probes, ...failure }) => ({
+      ...failure,
+      reason: own(reason),
+      logs: logs.map(foreign),
+      probes: probes.map(foreign),
+    })),
+  })),
+});
+
+export function summaryText({ result, services, error }: Summary, paint: Paint): string {
+  if (result === "dry-run") return "Dry run: nothing was changed.";
+  const touched = services.filter(({ state }) => state !== "unchanged");
+  if (touched.length === 0 && result === "ok") return paint("green", "Nothing to do.");
+  const [colour, title] = (
+    { ok: ["green", "Done"], failed: ["red", "Failed"], interrupted: ["yellow", "Interrupted"] } as const
+  )[result];
+  return [
+    paint(colour, title),
+    ...touched.flatMap((service) => serviceLines(service, paint)),
+    ...(error ? [`  ${inert(error)}`] : []),
+  ].join("\n");
+}
