@@ -3,17 +3,16 @@
 import { type Stamp, withoutForgotten, withResult, withWanted } from "#history/recording";
 import { newRecord, trimmed, withEvents, withRecord } from "#history/revisions";
 import { runHostCommand } from "#hooks/host-command";
-import type { Outcome, ServiceResult } from "#model/events";
+import { type Outcome, outcomeOf, type RolloutResult, type ServiceResult } from "#model/events";
 import type { Goal, HostCommand } from "#model/goal";
-import type { History, ServiceRecord } from "#model/history";
+import type { History, ServiceHistory, ServiceRecord } from "#model/history";
 import { revisionOf } from "#model/identity";
 import type { ServicePlan } from "#model/plan";
 import { isLive, isReady } from "#model/replica";
 import { forcedReplicas } from "#plan/changes";
 import type { Session } from "#session/session";
-import type { Assessment, RolloutResult, ServiceHistory } from "#targets/target";
+import type { Assessment } from "#targets/target";
 import { same, unique } from "#util/data";
-import { messageOf, Problem } from "#util/errors";
 import { nextSteps } from "./next-steps.ts";
 import type { ChangeRequest } from "./request.ts";
 import { schedule } from "./schedule.ts";
@@ -158,9 +157,9 @@ export class Execution {
     };
     const link: ServiceHistory = {
       before: this.before.services[service],
-      history: () => store.history,
+      current: () => store.history,
       paused: async () => Boolean((await store.read()).services[service]?.paused),
-      note: (text) => void events.push({ time: now(), text: session.context.concealer.own(text) }),
+      addEvent: (event) => void events.push({ ...event, time: now(), text: session.context.concealer.own(event.text) }),
       amend,
     };
     const show = (outcome: Outcome): void => {
@@ -259,12 +258,4 @@ export class Execution {
       return { ...result, revision, serving, next: nextSteps(this.session, result, record, own) };
     });
   }
-}
-
-/** A Problem fails its service. Anything else, or the loss of the lock, ends the command. */
-function outcomeOf(error: unknown): Outcome {
-  if (!(error instanceof Problem) || error.kind === "locked") throw error;
-  return error.kind === "interrupted"
-    ? { state: "interrupted", failures: [] }
-    : { state: "failed", failures: [], error: messageOf(error) };
 }

@@ -8,8 +8,8 @@ import type {
   RestartPolicy,
 } from "#model/engine-api";
 import type { HostPort, Mount, Replica } from "#model/replica";
+import { sleep } from "#util/clock";
 import { mapValues } from "#util/data";
-import { sleep } from "#util/sleep";
 import { type Engine, EngineError, type Filters, tolerate } from "./engine.ts";
 
 export const listContainers = (engine: Engine, ...label: string[]): Promise<ListedContainer[]> =>

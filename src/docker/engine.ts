@@ -1,8 +1,8 @@
 import { type IncomingHttpHeaders, type IncomingMessage, request } from "node:http";
 import type { Duplex } from "node:stream";
 import { buffer } from "node:stream/consumers";
+import { sleep } from "#util/clock";
 import { messageOf, Problem, refusal } from "#util/errors";
-import { sleep } from "#util/sleep";
 import type { DockerCli } from "./cli.ts";
 import { openTransport, type Transport } from "./transport.ts";
 

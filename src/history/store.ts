@@ -2,9 +2,9 @@ import { randomBytes, randomInt } from "node:crypto";
 import { brotliCompressSync, brotliDecompressSync, constants } from "node:zlib";
 import type { History, ServiceRecord } from "#model/history";
 import type { Workload } from "#model/workload";
+import { sleep } from "#util/clock";
 import { mapValues, omit } from "#util/data";
 import { refusal } from "#util/errors";
-import { sleep } from "#util/sleep";
 import type { Entry, RecordStore } from "./record-store.ts";
 import { amendRevisions } from "./revisions.ts";
 

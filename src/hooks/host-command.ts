@@ -5,9 +5,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import type { HOOK_FIELDS, HostCommand } from "#model/goal";
+import { sleep } from "#util/clock";
 import { failure, messageOf } from "#util/errors";
 import { render } from "#util/go-template";
-import { sleep } from "#util/sleep";
 
 export type HookValues = Partial<Record<(typeof HOOK_FIELDS)[number], string>>;
 

@@ -1,3 +1,4 @@
+import { messageOf, Problem } from "#util/errors";
 import type { RolloutState } from "./history.ts";
 import type { Action, ProjectPlan } from "./plan.ts";
 
@@ -50,3 +51,18 @@ export interface Summary {
   /** A failure after the services, such as the project's post-deploy command. */
   readonly error?: string;
 }
+
+/** An outcome that may still be overturned: a first deploy's containers are watched while other work goes on. */
+export interface RolloutResult extends Outcome {
+  readonly later?: Promise<Outcome>;
+}
+
+/** A Problem fails its service. Anything else, or the loss of the lock, ends the command. */
+export function outcomeOf(error: unknown): Outcome {
+  if (!(error instanceof Problem) || error.kind === "locked") throw error;
+  return error.kind === "interrupted"
+    ? { state: "interrupted", failures: [] }
+    : { state: "failed", failures: [], error: messageOf(error) };
+}
+
+export const COMPLETE: Outcome = { state: "complete", failures: [] };

@@ -69,3 +69,5 @@ export const HOOK_FIELDS = ["ContainerID", "ContainerShortID", "ContainerIP", "P
 export const NAME_FIELDS = ["ProjectName", "ServiceName", "InstanceID"] as const;
 
 export const DEFAULT_NAME_TEMPLATE = "{{.ProjectName}}-{{.ServiceName}}-{{.InstanceID}}";
+
+export type PinnedGoal = Goal & { readonly pinned: Pinned };

@@ -54,6 +54,15 @@ export interface Findings {
   readonly mounted?: { readonly time: number; readonly files: Readonly<Record<string, FileState>> };
 }
 
+export interface ServiceEvent {
+  readonly time: string;
+  readonly text: string;
+  /** It tells of a replica that failed. */
+  readonly failed?: true;
+  /** It tells of a replica set's new size. */
+  readonly scaled?: { readonly set: string; readonly from: number; readonly to: number };
+}
+
 export interface ServiceRecord extends Findings {
   /** Oldest first. */
   readonly revisions: readonly Revision[];
@@ -82,7 +91,7 @@ export interface ServiceRecord extends Findings {
   readonly formerVolumes?: readonly FormerVolume[];
   /** How long the slowest replica of the last rollout that worked took to turn healthy. */
   readonly readyMs?: number;
-  readonly events: readonly { readonly time: string; readonly text: string }[];
+  readonly events: readonly ServiceEvent[];
 }
 
 export const currentRevision = (record: ServiceRecord | undefined): Revision | undefined =>
@@ -91,3 +100,22 @@ export const currentRevision = (record: ServiceRecord | undefined): Revision | u
 /** The latest revision whose rollout finished. */
 export const lastRun = (record: ServiceRecord | undefined): Revision | undefined =>
   record?.revisions.findLast(({ outcome }) => outcome === "complete");
+
+/** What a service's rollout may read of history, and write to it. */
+export interface ServiceHistory {
+  /** The service's record before this run. */
+  readonly before?: ServiceRecord;
+  current(): History;
+  /** Whether the service has been paused since the rollout began. */
+  paused(): Promise<boolean>;
+  addEvent(event: Omit<ServiceEvent, "time">): void;
+  amend(service: string, change: (record: ServiceRecord) => ServiceRecord): Promise<void>;
+}
+
+/** It once ran well, even if it was undone since. */
+export const hasWorked = (revision: Revision | undefined): boolean =>
+  revision?.outcome === "complete" || revision?.outcome === "undone";
+
+/** The workload that is wanted of a service. */
+export const currentWorkload = (record: ServiceRecord | undefined): Workload | undefined =>
+  currentRevision(record)?.workload;

@@ -1,7 +1,6 @@
 // Which program a container runs, as far as its name, image, command and folders give that away.
 
 import { repositoryOf } from "./images.ts";
-import type { Replica } from "./replica.ts";
 import type { Workload } from "./workload.ts";
 
 /** What a container runs. */
@@ -93,6 +92,3 @@ export function schedulerSign(workload: Workload): "name" | "image" | "command" 
     ? "image"
     : undefined;
 }
-
-export const isNginx = ({ image, command, labels }: Pick<Replica, "image" | "command" | "labels">): boolean =>
-  /nginx|openresty/i.test(`${image} ${command} ${labels.maintainer}`) && !/exporter/.test(image);

@@ -103,3 +103,6 @@ export const lostMember = (replica: Replica): Member | undefined =>
   isLive(replica)
     ? replica.members?.find(({ role, state }) => role !== "init" && ["created", "stopped"].includes(state))
     : undefined;
+
+export const ofService = (replicas: readonly Replica[], name: string): Replica[] =>
+  replicas.filter(({ service }) => service === name);

@@ -1,6 +1,7 @@
 // What a service's definition implies for a rollout.
 
 import { filterEntries, isRecord, omit, unique } from "#util/data";
+import { parseDuration } from "#util/duration";
 import { type FileReference, filePath, type Labels, type ServiceDefinition } from "./definition.ts";
 import { LABEL } from "./labels.ts";
 import type { HostPort } from "./replica.ts";
@@ -82,3 +83,6 @@ export function hashedPart(definition: ServiceDefinition): ServiceDefinition {
     },
   };
 }
+
+export const graceOf = (workload: Workload | undefined): number | undefined =>
+  parseDuration(workload?.definition.stop_grace_period ?? "");

@@ -1,10 +1,10 @@
 import type { DesiredState } from "#model/goal";
 import { COMPOSE_LABEL, LABEL } from "#model/labels";
 import { emptyPlan, type ProjectPlan, type ResourceStep, type ServicePlan, startsReplicas } from "#model/plan";
-import { isNginx } from "#model/programs";
 import { isLive } from "#model/replica";
 import { gatewayFor, networkNames, parentsOf, traefikLabels } from "#model/traits";
 import { backendsOf, podOf } from "#model/workload";
+import { isNginx } from "#traffic/proxies/nginx";
 import { unique } from "#util/data";
 import { refusal } from "#util/errors";
 import { forcedReplicas } from "./changes.ts";

@@ -1,6 +1,6 @@
-import type { Outcome } from "#model/events";
+import type { RolloutResult } from "#model/events";
 import type { DesiredState, Goal } from "#model/goal";
-import type { Findings, History, ServiceRecord } from "#model/history";
+import type { Findings, History, ServiceHistory } from "#model/history";
 import type { ProjectPlan, ServicePlan } from "#model/plan";
 import type { Replica, ReplicaDetails } from "#model/replica";
 import type { Identity, Origin, Pinned, Workload } from "#model/workload";
@@ -31,23 +31,6 @@ export type Hints = Readonly<Record<string, Workload | undefined>>;
 
 /** For each image that runs and yet is gone, the ID of one that takes its place. */
 export type StandIns = Readonly<Record<string, string>>;
-
-/** What a rollout may ask of, and tell, the command that runs it. */
-export interface ServiceHistory {
-  /** The service's record before this run. */
-  readonly before?: ServiceRecord;
-  history(): History;
-  /** Whether the service has been paused since the rollout began. */
-  paused(): Promise<boolean>;
-  /** Adds a line to the service's events. */
-  note(text: string): void;
-  amend(service: string, change: (record: ServiceRecord) => ServiceRecord): Promise<void>;
-}
-
-/** An outcome that may still be overturned: a first deploy's containers are watched while other work goes on. */
-export interface RolloutResult extends Outcome {
-  readonly later?: Promise<Outcome>;
-}
 
 /** Where a project runs. Order, history, hooks and the lock are the caller's. */
 export interface Target {

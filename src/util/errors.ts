@@ -17,3 +17,6 @@ export class Problem extends Error {
 export const refusal = (message: string, hint?: string): Problem => new Problem("refused", message, hint);
 export const failure = (message: string, hint?: string): Problem => new Problem("failed", message, hint);
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
+export const isProblem = (error: unknown, ...kinds: ProblemKind[]): error is Problem =>
+  error instanceof Problem && kinds.includes(error.kind);

@@ -8,9 +8,9 @@ import type { ChangeFlags, Context } from "#session/context";
 import { byHistory } from "#session/find-project";
 import { type Session, withSession } from "#session/session";
 import { recordOf } from "#session/stored";
+import { sleep } from "#util/clock";
 import { formatDuration } from "#util/duration";
 import { refusal } from "#util/errors";
-import { sleep } from "#util/sleep";
 
 const POLL_MS = 250;
 

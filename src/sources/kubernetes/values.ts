@@ -1,9 +1,11 @@
 // The values that a pod takes from ConfigMaps and Secrets. They are looked up whenever a pod is made.
 
+import type { ServiceDefinition } from "#model/definition";
 import {
   type Objects,
   objectKey,
   type Pod,
+  type PodContainer,
   type PodField,
   type Projection,
   type Source,
@@ -110,3 +112,13 @@ export const secretTexts = (objects: Objects): string[] =>
   Object.values(objects)
     .filter(({ kind }) => kind === "Secret")
     .flatMap(({ values }) => Object.values(values).flatMap((value) => [value, decoded(value)]));
+
+/** A container's command and environment, given the values of its variables. */
+export const withVariables = (
+  { command, args }: Pick<PodContainer, "command" | "args">,
+  variables: Variables,
+): ServiceDefinition => ({
+  entrypoint: command?.map((word) => expand(word, variables)),
+  command: args?.map((word) => expand(word, variables)),
+  environment: Object.fromEntries(variables),
+});

@@ -23,12 +23,12 @@ import { dataOf, type ServiceFacts } from "#plan/service";
 import { sharedSources, sharesOf, type Writers } from "#plan/writers";
 import { type ImageTask, identityOf, imageTask, sideImageTasks } from "#sources/compose/images";
 import type { Assessment } from "#targets/target";
+import { withUpstreams } from "#traffic/proxies/nginx";
 import { same, unique } from "#util/data";
 import { possibleHashes } from "./containers/adopt.ts";
 import { fileDigests, refuseMissingSecret, withSecrets } from "./containers/copied-files.ts";
 import { isTemporary } from "./containers/template-container.ts";
 import type { Host } from "./host.ts";
-import { withUpstreams } from "./nginx.ts";
 import { orphanedMembers } from "./pods/members.ts";
 import { isReplicaOf, replicasIn, toForeign } from "./replicas/list.ts";
 import { withDetails } from "./replicas/observe.ts";
@@ -153,7 +153,7 @@ export async function assess(
   const working = facts.filter(({ goal }) =>
     plan.services.some((step) => step.service === goal.workload.name && step.action !== "skip"),
   );
-  const proxies = await Promise.all(foreigners.map((foreigner) => withUpstreams(host, foreigner, working)));
+  const proxies = await Promise.all(foreigners.map((foreigner) => withUpstreams(host.engine, foreigner, working)));
   if (proxies.some(({ proxiesTo }) => proxiesTo?.length)) plan = planWith(proxies);
 
   for (const { goal } of facts)

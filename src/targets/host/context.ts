@@ -1,16 +1,17 @@
+import type { Emit } from "#model/events";
 import type { DesiredState, Goal } from "#model/goal";
-import { currentRevision } from "#model/history";
+import { currentRevision, type ServiceHistory } from "#model/history";
 import type { ReplicaRef, ServicePlan } from "#model/plan";
 import type { Replica } from "#model/replica";
-import type { ServiceHistory } from "#targets/target";
+import type { StopSettings } from "./containers/lifecycle.ts";
 import type { Host } from "./host.ts";
-import type { StopSettings } from "./replicas/lifecycle.ts";
-import type { ContainerEvents } from "./replicas/watch.ts";
+import type { ContainerEvents } from "./replicas/events.ts";
 
 /** What the services of one run know of each other. */
 export interface HostRun {
   readonly host: Host;
-  readonly watch: ContainerEvents;
+  readonly emit: Emit;
+  readonly events: ContainerEvents;
   /** The IDs of the replicas that ran when the run was planned. */
   readonly serving: ReadonlySet<string>;
   /** Replicas that gave a port up before their own service's turn, with the one that took it. */
@@ -22,21 +23,18 @@ export interface HostRun {
 /** One service's part of a run. */
 export interface ServiceRun extends HostRun {
   readonly plan: ServicePlan;
-  readonly link: ServiceHistory;
+  readonly history: ServiceHistory;
   readonly desired: DesiredState;
 }
-
-export const say = ({ host, plan }: ServiceRun, text: string): void =>
-  host.emit({ type: "progress", service: plan.service, text });
 
 export const goalOf = ({ desired }: ServiceRun, service: string): Goal | undefined =>
   desired.goals.find((goal) => goal.workload.name === service);
 
 /** As in Compose, the wanted definition says how the present containers are stopped. */
-export function stopSettings(job: ServiceRun, service: string): StopSettings {
-  const goal = goalOf(job, service);
+export function stopSettings(run: ServiceRun, service: string): StopSettings {
+  const goal = goalOf(run, service);
   return {
-    workload: goal?.workload ?? currentRevision(job.link.history().services[service])?.workload,
+    workload: goal?.workload ?? currentRevision(run.history.current().services[service])?.workload,
     hooks: goal?.hooks,
   };
 }

@@ -20,7 +20,7 @@ import { equivalent } from "./containers/template.ts";
 import { makeTemplates, removeTemporary } from "./containers/template-container.ts";
 import type { Host } from "./host.ts";
 import { createResources } from "./resources/networks-and-volumes.ts";
-import { checkProxy } from "./resources/proxy-files.ts";
+import { checkProxy } from "./resources/proxy-check.ts";
 import { keepUnchangedImages } from "./resources/running-images.ts";
 
 export async function prepare(

@@ -1,39 +1,30 @@
 import { inspectContainer, listContainers } from "#docker/containers";
 import { removeUnusedNetworks } from "#docker/networks";
 import { holdImages, holdOnly, imagesIn, pinsOf } from "#history/images";
+import type { RolloutResult } from "#model/events";
 import type { DesiredState, Goal } from "#model/goal";
-import type { History } from "#model/history";
+import type { History, ServiceHistory } from "#model/history";
 import { projectLabel } from "#model/labels";
-import { type ServicePlan, startsReplicas } from "#model/plan";
+import type { ServicePlan } from "#model/plan";
 import { isLive, type Replica, type ReplicaDetails } from "#model/replica";
-import { DEFAULT_GRACE_MS, podOf } from "#model/workload";
+import { podOf } from "#model/workload";
 import { mergedResources } from "#sources/compose/hash";
-import type { Adoption, Assessment, Hints, RolloutResult, ServiceHistory, StandIns, Target } from "#targets/target";
+import type { Adoption, Assessment, Hints, StandIns, Target } from "#targets/target";
 import { allDone } from "#util/data";
-import { failure } from "#util/errors";
 import { assess, type HostAssessment, hasWork } from "./assess.ts";
 import { adopt } from "./containers/adopt.ts";
-import { containerFiles } from "./containers/copied-files.ts";
 import { isTemporary, removeTemporary } from "./containers/template-container.ts";
-import { type HostRun, type ServiceRun, say, stopSettings } from "./context.ts";
-import { awaitDependencies } from "./dependencies.ts";
+import type { HostRun } from "./context.ts";
 import type { Host } from "./host.ts";
-import { runOneShot } from "./one-shot.ts";
 import { orphanedMembers } from "./pods/members.ts";
 import { checkReconfigured, checksProxiesLate, prepare } from "./prepare.ts";
+import { ContainerEvents } from "./replicas/events.ts";
 import { withFinished } from "./replicas/finished.ts";
-import { stopReplica } from "./replicas/lifecycle.ts";
 import { listReplicas } from "./replicas/list.ts";
 import { restorePolicies, revive } from "./replicas/suspend.ts";
-import { discard } from "./replicas/tidy.ts";
-import { ContainerEvents } from "./replicas/watch.ts";
-import type { MountChange } from "./resources/file-changes.ts";
-import { lookAtFiles, watchedMounts } from "./resources/mounted-files.ts";
 import { replaceNetwork } from "./resources/network-change.ts";
 import { holdRunning } from "./resources/running-images.ts";
-import { rollOut } from "./rollout.ts";
-
-const COMPLETE: RolloutResult = { state: "complete", failures: [] };
+import { runStep } from "./run-step.ts";
 
 /** Runs a project as plain containers on one engine. */
 export class HostTarget implements Target {
@@ -94,31 +85,22 @@ export class HostTarget implements Target {
   async rollOut(
     plan: ServicePlan,
     goal: Goal | undefined,
-    link: ServiceHistory,
+    history: ServiceHistory,
     desired: DesiredState,
   ): Promise<RolloutResult> {
     const { host, begun } = this;
     const serving = new Set(begun?.replicas.filter(isLive).map(({ id }) => id));
-    this.run ??= { host, serving, watch: new ContainerEvents(host), evicted: new Map(), removed: new Map() };
-    const job: ServiceRun = { ...this.run, plan, link, desired };
-    if (!goal?.pinned) return this.remove(job, goal ? undefined : DEFAULT_GRACE_MS);
-    const pinned = { ...goal, pinned: goal.pinned };
+    this.run ??= {
+      host,
+      emit: host.emit,
+      serving,
+      events: new ContainerEvents(host),
+      evicted: new Map(),
+      removed: new Map(),
+    };
     const facts = begun?.facts.find(({ goal }) => goal.workload.name === plan.service);
     if (begun && facts && checksProxiesLate(begun.plan)) await checkReconfigured(host, facts);
-    if (plan.action === "reload") return this.reload(job, goal, facts?.files);
-    if (plan.action !== "tidy" && plan.to > 0) await awaitDependencies(job, goal.workload);
-    if (plan.action === "run") return runOneShot(job, pinned);
-    if (!plan.policy) throw failure(`The plan for ${plan.service} has no policy.`);
-    const verdict = await rollOut(job, pinned, plan.policy);
-    if (verdict.state === "complete" && !goal.scaleOnly && watchedMounts(goal.workload).length > 0) {
-      const running = (await listReplicas(host, plan.service)).filter(({ state }) => state === "running");
-      const look = await lookAtFiles(host, goal.workload, running, link.before?.mounted, link.history().key);
-      // A writable file that has changed since new containers started was written by them.
-      const own = startsReplicas(plan) && look?.changed.every(({ writable }) => writable);
-      const mounted = own ? look?.present : look?.had;
-      if (look || link.before?.mounted) await link.amend(plan.service, (record) => ({ ...record, mounted }));
-    }
-    return verdict;
+    return runStep({ ...this.run, plan, history, desired }, goal, facts?.files);
   }
 
   async end(history: History | undefined): Promise<void> {
@@ -143,29 +125,6 @@ export class HostTarget implements Target {
   }
 
   close(): void {
-    this.run?.watch.close();
-  }
-
-  private async remove(job: ServiceRun, graceMs: number | undefined): Promise<RolloutResult> {
-    const replicas = await listReplicas(job.host, job.plan.service);
-    const settings = stopSettings(job, job.plan.service);
-    await allDone(
-      replicas.map((replica) =>
-        stopReplica(job.host, replica, { ...settings, graceMs: job.desired.ownGrace ? undefined : graceMs }),
-      ),
-    );
-    await discard(job, replicas, replicas);
-    return COMPLETE;
-  }
-
-  private async reload(job: ServiceRun, goal: Goal, files: MountChange | undefined): Promise<RolloutResult> {
-    const { reloadGateway } = await import("#traffic/gateway/reload");
-    for (const replica of (await listReplicas(job.host, job.plan.service)).filter(isLive)) {
-      await (files?.proxy?.reload(job.host, replica) ??
-        reloadGateway(job.host.engine, replica.id, containerFiles(goal)));
-      say(job, `reloaded ${replica.name}`);
-    }
-    if (files) await job.link.amend(job.plan.service, (record) => ({ ...record, mounted: files.present }));
-    return COMPLETE;
+    this.run?.events.close();
   }
 }

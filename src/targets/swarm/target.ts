@@ -1,11 +1,12 @@
 import { removeUnusedNetworks } from "#docker/networks";
 import { heldImages, holdImages, holdOnly, pinsOf } from "#history/images";
+import type { RolloutResult } from "#model/events";
 import type { DesiredState, Goal } from "#model/goal";
-import { currentRevision, type History } from "#model/history";
+import { currentRevision, type History, type ServiceHistory } from "#model/history";
 import type { ServicePlan } from "#model/plan";
 import type { Replica, ReplicaDetails } from "#model/replica";
 import { swarmTemplate } from "#model/workload";
-import type { Adoption, Assessment, Hints, RolloutResult, ServiceHistory, StandIns, Target } from "#targets/target";
+import type { Adoption, Assessment, Hints, StandIns, Target } from "#targets/target";
 import { allDone, unique } from "#util/data";
 import { failure } from "#util/errors";
 import { adoptionOf } from "./adopt.ts";
@@ -20,8 +21,8 @@ import { recordPlacement } from "./resources/placement-records.ts";
 import { prefetch } from "./resources/prefetch.ts";
 import { detailsOf, markOf, tasksAsReplicas } from "./tasks.ts";
 import { specOf } from "./translate/spec.ts";
-import { rollOut, say } from "./update/follow.ts";
-import { runOneShot } from "./update/one-shot.ts";
+import { report, updateService } from "./update/follow.ts";
+import { runJob } from "./update/one-shot.ts";
 import { removeService, submit } from "./update/submit.ts";
 
 /** Those that are built here, or are in no registry. Any other can be pulled again. */
@@ -94,19 +95,19 @@ export class SwarmTarget implements Target {
     await holdImages(this.cluster, localImages(changed), []);
   }
 
-  async rollOut(plan: ServicePlan, goal: Goal | undefined, link: ServiceHistory): Promise<RolloutResult> {
+  async rollOut(plan: ServicePlan, goal: Goal | undefined, history: ServiceHistory): Promise<RolloutResult> {
     const { cluster } = this;
     if (!goal) {
       const observed = await observeService(cluster, plan.service);
       if (observed) await removeService(cluster, observed);
-      say({ cluster, plan, link }, "removed");
+      report({ cluster, plan, history }, "removed");
       return { state: "complete", failures: [] };
     }
     if (!goal.pinned) throw failure(`The plan for ${plan.service} has no image.`);
     const { dataNode, data = [] } = this.facts.find((facts) => facts.goal.workload.name === plan.service) ?? {};
     if (dataNode) await allDone(unique(data).map((one) => recordPlacement(cluster, one, dataNode)));
-    const job = { cluster, plan, link, goal: { ...goal, pinned: goal.pinned, dataNode } };
-    return this.evicting(plan, () => (plan.action === "run" ? runOneShot(job) : rollOut(job)));
+    const update = { cluster, plan, history, goal: { ...goal, pinned: goal.pinned, dataNode } };
+    return this.evicting(plan, () => (plan.action === "run" ? runJob(update) : updateService(update)));
   }
 
   async end(history: History | undefined): Promise<void> {

@@ -1,5 +1,6 @@
 import type { ComposeModel, ServiceDefinition } from "#model/definition";
 import { gatewayName } from "../gateway/layout.ts";
+import { isNginx, portsUsed } from "../proxies/nginx.ts";
 
 /** A file that is mounted into a service. */
 export interface MountedText {
@@ -15,8 +16,6 @@ export interface NginxClients {
   readonly notes: readonly string[];
 }
 
-const DIRECTIVE = /\b(?:\w+_pass|server|set\s+\$\w+)\s+["']?(?:(\w+):\/\/)?([\w.-]+)(?::(\d+))?/g;
-
 export const networksOf = (service: ServiceDefinition): string[] => Object.keys(service.networks ?? { default: null });
 
 export function nginxClients(model: ComposeModel, service: string, mounted: readonly MountedText[]): NginxClients {
@@ -24,7 +23,7 @@ export function nginxClients(model: ComposeModel, service: string, mounted: read
   const found = { proxies: [] as string[], ports: [] as number[], notes: [] as string[] };
   for (const [name, definition] of Object.entries(model.services)) {
     if (name === service || !networksOf(definition).some((network) => networks.includes(network))) continue;
-    if (!/nginx|openresty/.test(`${name} ${definition.image}`)) continue;
+    if (!isNginx({ image: definition.image, command: name })) continue;
     const text = [
       ...(definition.configs ?? []).map(({ source }) => model.configs?.[source]?.content ?? ""),
       ...mounted.filter((file) => file.service === name).map((file) => file.text),
@@ -43,15 +42,4 @@ export function nginxClients(model: ComposeModel, service: string, mounted: read
     }
   }
   return found;
-}
-
-export function portsUsed(text: string, service: string): number[] {
-  const upstreams = [...text.matchAll(/\bupstream\s+([\w.-]+)/g)].map(([, name]) => name);
-  return [...text.matchAll(DIRECTIVE)]
-    .filter(([, , host]) => host === service)
-    .filter(
-      ([line, , , port]) =>
-        port || line.startsWith("server") || (!line.startsWith("set") && !upstreams.includes(service)),
-    )
-    .map(([, scheme, , port]) => Number(port ?? (scheme === "https" ? 443 : 80)));
 }

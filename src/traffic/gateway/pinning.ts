@@ -1,7 +1,7 @@
 import { type Engine, tolerate } from "#docker/engine";
 import { exec } from "#docker/exec";
+import { sleep } from "#util/clock";
 import { failure } from "#util/errors";
-import { sleep } from "#util/sleep";
 import { LEASE_SECONDS } from "./layout.ts";
 import { RuntimeApi } from "./runtime.ts";
 import { type Slot, type SlotReport, steer } from "./steering.ts";
@@ -11,19 +11,19 @@ const POLL_MS = { first: 5, last: 100 };
 /** After this, requests wait at the gateway for DNS instead. */
 const DNS_CATCH_UP_MS = 1000;
 
-/** Pins a gateway's traffic to `serving` until the Front is closed. */
+/** Pins a gateway's traffic to `serving`, on a lease that is renewed until it is closed. */
 export async function pinGateway(
   engine: Engine,
   gateway: string,
   serving: readonly Endpoint[],
-): Promise<GatewayControl> {
-  const front = new PinnedGateway(engine, gateway, serving);
-  await front.open();
-  return front;
+): Promise<PinnedGateway> {
+  const pinned = new PinnedGateway(engine, gateway, serving);
+  await pinned.open();
+  return pinned;
 }
 
 /** Every call sends the whole set of pins, which also mends whatever a restart or an earlier run left. */
-class PinnedGateway implements GatewayControl {
+export class PinnedGateway {
   private readonly api: RuntimeApi;
   /** Container IDs by address: an address passes to a new container once its holder has stopped. */
   private readonly pins: Map<string, string>;
@@ -59,6 +59,7 @@ class PinnedGateway implements GatewayControl {
     this.renewal = setInterval(() => this.renew(), RENEW_MS).unref();
   }
 
+  /** Whether the replica accepts connections now, as seen from the gateway. */
   async accepts({ address }: Endpoint): Promise<boolean> {
     const needsAll = this.portsInUse.length > 0;
     for (const port of needsAll ? this.portsInUse : this.ports) {
@@ -73,6 +74,7 @@ class PinnedGateway implements GatewayControl {
     await this.sendPins();
   }
 
+  /** Resolves true when the replica's requests have finished, and false when time ran out first. */
   async drain({ id, address }: Endpoint, limitMs: number, signal?: AbortSignal): Promise<boolean> {
     for (const [pinned, holder] of this.pins) if (holder === id) this.pins.delete(pinned);
     const deadline = Date.now() + limitMs;
@@ -87,6 +89,7 @@ class PinnedGateway implements GatewayControl {
     }
   }
 
+  /** Hands traffic back to DNS, without losing a request. */
   async close(): Promise<void> {
     if (!this.renewal) return;
     clearInterval(this.renewal);
@@ -136,16 +139,4 @@ export interface Endpoint {
   readonly id: string;
   /** Its IPv4 address on a network that it shares with the gateway. */
   readonly address: string;
-}
-
-/** Steers a gateway's traffic during a rollout. It starts pinned to the replicas that serve, on a lease that it renews. */
-export interface GatewayControl {
-  /** Whether the replica accepts connections now, as seen from the gateway. */
-  accepts(endpoint: Endpoint): Promise<boolean>;
-  /** Sends the replica traffic from now on. */
-  admit(endpoint: Endpoint): Promise<void>;
-  /** Sends the replica nothing new. Resolves true when its requests have finished, false when time ran out first. */
-  drain(endpoint: Endpoint, limitMs: number, signal?: AbortSignal): Promise<boolean>;
-  /** Hands traffic back to DNS, without losing a request, and hangs up. */
-  close(): Promise<void>;
 }

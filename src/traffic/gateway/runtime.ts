@@ -1,7 +1,7 @@
 import { type Engine, EngineError } from "#docker/engine";
 import { type ExecSession, openExec } from "#docker/exec";
+import { sleep } from "#util/clock";
 import { failure, messageOf, Problem } from "#util/errors";
-import { sleep } from "#util/sleep";
 import { OWN_PORT } from "./layout.ts";
 
 const PROMPT = /(?:^|\n)master[^\n>]*> $/;

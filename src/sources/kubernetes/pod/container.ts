@@ -1,9 +1,10 @@
 // One container of a pod template, in Compose's words as far as they go.
+
 import type { ContainerHook, ServiceDefinition } from "#model/definition";
 import type { Handler, Pod, PodContainer } from "#model/pod";
 import type { Place } from "../place.ts";
 import { amountOf } from "../quantity.ts";
-import { expand, resolveVariables } from "../values.ts";
+import { resolveVariables, withVariables } from "../values.ts";
 import { handlerOf, healthcheckOf, probeOf } from "./probes.ts";
 import type { ContainerSpec, PodSpec } from "./schema.ts";
 import { type Surroundings, variablesOf } from "./variables.ts";
@@ -46,9 +47,7 @@ export function containerOf(
   const definition = {
     image,
     pull_policy: PULL_POLICIES[spec.imagePullPolicy ?? (floating ? "Always" : "IfNotPresent")],
-    entrypoint: parts.command?.map((word) => expand(word, known)),
-    command: parts.args?.map((word) => expand(word, known)),
-    environment: Object.fromEntries(known),
+    ...withVariables(parts, known),
     working_dir: spec.workingDir,
     volumes: filled(parts.mounts.flatMap((mount) => mountDefinition(mount, pod.volumes[mount.volume]))),
     healthcheck: healthcheckOf(parts.readiness),

@@ -33,7 +33,7 @@ export interface ResolvedTemplate {
 }
 
 /** One replica's particulars. */
-export interface ReplicaRequest {
+export interface CloneRequest {
   readonly number: number;
   readonly predecessor?: string;
   /** The mounts to take anonymous volumes over from. */
@@ -102,11 +102,7 @@ export async function resolveTemplate(
 export const temporaryName = (name: string): string => `${name}-${randomBytes(3).toString("hex")}`;
 
 /** Creates a stopped replica. It takes a temporary name if its own is still held, and answers to both. */
-export async function createReplica(
-  host: Host,
-  pattern: ResolvedTemplate,
-  request: ReplicaRequest,
-): Promise<ReplicaRef> {
+export async function createReplica(host: Host, pattern: ResolvedTemplate, request: CloneRequest): Promise<ReplicaRef> {
   const { template, workload } = pattern;
   const { number, predecessor, healthcheck } = request;
   const name = pattern.nameOf(number);
@@ -161,8 +157,8 @@ export async function createReplica(
 
 /** Compose gives a linked container three names. */
 function linksOf(project: string, { workload, linked }: ResolvedTemplate, number: number): string[] {
-  return (workload.definition.links ?? []).flatMap((link) => {
-    const [service, alias = service] = link.split(":");
+  return (workload.definition.links ?? []).flatMap((history) => {
+    const [service, alias = service] = history.split(":");
     return linked
       .filter((replica) => replica.service === service && isLive(replica))
       .flatMap(({ name }) =>

@@ -69,3 +69,6 @@ export function aimedAt(self: string, check: Healthcheck, names: readonly string
   );
   return { ...check, Test: check.Test?.join("\0").replace(asHost, self).split("\0") };
 }
+
+/** The first API version with `StartInterval`. */
+export const FAST_PROBE_API = 44;

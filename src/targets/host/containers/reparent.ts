@@ -7,10 +7,11 @@ import { copiedFiles } from "#model/traits";
 import { containerTemplate, type Workload } from "#model/workload";
 import type { Host } from "../host.ts";
 import { joinNetworks } from "../replicas/joined-networks.ts";
-import { removeReplica, startReplica } from "../replicas/lifecycle.ts";
+import { removeReplica } from "../replicas/lifecycle.ts";
 import { withDetails } from "../replicas/observe.ts";
 import { createReplica, resolveTemplate } from "./clone.ts";
 import { containerFiles, readCopiedFiles } from "./copied-files.ts";
+import { startWithHooks } from "./lifecycle.ts";
 
 export async function lacksParent(
   host: Host,
@@ -43,6 +44,6 @@ export async function recreate(
     accompanied: false,
   });
   await joinNetworks(host, copy, replica.joined ?? []);
-  await startReplica(host, copy, workload);
+  await startWithHooks(host, copy, workload);
   await removeReplica(host, replica);
 }

@@ -3,8 +3,10 @@
 import { containerIn } from "#docker/containers";
 import type { ServiceDefinition } from "#model/definition";
 import type { Container } from "#model/engine-api";
+import type { PinnedGoal } from "#model/goal";
 import { COMPOSE_LABEL, LABEL } from "#model/labels";
-import type { ContainerTemplate } from "#model/workload";
+import { type PrivateData, privateData } from "#model/storage";
+import { type ContainerTemplate, containerTemplate } from "#model/workload";
 import { canonical, filterEntries, isRecord, mapValues, omit } from "#util/data";
 
 const PER_CONTAINER_LABELS = [
@@ -112,3 +114,6 @@ function tidy(value: unknown): unknown {
   const rest = filterEntries(mapValues(value, tidy), (_, item) => item !== undefined);
   return Object.keys(rest).length > 0 ? rest : undefined;
 }
+
+export const pinnedData = (goal: PinnedGoal): PrivateData | undefined =>
+  privateData(goal, Object.keys(containerTemplate(goal.pinned).Config.Volumes ?? {}));

@@ -12,8 +12,9 @@ import { findImage } from "#docker/images";
 import { engineInfo } from "#docker/swarm";
 import { readObjects } from "#history/objects";
 import { networkRecords } from "#history/record-store";
-import { type Environment, environmentList, type Labels, type ServiceDefinition } from "#model/definition";
+import { environmentList, type Labels, type ServiceDefinition } from "#model/definition";
 import type { HostConfig } from "#model/engine-api";
+import type { PinnedGoal } from "#model/goal";
 import { setName } from "#model/identity";
 import { COMPOSE_LABEL, LABEL } from "#model/labels";
 import type { ReplicaRef } from "#model/plan";
@@ -27,11 +28,11 @@ import {
   podsDnsName,
   usesOwnAddress,
 } from "#model/pod";
-import { expand, resolveVariables } from "#sources/kubernetes/values";
+import type { ReplicaRequest } from "#rollout/seams";
+import { resolveVariables, withVariables } from "#sources/kubernetes/values";
 import { reportersName } from "#traffic/gateway/readiness";
 import { digest, filterEntries } from "#util/data";
-import type { PinnedGoal } from "../containers/driver.ts";
-import { hasCheck } from "../containers/probe.ts";
+import { FAST_PROBE_API, hasCheck } from "../containers/probe.ts";
 import type { Host } from "../host.ts";
 import { SANDBOX } from "./containers.ts";
 import { pinOf } from "./prepare.ts";
@@ -52,24 +53,60 @@ const NETWORK_KEYS = [
 ];
 /** No vowels, so that a suffix spells no word. */
 const SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789";
-/** The first API version with `StartInterval`. */
-const FAST_PROBE_API = 44;
+const SUFFIX_LENGTH = 5;
 const PROBE_MS = 250;
 const LONGEST_START_MS = 24 * 3_600_000;
 
-export interface PodRequest {
-  readonly number: number;
-  readonly predecessor?: string;
-  /** How many pods are being created. */
-  readonly together: number;
+/** Where a pod's sandbox and its other containers get their network from. */
+function networksOf(
+  { workload }: PinnedGoal,
+  pod: Pod,
+  name: string,
+): { readonly sandbox: ServiceDefinition; readonly main: ServiceDefinition; readonly init: ServiceDefinition } {
+  const hostNetwork = workload.definition.network_mode === "host";
+  const settings: ServiceDefinition = {
+    ...filterEntries(workload.definition, (key) => NETWORK_KEYS.includes(key)),
+    hostname: workload.definition.hostname ?? (hostNetwork ? undefined : name.slice(-63).replace(/^\W+/, "")),
+  };
+  const attached = (...aliases: string[]): ServiceDefinition =>
+    hostNetwork ? { network_mode: "host" } : { networks: { default: { aliases } } };
+  const all = podsDnsName(workload.name);
+  const reporters = networkProbes(pod).length > 0 ? [reportersName(all)] : [];
+  // The container's name may be too long for DNS.
+  const alias = `${name.slice(-SUFFIX_LENGTH)}-${digest(name).slice(0, 8)}_pod`;
+  return {
+    sandbox: joinsSandbox(pod)
+      ? { ...sandboxDefinition(pod, hostNetwork), ...settings, ...attached(all, ...reporters) }
+      : { ...sandboxDefinition(pod, hostNetwork, alias), ...attached(...reporters) },
+    main: { ...settings, ...attached(all, alias) },
+    init: { ...settings, ports: [], networks: undefined },
+  };
 }
 
-export async function createPod(host: Host, goal: PinnedGoal, pod: Pod, request: PodRequest): Promise<ReplicaRef> {
-  const { engine } = host;
-  const { workload, pinned } = goal;
-  const objects = await readObjects(networkRecords(engine, host.project));
-  const suffix = Array.from({ length: 5 }, () => SUFFIX_LETTERS[randomInt(SUFFIX_LETTERS.length)]).join("");
-  const name = `${setName(workload.name, pinned)}-${suffix}`;
+const inSandboxOf = (sandbox: string, pod: Pod, { ipc, pid }: ServiceDefinition): ServiceDefinition => {
+  const shared = `container:${sandbox}`;
+  return { network_mode: shared, ipc: ipc ?? shared, pid: pid ?? (pod.sharesProcesses ? shared : undefined) };
+};
+
+/** A pod that is told its own address needs its sandbox to run first. */
+async function podFields(
+  host: Host,
+  pod: Pod,
+  name: string,
+  sandbox: string | false,
+): Promise<Partial<Record<PodField, string>>> {
+  const fields = { name, uid: randomUUID(), node: await nodeName(host, pod) };
+  if (!sandbox || !usesOwnAddress(pod)) return fields;
+  await startContainer(host.engine, sandbox);
+  const started = await inspectContainer(host.engine, sandbox);
+  return { ...fields, ip: started && Object.values(containerNetworks(started))[0]?.address };
+}
+
+export async function createPod(host: Host, goal: PinnedGoal, pod: Pod, request: ReplicaRequest): Promise<ReplicaRef> {
+  const { engine, project } = host;
+  const objects = await readObjects(networkRecords(engine, project));
+  const suffix = Array.from({ length: SUFFIX_LENGTH }, () => SUFFIX_LETTERS[randomInt(SUFFIX_LETTERS.length)]).join("");
+  const name = `${setName(goal.workload.name, goal.pinned)}-${suffix}`;
   const made: string[] = [];
   const create = async (
     container: string,
@@ -78,72 +115,38 @@ export async function createPod(host: Host, goal: PinnedGoal, pod: Pod, request:
     more: Partial<HostConfig>,
   ): Promise<string> => {
     const labels = { ...definition.labels, [LABEL.pod]: name, [LABEL.container]: container, [LABEL.role]: role };
-    const fullName = `${host.project}-${name}${role === "main" ? "" : `-${container}`}`;
+    const fullName = `${project}-${name}${role === "main" ? "" : `-${container}`}`;
     const id = await createMember(host, fullName, { ...definition, labels }, more, pod, request);
     made.push(id);
     return id;
   };
-  try {
-    const volumes = await createVolumes(host, pod, name, pinned.imageId);
-    const hostNetwork = workload.definition.network_mode === "host";
-    const network: ServiceDefinition = {
-      ...filterEntries(workload.definition, (key) => NETWORK_KEYS.includes(key)),
-      hostname: workload.definition.hostname ?? (hostNetwork ? undefined : name.slice(-63).replace(/^\W+/, "")),
-    };
-    const joins = joinsSandbox(pod);
-    const [all, reporters] = [
-      podsDnsName(workload.name),
-      networkProbes(pod).length > 0 ? [reportersName(podsDnsName(workload.name))] : [],
-    ];
-    // The container's name may be too long for DNS.
-    const alias = `${suffix}-${digest(name).slice(0, 8)}_pod`;
-    const attached = (...aliases: string[]): ServiceDefinition =>
-      hostNetwork ? { network_mode: "host" } : { networks: { default: { aliases } } };
-    const sandboxPlace = joins ? { ...network, ...attached(all, ...reporters) } : attached(...reporters);
-    const sandbox =
-      needsSandbox(pod) &&
-      (await create(
-        SANDBOX,
-        "sandbox",
-        { ...sandboxDefinition(pod, hostNetwork, joins ? undefined : alias), ...sandboxPlace },
-        {
-          IpcMode: "shareable",
-          // `timeout` leaves orphans, as may containers that share its processes.
-          Init: true,
-          Tmpfs: { "/tmp": "size=64k" },
-          Mounts: joins ? heldMounts(pod, volumes) : [],
-        },
-      ));
-    const fields: Partial<Record<PodField, string>> = { name, uid: randomUUID(), node: await nodeName(host, pod) };
-    if (sandbox && usesOwnAddress(pod)) {
-      await startContainer(engine, sandbox);
-      const started = await inspectContainer(engine, sandbox);
-      fields.ip = started && Object.values(containerNetworks(started))[0]?.address;
-    }
 
+  try {
+    const volumes = await createVolumes(host, pod, name, goal.pinned.imageId);
+    const networks = networksOf(goal, pod, name);
+    const joins = joinsSandbox(pod);
+    // `timeout` leaves orphans, as may containers that share its processes, so the sandbox has an init.
+    const holding = {
+      IpcMode: "shareable",
+      Init: true,
+      Tmpfs: { "/tmp": "size=64k" },
+      Mounts: joins ? heldMounts(pod, volumes) : [],
+    };
+    const sandbox = needsSandbox(pod) && (await create(SANDBOX, "sandbox", networks.sandbox, holding));
+    const fields = await podFields(host, pod, name, sandbox);
     // The main container comes last: once it exists, the pod is whole.
     const main = mainOf(pod);
     for (const container of [...pod.containers.filter((other) => other !== main), main]) {
-      const { definition } = container;
+      const { definition, preStop } = container;
       const variables = resolveVariables(container.variables, objects, fields);
-      const shared = `container:${sandbox}`;
-      const place = joins
-        ? {
-            network_mode: shared,
-            ipc: definition.ipc ?? shared,
-            pid: definition.pid ?? (pod.sharesProcesses ? shared : undefined),
-          }
-        : { ...network, ...(container === main ? attached(all, alias) : { ports: [], networks: undefined }) };
       const own = {
         ...definition,
-        ...place,
-        ...(await imageAndUser(host, definition, pinOf(pinned, pod, container)?.imageId)),
-        entrypoint: container.command?.map((word) => expand(word, variables)),
-        command: container.args?.map((word) => expand(word, variables)),
-        environment: Object.fromEntries(variables) as Environment,
+        ...(joins && sandbox ? inSandboxOf(sandbox, pod, definition) : networks[container === main ? "main" : "init"]),
+        ...(await imageAndUser(host, definition, pinOf(goal.pinned, pod, container)?.imageId)),
+        ...withVariables(container, variables),
         labels: {
           ...(container === main && replicaLabels(goal, request)),
-          ...(container.preStop && { [LABEL.preStop]: JSON.stringify(container.preStop) }),
+          ...(preStop && { [LABEL.preStop]: JSON.stringify(preStop) }),
         },
       };
       await create(
@@ -160,14 +163,14 @@ export async function createPod(host: Host, goal: PinnedGoal, pod: Pod, request:
   }
 }
 
-const replicaLabels = ({ workload, pinned }: PinnedGoal, { number, predecessor }: PodRequest): Labels => ({
+const replicaLabels = ({ workload, pinned }: PinnedGoal, { number, predecessor }: ReplicaRequest): Labels => ({
   [COMPOSE_LABEL.service]: workload.name,
   [COMPOSE_LABEL.oneOff]: "False",
   [COMPOSE_LABEL.number]: String(number),
   [COMPOSE_LABEL.hash]: pinned.hashes[0] ?? "",
   [LABEL.hash]: pinned.hashes[0] ?? "",
   [LABEL.files]: "",
-  ...(predecessor && { [LABEL.replaces]: predecessor }),
+  ...(predecessor && { [LABEL.replaces]: predecessor.id }),
 });
 
 async function nodeName({ engine }: Host, pod: Pod): Promise<string | undefined> {
@@ -196,7 +199,7 @@ async function createMember(
   definition: ServiceDefinition,
   more: Partial<HostConfig>,
   pod: Pod,
-  { together }: PodRequest,
+  { together }: ReplicaRequest,
 ): Promise<string> {
   const { Config, HostConfig, Endpoints } = templateFrom(project, definition);
   // Until its first success, a readiness probe is run often and its failures do not count.

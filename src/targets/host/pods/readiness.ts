@@ -4,9 +4,9 @@ import { availableLogLines } from "#docker/logs";
 import type { Container } from "#model/engine-api";
 import type { ReplicaRef } from "#model/plan";
 import { mainOf, type Pod, type Probe } from "#model/pod";
+import { sleep } from "#util/clock";
 import { formatDuration } from "#util/duration";
 import { failure } from "#util/errors";
-import { sleep } from "#util/sleep";
 import type { ServiceRun } from "../context.ts";
 import type { Host } from "../host.ts";
 import { LOG_LINES, troubleWith } from "../replicas/readiness.ts";
@@ -60,7 +60,7 @@ export async function awaitProbe(
 
 /** Resolves with the main container. Throws with the reason if the pod fails. */
 export async function awaitPod(
-  { host, watch, plan }: ServiceRun,
+  { host, events, plan }: ServiceRun,
   replica: ReplicaRef,
   pod: Pod,
   { upForMs = 0, mayRestart, startedEarlier }: PodExpectations,
@@ -120,6 +120,6 @@ export async function awaitPod(
       const probe = name === SANDBOX ? "a readiness probe" : `the readiness probe of container ${name}`;
       throw failure(`${probe} did not pass within progressDeadlineSeconds (${formatDuration(pod.deadlineMs)})`);
     }
-    await watch.after(late.Id, watch.seen(late.Id), POLL_MS, signal);
+    await events.after(late.Id, events.seen(late.Id), POLL_MS, signal);
   }
 }

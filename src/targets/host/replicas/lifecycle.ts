@@ -1,169 +1,30 @@
-// Starting, stopping and removing one container, with the hooks that Compose or the file attach to that.
+// What can be done to any replica of the project, whether it is a container or a pod.
 
-import {
-  containerNetworks,
-  inspectContainer,
-  removeContainer,
-  restartContainer,
-  startContainer,
-  stopContainer,
-  updateRestartPolicy,
-} from "#docker/containers";
-import { type ExecOptions, exec } from "#docker/exec";
-import { findImage } from "#docker/images";
-import { interpreterOf, runHostCommand } from "#hooks/host-command";
-import { type ContainerHook, environmentList } from "#model/definition";
-import type { Container, RestartPolicy } from "#model/engine-api";
-import type { HostCommand, HostHooks } from "#model/goal";
-import { COMPOSE_LABEL, LABEL } from "#model/labels";
+import { inspectContainer, removeContainer, restartContainer, updateRestartPolicy } from "#docker/containers";
+import type { RestartPolicy } from "#model/engine-api";
+import { LABEL } from "#model/labels";
 import type { ReplicaRef } from "#model/plan";
-import { DEFAULT_GRACE_MS, type Workload } from "#model/workload";
-import { formatDuration, parseDuration } from "#util/duration";
-import { failure, messageOf } from "#util/errors";
+import type { Workload } from "#model/workload";
+import { type StopSettings, startWithHooks, stopWithHooks } from "../containers/lifecycle.ts";
 import type { Host } from "../host.ts";
 import { otherMembers } from "../pods/containers.ts";
 import { startPod, stopPod } from "../pods/lifecycle.ts";
 import { listReplicas } from "./list.ts";
 
-/** A container's hooks can run while nothing serves, and in CI nobody presses Ctrl-C. */
-const HOOK_LIMIT_MS = 10 * 60_000;
-
-async function bounded<T>(
-  label: string,
-  signal: AbortSignal | undefined,
-  run: (signal: AbortSignal) => Promise<T>,
-): Promise<T> {
-  const limit = new AbortController();
-  const timer = setTimeout(
-    () => limit.abort(failure(`${label} did not finish in ${formatDuration(HOOK_LIMIT_MS)}`)),
-    HOOK_LIMIT_MS,
-  );
-  try {
-    return await run(AbortSignal.any([limit.signal, ...(signal ? [signal] : [])]));
-  } finally {
-    clearTimeout(timer);
-  }
-}
-
-async function runInside(
-  host: Host,
-  id: string,
-  service: string,
-  label: string,
-  command: readonly string[],
-  options: ExecOptions,
-): Promise<void> {
-  const { status, output } = await bounded(label, options.signal, (signal) =>
-    exec(host.engine, id, command, { ...options, signal }),
-  );
-  for (const text of output.split("\n").filter(Boolean)) host.emit({ type: "output", service, text });
-  if (status !== 0) throw failure(`${label} exited with status ${status}`);
-}
-
-async function runComposeHooks(
-  host: Host,
-  id: string,
-  workload: Workload | undefined,
-  key: "post_start" | "pre_stop",
-  signal: AbortSignal,
-): Promise<void> {
-  const hooks: readonly ContainerHook[] = workload?.definition[key] ?? [];
-  for (const { command = [], user, privileged, working_dir: workingDir, environment } of hooks) {
-    await runInside(host, id, workload?.name ?? "", key, command, {
-      user,
-      privileged,
-      workingDir,
-      env: environmentList(environment),
-      signal,
-    });
-  }
-}
-
-export function runContainerHook(
-  host: Host,
-  hook: HostCommand,
-  container: Container,
-  signal: AbortSignal,
-): Promise<void> {
-  const service = container.Config.Labels[COMPOSE_LABEL.service];
-  const networks = containerNetworks(container);
-  const own = networks[container.HostConfig.NetworkMode] ?? Object.values(networks)[0];
-  const values = {
-    ContainerID: container.Id,
-    ContainerShortID: container.Id.slice(0, 12),
-    ContainerIP: container.HostConfig.NetworkMode === "host" ? "127.0.0.1" : (own?.address ?? ""),
-    ProjectName: host.project,
-    ServiceName: service,
-  };
-  return bounded(hook.key, signal, (limited) =>
-    runHostCommand(hook, values, host.hooks, (text) => host.emit({ type: "output", service, text }), limited),
-  );
-}
-
-/** After Ctrl-C, what puts things back still runs its hooks, but not for ever. */
-const hookSignal = ({ signal }: Host): AbortSignal => (signal.aborted ? AbortSignal.timeout(DEFAULT_GRACE_MS) : signal);
-
-export async function startReplica(host: Host, { id }: ReplicaRef, workload: Workload | undefined): Promise<void> {
-  await startContainer(host.engine, id);
-  await runComposeHooks(host, id, workload, "post_start", hookSignal(host));
-}
-
 /** Starts a replica that has run before. It gets a new network namespace, which those that shared the old must join. */
 export async function restartReplica(host: Host, replica: ReplicaRef, workload: Workload | undefined): Promise<void> {
   if (workload?.kind === "Deployment") return startPod(host, replica, workload.pod, false);
-  await startReplica(host, replica, workload);
+  await startWithHooks(host, replica, workload);
   const sharers = (await listReplicas(host)).filter(
     (other) => other.state === "running" && other.parents.includes(replica.id),
   );
   await Promise.all(sharers.map(({ id }) => restartContainer(host.engine, id)));
 }
 
-export interface StopSettings {
-  readonly workload?: Workload;
-  readonly hooks?: HostHooks;
-  /** Overrides `stop_grace_period`. */
-  readonly graceMs?: number;
-  /** Ctrl-C during a hook leaves the container running. */
-  readonly interruptible?: boolean;
-}
-
-export const graceOf = (workload: Workload | undefined): number | undefined =>
-  parseDuration(workload?.definition.stop_grace_period ?? "");
-
-/** A hook that fails is reported, and does not keep the container from stopping. The engine sends its `stop_signal`. */
 export async function stopReplica(host: Host, replica: ReplicaRef, settings: StopSettings): Promise<void> {
-  const { workload, hooks = {} } = settings;
   const container = await inspectContainer(host.engine, replica.id);
-  if (container?.Config.Labels[LABEL.pod]) return stopPod(host, replica, settings.graceMs);
-  if (!container?.State.Running) return;
-  const service = container.Config.Labels[COMPOSE_LABEL.service] ?? "";
-  const signal = hookSignal(host);
-  const attempt = (hook: Promise<void> | undefined): Promise<void> | undefined =>
-    hook?.catch((error) => host.emit({ type: "warning", service, text: `${replica.name}: ${messageOf(error)}` }));
-
-  await attempt(hooks.preStop && runContainerHook(host, hooks.preStop, container, signal));
-  const script = workload?.strategy.preStopScript;
-  if (script && !container.State.Restarting) {
-    const [command, input] = scriptCall(
-      script,
-      (await findImage(host.engine, container.Image))?.Config?.Shell ?? undefined,
-    );
-    await attempt(runInside(host, replica.id, service, "x-pre-stop-command", command, { input, signal }));
-  }
-  await attempt(runComposeHooks(host, replica.id, workload, "pre_stop", signal));
-  if (settings.interruptible) host.signal.throwIfAborted();
-
-  await stopContainer(host.engine, replica.id, settings.graceMs ?? graceOf(workload));
-  await attempt(hooks.postStop && runContainerHook(host, hooks.postStop, container, hookSignal(host)));
-}
-
-/** Writes no file, so that it works in a read-only container: a shell takes the script with -c, others as input. */
-function scriptCall(script: string, shell: readonly string[] | undefined): [string[], string?] {
-  const interpreter = interpreterOf(script);
-  if (!interpreter) return [[...(shell ?? ["/bin/sh", "-c"]), script]];
-  return interpreter.some((word) => /(^|\/)(ba|da|a|z|k)?sh$/.test(word))
-    ? [[...interpreter, "-c", script]]
-    : [interpreter, script];
+  if (container?.Config.Labels[LABEL.pod]) await stopPod(host, replica, settings.graceMs);
+  else if (container?.State.Running) await stopWithHooks(host, replica.name, container, settings);
 }
 
 /** Kept stopped, a container must have none: `always` would revive it with the engine, beside its replacement. */

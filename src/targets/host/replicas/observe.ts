@@ -10,7 +10,6 @@ import type { Host } from "../host.ts";
 import { networkHolder } from "../pods/containers.ts";
 import { withFinished } from "./finished.ts";
 import { joinedByHand } from "./joined-networks.ts";
-import { listReplicas } from "./list.ts";
 
 /** Adds what a listing does not show, where it matters: copied files, shared containers, other networks, its end. */
 export async function withDetails(
@@ -51,10 +50,4 @@ async function withJoined(
     names.length > 1 && names.some((name) => !expected.includes(name)) && (await networkHolder(host, replica.id));
   if (!holder) return replica;
   return { ...replica, joined: joinedByHand(holder, declared).filter(({ name }) => !expected.includes(name)) };
-}
-
-/** The workload's replicas, and those of the rest of the project if it is tied to any. */
-export async function observe(host: Host, workload: Workload, history: History): Promise<Replica[]> {
-  const replicas = await listReplicas(host, parentsOf(workload.definition).length > 0 ? undefined : workload.name);
-  return Promise.all(replicas.map((replica) => withDetails(host, replica, workload, history)));
 }

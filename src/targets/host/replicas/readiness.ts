@@ -9,7 +9,7 @@ import { formatDuration } from "#util/duration";
 import { failure } from "#util/errors";
 import { deadlineMs, type ProbeTiming } from "../containers/probe.ts";
 import type { Host } from "../host.ts";
-import type { ContainerEvents } from "./watch.ts";
+import type { ContainerEvents } from "./events.ts";
 
 export const LOG_LINES = 20;
 const LONGER = "If it only needs longer, raise healthcheck.start_period or deploy.update_config.monitor.";
@@ -25,6 +25,15 @@ export interface Expectations extends ProbeTiming {
   readonly startedEarlier: boolean;
 }
 
+/** For a container that this run did not create. */
+export const ALREADY_STARTED: Expectations = {
+  keepsData: true,
+  fast: false,
+  mayRestart: false,
+  mayFinish: false,
+  startedEarlier: true,
+};
+
 /** Why a container that was started at `startedAt` no longer counts as running well. */
 export function troubleWith(container: Container | undefined, startedAt: string | undefined): string | undefined {
   if (!container) return "was removed";
@@ -37,7 +46,7 @@ export function troubleWith(container: Container | undefined, startedAt: string 
 /** Resolves with the container once it is ready, or has finished. Throws with the reason if it fails. */
 export async function awaitReady(
   host: Host,
-  watch: ContainerEvents,
+  events: ContainerEvents,
   id: string,
   expected: Expectations,
   signal: AbortSignal,
@@ -47,7 +56,7 @@ export async function awaitReady(
   const began = Date.now();
   let life: { readonly startedAt: string; readonly since: number } | undefined;
   for (;;) {
-    const seen = watch.seen(id);
+    const seen = events.seen(id);
     const container = await inspectContainer(host.engine, id);
     if (!container) throw failure("was removed");
     const { State, RestartCount } = container;
@@ -68,14 +77,14 @@ export async function awaitReady(
     if (!State.Health) {
       if (upMs >= upForMs && !State.Restarting) return container;
       if (trouble && Date.now() - began > 2 * (monitorMs + (expected.upForMs ?? 0))) throw failure("keeps restarting");
-      await watch.after(id, seen, Math.max(upForMs - upMs, 10), signal);
+      await events.after(id, seen, Math.max(upForMs - upMs, 10), signal);
       continue;
     }
     if (State.Health.Status === "healthy") return container;
     const last = State.Health.Log?.findLast((probe) => Date.parse(probe.Start) >= Date.parse(State.StartedAt));
     const limitMs = deadlineMs(expected, last && Date.parse(last.End) - Date.parse(last.Start));
     if (last && upMs > limitMs) throw failure(`was not healthy after ${formatDuration(limitMs)}`, LONGER);
-    await watch.after(id, seen, last ? limitMs - upMs : Infinity, signal);
+    await events.after(id, seen, last ? limitMs - upMs : Infinity, signal);
   }
 }
 

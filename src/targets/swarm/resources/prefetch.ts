@@ -3,9 +3,9 @@
 import { deleteService, listNodes, listTasks, saveService } from "#docker/swarm";
 import type { ServiceSpec, Task } from "#model/engine-api";
 import { LABEL } from "#model/labels";
+import { sleep } from "#util/clock";
 import { digest } from "#util/data";
 import { refusal } from "#util/errors";
-import { sleep } from "#util/sleep";
 import type { Cluster } from "../cluster.ts";
 import { isLost, nodeName } from "../nodes.ts";
 import { hasEnded } from "../tasks.ts";

@@ -1,4 +1,5 @@
 // A Deployment or Service in the Compose words that the translation takes. Pure.
+
 import { posix } from "node:path";
 import type { FileReference, HealthcheckDefinition } from "#model/definition";
 import { LABEL } from "#model/labels";
@@ -6,7 +7,7 @@ import { mainOf, type Objects, type Pod, type Source } from "#model/pod";
 import type { Workload } from "#model/workload";
 import type { Place } from "#sources/kubernetes/place";
 import type { DeploymentManifest } from "#sources/kubernetes/schema";
-import { expand, firstMissing, projectedFiles, resolveVariables } from "#sources/kubernetes/values";
+import { firstMissing, projectedFiles, resolveVariables, withVariables } from "#sources/kubernetes/values";
 import { omit } from "#util/data";
 import { refusal } from "#util/errors";
 
@@ -140,9 +141,7 @@ export function lower(workload: Workload, objects: Objects): Lowered {
       strategy: omit(strategy, "afterReadyMs"),
       definition: {
         ...omit(definition, "cpu_shares", "memswap_limit"),
-        entrypoint: main.command?.map((word) => expand(word, variables)),
-        command: main.args?.map((word) => expand(word, variables)),
-        environment: Object.fromEntries(variables),
+        ...withVariables(main, variables),
         labels: { [LABEL.container]: main.name },
         ports: definition.ports?.map((port) => ({ ...port, mode: "host" })),
         healthcheck: healthcheckOf(pod),

@@ -24,13 +24,13 @@ import { swarmMounts } from "./mounts.ts";
 /** The workload as Swarm runs it: a job mode makes it a one-shot, and a global gateway serves its own node. */
 export function asClustered(workload: Workload): Workload {
   const { definition, strategy } = workload;
-  const job = String(definition.deploy?.mode).endsWith("-job");
+  const update = String(definition.deploy?.mode).endsWith("-job");
   // Where nodes are full, a new task that waited for room beside the old one would wait for ever.
   const capped = definition.deploy?.placement?.max_replicas_per_node && !strategy.update.order;
   const clustered: Workload = {
     ...workload,
     clustered: true,
-    ...(job && { oneShot: "declared" }),
+    ...(update && { oneShot: "declared" }),
     ...(capped && { strategy: { ...strategy, update: { ...strategy.update, order: "stop-first" } } }),
   };
   if (!gatewayFor(workload) || !isGlobal(clustered)) return clustered;

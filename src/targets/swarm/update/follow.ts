@@ -1,14 +1,14 @@
 // Hands one service to Swarm, and judges what Swarm makes of it.
 
 import type { ServiceSpec, TaskSpec } from "#model/engine-api";
-import type { Outcome } from "#model/events";
+import type { Outcome, RolloutResult } from "#model/events";
 import type { Goal } from "#model/goal";
+import type { ServiceHistory } from "#model/history";
 import type { ServicePlan } from "#model/plan";
 import { swarmTemplate } from "#model/workload";
-import type { RolloutResult, ServiceHistory } from "#targets/target";
+import { sleep } from "#util/clock";
 import { NS_PER_MS } from "#util/duration";
 import { failure, Problem } from "#util/errors";
-import { sleep } from "#util/sleep";
 import { type Cluster, type Observed, observeService } from "../cluster.ts";
 import { SWARM_LABEL } from "../labels.ts";
 import { forcedCause } from "../plan.ts";
@@ -39,36 +39,37 @@ export interface ServiceUpdate {
   readonly cluster: Cluster;
   readonly plan: ServicePlan;
   readonly goal: Goal & Release;
-  readonly link: ServiceHistory;
+  readonly history: ServiceHistory;
 }
 
-export function say({ cluster, plan, link }: Omit<ServiceUpdate, "goal">, text: string): void {
+export function report({ cluster, plan, history }: Omit<ServiceUpdate, "goal">, text: string): void {
   cluster.emit({ type: "progress", service: plan.service, text });
-  link.note(text);
+  history.addEvent({ text });
 }
 
-export async function rollOut(job: ServiceUpdate): Promise<RolloutResult> {
-  return new Rollout(job, await observeService(job.cluster, job.plan.service)).run();
+export async function updateService(update: ServiceUpdate): Promise<RolloutResult> {
+  return new Follower(update, await observeService(update.cluster, update.plan.service)).run();
 }
 
-class Rollout {
+class Follower {
   private readonly spec: ServiceSpec;
   /** What served before, if it can be put back. */
   private readonly fallback?: ServiceSpec;
   private readonly watch: TaskWatch;
 
   constructor(
-    private readonly job: ServiceUpdate,
+    private readonly update: ServiceUpdate,
     private readonly before: Observed | undefined,
   ) {
-    const { goal, plan, link } = job;
+    const { goal, plan, history } = update;
     this.spec = before && goal.scaleOnly ? withCount(before.service.Spec, goal.count) : specOf(goal, this.generation());
-    this.fallback = before && plan.action === "update" ? fallbackOf(before, link.before, goal, this.spec) : undefined;
+    this.fallback =
+      before && plan.action === "update" ? fallbackOf(before, history.before, goal, this.spec) : undefined;
     this.watch = this.watchFor(this.spec.TaskTemplate, before, goal.workload.strategy.update.monitorMs);
   }
 
   async run(): Promise<RolloutResult> {
-    const { goal, plan } = this.job;
+    const { goal, plan } = this.update;
     return this.judged(async () => {
       const limit =
         plan.action === "update" && (goal.pauseAfter ?? Infinity) < goal.count ? goal.pauseAfter : undefined;
@@ -98,7 +99,7 @@ class Rollout {
 
   /** Swarm may still roll back by itself for `monitor`, so success is not reported before. */
   private get probationMs(): number {
-    const { workload, pinned } = this.job.goal;
+    const { workload, pinned } = this.update.goal;
     const { FailureAction, Monitor = 0 } = this.spec.UpdateConfig ?? {};
     const undecided = this.fallback && FailureAction === "rollback" ? Monitor / NS_PER_MS : 0;
     return Math.max(undecided, probationMs(workload, swarmTemplate(pinned)));
@@ -106,10 +107,10 @@ class Rollout {
 
   private generation(): number {
     const { before } = this;
-    const { goal, link, plan } = this.job;
+    const { goal, history, plan } = this.update;
     if (!before) return 0;
     const live = before.service.Spec.TaskTemplate;
-    const forced = goal.force ?? forcedCause(before, link.history().services[plan.service]);
+    const forced = goal.force ?? forcedCause(before, history.current().services[plan.service]);
     if (forced) return freshGeneration(before);
     const generation =
       (hasIdentity(live, goal.pinned) ? undefined : runningGeneration(before, goal.pinned)) ?? live.ForceUpdate ?? 0;
@@ -130,18 +131,18 @@ class Rollout {
   }
 
   private watchFor(wanted: TaskSpec, from: Observed | undefined, monitorMs?: number): TaskWatch {
-    const { cluster, plan, link, goal } = this.job;
+    const { cluster, plan, history, goal } = this.update;
     const checked = isChecked(swarmTemplate(goal.pinned));
     const past = new Set(from?.tasks.filter(hasEnded).map((task) => task.ID));
     // After a failure, a task that happens to run may be between two crashes.
-    const trusted = from && (link.before?.state === "complete" || wanted !== this.spec.TaskTemplate);
+    const trusted = from && (history.before?.state === "complete" || wanted !== this.spec.TaskTemplate);
     const known = new Set(trusted ? servingTasks(from).map((task) => task.ID) : []);
     return new TaskWatch(cluster, plan.service, wanted, {
       past,
       known,
       checked,
       monitorMs,
-      say: (text) => say(this.job, text),
+      say: (text) => report(this.update, text),
     });
   }
 
@@ -151,10 +152,10 @@ class Rollout {
 
   /** Swarm rolls back to whatever it had last, so it may do so only if that is what served. */
   private give(write: (observed: Observed | undefined) => ServiceSpec | undefined): Promise<void> {
-    return submit(this.job.cluster, this.job.plan.service, (observed) => {
+    return submit(this.update.cluster, this.update.plan.service, (observed) => {
       const spec = write(observed);
       const live = observed?.service.Spec.TaskTemplate;
-      if (spec?.UpdateConfig?.FailureAction !== "rollback" || this.job.plan.action !== "update") return spec;
+      if (spec?.UpdateConfig?.FailureAction !== "rollback" || this.update.plan.action !== "update") return spec;
       const safe = live && this.fallback && sameGeneration(live, this.fallback.TaskTemplate);
       return safe ? spec : { ...spec, UpdateConfig: { ...spec.UpdateConfig, FailureAction: "pause" } };
     });
@@ -181,14 +182,14 @@ class Rollout {
       if (held === undefined) throw failure("Swarm is replacing one of its tasks just now. Try again.");
       const outcome = await this.follow(true, held);
       if (outcome.state !== "paused" || held >= limit) return outcome;
-      await sleep((this.spec.UpdateConfig?.Delay ?? 0) / NS_PER_MS, this.job.cluster.signal);
+      await sleep((this.spec.UpdateConfig?.Delay ?? 0) / NS_PER_MS, this.update.cluster.signal);
     }
   }
 
   /** Watches until Swarm is through, or until `held` tasks are new. With `proving`, new tasks must also stay up. */
   private async follow(proving: boolean, held?: number): Promise<Outcome> {
-    const { job, watch } = this;
-    const { onFailure, maxFailureRatio } = toleranceOf(job.goal);
+    const { update, watch } = this;
+    const { onFailure, maxFailureRatio } = toleranceOf(update.goal);
     const stall = this.stallGuard();
     for (let nextAsk = 0; ; ) {
       const snapshot = await watch.look();
@@ -220,9 +221,9 @@ class Rollout {
       // Between two batches is the one moment at which a new specification does no harm.
       const between =
         coming.length === 0 && old.length > 0 && done.length + old.length === servingTasks(observed).length;
-      if (between && held === undefined && job.plan.action === "update" && Date.now() >= nextAsk) {
+      if (between && held === undefined && update.plan.action === "update" && Date.now() >= nextAsk) {
         nextAsk = Date.now() + PAUSE_POLL_MS;
-        if (await job.link.paused()) held = await this.hold(snapshot, places);
+        if (await update.history.paused()) held = await this.hold(snapshot, places);
       }
       if (stall(snapshot, settled < (held ?? places))) await this.startAfresh(snapshot, held);
     }
@@ -254,7 +255,7 @@ class Rollout {
       if (Date.now() - since < STALL_MS + (delay === HOLD_NS ? 0 : delay / NS_PER_MS)) return false;
       if (++nudges > NUDGES)
         throw failure(`Swarm starts no task. \`docker service ps --no-trunc ${this.spec.Name}\` may say why.`);
-      say(this.job, "Swarm's update has stalled, and is started afresh");
+      report(this.update, "Swarm's update has stalled, and is started afresh");
       since = Date.now();
       return true;
     };
@@ -274,15 +275,15 @@ class Rollout {
    * is put back, unless new tasks have passed and every place still serves.
    */
   private async giveUp({ observed, done, old, places }: Snapshot): Promise<Outcome> {
-    const { job, fallback, watch } = this;
+    const { update, fallback, watch } = this;
     const failures = [...watch.failures.values()];
     const error = failures.length > 0 ? undefined : observed.service.UpdateStatus?.Message;
-    const rollsBack = job.goal.workload.strategy.onFailure === "rollback" || job.goal.goesBack;
+    const rollsBack = update.goal.workload.strategy.onFailure === "rollback" || update.goal.goesBack;
     const passed = done.filter((task) => !watch.failures.has(slotOf(task)) && watch.ageMs(task) >= this.probationMs);
     const halfway = passed.length > 0 && passed.length + old.length >= places;
     if (!fallback || (halfway && !rollsBack && (await this.swarmPauses()))) return { state: "failed", failures, error };
 
-    say(job, "putting back the version that served");
+    report(update, "putting back the version that served");
     const back = this.watchFor(fallback.TaskTemplate, observed);
     await this.give((now) =>
       now && sameGeneration(now.service.Spec.TaskTemplate, fallback.TaskTemplate) ? undefined : fallback,

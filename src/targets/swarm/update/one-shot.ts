@@ -1,30 +1,25 @@
 import type { Task } from "#model/engine-api";
-import type { Outcome } from "#model/events";
+import { COMPLETE, type Outcome } from "#model/events";
 import { isGlobal } from "#model/traits";
-import { formatDuration, parseDuration } from "#util/duration";
+import { oneShotLimitMs, oneShotTimedOut } from "#targets/one-shots";
+import { sleep } from "#util/clock";
 import { failure } from "#util/errors";
-import { sleep } from "#util/sleep";
 import { type Observed, observeService } from "../cluster.ts";
 import { nodeName } from "../nodes.ts";
 import { activeTasks, hasEnded, oldestFirst, taskName, wasCancelled } from "../tasks.ts";
 import { specOf } from "../translate/spec.ts";
 import { reasonOf, taskLogs, whyUnplaced } from "./failures.ts";
-import { type ServiceUpdate, say } from "./follow.ts";
+import { report, type ServiceUpdate } from "./follow.ts";
 import { POLL_MS, removeService, submit } from "./submit.ts";
 import { PLACEMENT_MS } from "./watch.ts";
 
-const INFERRED_LIMIT_MS = 30 * 60_000;
-
 /** Runs a one-shot as a job, to its end. One that succeeded stays listed until the next run. */
-export async function runOneShot(job: ServiceUpdate): Promise<Outcome> {
-  const { cluster, plan, goal } = job;
-  const limitMs = parseDuration(cluster.cli.env.ORCHESTRATE_ONE_SHOT_TIMEOUT ?? "") ?? INFERRED_LIMIT_MS;
+export async function runJob(update: ServiceUpdate): Promise<Outcome> {
+  const { cluster, plan, goal } = update;
+  const limitMs = oneShotLimitMs(cluster.cli, goal.workload) ?? Infinity;
   const began = Date.now();
   const next = async (): Promise<Observed | undefined> => {
-    if (goal.workload.oneShot === "inferred" && Date.now() - began > limitMs) {
-      const hint = "If it is meant to keep running, set x-one-shot: false";
-      throw failure(`did not finish in ${formatDuration(limitMs)}, and was left running. ${hint}`);
-    }
+    if (Date.now() - began > limitMs) throw oneShotTimedOut(limitMs);
     await sleep(POLL_MS, cluster.signal);
     return observeService(cluster, plan.service);
   };
@@ -33,12 +28,12 @@ export async function runOneShot(job: ServiceUpdate): Promise<Outcome> {
   let earlier = await observeService(cluster, plan.service);
   const busy = (): boolean =>
     earlier !== undefined && activeTasks(earlier).some(({ Status }) => /^(starting|running)$/.test(Status.State));
-  if (busy()) say(job, "waiting for its last run to finish");
+  if (busy()) report(update, "waiting for its last run to finish");
   while (busy()) earlier = await next();
   if (earlier) await removeService(cluster, earlier);
 
   await submit(cluster, plan.service, () => specOf(goal, 0));
-  say(job, "waiting for the job to finish");
+  report(update, "waiting for the job to finish");
   // Swarm forgets all but the last few tries.
   const ended: Task[] = [];
   const firstSeen = new Map<string, number>();
@@ -56,7 +51,7 @@ export async function runOneShot(job: ServiceUpdate): Promise<Outcome> {
       for (const text of await taskLogs(cluster, task)) cluster.emit({ type: "output", service: plan.service, text });
     }
     const completed = ended.filter(({ Status }) => Status.State === "complete").length;
-    if (completed >= goal.count) return { state: "complete", failures: [] };
+    if (completed >= goal.count) return COMPLETE;
     const active = activeTasks(observed);
     const lost = tasks.filter((task) => !hasEnded(task) && !active.includes(task));
     const failed = [

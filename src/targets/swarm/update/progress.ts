@@ -6,7 +6,7 @@ import type { Observed } from "../cluster.ts";
 import { isLost } from "../nodes.ts";
 import { activeTasks, isRunning, isWanted, oldestFirst, sameGeneration, slotOf } from "../tasks.ts";
 
-export interface Progress {
+export interface TaskProgress {
   /** How many places the service has. */
   readonly places: number;
   /** The new tasks that run, each alone in its place. */
@@ -22,7 +22,7 @@ export interface Progress {
 }
 
 /** `past` are the IDs of tasks that had ended before this run, and are not held against it. */
-export function progressOf(observed: Observed, wanted: TaskSpec, past: ReadonlySet<string>): Progress {
+export function progressOf(observed: Observed, wanted: TaskSpec, past: ReadonlySet<string>): TaskProgress {
   const { service, tasks, nodes } = observed;
   const active = activeTasks(observed);
   const staying = active.filter(isWanted);
@@ -44,5 +44,5 @@ export function progressOf(observed: Observed, wanted: TaskSpec, past: ReadonlyS
   };
 }
 
-export const isComplete = ({ places, done, coming, leaving, old }: Progress): boolean =>
+export const isComplete = ({ places, done, coming, leaving, old }: TaskProgress): boolean =>
   done.length === places && coming.length + leaving.length + old.length === 0;

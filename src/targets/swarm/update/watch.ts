@@ -3,15 +3,15 @@
 import { randomBytes } from "node:crypto";
 import type { ServiceSpec, Task, TaskSpec } from "#model/engine-api";
 import type { ReplicaFailure } from "#model/events";
+import { sleep } from "#util/clock";
 import { formatDuration, NS_PER_MS } from "#util/duration";
 import { failure } from "#util/errors";
-import { sleep } from "#util/sleep";
 import { type Cluster, type Observed, observeService } from "../cluster.ts";
 import { SWARM_LABEL } from "../labels.ts";
 import { nodeName } from "../nodes.ts";
 import { sameGeneration, slotOf, taskName, wasCancelled } from "../tasks.ts";
 import { failureOf, reasonOf, whyUnplaced } from "./failures.ts";
-import { type Progress, progressOf } from "./progress.ts";
+import { progressOf, type TaskProgress } from "./progress.ts";
 import { POLL_MS } from "./submit.ts";
 
 /** How long a task may find no node, beyond the time that others need to stop and make room. */
@@ -22,7 +22,7 @@ const START_MS = 10_000;
 const MOST_EXCUSED = 5;
 const DOCKER_INTERVAL_NS = 30_000 * NS_PER_MS;
 
-export interface Snapshot extends Progress {
+export interface Snapshot extends TaskProgress {
   readonly observed: Observed;
 }
 
@@ -99,7 +99,7 @@ export class TaskWatch {
   }
 
   /** With no `monitor` stated, Docker's own verdict on a health check ends the wait, as Swarm then stops the task. */
-  private overdue(task: Task, { leaving }: Progress): string | undefined {
+  private overdue(task: Task, { leaving }: TaskProgress): string | undefined {
     const { State } = task.Status;
     const { monitorMs } = this.setting;
     const unplaced = whyUnplaced(task);

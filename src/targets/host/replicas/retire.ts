@@ -3,15 +3,16 @@
 import { renameContainer } from "#docker/containers";
 import { isAnonymous, isLive, type Replica } from "#model/replica";
 import { type Namer, planRenames } from "#plan/names";
+import { say } from "#rollout/progress";
 import { allDone, mapValues } from "#util/data";
 import { temporaryName } from "../containers/clone.ts";
-import { goalOf, type ServiceRun, say } from "../context.ts";
+import { goalOf, type ServiceRun } from "../context.ts";
 import { removeReplica } from "./lifecycle.ts";
 import { listReplicas } from "./list.ts";
 
 /** Records the anonymous volumes that no other replica holds: for the next replica of that number, or for an undo. */
 export async function rememberVolumes(
-  { link }: ServiceRun,
+  { history }: ServiceRun,
   leaving: readonly Replica[],
   all: readonly Replica[],
 ): Promise<void> {
@@ -28,9 +29,9 @@ export async function rememberVolumes(
       }),
   );
   const service = leaving[0]?.service ?? "";
-  const known = Object.values(link.history().services[service]?.detached ?? {}).flat();
+  const known = Object.values(history.current().services[service]?.detached ?? {}).flat();
   if (loose.length === 0 && !known.some(({ source }) => held.has(source))) return;
-  await link.amend(service, (record) => {
+  await history.amend(service, (record) => {
     const detached = mapValues(record.detached, (mounts) => mounts.filter(({ source }) => !held.has(source)));
     // What a failed or stray container had must not take the place of the replica's real volume.
     for (const { number, mount } of loose.filter(({ free }) => free))
@@ -47,16 +48,18 @@ export async function rememberVolumes(
 }
 
 /** Removes stopped replicas of one service, and says where their anonymous volumes are left. */
-export async function discard(job: ServiceRun, leaving: readonly Replica[], all: readonly Replica[]): Promise<void> {
-  await rememberVolumes(job, leaving, all);
-  await allDone(leaving.map((replica) => removeReplica(job.host, replica)));
+export async function removeReplicas(run: ServiceRun, leaving: readonly Replica[]): Promise<void> {
+  if (leaving.length === 0) return;
+  const all = await listReplicas(run.host, run.plan.service);
+  await rememberVolumes(run, leaving, all);
+  await allDone(leaving.map((replica) => removeReplica(run.host, replica)));
   const staying = all.filter((replica) => !leaving.some(({ id }) => id === replica.id)).flatMap(({ mounts }) => mounts);
   for (const { name, service, mounts } of leaving) {
     for (const { source, target } of mounts.filter(isAnonymous)) {
       if (!staying.some((mount) => mount.source === source))
-        job.host.emit({ type: "note", service, text: `What ${name} had at ${target} stays in volume ${source}.` });
+        run.host.emit({ type: "note", service, text: `What ${name} had at ${target} stays in volume ${source}.` });
     }
-    say(job, `removed ${name}`);
+    say(run, `removed ${name}`);
   }
 }
 
@@ -64,25 +67,24 @@ export async function discard(job: ServiceRun, leaving: readonly Replica[], all:
  * `aside` are replicas that still exist but no longer count, and so give their names up. After a success, so does a
  * replica of another service, which the plan has seen to be on its way out.
  */
-export async function renumber(
-  job: ServiceRun,
+export async function renameReplicas(
+  run: ServiceRun,
   nameOf: Namer,
   aside: readonly string[],
-  succeeded: boolean = true,
+  succeeded: boolean,
 ): Promise<void> {
   const project = await listReplicas(
-    job.host,
-    goalOf(job, job.plan.service)?.workload.definition.container_name ? undefined : job.plan.service,
+    run.host,
+    goalOf(run, run.plan.service)?.workload.definition.container_name ? undefined : run.plan.service,
   );
-  const all = project.filter(({ service }) => service === job.plan.service);
-  // A pod keeps the name that it was born with.
-  if (all.some(({ members }) => members)) return;
+  const all = project.filter(({ service }) => service === run.plan.service);
+
   const counted = all.filter(
     (replica) => !aside.includes(replica.id) && (isLive(replica) || !all.some(({ id }) => id === replica.replaces)),
   );
   const names = new Map(project.map((replica) => [replica.name, replica]));
   const give = async (replica: Replica, name: string): Promise<void> => {
-    await renameContainer(job.host.engine, replica.id, name);
+    await renameContainer(run.host.engine, replica.id, name);
     for (const [had, holder] of names) if (holder.id === replica.id) names.delete(had);
     names.set(name, replica);
   };

@@ -1,16 +1,15 @@
 import { setName, setNameOf } from "#model/identity";
+import type { ReplicaRef } from "#model/plan";
 import { isLive, type Replica } from "#model/replica";
-import type { PinnedGoal } from "./containers/driver.ts";
-import type { ServiceRun } from "./context.ts";
+import type { RolloutContext } from "./seams.ts";
 
 /** Counts a service's running replicas by replica set, and notes each change among its events. */
-export class Census {
+export class ScaleEvents {
   /** The set of each running replica, by ID. */
   private sets: ReadonlyMap<string, string>;
 
   constructor(
-    private readonly job: ServiceRun,
-    private readonly goal: PinnedGoal,
+    private readonly context: RolloutContext,
     replicas: readonly Replica[],
   ) {
     this.sets = this.setsOf(replicas);
@@ -20,17 +19,17 @@ export class Census {
     this.change(this.setsOf(replicas));
   }
 
-  started(ids: readonly string[]): void {
-    const name = setName(this.goal.workload.name, this.goal.pinned);
-    this.change(new Map([...this.sets, ...ids.map((id) => [id, name] as const)]));
+  started(replicas: readonly ReplicaRef[]): void {
+    const name = setName(this.context.plan.service, this.context.goal.pinned);
+    this.change(new Map([...this.sets, ...replicas.map(({ id }) => [id, name] as const)]));
   }
 
-  stopped(ids: readonly string[]): void {
-    this.change(new Map([...this.sets].filter(([id]) => !ids.includes(id))));
+  stopped(replicas: readonly ReplicaRef[]): void {
+    this.change(new Map([...this.sets].filter(([id]) => !replicas.some((replica) => replica.id === id))));
   }
 
   private setsOf(replicas: readonly Replica[]): Map<string, string> {
-    const record = this.job.link.history().services[this.goal.workload.name];
+    const record = this.context.history.current().services[this.context.plan.service];
     return new Map(replicas.filter(isLive).map((replica) => [replica.id, setNameOf(replica, record)]));
   }
 
@@ -38,8 +37,9 @@ export class Census {
     const size = (sets: ReadonlyMap<string, string>, name: string): number =>
       [...sets.values()].filter((set) => set === name).length;
     for (const name of new Set([...this.sets.values(), ...next.values()])) {
-      const [before, after] = [size(this.sets, name), size(next, name)];
-      if (before !== after) this.job.link.note(`scaled ${after > before ? "up" : "down"} ${name} to ${after}`);
+      const [from, to] = [size(this.sets, name), size(next, name)];
+      const text = `scaled ${to > from ? "up" : "down"} ${name} to ${to}`;
+      if (from !== to) this.context.history.addEvent({ text, scaled: { set: name, from, to } });
     }
     this.sets = next;
   }

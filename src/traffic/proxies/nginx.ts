@@ -1,17 +1,18 @@
 // nginx keeps the addresses that it found when it loaded its configuration, so new containers need a reload.
 
 import { inspectContainer } from "#docker/containers";
+import type { Engine } from "#docker/engine";
 import { exec } from "#docker/exec";
-import type { ReplicaRef, ServicePlan } from "#model/plan";
-import { isNginx } from "#model/programs";
+import type { Labels } from "#model/definition";
+import type { ReplicaRef } from "#model/plan";
 import type { ForeignContainer } from "#model/replica";
 import { networkNames } from "#model/traits";
 import type { ServiceFacts } from "#plan/service";
-import { portsUsed } from "#traffic/expose/nginx-clients";
-import { gatewayName } from "#traffic/gateway/layout";
+import type { Router } from "#rollout/seams";
 import { failure, messageOf } from "#util/errors";
-import type { Host } from "./host.ts";
-import { listReplicas } from "./replicas/list.ts";
+import { gatewayName } from "../gateway/layout.ts";
+import type { RouterContext } from "../routers.ts";
+import type { Reloadable } from "./reloadable.ts";
 
 /**
  * Signals the master, whatever its PID, and waits for a new worker: the reload itself returns at once.
@@ -33,34 +34,37 @@ for try in $(seq 100); do
 done
 echo "it did not take its configuration; see its log"; exit 1`;
 
-export async function signalNginx({ engine }: Host, container: string): Promise<void> {
+async function signalNginx(engine: Engine, container: string): Promise<void> {
   const { status, output } = await exec(engine, container, ["sh", "-c", RELOAD_NGINX]);
   if (status !== 0) throw failure(output.trim());
 }
 
 /** A reload closes idle client connections, so behind a gateway it is only for an nginx that goes round it. */
-export async function reloadNginx(host: Host, plan: ServicePlan, gated: boolean): Promise<void> {
-  const reload = async (proxy: ReplicaRef): Promise<void> => {
-    if (!gated || (await reachesDirectly(host, proxy, plan.service))) await signalNginx(host, proxy.id);
-  };
-  const warn = (proxy: ReplicaRef, error: unknown): void =>
-    host.emit({
-      type: "warning",
-      service: plan.service,
-      text: `nginx in ${proxy.name} was not reloaded: ${messageOf(error)}`,
-    });
-  const own = (await Promise.all(plan.reloads.map((service) => listReplicas(host, service)))).flat();
-  await Promise.all([
-    ...own
-      .filter(({ state }) => state === "running")
-      .map((proxy) => reload(proxy).catch((error) => warn(proxy, error))),
-    ...(plan.foreignReloads ?? []).map((proxy) => signalNginx(host, proxy.id).catch((error) => warn(proxy, error))),
-  ]);
-}
+export const nginxRouter = (context: RouterContext, gateway: { readonly present: boolean }): Partial<Router> => ({
+  async refresh() {
+    const { engine, plan, emit } = context;
+    const reload = async (proxy: ReplicaRef, always: boolean): Promise<void> => {
+      try {
+        if (always || (await reachesDirectly(engine, proxy, plan.service))) await signalNginx(engine, proxy.id);
+      } catch (error) {
+        emit({
+          type: "warning",
+          service: plan.service,
+          text: `nginx in ${proxy.name} was not reloaded: ${messageOf(error)}`,
+        });
+      }
+    };
+    const own = (await Promise.all(plan.reloads.map((service) => context.listReplicas(service)))).flat();
+    await Promise.all([
+      ...own.filter(({ state }) => state === "running").map((proxy) => reload(proxy, !gateway.present)),
+      ...(plan.foreignReloads ?? []).map((proxy) => reload(proxy, true)),
+    ]);
+  },
+});
 
 /** Marks another project's nginx with those of the services that it reaches, and names in its configuration. */
 export async function withUpstreams(
-  { engine }: Host,
+  engine: Engine,
   foreigner: ForeignContainer,
   services: readonly ServiceFacts[],
 ): Promise<ForeignContainer> {
@@ -90,7 +94,7 @@ export async function withUpstreams(
   return { ...foreigner, proxiesTo };
 }
 
-async function reachesDirectly({ engine }: Host, proxy: ReplicaRef, service: string): Promise<boolean> {
+async function reachesDirectly(engine: Engine, proxy: ReplicaRef, service: string): Promise<boolean> {
   const endpoints = Object.values((await inspectContainer(engine, proxy.id))?.NetworkSettings.Networks ?? {});
   const linked = endpoints.some(({ Links }) =>
     Links?.some((link) => link.endsWith(`:${service}`) && link.includes(gatewayName(service))),
@@ -99,3 +103,38 @@ async function reachesDirectly({ engine }: Host, proxy: ReplicaRef, service: str
   const { status, output } = await exec(engine, proxy.id, ["nginx", "-T"]);
   return status !== 0 || output.split(/[\s;:/"']+/).some((word) => `${word}.`.startsWith(`${service}.`));
 }
+
+const PROGRAM = "nginx|openresty";
+
+/** By whatever is known of a container or a service: its image, its command or the official image's label. */
+export const isNginx = ({
+  image = "",
+  command,
+  labels,
+}: {
+  readonly image?: string;
+  readonly command?: string;
+  readonly labels?: Labels;
+}): boolean => new RegExp(PROGRAM, "i").test(`${image} ${command} ${labels?.maintainer}`) && !/exporter/.test(image);
+
+const DIRECTIVE = /\b(?:\w+_pass|server|set\s+\$\w+)\s+["']?(?:(\w+):\/\/)?([\w.-]+)(?::(\d+))?/g;
+
+export function portsUsed(text: string, service: string): number[] {
+  const upstreams = [...text.matchAll(/\bupstream\s+([\w.-]+)/g)].map(([, name]) => name);
+  return [...text.matchAll(DIRECTIVE)]
+    .filter(([, , host]) => host === service)
+    .filter(
+      ([line, , , port]) =>
+        port || line.startsWith("server") || (!line.startsWith("set") && !upstreams.includes(service)),
+    )
+    .map(([, scheme, , port]) => Number(port ?? (scheme === "https" ? 443 : 80)));
+}
+
+export const NGINX: Reloadable = {
+  name: "nginx",
+  command: new RegExp(String.raw`^(\S*entrypoint\S* )?(\S*/)?(${PROGRAM})( |$)`),
+  checking: (command) => [...command, "-t"],
+  // The official image renders its templates, and runs its scripts, only at a start.
+  takesUp: async (_engine, _replica, { target }, inPlace) => inPlace && !/template|docker-entrypoint/.test(target),
+  reload: (engine, { id }) => signalNginx(engine, id),
+};

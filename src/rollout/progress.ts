@@ -1,0 +1,89 @@
+import type { Outcome, ReplicaFailure } from "#model/events";
+import type { ReplicaStatus, RolloutInput } from "#plan/batches";
+import { incomingOf, outgoingOf, type Replacement } from "./replacement.ts";
+import type { ScaleEvents } from "./scale-events.ts";
+import type { RolloutContext } from "./seams.ts";
+
+/** What one rollout has done so far. */
+export class Progress {
+  readonly replacements: Replacement[] = [];
+  /** The batch under way. */
+  batch: readonly Replacement[] = [];
+  /** The failed replacements that have been dealt with. */
+  readonly handled = new Set<Replacement>();
+  /** The waits that go on after a deferred rollout has returned. */
+  readonly waits: Promise<unknown>[] = [];
+  /** A gate has said to hold. */
+  held = false;
+
+  constructor(private readonly context: RolloutContext) {}
+
+  get failures(): ReplicaFailure[] {
+    return this.replacements.flatMap(({ state }) => (state.phase === "failed" ? state.failure : []));
+  }
+
+  /** More replicas have failed than the service tolerates. An undo tolerates none. */
+  get halted(): boolean {
+    const { workload, goesBack, count } = this.context.goal;
+    const { onFailure, maxFailureRatio } = workload.strategy;
+    // Compose keeps the ratio as a 32-bit float.
+    const tolerated = goesBack ? 0 : onFailure === "continue" ? Infinity : count * maxFailureRatio + 1e-6;
+    return this.failures.length > tolerated;
+  }
+
+  outcome(state: Outcome["state"]): Outcome {
+    const { failures, replacements } = this;
+    const times = replacements.flatMap(({ state }) => (state.phase === "ready" ? (state.readyMs ?? []) : []));
+    return {
+      state: failures.length > 0 ? "failed" : state,
+      failures,
+      finished: replacements.some((one) => one.is("finished")) || undefined,
+      readyMs: times.length > 0 ? Math.max(...times) : undefined,
+    };
+  }
+
+  async fail(replacement: Replacement, reason: string, hint?: string): Promise<void> {
+    const { driver, plan, history } = this.context;
+    const replica = replacement.state.incoming ?? {
+      id: "-",
+      name: `replica ${replacement.move.number} of ${plan.service}`,
+    };
+    replacement.failed({ ...(await driver.diagnose(replica, reason)), hint });
+    const text = `${replica.name} failed: ${reason}`;
+    say(this.context, text);
+    history.addEvent({ text, failed: true });
+  }
+
+  /** What is left to plan. Slots that already failed or finished in this run are left out. */
+  remaining(statuses: readonly ReplicaStatus[]): RolloutInput {
+    const { goal, policy, plan } = this.context;
+    const [failed = [], finished = [], ready = []] = (["failed", "finished", "ready"] as const).map((phase) =>
+      this.replacements.filter((one) => one.is(phase)),
+    );
+    const ended = [...failed, ...finished];
+    const yielded = outgoingOf([...ready, ...finished]).filter(({ id }) => plan.yields.includes(id));
+    const hidden = new Set([...incomingOf(ended), ...outgoingOf(failed), ...yielded].map(({ id }) => id));
+    const passed = new Set(incomingOf(ready).map(({ id }) => id));
+    return {
+      replicas: statuses
+        .filter(({ id }) => !hidden.has(id))
+        // One that has died since it passed keeps its slot until a gate has checked it.
+        .map((status) => (passed.has(status.id) ? { ...status, live: true, proven: true, stale: undefined } : status)),
+      count: goal.count - ended.length,
+      policy,
+      limit: this.held ? 0 : goal.pauseAfter,
+      reserved: ended.map(({ move }) => move.number),
+    };
+  }
+}
+
+/** A rollout under way. */
+export interface Rollout extends RolloutContext {
+  readonly progress: Progress;
+  readonly scaleEvents: ScaleEvents;
+  /** New replicas count as ready at once, and the rollout's `later` has the real outcome. */
+  readonly deferred: boolean;
+}
+
+export const say = ({ emit, plan }: Pick<RolloutContext, "emit" | "plan">, text: string): void =>
+  emit({ type: "progress", service: plan.service, text });

@@ -1,0 +1,100 @@
+// The ways back: from failed replacements, from an interrupted batch, and from a whole rollout. None heeds Ctrl-C.
+
+import { hasWorked } from "#model/history";
+import { revisionOf } from "#model/identity";
+import { isLive, ofService } from "#model/replica";
+import { isSettled } from "#plan/changes";
+import { choosePolicy } from "#plan/policy";
+import { allDone, chunks, unique } from "#util/data";
+import { messageOf } from "#util/errors";
+import { type Rollout, say } from "./progress.ts";
+import { incomingOf, outgoingOf, type Replacement } from "./replacement.ts";
+
+/** A replica and its successor must never run at once. */
+export const isExclusive = ({ policy, plan }: Rollout): boolean =>
+  Boolean(policy.exclusive) || plan.evicts.some(({ forData }) => forData);
+
+/** Whether the outgoing replica served, and was stopped only by us: in this run, or in one that did not end well. */
+function canResume({ serving, history: { before } }: Rollout, { outgoing, open }: Replacement): boolean {
+  if (!outgoing || !open) return false;
+  return serving.has(outgoing.id) || (!isSettled(before) && hasWorked(revisionOf(outgoing, before)));
+}
+
+/** Reverts the replacements that have just failed, or the whole batch if the rollout cannot go on. */
+export async function revertFailed(rollout: Rollout): Promise<void> {
+  const { progress, plan, driver } = rollout;
+  const failed = progress.replacements.filter((one) => one.is("failed") && !progress.handled.has(one));
+  if (rollout.deferred || failed.length === 0) return;
+  for (const replacement of failed) progress.handled.add(replacement);
+  const lost = progress.halted || progress.batch.every((one) => one.is("failed") || !one.move.incoming);
+  // Added replicas that work are kept, since they are of the version that runs anyway.
+  const others = progress.batch.filter(
+    (one) => lost && one.open && (plan.action === "update" || !one.is("ready", "finished")),
+  );
+  const reverting = unique([...failed, ...others]);
+  const leaving = incomingOf(reverting).map(({ id }) => id);
+  const served = ofService(await driver.list(), plan.service).some((one) => isLive(one) && !leaving.includes(one.id));
+  // With nothing else to serve, a failed replica is left running: it may yet come good.
+  if (served || reverting.some((one) => canResume(rollout, one))) await revert(rollout, reverting);
+}
+
+/** After Ctrl-C or an error, the batch under way is reverted unless it is all that the service has. */
+export const revertBatch = (rollout: Rollout): Promise<void> =>
+  revert(
+    rollout,
+    rollout.progress.batch.filter((one) => one.open && (rollout.plan.from > 0 || canResume(rollout, one))),
+  );
+
+/** Reverts every replacement, the last first, at the pace of `rollback_config`. */
+export async function rollBack(rollout: Rollout): Promise<void> {
+  const { goal, data, progress, clock, signal } = rollout;
+  const { policy, order } = choosePolicy(goal.workload, { count: goal.count, data }, "rollback");
+  const open = progress.replacements.filter((one) => one.open).reverse();
+  for (const [index, batch] of chunks(open, policy.surge + policy.unavailable).entries()) {
+    // Ctrl-C hurries a rollback; it does not stop it.
+    if (index > 0) await clock.sleep(policy.delayMs, signal).catch(() => {});
+    say(rollout, `rolling back ${batch.map(({ state, outgoing }) => (state.incoming ?? outgoing)?.name).join(", ")}`);
+    await revert(rollout, batch, order === "stop-first");
+  }
+}
+
+/** The outgoing replicas serve again and the incoming ones go, under `stopFirst` before the others start. */
+async function revert(
+  rollout: Rollout,
+  replacements: readonly Replacement[],
+  stopFirst: boolean = replacements.some(({ move, outgoing }) => move.stopFirst && outgoing),
+): Promise<void> {
+  const { driver, router } = rollout;
+  // `docker compose start` would run a kept container beside the old one, on the same data.
+  const keepsFailed = !((rollout.data || isExclusive(rollout)) && replacements.some((one) => one.outgoing && one.open));
+  const discard = async ({ state }: Replacement): Promise<void> => {
+    if (!state.incoming) return;
+    await router.drain(state.incoming);
+    await driver.discard(state.incoming, keepsFailed && state.phase === "failed");
+  };
+  const works = (one: Replacement): boolean => one.is("ready", "finished");
+  // A replica that works is better than none, so it stays if its predecessor has been removed by hand.
+  const remaining = await driver.remaining(outgoingOf(replacements));
+  const reverting = replacements.filter((one) => !one.outgoing || remaining.includes(one.outgoing) || !works(one));
+  const last = reverting.filter((one) => !stopFirst && works(one));
+
+  await allDone(reverting.filter((one) => !last.includes(one)).map(discard));
+  await allDone(reverting.map((one) => resumeOutgoing(rollout, one)));
+  if (last.length > 0) await router.refresh();
+  await allDone(last.map(discard));
+  for (const one of replacements) reverting.includes(one) ? one.reverted() : one.close();
+  if (reverting.length > 0) await router.refresh();
+}
+
+async function resumeOutgoing(rollout: Rollout, replacement: Replacement): Promise<void> {
+  const { driver, router, plan, emit, signal } = rollout;
+  const { outgoing, open } = replacement;
+  if (!outgoing || !open) return;
+  if (!canResume(rollout, replacement)) return driver.release(outgoing);
+  try {
+    if ((await driver.resume(outgoing)) && outgoing.service === plan.service) await router.admit(outgoing);
+  } catch (error) {
+    const text = `${outgoing.name} did not come back: ${messageOf(error)}`;
+    if (error !== signal.reason) emit({ type: "warning", service: plan.service, text });
+  }
+}

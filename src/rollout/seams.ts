@@ -1,0 +1,117 @@
+// All that the loop knows of the world. The host has the real drivers and routers, and the tests have fakes.
+
+import type { Emit, ReplicaFailure } from "#model/events";
+import type { PinnedGoal } from "#model/goal";
+import type { ServiceHistory } from "#model/history";
+import type { Policy, ReplicaRef, ServicePlan } from "#model/plan";
+import type { Replica } from "#model/replica";
+import type { PrivateData } from "#model/storage";
+import type { Clock } from "#util/clock";
+
+export interface ReplicaRequest {
+  readonly number: number;
+  /** The replica whose number, volumes and networks it takes over. */
+  readonly predecessor?: Replica;
+  /** The service's replicas now. */
+  readonly others: readonly Replica[];
+  /** How many are being created at once. */
+  readonly together: number;
+}
+
+export interface Readiness {
+  /** It exited with status 0, which is all that it was meant to do. */
+  readonly finished: boolean;
+  /** How long after its start it first passed its health check. */
+  readonly readyMs?: number;
+}
+
+/** Makes and runs the replicas of one service. A `Problem` from a step on a new replica fails that replica alone. */
+export interface ReplicaDriver {
+  /** The service's replicas, and those of the services whose containers it shares. */
+  list(): Promise<Replica[]>;
+  /** Does what can be done before the first replica is created. */
+  prepare(): Promise<void>;
+  create(request: ReplicaRequest): Promise<ReplicaRef>;
+  start(replica: ReplicaRef): Promise<void>;
+  /** Throws with the reason if it fails. */
+  awaitReady(replica: ReplicaRef, startedEarlier: boolean, signal: AbortSignal): Promise<Readiness>;
+  /** Why a replica that was ready no longer is. */
+  check(replica: ReplicaRef): Promise<string | undefined>;
+  /** Whether an event has come since its last check. Events can be lost. */
+  hasNewEvents(replica: ReplicaRef): boolean;
+  /** Adds what the user needs to see of a failed replica. */
+  diagnose(replica: ReplicaRef, reason: string): Promise<ReplicaFailure>;
+  stop(replica: ReplicaRef): Promise<void>;
+  /** Stops a replica so that no reboot starts it. If it is `fenced`, nothing else can either. */
+  suspend(replica: Replica, fenced: boolean): Promise<void>;
+  /** Ends a suspension, and leaves the replica stopped. */
+  release(replica: Replica): Promise<void>;
+  /** Has a replica serve again. Resolves false if a copy had to take its place. */
+  resume(replica: Replica): Promise<boolean>;
+  /** Those of the replicas that nobody else has removed. */
+  remaining(replicas: readonly Replica[]): Promise<Replica[]>;
+  /** Stops a new replica for good, and removes it unless it is to be `kept` for inspection. */
+  discard(replica: ReplicaRef, kept: boolean): Promise<void>;
+  /** Removes stopped replicas, and never their volumes. */
+  remove(replicas: readonly Replica[]): Promise<void>;
+  /** Names the replicas 1 to N, but for those `aside`. */
+  rename(aside: readonly string[], succeeded: boolean): Promise<void>;
+  /** The replicas of other services that still hold a port, an address or data that the plan gives to this one. */
+  holders(): Promise<Replica[]>;
+  /** Records that `takers` now have what the holder had. */
+  handOver(holder: Replica, takers: readonly ReplicaRef[]): Promise<void>;
+}
+
+/** Whatever sends requests to the service's replicas. */
+export interface Router {
+  /** From now on, only these replicas and those that are admitted get requests. */
+  open(serving: readonly Replica[]): Promise<void>;
+  admit(replica: ReplicaRef): Promise<void>;
+  /** Sends the replica nothing new, and waits for its requests to finish. */
+  drain(replica: ReplicaRef): Promise<void>;
+  /** Takes up the addresses of the replicas that run now. */
+  refresh(): Promise<void>;
+  /** How long it needs to notice new replicas, before these old ones may stop. */
+  noticeMs(outgoing: readonly Replica[]): number;
+  close(): Promise<void>;
+}
+
+export interface Checkpoint {
+  /** A batch's new replicas have traffic, its old ones have stopped, the next batch is due, or none is left. */
+  readonly at: "admitted" | "stopped" | "between batches" | "end";
+  /** The new replicas that have passed, and those of them that are of the batch under way. */
+  readonly passed: readonly ReplicaRef[];
+  readonly batch: readonly ReplicaRef[];
+}
+
+export type Decision =
+  | { readonly verdict: "go" }
+  /** No further batch begins, and the rollout ends as paused. */
+  | { readonly verdict: "hold" }
+  /** These replicas have failed. `failure_action` says what that means for the rest. */
+  | {
+      readonly verdict: "abort";
+      readonly faults: readonly { readonly replica: ReplicaRef; readonly reason: string }[];
+    };
+
+export type Gate = (checkpoint: Checkpoint) => Promise<Decision>;
+
+export interface RolloutContext {
+  readonly plan: ServicePlan;
+  readonly goal: PinnedGoal;
+  readonly policy: Policy;
+  /** The data that each replica has to itself. */
+  readonly data?: PrivateData;
+  /** Nothing checks a new replica, and no other service waits for it to be healthy. */
+  readonly unchecked: boolean;
+  /** The IDs of the replicas that ran when the run was planned. */
+  readonly serving: ReadonlySet<string>;
+  readonly driver: ReplicaDriver;
+  readonly router: Router;
+  readonly gates: readonly Gate[];
+  readonly clock: Clock;
+  readonly history: ServiceHistory;
+  readonly emit: Emit;
+  /** Aborts on Ctrl-C, or when the lock is lost. Reverting does not heed it. */
+  readonly signal: AbortSignal;
+}

@@ -1,0 +1,114 @@
+// Carries out one service's step of the plan on a host. Most steps go through the rollout loop.
+
+import { COMPLETE, type Outcome, type RolloutResult } from "#model/events";
+import type { Goal, PinnedGoal } from "#model/goal";
+import { startsReplicas } from "#model/plan";
+import { isLive } from "#model/replica";
+import { containerTemplate, DEFAULT_GRACE_MS, type Workload } from "#model/workload";
+import { healthGate, pauseGate } from "#rollout/gates";
+import { rollOut } from "#rollout/loop";
+import { say } from "#rollout/progress";
+import type { RolloutContext } from "#rollout/seams";
+import { reloadGateway } from "#traffic/gateway/reload";
+import { GatewayRouter } from "#traffic/gateway/router";
+import { nginxRouter } from "#traffic/proxies/nginx";
+import { traefikRouter } from "#traffic/proxies/traefik";
+import { combine, type RouterContext } from "#traffic/routers";
+import { systemClock } from "#util/clock";
+import { allDone } from "#util/data";
+import { failure } from "#util/errors";
+import { containerFiles } from "./containers/copied-files.ts";
+import { ContainerDriver } from "./containers/driver.ts";
+import { hasCheck } from "./containers/probe.ts";
+import { pinnedData } from "./containers/template.ts";
+import { type ServiceRun, stopSettings } from "./context.ts";
+import { awaitDependencies } from "./dependencies.ts";
+import { runOneShot } from "./one-shot.ts";
+import { networkHolder } from "./pods/containers.ts";
+import { PodDriver } from "./pods/driver.ts";
+import { stopReplica } from "./replicas/lifecycle.ts";
+import { listReplicas } from "./replicas/list.ts";
+import { removeReplicas } from "./replicas/retire.ts";
+import type { MountChange } from "./resources/file-changes.ts";
+import { lookAtFiles, watchedMounts } from "./resources/mounted-files.ts";
+
+/** There is no goal for a removal. */
+export async function runStep(
+  run: ServiceRun,
+  wanted: Goal | undefined,
+  files: MountChange | undefined,
+): Promise<RolloutResult> {
+  const { plan } = run;
+  if (!wanted?.pinned) return remove(run, wanted || run.desired.ownGrace ? undefined : DEFAULT_GRACE_MS);
+  const goal = { ...wanted, pinned: wanted.pinned };
+  if (plan.action === "reload") return reload(run, goal, files);
+  if (plan.action !== "tidy" && plan.to > 0) await awaitDependencies(run, goal.workload);
+  if (plan.action === "run") return runOneShot(run, goal);
+  const result = await rollOut(rolloutContext(run, goal));
+  if (result.state === "complete" && !goal.scaleOnly) await recordMountedFiles(run, goal.workload);
+  return result;
+}
+
+/** Gives the loop its driver, routers and gates. */
+function rolloutContext(run: ServiceRun, goal: PinnedGoal): RolloutContext {
+  const { host, plan, history, serving, desired } = run;
+  const { workload } = goal;
+  if (!plan.policy) throw failure(`The plan for ${plan.service} has no policy.`);
+  const routing: RouterContext = {
+    ...{ ...host, plan, workload },
+    history: history.current(),
+    listReplicas: (service) => listReplicas(host, service),
+    networkHolder: (id) => networkHolder(host, id),
+  };
+  const gateway = new GatewayRouter(routing);
+  const driver =
+    workload.kind === "Deployment"
+      ? new PodDriver(run, goal, gateway, workload.pod)
+      : new ContainerDriver(run, goal, gateway);
+  const checked =
+    hasCheck(containerTemplate(goal.pinned).Config.Healthcheck) ||
+    workload.strategy.upForMs !== undefined ||
+    goal.hooks.healthcheck ||
+    desired.goals.some(
+      (other) => other.workload.definition.depends_on?.[plan.service]?.condition === "service_healthy",
+    );
+  return {
+    ...{ plan, goal, history, serving, driver },
+    policy: plan.policy,
+    data: pinnedData(goal),
+    unchecked: !checked,
+    router: combine([gateway, nginxRouter(routing, gateway), traefikRouter(routing)]),
+    gates: [healthGate(driver), ...(goal.scaleOnly ? [] : [pauseGate(history)])],
+    clock: systemClock,
+    emit: host.emit,
+    signal: host.signal,
+  };
+}
+
+async function remove(run: ServiceRun, graceMs: number | undefined): Promise<Outcome> {
+  const replicas = await listReplicas(run.host, run.plan.service);
+  const settings = { ...stopSettings(run, run.plan.service), graceMs };
+  await allDone(replicas.map((replica) => stopReplica(run.host, replica, settings)));
+  await removeReplicas(run, replicas);
+  return COMPLETE;
+}
+
+async function reload(run: ServiceRun, goal: Goal, files: MountChange | undefined): Promise<Outcome> {
+  const { engine, signal } = run.host;
+  for (const replica of (await listReplicas(run.host, run.plan.service)).filter(isLive)) {
+    await (files?.proxy?.reload(engine, replica, signal) ?? reloadGateway(engine, replica.id, containerFiles(goal)));
+    say(run, `reloaded ${replica.name}`);
+  }
+  if (files) await run.history.amend(run.plan.service, (record) => ({ ...record, mounted: files.present }));
+  return COMPLETE;
+}
+
+async function recordMountedFiles({ host, plan, history }: ServiceRun, workload: Workload): Promise<void> {
+  if (watchedMounts(workload).length === 0) return;
+  const running = (await listReplicas(host, plan.service)).filter(({ state }) => state === "running");
+  const look = await lookAtFiles(host, workload, running, history.before?.mounted, history.current().key);
+  // A writable file that has changed since new containers started was written by them.
+  const own = startsReplicas(plan) && look?.changed.every(({ writable }) => writable);
+  const mounted = own ? look?.present : look?.had;
+  if (look || history.before?.mounted) await history.amend(plan.service, (record) => ({ ...record, mounted }));
+}

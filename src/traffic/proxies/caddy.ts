@@ -1,0 +1,31 @@
+import { posix } from "node:path";
+import { readContainerFile } from "#docker/archive";
+import { exec } from "#docker/exec";
+import type { Replica } from "#model/replica";
+import { failure } from "#util/errors";
+import type { Reloadable } from "./reloadable.ts";
+
+const caddyfileOf = ({ command }: Replica): string => /--config[ =](\S+)/.exec(command)?.[1] ?? "";
+
+export const CADDY: Reloadable = {
+  name: "Caddy",
+  command: /^(\S*\/)?caddy run .*--config[ =]\/\S*Caddyfile/,
+  checking: (command) =>
+    command.flatMap((word) => (word === "run" ? "validate" : /^--(watch|resume|environ)$/.test(word) ? [] : word)),
+  async takesUp(engine, replica, { target }, inPlace) {
+    const text = (await readContainerFile(engine, replica.id, caddyfileOf(replica)))?.toString();
+    return text !== undefined && !/^\s*admin\s/m.test(text) && (inPlace || target === caddyfileOf(replica));
+  },
+  async reload(engine, replica, signal) {
+    // From standard input, since the container may hold on to a file that has been replaced.
+    const path = caddyfileOf(replica);
+    const input = (await readContainerFile(engine, replica.id, path))?.toString();
+    const command = ["caddy", "reload", "--config=-", "--adapter=caddyfile", "--force"];
+    const { status, output } = await exec(engine, replica.id, command, {
+      input,
+      workingDir: posix.dirname(path),
+      signal,
+    });
+    if (status !== 0) throw failure(`Caddy did not take its configuration: ${output.trim().split("\n").at(-1)}`);
+  },
+};

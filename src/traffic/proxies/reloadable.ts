@@ -1,0 +1,15 @@
+// A proxy whose mounted configuration has changed is reloaded with its ports open, where it can be.
+import type { Engine } from "#docker/engine";
+import type { Replica } from "#model/replica";
+import type { DeclaredMount } from "#model/storage";
+
+export interface Reloadable {
+  readonly name: string;
+  /** Matches a container whose own command is the proxy. A script around it may do more with the files. */
+  readonly command: RegExp;
+  /** Turns the container's command into one that only checks the configuration. */
+  checking(command: readonly string[]): string[];
+  /** Whether a reload would take the file up. `inPlace` says that the container sees its present text. */
+  takesUp(engine: Engine, replica: Replica, mount: DeclaredMount, inPlace: boolean): Promise<boolean>;
+  reload(engine: Engine, replica: Replica, signal: AbortSignal): Promise<void>;
+}

@@ -1,0 +1,34 @@
+// The routers that a service can be behind. Each takes part only in the steps that concern it.
+import type { Engine } from "#docker/engine";
+import type { Container } from "#model/engine-api";
+import type { Emit } from "#model/events";
+import type { History } from "#model/history";
+import type { ServicePlan } from "#model/plan";
+import type { Replica } from "#model/replica";
+import type { Workload } from "#model/workload";
+import type { Router } from "#rollout/seams";
+
+export interface RouterContext {
+  readonly engine: Engine;
+  readonly emit: Emit;
+  readonly plan: ServicePlan;
+  readonly workload: Workload;
+  readonly history: History;
+  listReplicas(service?: string): Promise<Replica[]>;
+  /** The container that has a replica's address. */
+  networkHolder(id: string): Promise<Container | undefined>;
+}
+
+export function combine(routers: readonly Partial<Router>[]): Router {
+  const each = async (step: (router: Partial<Router>) => Promise<void> | undefined): Promise<void> => {
+    for (const router of routers) await step(router);
+  };
+  return {
+    open: (serving) => each((router) => router.open?.(serving)),
+    admit: (replica) => each((router) => router.admit?.(replica)),
+    drain: (replica) => each((router) => router.drain?.(replica)),
+    refresh: () => each((router) => router.refresh?.()),
+    noticeMs: (outgoing) => Math.max(...routers.map((router) => router.noticeMs?.(outgoing) ?? 0)),
+    close: () => each((router) => router.close?.()),
+  };
+}
