@@ -1,10 +1,10 @@
 // kubectl's habits, which hold for every command.
-import type { Command } from "commander";
+import type { CommandUnknownOpts } from "@commander-js/extra-typings";
 
 /** With no Compose file and no project named, these work in the namespace `default`. `down` must never. */
 const NAMING = ["get", "describe", "edit", "image", "scale", "delete", "logs", "exec", "expose"];
 
-export function addNamespaceOption(program: Command): void {
+export function addNamespaceOption(program: CommandUnknownOpts): void {
   program.option("-n, --namespace <name>", "the project, for manifests (default: the manifest's, else default)");
   program.hook("preAction", (_, command) => {
     const { namespace, projectName } = program.opts();

@@ -1,11 +1,13 @@
 // Flags and arguments that several commands share.
+import type { CommandUnknownOpts } from "@commander-js/extra-typings";
 
-import { type Command, InvalidArgumentError, Option } from "commander";
-import { serviceWorkloadName } from "#model/pod";
-import { MOST_REPLICAS } from "#sources/compose/settings";
+import { type Command, InvalidArgumentError, Option } from "@commander-js/extra-typings";
+import { KINDS, kindOf, RUNNING_KINDS } from "#kinds/all";
+import { DEPLOYMENT } from "#kinds/deployment";
+import type { Kind } from "#kinds/kind";
+import { MOST_REPLICAS } from "#model/workload";
 import { parseDuration } from "#util/duration";
 import { refusal } from "#util/errors";
-import { kindOf } from "./kinds.ts";
 
 export const wholeNumber =
   (least: number, most: number = MOST_REPLICAS) =>
@@ -31,8 +33,8 @@ const collectList = (value: string, earlier: readonly string[] = []): string[] =
 ];
 
 /** They are the program's own, so that they can stand before the command, as in Compose, or after it. */
-export function addProjectOptions(command: Command): Command {
-  return command
+export function addProjectOptions(command: Command): void {
+  command
     .option("-f, --file <file>", "Compose file, or manifests for apply, create and delete; may be repeated", collect)
     .option("-p, --project-name <name>", "project name")
     .option("--project-directory <path>", "working directory of the project")
@@ -40,31 +42,35 @@ export function addProjectOptions(command: Command): Command {
     .option("--profile <names>", "profiles to enable; may be repeated, or a comma list", collectList);
 }
 
-export const formatOption = (): Option =>
-  new Option("--format <format>", "json prints one document, and progress on standard error").choices(["text", "json"]);
+export const FORMAT = new Option(
+  "--format <format>",
+  "json prints one document, and progress on standard error",
+).choices(["text", "json"]);
 
-export function addChangeOptions(command: Command): Command {
-  return command
+export function addChangeOptions(command: CommandUnknownOpts): void {
+  command
     .option("--dry-run", "print the plan and change nothing")
     .option("-y, --yes", "accept a risk to a service's data without being asked")
     .option("--parallel <count>", "services to deploy side by side (default: 4)", wholeNumber(1))
     .option("--lock-timeout <duration>", "how long to wait for another deploy (default: 10m)", duration)
-    .addOption(formatOption());
+    .addOption(FORMAT);
 }
 
-export const targetOption = (): Option =>
-  new Option("--target <target>", "where the project runs; it is remembered").choices(["host", "swarm"]);
+export const TARGET = new Option("--target <target>", "where the project runs; it is remembered").choices([
+  "host",
+  "swarm",
+]);
 
-export const messageOption = (): Option => new Option("-m, --message <text>", "the cause to record in history");
+export const MESSAGE = new Option("-m, --message <text>", "the cause to record in history");
 
 /** A service may be written `web`, `deployment web` or `deployment/web`. */
 export function serviceNames(words: readonly string[]): string[] {
   // It comes from an unset variable, and must not stand for the whole project.
   if (words.includes("")) throw refusal("A service's name is empty.");
-  const rest = words.length > 1 && kindOf(words[0] ?? "") === "deployments" ? words.slice(1) : words;
+  const rest = words.length > 1 && kindOf(words[0] ?? "") === DEPLOYMENT ? words.slice(1) : words;
   return rest.map((word) => {
     const [kind = "", name] = word.split(/\/(.*)/s);
-    return name !== undefined && kindOf(kind) === "deployments" ? name : word;
+    return name !== undefined && kindOf(kind) === DEPLOYMENT ? name : word;
   });
 }
 
@@ -76,8 +82,29 @@ export function optionalService(words: readonly string[]): string | undefined {
 
 export const oneService = (words: readonly string[]): string => optionalService(words) ?? "";
 
-/** `edit` also takes a Kubernetes Service. */
+/** Reads `pods`, `pod NAME`, `pod/NAME`, `deploy,rs` and `all`. */
+export function kindsAndNames([first = "", ...rest]: readonly string[]): [Kind[], string[]] {
+  const [kinds = "", name] = first.split(/\/(.*)/s);
+  const found = kinds.split(",").flatMap((word) => {
+    const kind = word === "all" ? RUNNING_KINDS : kindOf(word);
+    if (!kind)
+      throw refusal(
+        `"${word}" is not a kind of resource.`,
+        `There are: ${KINDS.map(({ plural }) => plural).join(", ")}.`,
+      );
+    return kind;
+  });
+  return [found, [name ?? [], rest.map((word) => word.replace(`${kinds}/`, ""))].flat()];
+}
+
+/** `edit` takes any kind that runs as a workload. */
 export function editedName(words: readonly string[]): string {
   const [kind = "", name, ...more] = words.flatMap((word) => word.split("/"));
-  return name && more.length === 0 && kindOf(kind) === "services" ? serviceWorkloadName(name) : oneService(words);
+  return (name && more.length === 0 && kindOf(kind)?.manifest?.workloadName?.(name)) || oneService(words);
 }
+
+export const exampleText = (example: string): string => `\nExample:\n  docker orchestrate ${example}`;
+
+/** A command that only has subcommands. */
+export const group = (program: Command, name: string, description: string, example: string): Command =>
+  program.command(name).description(description).addHelpText("after", exampleText(example));

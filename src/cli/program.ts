@@ -1,13 +1,13 @@
-import { Command } from "commander";
-import { addDeployCommands } from "./commands/deploy.ts";
+import { Command } from "@commander-js/extra-typings";
+import { addDeployCommands, addRemovalCommands } from "./commands/deploy.ts";
 import { addExposeCommand } from "./commands/expose.ts";
 import { addInstallCommand } from "./commands/install.ts";
-import { addManifestCommands } from "./commands/manifests.ts";
+import { addContainerCommands, addManifestCommands } from "./commands/manifests.ts";
 import { addRolloutCommands } from "./commands/rollout.ts";
 import { addViewCommands } from "./commands/view.ts";
 import { EXIT } from "./exit.ts";
 import { addNamespaceOption, respelled } from "./kubectl.ts";
-import { addProjectOptions, formatOption } from "./options.ts";
+import { addProjectOptions, exampleText, FORMAT } from "./options.ts";
 import { complete } from "./plugin/completion.ts";
 import { dockerCli } from "./plugin/docker-cli.ts";
 import { type Invocation, splitInvocation } from "./plugin/invocation.ts";
@@ -20,18 +20,20 @@ export function buildProgram(invocation: Invocation): Command {
     .version(METADATA.Version, "-v, --version")
     .configureHelp({ showGlobalOptions: true })
     .configureOutput({ outputError: (text, write) => write(text.replace(/^error/, "Error")) })
-    .addHelpText("after", "\nExample:\n  docker orchestrate deploy")
+    .addHelpText("after", exampleText("deploy"))
     .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? EXIT.ok : EXIT.refused));
   addProjectOptions(program);
   addNamespaceOption(program);
   const define = definer(invocation);
   addDeployCommands(program, define);
+  addRemovalCommands(program, define);
   addRolloutCommands(program, define);
   addViewCommands(program, define);
   addExposeCommand(program, define);
   addManifestCommands(program, define);
+  addContainerCommands(program, define);
   addInstallCommand(program, define, invocation);
-  define(program.command("version").description("print the version").addOption(formatOption()), "version", ({ show }) =>
+  define(program.command("version").description("print the version").addOption(FORMAT), "version", ({ show }) =>
     show({ version: METADATA.Version }, () => METADATA.Version),
   );
   return program;

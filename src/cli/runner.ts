@@ -1,42 +1,50 @@
 // Runs one command, shows its result or its error, and sets the exit status.
 
-import type { Command, OptionValues } from "commander";
-import { stringify } from "yaml";
+import type { Command, OptionValues } from "@commander-js/extra-typings";
 import type { Summary } from "#model/events";
-import type { Context } from "#session/context";
+import type { ChangeFlags, Context } from "#session/context";
 import { messageOf, Problem } from "#util/errors";
 import { Reporter } from "#views/reporter";
 import { concealedSummary, summaryText } from "#views/summary";
+import { yamlText } from "#views/text";
 import { createContext } from "./environment.ts";
 import { EXIT } from "./exit.ts";
+import { addChangeOptions, exampleText } from "./options.ts";
 import type { Invocation } from "./plugin/invocation.ts";
 
-export interface Call {
+/** The flags that every command may have, beside its own. */
+type CommonFlags = ChangeFlags & { readonly format?: string; readonly output?: string; readonly exitCode?: boolean };
+
+export interface CommandCall<Flags = unknown> {
   readonly context: Context;
   readonly reporter: Reporter;
   readonly words: readonly string[];
-  readonly flags: OptionValues;
+  readonly flags: Flags & CommonFlags;
   /** Prints the result, as data if that was asked for. */
   show(data: unknown, text: () => string): Promise<void>;
 }
 
 /** Resolves with the exit status, if that is not 0. */
-export type Action = (call: Call) => Promise<number | undefined> | Promise<void>;
+export type CommandAction<Flags> = (call: CommandCall<Flags>) => Promise<number | undefined> | Promise<void>;
 
 /** Gives a command its action, and the example that its help ends with. */
-export type Define = (command: Command, example: string, action: Action) => void;
+export type Define = <Flags extends OptionValues>(
+  command: Command<unknown[], Flags>,
+  example: string,
+  action: CommandAction<Flags>,
+) => void;
 
 export const definer =
   (invocation: Invocation): Define =>
   (command, example, action) => {
-    command.addHelpText("after", `\nExample:\n  docker orchestrate ${example}`).action(async () => {
-      const flags = command.optsWithGlobals();
+    command.addHelpText("after", exampleText(example)).action(async () => {
+      const common: CommonFlags = command.optsWithGlobals();
+      const flags = { ...common, ...command.opts() };
       const format = [flags.format, flags.output].find((value) => value === "json" || value === "yaml");
       const reporter = await Reporter.open(process, Boolean(format));
       const show = async (data: unknown, text: () => string): Promise<void> => {
         reporter.stop();
-        if (format === "yaml")
-          reporter.data(stringify(data, { version: "1.1", aliasDuplicateObjects: false }).trimEnd());
+        if (format === "yaml") reporter.data(yamlText(data).trimEnd());
         else if (format || text()) reporter.data(format ? JSON.stringify(data, undefined, 2) : text());
       };
       const name = [command.parent?.parent && command.parent.name(), command.name()].filter(Boolean).join(" ");
@@ -70,19 +78,33 @@ export const definer =
     });
   };
 
-/** For a command that converges a project. */
-export const changing =
-  (run: (call: Call) => Promise<Summary | undefined>): Action =>
-  async (call) => {
-    const { reporter, flags } = call;
-    const raw = await run(call);
-    if (!raw) return EXIT.ok;
-    const summary = concealedSummary(raw, reporter.concealer);
-    await call.show(summary, () => summaryText(summary, reporter.paint));
-    if (summary.result !== "dry-run") return EXIT[summary.result];
-    const { services: steps, resources } = summary.plan;
-    const changes =
-      steps.some((step) => step.changed || step.condition || step.held) ||
-      resources.some((step) => step.action === "replace");
-    return flags.exitCode && changes ? EXIT.wouldChange : EXIT.ok;
+/** Shows how a command that converges a project went. Resolves with the exit status. */
+export async function showSummary({ reporter, flags, show }: CommandCall, raw: Summary | undefined): Promise<number> {
+  if (!raw) return EXIT.ok;
+  const summary = concealedSummary(raw, reporter.concealer);
+  const dry = summary.result === "dry-run";
+  if (summary.objects && flags.format !== "json" && (dry || summary.result === "ok")) {
+    reporter.stop();
+    for (const { object, result } of summary.objects) reporter.print(`${object} ${result}${dry ? " (dry run)" : ""}`);
+    if (!dry && summary.services.every(({ state }) => state === "unchanged")) return EXIT.ok;
+  }
+  await show(summary, () => summaryText(summary, reporter.paint));
+  if (summary.result !== "dry-run") return EXIT[summary.result];
+  const { services, resources } = summary.plan;
+  const changes =
+    services.some((step) => step.changed || step.condition || step.held) ||
+    resources.some((step) => step.action === "replace");
+  return flags.exitCode && changes ? EXIT.wouldChange : EXIT.ok;
+}
+
+/** Defines a command that converges a project, with the flags that all of those have. */
+export const changeDefiner =
+  (define: Define) =>
+  <Flags extends OptionValues>(
+    command: Command<unknown[], Flags>,
+    example: string,
+    run: (call: CommandCall<Flags>) => Promise<Summary | undefined>,
+  ): void => {
+    addChangeOptions(command);
+    define(command, example, async (call) => showSummary(call, await run(call)));
   };

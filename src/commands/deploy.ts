@@ -1,16 +1,16 @@
 import { converge } from "#converge/converge";
 import type { Summary } from "#model/events";
-import { type Goal, NAME_FIELDS, type PullPolicy } from "#model/goal";
-import { currentRevision } from "#model/history";
+import { type Goal, goalOf, NAME_FIELDS, type PullPolicy } from "#model/goal";
+import type { ServiceRecord } from "#model/history";
 import type { ProjectPlan } from "#model/plan";
 import { isLive } from "#model/replica";
 import { statedCount } from "#model/traits";
-import { manifestOf } from "#model/workload";
 import type { ChangeFlags, Context } from "#session/context";
 import { findOrphans } from "#session/orphans";
 import { withServers } from "#session/servers";
 import { loadFiles, type Session, withSession } from "#session/session";
 import { followersOf, type LocalInputs, takeOver } from "#session/stored";
+import { appliedNames } from "#session/workloads";
 import type { Project } from "#sources/compose/project";
 import { runCompose } from "#sources/compose/run";
 import { projectSettings } from "#sources/compose/settings";
@@ -58,6 +58,51 @@ export function deploy(context: Context, named: readonly string[], flags: Deploy
   );
 }
 
+/** The services to deploy, and the causes of those that are left alone. Refuses one that cannot be deployed. */
+function choose(
+  { store, project }: Session,
+  declared: LocalInputs["declared"],
+  named: readonly string[],
+  flags: DeployFlags,
+): { chosen: Declared[]; skipped: Record<string, string> } {
+  const skipped: Record<string, string> = {};
+  const applied = appliedNames(store.history);
+  const chosen = select(declared, named, flags.deps !== false).filter(({ workload }) => {
+    const { name, definition } = workload;
+    const cause = skipCause(workload, Boolean(flags.skipDatabases));
+    if (named.includes(name) && (definition.models || definition.provider))
+      throw refusal(`Service ${name} cannot be deployed: ${cause}.`, `Start it with \`docker compose up -d ${name}\`.`);
+    if (cause) skipped[name] = cause;
+    else if (applied.includes(name))
+      throw refusal(
+        `Service ${name} has the name of a Deployment in namespace ${project}.`,
+        "Rename the service, or give the project another name with -p.",
+      );
+    return !cause;
+  });
+  return { chosen, skipped };
+}
+
+/** `asked` is false for a service that only comes along with those that were named. */
+function goalFrom(
+  { workload, hooks }: Declared,
+  record: ServiceRecord | undefined,
+  asked: boolean,
+  flags: DeployFlags,
+): Omit<Goal, "origin" | "secrets"> {
+  const { name, oneShot, definition } = workload;
+  const renewsVolumes = flags.renewAnonVolumes && asked;
+  if (renewsVolumes && record?.paused)
+    throw refusal(`Service ${name} is paused, so its volumes cannot be renewed.`, "Resume it first.");
+  return {
+    ...{ workload, hooks, renewsVolumes },
+    nameTemplate: flags.containerNameTemplate,
+    count: (asked && !oneShot ? flags.replicas : undefined) ?? statedCount(definition) ?? record?.scaled ?? 1,
+    force: flags.force && asked && !oneShot ? "--force" : undefined,
+    pauseAfter: record && asked ? flags.pauseAfter : undefined,
+  };
+}
+
 async function deployFiles(
   session: Session,
   files: Project,
@@ -65,27 +110,10 @@ async function deployFiles(
   named: readonly string[],
   flags: DeployFlags,
 ): Promise<Summary> {
+  const { store, emit, signal } = session;
   const local = { ...written, declared: await withServers(session, written.declared) };
   const { declared, secrets } = local;
-  const skipped: Record<string, string> = {};
-  const skips = ({ workload }: Pick<Declared, "workload">): string | undefined =>
-    skipCause(workload, Boolean(flags.skipDatabases));
-  const chosen = select(declared, named, flags.deps !== false).filter((service) => {
-    const cause = skips(service);
-    const { name, definition } = service.workload;
-    if (named.includes(name) && (definition.models || definition.provider))
-      throw refusal(`Service ${name} cannot be deployed: ${cause}.`, `Start it with \`docker compose up -d ${name}\`.`);
-    if (cause) skipped[name] = cause;
-    return !cause;
-  });
-  for (const { workload } of chosen) {
-    const record = session.store.history.services[workload.name];
-    if (record?.removed !== undefined || !manifestOf(currentRevision(record)?.workload)) continue;
-    throw refusal(
-      `Service ${workload.name} has the name of a Deployment in namespace ${session.project}.`,
-      "Rename the service, or give the project another name with -p.",
-    );
-  }
+  const { chosen, skipped } = choose(session, declared, named, flags);
   await mentionUnstarted(
     session,
     Object.keys(skipped).filter((name) => declared.get(name)?.workload.definition.models),
@@ -93,32 +121,19 @@ async function deployFiles(
   const removals = named.length > 0 ? {} : await findOrphans(session, files, flags.removeOrphans ? "all" : "own");
   await takeOver(session, [...chosen.map(({ workload }) => workload.name), ...Object.keys(removals)], declared);
 
-  const goalFor = ({ workload, hooks }: Declared): Goal => {
-    const asked = named.length === 0 || named.includes(workload.name);
-    const count = statedCount(workload.definition) ?? session.store.history.services[workload.name]?.scaled ?? 1;
-    return {
-      workload,
-      hooks,
-      secrets,
-      origin: files.origin,
-      nameTemplate: flags.containerNameTemplate,
-      count: (asked && !workload.oneShot ? flags.replicas : undefined) ?? count,
-      force: flags.force && asked && !workload.oneShot ? "--force" : undefined,
-      renewsVolumes: flags.renewAnonVolumes && asked,
-      pauseAfter: session.store.history.services[workload.name] && asked ? flags.pauseAfter : undefined,
-    };
+  const goalFor = (service: Declared): Goal => {
+    const { name } = service.workload;
+    const asked = named.length === 0 || named.includes(name);
+    return { ...goalFrom(service, store.history.services[name], asked, flags), secrets, origin: files.origin };
   };
+  const skips = ({ workload }: Pick<Declared, "workload">): boolean =>
+    Boolean(skipCause(workload, Boolean(flags.skipDatabases)));
   const goals = chosen.map(goalFor);
-  const paused = goals.find(
-    ({ workload, renewsVolumes }) => renewsVolumes && session.store.history.services[workload.name]?.paused,
-  );
-  if (paused)
-    throw refusal(`Service ${paused.workload.name} is paused, so its volumes cannot be renewed.`, "Resume it first.");
   const others = dependenciesOf(declared, chosen).filter((service) => !skips(service));
   if (others.length > 0) await mentionOutdated(session, others.map(goalFor));
   const followers = (await followersOf(session, goals, local, flags.deps !== false))
     .filter(({ workload }) => !Object.hasOwn(removals, workload.name))
-    .map((goal) => ({ ...goal, scaleOnly: Boolean(skips(goal)) }));
+    .map((goal) => ({ ...goal, scaleOnly: skips(goal) }));
 
   const summary = await converge(session, {
     goals: [...goals, ...followers],
@@ -127,23 +142,21 @@ async function deployFiles(
     check: (plan) => refuseLostVariables(plan, declared),
     pull: flags.pull,
     rebuild: flags.build,
-
     hooks: projectSettings(files.model).hooks,
     build: async (services) => {
-      session.emit({ type: "progress", text: `building ${services.join(", ")}` });
-      const onLine = (text: string): void => session.emit({ type: "output", text });
-      await runCompose(files.compose, ["--progress=plain", "build", ...services], { signal: session.signal, onLine });
+      emit({ type: "progress", text: `building ${services.join(", ")}` });
+      const onLine = (text: string): void => emit({ type: "output", text });
+      await runCompose(files.compose, ["--progress=plain", "build", ...services], { signal, onLine });
     },
     amend: (service, record) => {
-      const definition = goals.find(({ workload }) => workload.name === service)?.workload.definition;
+      const definition = goalOf({ goals }, service)?.workload.definition;
       return definition && statedCount(definition) !== undefined ? { ...record, scaled: undefined } : record;
     },
   });
-  if (flags.pruneImages && summary.result === "ok") {
+  if (flags.pruneImages && summary.result === "ok")
     await pruneProjectImages(session, files).catch((error) =>
-      session.emit({ type: "warning", text: `Images were not pruned: ${messageOf(error)}` }),
+      emit({ type: "warning", text: `Images were not pruned: ${messageOf(error)}` }),
     );
-  }
   return summary;
 }
 

@@ -1,25 +1,19 @@
 import { converge } from "#converge/converge";
 import { readObjects } from "#history/objects";
 import type { Summary } from "#model/events";
-import { currentRevision } from "#model/history";
-import { manifestOf } from "#model/workload";
 import type { ChangeFlags, Context } from "#session/context";
-import { byHistory } from "#session/find-project";
-import { withSession } from "#session/session";
+import { withProject } from "#session/find-project";
 import { loadLocalInputs } from "#session/stored";
+import { appliedNames } from "#session/workloads";
+import { dismantle, keepOnly } from "./delete.ts";
 
 export function down(context: Context, flags: ChangeFlags): Promise<Summary> {
-  return withSession(context, flags, byHistory(context, flags, "destroys"), async (session) => {
+  return withProject(context, flags, "destroys", async (session) => {
     const { target, store } = session;
     const services = (await target.replicas()).map(({ service }) => service);
     // So that containers which Compose started get their `pre_stop` too.
     await loadLocalInputs(session, services, false);
-    const applied = [
-      ...Object.entries(store.history.services).flatMap(([name, record]) =>
-        record.removed === undefined && manifestOf(currentRevision(record)?.workload) ? name : [],
-      ),
-      ...Object.keys(await readObjects(session.locking.records)),
-    ];
+    const applied = [...appliedNames(store.history), ...Object.keys(await readObjects(session.locking.records))];
     const known = services.length + applied.length > 0 || store.exists;
     const summary = await converge(session, {
       questions:
@@ -31,10 +25,8 @@ export function down(context: Context, flags: ChangeFlags): Promise<Summary> {
       ownGrace: true,
     });
     if (summary.result !== "ok") return summary;
-    await (await import("./delete.ts")).keepOnly(session, {});
-    await target.dismantle();
-    await target.end(undefined);
-    await store.erase();
+    await keepOnly(session, {});
+    await dismantle(session);
     session.emit({
       type: "note",
       text: known

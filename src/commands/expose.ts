@@ -1,153 +1,17 @@
-import { readdir, readFile, stat } from "node:fs/promises";
-import { join } from "node:path";
-import { containerName, listContainers } from "#docker/containers";
-import { findImage } from "#docker/images";
-import type { ComposeModel } from "#model/definition";
-import type { Concealer } from "#secrets/concealer";
-import { HIDDEN, hider, privateValues } from "#secrets/sensitive";
-import type { ChangeFlags, Context } from "#session/context";
-import { loadFiles, type Session, withSession } from "#session/session";
-import type { Project } from "#sources/compose/project";
-import { runCompose } from "#sources/compose/run";
-import { declare } from "#sources/compose/workloads";
-import { refuseBoundPorts } from "#targets/swarm/translate/refusals";
-import { detectMode } from "#traffic/expose/detect";
-import type { MountedText } from "#traffic/expose/nginx-clients";
-import { type ExposeInput, type ExposePlan, type FileChange, planExpose } from "#traffic/expose/plan";
-import { replaceFiles } from "#traffic/expose/replace-files";
-import type { Mode } from "#traffic/gateway/configuration";
-import { messageOf, refusal } from "#util/errors";
+import { workloadKind } from "#kinds/all";
+import type { ExposeFlags, ExposeResult } from "#kinds/kind";
+import type { Summary } from "#model/events";
+import type { Context } from "#session/context";
+import { withProject } from "#session/find-project";
+import { liveWorkload } from "#session/workloads";
+import { locateFiles } from "#sources/compose/project";
+import { applyObjects } from "./apply.ts";
 
-const LARGEST_CONFIG_BYTES = 1024 * 1024;
-
-export interface ExposeFlags extends ChangeFlags {
-  readonly image?: string;
-  readonly port?: NonNullable<ExposeInput["options"]>["ports"];
-  readonly http?: boolean;
-  readonly tcp?: boolean;
-}
-
-export type ExposeResult = Exclude<ExposePlan, { kind: "needs-mode" }>;
-
-/** Edits the project's files, and changes no container. */
-export function expose(context: Context, service: string, flags: ExposeFlags): Promise<ExposeResult> {
-  const open = async (): Promise<{ project: string; loaded: Project }> => {
-    const files = await loadFiles(context, flags, [service]);
-    return { project: files.model.name, loaded: files };
-  };
-  return withSession(context, flags, { writes: false, open }, async (session, project) => {
-    const { model, origin } = project;
-    if (origin.files.some((path) => !path.startsWith("/")))
-      throw refusal("expose edits files, so it needs a Compose file on this machine.");
-    const image = await findImage(session.engine, declare(model, service).workload.image);
-    const options = {
-      image: flags.image ?? context.cli.env.ORCHESTRATE_GATEWAY_IMAGE,
-      ports: flags.port,
-      mode: flags.http ? "http" : flags.tcp ? "tcp" : undefined,
-    } as const;
-    const input: ExposeInput = {
-      model,
-      service,
-      options,
-      swarm: session.targetName === "swarm",
-      directory: origin.directory,
-      files: await Promise.all(origin.files.map(async (path) => ({ path, text: await readText(path) }))),
-      imagePorts: Object.keys(image?.Config?.ExposedPorts ?? {}).flatMap((port) =>
-        port.endsWith("/tcp") ? Number.parseInt(port, 10) : [],
-      ),
-      mounted: await nginxConfigurations(model),
-    };
-    if (input.swarm) refuseBoundPorts(service, model.services[service] ?? {});
-    let plan = planExpose(input);
-    if (plan.kind === "needs-mode")
-      plan = planExpose({
-        ...input,
-        options: { ...options, modes: await detect(session, service, plan.targets, options.image) },
-      });
-    if (plan.kind === "needs-mode") {
-      throw refusal(
-        `No running replica of ${service} tells whether port ${plan.targets.join(", ")} speaks HTTP.`,
-        "Add --http or --tcp.",
-      );
-    }
-    if (plan.kind === "edit" && !flags.dryRun) await apply(plan.files, project);
-    return concealed(plan, context.concealer, project.model);
-  });
-}
-
-/** Text that is not UTF-8 would not come back as it was. */
-async function readText(path: string): Promise<string> {
-  const bytes = await readFile(path);
-  try {
-    return new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes);
-  } catch {
-    throw refusal(`${path} is not UTF-8, so it cannot be edited safely.`, "Save it as UTF-8.");
-  }
-}
-
-async function detect(
-  session: Session,
-  service: string,
-  ports: readonly number[],
-  image: string | undefined,
-): Promise<Record<number, Mode>> {
-  const running = (await session.target.replicas()).filter(
-    (other) => other.service === service && other.state === "running",
-  );
-  // Only a task on this very node can be reached. Its container bears its name.
-  const local = session.targetName === "swarm" ? (await listContainers(session.engine)).map(containerName) : undefined;
-  const replica = local ? running.find(({ name }) => local.includes(name))?.name : running[0]?.id;
-  const modes: Record<number, Mode> = {};
-  for (const port of ports) {
-    const mode = replica && (await detectMode(session.engine, replica, port, image));
-    if (!mode) continue;
-    modes[port] = mode;
-    session.emit({
-      type: "note",
-      text: `Port ${port} of ${service} ${mode === "http" ? "speaks HTTP" : "does not speak HTTP, so it is carried as TCP"}.`,
-    });
-  }
-  return modes;
-}
-
-async function apply(changes: readonly FileChange[], { compose }: Project): Promise<void> {
-  // The new file goes first, so that no file ever includes one that is missing.
-  await replaceFiles(changes.toReversed(), () => runCompose(compose, ["config", "--quiet"])).catch((error) => {
-    throw refusal(`The edit could not be made, and the files are as they were. ${messageOf(error)}`);
-  });
-}
-
-/** The lines that a diff adds are ours. The others are the user's, and may be any secret. */
-function concealed(plan: ExposeResult, { own, foreign }: Concealer, { services }: ComposeModel): ExposeResult {
-  // In YAML's flow style, a line that changes has the service's variables too.
-  const hideValues = hider(Object.values(services).flatMap(({ environment = {} }) => privateValues(environment)));
-  const hideLine = (line: string): string =>
-    (/^(\+|--- )/.test(line) ? own : foreign)(/\benvironment\W?: *[{[]/.test(line) ? hideValues(line) : line);
-  if (plan.kind === "edit") return { ...plan, diff: plan.diff.replace(/.+/g, hideLine) };
-  if (plan.kind !== "by-hand") return plan;
-  const paste = plan.paste.replace(/.+/g, own);
-  const refill = paste === plan.paste ? [] : [`Where it says ${HIDDEN}, write what your file has.`];
-  return { ...plan, paste, notes: [...plan.notes, ...refill] };
-}
-
-/** What is mounted into nginx services from this machine. Anything that cannot be read is left out. */
-async function nginxConfigurations({ services, configs }: ComposeModel): Promise<MountedText[]> {
-  const read = async (path: string): Promise<string[]> => {
-    const found = await stat(path);
-    if (found.isFile()) return found.size <= LARGEST_CONFIG_BYTES ? [await readFile(path, "utf8")] : [];
-    const names = found.isDirectory() ? await readdir(path) : [];
-    return (await Promise.all(names.map((name) => read(join(path, name)).catch(() => [])))).flat();
-  };
-  const paths = Object.entries(services).flatMap(([service, definition]) =>
-    [
-      ...(definition.volumes ?? []).flatMap(({ type, source, target }) =>
-        type === "bind" && /etc\/nginx|nginx\/conf|\.conf/.test(target) ? (source ?? []) : [],
-      ),
-      ...(definition.configs ?? []).flatMap(({ source }) => configs?.[source]?.file ?? []),
-    ].map((path) => ({ service, path })),
-  );
-  const texts = await Promise.all(
-    paths.map(async ({ service, path }) => (await read(path).catch(() => [])).map((text) => ({ service, text }))),
-  );
-  return texts.flat();
+export async function expose(context: Context, name: string, flags: ExposeFlags): Promise<Summary | ExposeResult> {
+  // Beside a Compose file, and with no project named, it is that file's service.
+  const inFiles = !flags.projectName && (await locateFiles(context.cli, flags)).files.length > 0;
+  const workload = inFiles
+    ? undefined
+    : await withProject(context, flags, "reads", async ({ store }) => liveWorkload(store.history, name));
+  return workloadKind(workload).expose(context, name, flags, applyObjects);
 }

@@ -1,22 +1,18 @@
 import { converge } from "#converge/converge";
 import type { Summary } from "#model/events";
+import { ofService } from "#model/replica";
 import { statedCount } from "#model/traits";
 import type { ChangeFlags, Context } from "#session/context";
-import { byHistory } from "#session/find-project";
-import { withSession } from "#session/session";
+import { withProject } from "#session/find-project";
 import { loadLocalInputs, runningRecordOf, servingRevision, storedGoal } from "#session/stored";
 
 export function scale(context: Context, counts: ReadonlyMap<string, number>, flags: ChangeFlags): Promise<Summary> {
-  return withSession(context, flags, byHistory(context, flags, "writes"), async (session) => {
+  return withProject(context, flags, "writes", async (session) => {
     const local = await loadLocalInputs(session, [...counts.keys()]);
     const replicas = await session.target.replicas();
     const goals = [...counts].map(([service, count]) => {
       const record = runningRecordOf(session, service);
-      const revision =
-        servingRevision(
-          record,
-          replicas.filter((replica) => replica.service === service),
-        ) ?? record.revision;
+      const revision = servingRevision(record, ofService(replicas, service)) ?? record.revision;
       const stated = statedCount((local.declared.get(service) ?? record.revision).workload.definition);
       const notes =
         stated === undefined || stated === count

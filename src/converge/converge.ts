@@ -1,82 +1,54 @@
 // The one way through: every command that changes a project says what it wants, and this gets it there.
 
 import { readFile, stat } from "node:fs/promises";
-import { runHostCommand } from "#hooks/host-command";
-import type { Summary } from "#model/events";
-import type { Goal, HostCommand } from "#model/goal";
-import { currentRevision } from "#model/history";
+import { withFollowingObjects } from "#kinds/all";
+import type { ServiceResult, Summary } from "#model/events";
+import type { Assessment, Goal } from "#model/goal";
 import { emptyPlan, type ProjectPlan } from "#model/plan";
-import { backendsOf } from "#model/workload";
 import { withFailedRevisionNotes } from "#plan/comebacks";
 import { sensitiveValues } from "#secrets/sensitive";
+import type { ChangeRequest } from "#session/request";
 import type { Session } from "#session/session";
-import type { Assessment } from "#targets/target";
+import type { Proposal } from "#targets/target";
 import { unique } from "#util/data";
-import { messageOf, Problem, refusal } from "#util/errors";
-import { Execution } from "./execution.ts";
+import { isProblem, messageOf, refusal } from "#util/errors";
+import { execute } from "./execution.ts";
 import { tagServing, tagUndone } from "./image-tags.ts";
 import { holdPaused } from "./paused.ts";
-import type { ChangeRequest } from "./request.ts";
+import { runDeployHook } from "./step.ts";
 
 const LARGEST_SECRET_BYTES = 64 * 1024;
 
 export async function converge(session: Session, asked: ChangeRequest): Promise<Summary> {
   const { target, store, emit, project, flags } = session;
-  const fronted = Object.values(store.history.services).some((record) => backendsOf(currentRevision(record)?.workload));
-  const request = fronted ? (await import("#commands/kube-services")).withServices(session, asked) : asked;
+  const request = withFollowingObjects(session, asked);
   emit({ type: "mask", values: [...request.goals.flatMap(sensitiveValues), ...(await secretFiles(request.goals))] });
-  const withSkipped = (plan: ProjectPlan): ProjectPlan => ({
-    ...plan,
-    services: [
-      ...plan.services,
-      ...Object.entries(request.skipped ?? {}).map(([service, cause]) => ({
-        ...emptyPlan(service, "skip"),
-        causes: [cause],
-      })),
-    ],
-  });
-
-  let wanted: Assessment = await target.assess(request, store.history);
-  const foreseen = withFailedRevisionNotes(await holdPaused(session, request, wanted), store.history);
-  request.check?.(foreseen);
-  if (flags.dryRun) {
-    emit({ type: "plan", plan: withSkipped(foreseen) });
-    return { project, result: "dry-run", plan: withSkipped(foreseen), services: [] };
-  }
-  await confirm(session, [...(request.questions ?? []), ...foreseen.questions]);
-  if (request.hooks?.preDeploy) {
-    await runProjectHook(session, request.hooks.preDeploy);
-    wanted = await target.assess(request, store.history);
-  }
-  const built = new Set<string>();
-  const build = (names: readonly string[]): Promise<void> | undefined => {
-    for (const { workload } of request.goals) if (names.includes(workload.name)) built.add(workload.image);
-    return request.build?.(names);
+  const show = (assessment: Assessment): ProjectPlan => {
+    const plan = withFailedRevisionNotes(assessment, store.history);
+    const skipped = Object.entries(request.skipped ?? {}).map(([name, cause]) => ({
+      ...emptyPlan(name, "skip"),
+      causes: [cause],
+    }));
+    const shown = { ...plan, services: [...plan.services, ...skipped] };
+    emit({ type: "plan", plan: shown });
+    return shown;
   };
-  let final: Assessment;
-  try {
-    wanted = await target.prepare(
-      { ...request, build: request.build && (async (names) => build(names)) },
-      store.history,
-      wanted,
-    );
-    final = await holdPaused(session, request, wanted);
-    request.check?.(final.plan);
-    await confirm(
-      session,
-      final.plan.questions.filter((question) => !foreseen.questions.includes(question)),
-    );
-  } catch (error) {
-    const rebuilt = request.goals.flatMap(({ workload }) => (built.has(workload.image) ? workload.name : []));
-    await tagServing(session, request.goals, rebuilt, built).catch(() => {});
-    throw error;
-  }
-  const plan = withSkipped(withFailedRevisionNotes(final, store.history));
-  emit({ type: "plan", plan });
 
+  let first = await target.assess(request, store.history);
+  const foreseen = await holdPaused(session, request, first);
+  request.check?.(foreseen.plan);
+  if (flags.dryRun) return { project, result: "dry-run", plan: show(foreseen), services: [] };
+  await confirm(session, [...(request.questions ?? []), ...foreseen.plan.questions]);
+  if (request.hooks?.preDeploy) {
+    await runDeployHook(session, request.hooks.preDeploy);
+    first = await target.assess(request, store.history);
+  }
+
+  const { wanted, final, built } = await prepare(session, request, first, foreseen.plan.questions);
+  const plan = show(final);
   await request.commit?.();
   await tagUndone(session, final.goals);
-  const services = await new Execution(session, request, wanted, final).run();
+  const services = await execute(session, request, wanted, final);
   const behind = services.filter(({ state }) => !["complete", "unchanged", "paused"].includes(state));
   await tagServing(
     session,
@@ -84,19 +56,48 @@ export async function converge(session: Session, asked: ChangeRequest): Promise<
     behind.map(({ service }) => service),
     built,
   );
-  const states = services.map(({ state }) => state);
-  const failed = states.includes("failed") || states.includes("rolled-back");
-  const interrupted = states.includes("interrupted") || (!failed && states.includes("not-started"));
-  const summary: Summary = { project, plan, services, result: interrupted ? "interrupted" : failed ? "failed" : "ok" };
-  if (summary.result !== "ok" || !request.hooks?.postDeploy) return summary;
-  return runProjectHook(session, request.hooks.postDeploy).then(
-    () => summary,
-    (error) => ({
-      ...summary,
-      result: error instanceof Problem && error.kind === "interrupted" ? "interrupted" : "failed",
-      error: messageOf(error),
-    }),
-  );
+
+  const summary = { project, plan, services, result: resultOfAll(services) };
+  try {
+    if (summary.result === "ok") await runDeployHook(session, request.hooks?.postDeploy);
+    return summary;
+  } catch (error) {
+    return { ...summary, result: isProblem(error, "interrupted") ? "interrupted" : "failed", error: messageOf(error) };
+  }
+}
+
+/** Gets images and makes the final plan. If that fails, the tags of the images that it `built` go back. */
+async function prepare(
+  session: Session,
+  request: ChangeRequest,
+  first: Proposal,
+  accepted: readonly string[],
+): Promise<{ wanted: Proposal; final: Proposal; built: ReadonlySet<string> }> {
+  const built = new Set<string>();
+  const build = async (names: readonly string[]): Promise<void> => {
+    for (const { workload } of request.goals) if (names.includes(workload.name)) built.add(workload.image);
+    await request.build?.(names);
+  };
+  try {
+    const wanted = await first.prepare({ ...request, build: request.build && build }, session.store.history);
+    const final = await holdPaused(session, request, wanted);
+    request.check?.(final.plan);
+    await confirm(
+      session,
+      final.plan.questions.filter((question) => !accepted.includes(question)),
+    );
+    return { wanted, final, built };
+  } catch (error) {
+    const rebuilt = request.goals.flatMap(({ workload }) => (built.has(workload.image) ? workload.name : []));
+    await tagServing(session, request.goals, rebuilt, built).catch(() => {});
+    throw error;
+  }
+}
+
+function resultOfAll(services: readonly ServiceResult[]): Summary["result"] {
+  const any = (...states: ServiceResult["state"][]): boolean => services.some(({ state }) => states.includes(state));
+  if (any("interrupted")) return "interrupted";
+  return any("failed", "rolled-back") ? "failed" : any("not-started") ? "interrupted" : "ok";
 }
 
 /** The text of the secrets that are files, where they are on this machine, so that output can hide them. */
@@ -116,9 +117,4 @@ async function confirm({ context, flags }: Session, questions: readonly string[]
   const risks = questions.join("\n");
   if (!context.confirm) throw refusal(`${risks}\nNothing was changed.`, "Add --yes if that is what you want.");
   if (!(await context.confirm(risks))) throw refusal("Nothing was changed.");
-}
-
-function runProjectHook({ project, hooks, emit, signal }: Session, hook: HostCommand): Promise<void> {
-  emit({ type: "progress", text: `running ${hook.key}` });
-  return runHostCommand(hook, { ProjectName: project }, hooks, (text) => emit({ type: "output", text }), signal);
 }

@@ -8,7 +8,7 @@ import type { Goal } from "#model/goal";
 import { currentRevision, type History, type Revision } from "#model/history";
 import { sameImage } from "#model/images";
 import { LABEL } from "#model/labels";
-import { isLive, type Replica } from "#model/replica";
+import { isLive, ofService, type Replica } from "#model/replica";
 import type { Pinned, Workload } from "#model/workload";
 import type { Session } from "#session/session";
 import { servingRevision } from "#session/stored";
@@ -45,7 +45,7 @@ const latestOf = (revisions: readonly Revision[]): Revision | undefined =>
 /** What each server with a container runs. */
 const servingOf = ({ services }: History, replicas: readonly Replica[], behind: readonly string[] = []): Revision[] =>
   Object.entries(services).flatMap(([name, record]) => {
-    const own = replicas.filter(({ service }) => service === name);
+    const own = ofService(replicas, name);
     const serving = servingRevision(record, own);
     const counts = behind.includes(name) || (own.some(isLive) && !serving?.workload.oneShot);
     return serving?.outcome === "complete" && counts ? serving : [];

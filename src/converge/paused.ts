@@ -1,17 +1,18 @@
 import type { Goal } from "#model/goal";
 import { sameConfiguration } from "#model/identity";
 import type { ServicePlan } from "#model/plan";
+import { ofService } from "#model/replica";
+import type { ChangeRequest } from "#session/request";
 import type { Session } from "#session/session";
 import { servingRevision } from "#session/stored";
-import type { Assessment } from "#targets/target";
-import type { ChangeRequest } from "./request.ts";
+import type { Proposal } from "#targets/target";
 
 /** Plans again for paused services: they keep the revision that serves, and only their count follows the goal. */
 export async function holdPaused(
   { target, store }: Session,
   request: ChangeRequest,
-  wanted: Assessment,
-): Promise<Assessment> {
+  wanted: Proposal,
+): Promise<Proposal> {
   const { history } = store;
   /** The paused services, and whether the goal is another configuration than the one that serves. */
   const held = new Map<string, boolean>();
@@ -19,10 +20,7 @@ export async function holdPaused(
     const { name } = goal.workload;
     const record = history.services[name];
     if (!record?.paused || request.unpauses || goal.scaleOnly || goal.follower) return goal;
-    const serving = servingRevision(
-      record,
-      wanted.replicas.filter((replica) => replica.service === name),
-    );
+    const serving = servingRevision(record, ofService(wanted.replicas, name));
     if (!serving) return goal;
     const identity = wanted.identities[name];
     held.set(name, !identity || !sameConfiguration(serving, { workload: goal.workload, pinned: identity }));

@@ -116,3 +116,6 @@ export const containerNetworks = ({ NetworkSettings }: Attachments): Replica["ne
   mapValues(NetworkSettings.Networks ?? {}, ({ NetworkID, IPAddress }) => ({ id: NetworkID, address: IPAddress }));
 
 export const containerIn = (mode: string | undefined): string[] => /^container:(.+)/.exec(mode ?? "")?.slice(1) ?? [];
+
+export const boundPorts = async (engine: Engine): Promise<number[]> =>
+  (await listContainers(engine)).flatMap(containerPorts).map(({ port }) => port);

@@ -1,6 +1,9 @@
 // A namespace's ConfigMaps and claims in one engine object, and its Secrets in another. Neither is part of history.
+
 import { brotliCompressSync, brotliDecompressSync, constants } from "node:zlib";
+import type { DesiredState } from "#model/goal";
 import type { Objects } from "#model/pod";
+import { podOf } from "#model/workload";
 import { filterEntries, same } from "#util/data";
 import { failure } from "#util/errors";
 import type { Entry, RecordStore } from "./record-store.ts";
@@ -32,3 +35,7 @@ export async function writeObjects(records: RecordStore, objects: Objects): Prom
     for (const entry of unchanged ? entries.slice(0, -1) : entries) await records.remove(entry.id);
   }
 }
+
+/** The objects that the desired state's pods can use. */
+export const objectsFor = async ({ objects, goals }: DesiredState, records: RecordStore): Promise<Objects> =>
+  objects ?? (goals.some(({ workload }) => podOf(workload)) ? readObjects(records) : {});

@@ -2,7 +2,14 @@
 
 import type { Outcome } from "#model/events";
 import type { Goal } from "#model/goal";
-import { currentRevision, type History, type Revision, type RolloutState, type ServiceRecord } from "#model/history";
+import {
+  currentRevision,
+  currentWorkload,
+  type History,
+  type Revision,
+  type RolloutState,
+  type ServiceRecord,
+} from "#model/history";
 import { sameConfiguration } from "#model/identity";
 import type { ServicePlan } from "#model/plan";
 import { DEFAULT_HISTORY_LIMIT } from "#model/workload";
@@ -93,7 +100,7 @@ export function withResult(
 export const withoutForgotten = (history: History): History => ({
   ...history,
   services: filterEntries(history.services, (_, record) => {
-    const limit = currentRevision(record)?.workload.historyLimit ?? DEFAULT_HISTORY_LIMIT;
+    const limit = currentWorkload(record)?.historyLimit ?? DEFAULT_HISTORY_LIMIT;
     return record.removed === undefined || history.changes - Math.abs(record.removed) < limit;
   }),
 });

@@ -1,11 +1,18 @@
 // How a service's record changes. Pure: times and users come in as arguments.
 
-import type { FormerVolume } from "#model/history";
-import { currentRevision, type History, type Revision, type RolloutState, type ServiceRecord } from "#model/history";
+import {
+  currentRevision,
+  currentWorkload,
+  type FormerVolume,
+  type History,
+  type Revision,
+  type RolloutState,
+  type ServiceRecord,
+  type StandIns,
+} from "#model/history";
 import { sameConfiguration } from "#model/identity";
 import { imageDigests } from "#model/images";
 import type { Origin } from "#model/workload";
-import type { StandIns } from "#targets/target";
 import { mapValues } from "#util/data";
 
 const EVENTS_KEPT = 40;
@@ -82,7 +89,7 @@ export const withUndone = (record: ServiceRecord, target: Revision): ServiceReco
 
 /** Drops the oldest revisions beyond the limit, but never the last good one, nor one that `inUse` says still runs. */
 export function trimmed(record: ServiceRecord, inUse: readonly number[]): ServiceRecord {
-  const limit = currentRevision(record)?.workload.historyLimit ?? 0;
+  const limit = currentWorkload(record)?.historyLimit ?? 0;
   const good = limit > 0 ? undoTarget(record)?.number : undefined;
   const old = record.revisions
     .map(({ number }) => number)

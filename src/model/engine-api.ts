@@ -70,7 +70,6 @@ export type SwarmObject = Shape<Api.Config, "ID" | "CreatedAt", { Spec: SwarmObj
 export type SwarmObjectSpec = Shape<Api.ConfigSpec, "Name">;
 export type SwarmNode = Shape<Api.Node, "ID" | "Spec" | "Status">;
 export type FileSpec = Shape<Api.TaskSpecContainerSpecConfigsInner & Api.TaskSpecContainerSpecSecretsInner>;
-export type PortSpec = Shape<Api.EndpointPortConfig>;
 export type UpdateSpec = Shape<Api.ServiceSpecUpdateConfig, "Parallelism">;
 /** The SDK spells it `HealthCheck`, and the engine does not. */
 export type TaskContainerSpec = Shape<

@@ -48,6 +48,8 @@ export interface Summary {
   readonly result: "ok" | "failed" | "interrupted" | "dry-run";
   readonly plan: ProjectPlan;
   readonly services: readonly ServiceResult[];
+  /** For a command on manifests: what became of each object. */
+  readonly objects?: readonly ObjectResult[];
   /** A failure after the services, such as the project's post-deploy command. */
   readonly error?: string;
 }
@@ -66,3 +68,9 @@ export function outcomeOf(error: unknown): Outcome {
 }
 
 export const COMPLETE: Outcome = { state: "complete", failures: [] };
+
+export interface ObjectResult {
+  /** As kubectl writes it: `deployment.apps/web`. */
+  readonly object: string;
+  readonly result: "created" | "configured" | "unchanged" | "deleted" | "exposed" | "edited" | "image updated";
+}

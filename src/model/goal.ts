@@ -1,7 +1,9 @@
-import type { FormerVolume } from "./history.ts";
+import type { Findings, FormerVolume } from "./history.ts";
+import type { ProjectPlan } from "./plan.ts";
 import type { Objects } from "./pod.ts";
+import type { Replica } from "./replica.ts";
 import type { Usage } from "./storage.ts";
-import type { Origin, Pinned } from "./workload.ts";
+import type { Identity, Origin, Pinned } from "./workload.ts";
 
 /** What is wanted of one service. Every command that changes something comes down to a list of these. */
 export interface Goal extends Usage {
@@ -71,3 +73,17 @@ export const NAME_FIELDS = ["ProjectName", "ServiceName", "InstanceID"] as const
 export const DEFAULT_NAME_TEMPLATE = "{{.ProjectName}}-{{.ServiceName}}-{{.InstanceID}}";
 
 export type PinnedGoal = Goal & { readonly pinned: Pinned };
+
+export interface Assessment {
+  readonly plan: ProjectPlan;
+  /** The wish's goals, pinned where the target knows how they run. */
+  readonly goals: readonly Goal[];
+  readonly identities: Readonly<Record<string, Identity>>;
+  /** What history is to remember of each service. */
+  readonly findings: Readonly<Record<string, Findings>>;
+  /** The project's replicas when the plan was made. */
+  readonly replicas: readonly Replica[];
+}
+
+export const goalOf = ({ goals }: { readonly goals: readonly Goal[] }, service: string): Goal | undefined =>
+  goals.find(({ workload }) => workload.name === service);

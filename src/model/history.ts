@@ -119,3 +119,6 @@ export const hasWorked = (revision: Revision | undefined): boolean =>
 /** The workload that is wanted of a service. */
 export const currentWorkload = (record: ServiceRecord | undefined): Workload | undefined =>
   currentRevision(record)?.workload;
+
+/** For each image that runs and yet is gone, the ID of one that takes its place. */
+export type StandIns = Readonly<Record<string, string>>;

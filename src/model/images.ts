@@ -34,3 +34,6 @@ const REFERENCE = new RegExp(
 
 /** By the grammar that Docker has for `[HOST/]NAME[:TAG][@DIGEST]`. */
 export const isImageReference = (text: string): boolean => REFERENCE.test(text);
+
+/** The image in an argument of `set image`, which may begin with `CONTAINER=`. */
+export const imageIn = (argument: string): string => argument.replace(/^[^=]*=/, "");

@@ -108,3 +108,12 @@ export const emptyPlan = (service: string, action: Action): ServicePlan => ({
   reloads: [],
   restarts: [],
 });
+
+/** It runs the goal's configuration, which may be a new one. */
+export const deploysVersion = (action: Action | undefined): boolean =>
+  action === "create" || action === "update" || action === "run";
+
+export const stepOf = ({ services }: ProjectPlan, name: string): ServicePlan | undefined =>
+  services.find(({ service }) => service === name);
+
+export const toRef = ({ id, name }: ReplicaRef): ReplicaRef => ({ id, name });

@@ -1,5 +1,7 @@
 // What a Kubernetes manifest says and a Compose service cannot. History stores it, so it only refers to secrets.
-import type { Labels, ServiceDefinition } from "./definition.ts";
+
+import { isRecord } from "#util/data";
+import type { Labels, Resources, ServiceDefinition } from "./definition.ts";
 
 export interface Manifest {
   readonly apiVersion: string;
@@ -10,7 +12,7 @@ export interface Manifest {
     readonly labels?: Labels;
     readonly annotations?: Labels;
   };
-  readonly spec?: Readonly<Record<string, unknown>>;
+  readonly spec?: object;
 }
 
 /** With no host, it is the pod's own address. */
@@ -165,5 +167,12 @@ export const needsSandbox = (pod: Pod): boolean =>
 /** The volumes of the claims that are declared for many writers. */
 export const sharableVolumes = (namespace: string, objects: Objects): string[] =>
   Object.values(objects)
-    .filter(({ kind, spec }) => kind === "PersistentVolumeClaim" && String(spec?.accessModes).includes("ReadWriteMany"))
+    .filter(
+      ({ kind, spec }) =>
+        kind === "PersistentVolumeClaim" && String(isRecord(spec) && spec.accessModes).includes("ReadWriteMany"),
+    )
     .map(({ metadata }) => claimVolumeName(namespace, metadata.name));
+
+export const namespaceNetwork = (namespace: string): Resources["networks"] => ({
+  default: { name: `${namespace}_default` },
+});

@@ -1,3 +1,4 @@
+import { filterEntries } from "#util/data";
 import { failure } from "#util/errors";
 import type { Resources, ServiceDefinition } from "./definition.ts";
 import type { ContainerConfig, EndpointConfig, HostConfig, ServiceSpec } from "./engine-api.ts";
@@ -141,8 +142,10 @@ export function withSettingsOf(current: Workload | undefined, workload: Workload
       ...current.manifest,
       spec: {
         ...current.manifest.spec,
-        template: workload.manifest.spec?.template,
-        selector: workload.manifest.spec?.selector ?? current.manifest.spec?.selector,
+        ...filterEntries(
+          { ...workload.manifest.spec },
+          (key, value) => /^(template|selector)$/.test(key) && Boolean(value),
+        ),
       },
     },
     pod: { ...workload.pod, deadlineMs: current.pod.deadlineMs, toolsImage: current.pod.toolsImage },
@@ -180,3 +183,5 @@ export function swarmTemplate({ template }: Pinned): SwarmTemplate {
   if ("spec" in template) return template;
   throw failure("This revision was made for plain containers.");
 }
+
+export const MOST_REPLICAS = 10_000;

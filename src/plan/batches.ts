@@ -1,4 +1,4 @@
-import type { Move, Policy, ReplicaRef, RolloutPlan } from "#model/plan";
+import { type Move, type Policy, type ReplicaRef, type RolloutPlan, toRef } from "#model/plan";
 import { chunks } from "#util/data";
 
 /** A replica, as far as the order of a rollout depends on it. */
@@ -26,7 +26,6 @@ export interface RolloutInput {
   readonly reserved?: readonly number[];
 }
 
-const ref = ({ id, name }: ReplicaRef): ReplicaRef => ({ id, name });
 const bestFirst = (a: ReplicaStatus, b: ReplicaStatus): number =>
   Number(b.ready) - Number(a.ready) || Number(b.proven) - Number(a.proven) || a.number - b.number;
 
@@ -71,21 +70,21 @@ export function planRollout(input: RolloutInput): RolloutPlan {
   );
   const arrivals = numbers.map((number, index): Move => {
     const outgoing = replaced[index] ?? donors[index - replaced.length];
-    return { number, incoming: "new", outgoing: outgoing && ref(outgoing), stopFirst: index >= replaced.length };
+    return { number, incoming: "new", outgoing: outgoing && toRef(outgoing), stopFirst: index >= replaced.length };
   });
   const checks = kept.flatMap((replica): Move[] => {
     if (replica.proven) return [];
     const before = predecessor(replica);
     const outgoing = before && superseded.has(before) ? before : undefined;
     const stopFirst = policy.surge === 0 || !outgoing?.live;
-    return [{ number: replica.number, incoming: ref(replica), outgoing: outgoing && ref(outgoing), stopFirst }];
+    return [{ number: replica.number, incoming: toRef(replica), outgoing: outgoing && toRef(outgoing), stopFirst }];
   });
 
   const batches = batch(arrivals.slice(0, replaced.length), arrivals.slice(replaced.length), policy);
   // The surplus makes room for the first batch, unless it is to go on serving in case of a rollback.
   const makesRoom = batches.length > 0 && !(policy.keepOld && policy.surge > 0);
   if (makesRoom)
-    batches[0]?.push(...surplus.map((r): Move => ({ number: r.number, outgoing: ref(r), stopFirst: true })));
+    batches[0]?.push(...surplus.map((r): Move => ({ number: r.number, outgoing: toRef(r), stopFirst: true })));
   if (checks.length > 0) batches.unshift(checks);
 
   const leftovers = stopped.filter((replica) => !donors.includes(replica));
@@ -94,9 +93,9 @@ export function planRollout(input: RolloutInput): RolloutPlan {
   const leaving = new Set(batches.flat().map((move) => move.outgoing?.id));
   const remaining = [...superseded, ...doubles, ...surplus, ...leftovers.filter((replica) => !holdsNothing(replica))];
   return {
-    sweep: [...abandoned, ...leftovers.filter(holdsNothing)].map(ref),
+    sweep: [...abandoned, ...leftovers.filter(holdsNothing)].map(toRef),
     batches,
-    retire: remaining.filter((replica) => !leaving.has(replica.id)).map(ref),
+    retire: remaining.filter((replica) => !leaving.has(replica.id)).map(toRef),
   };
 }
 

@@ -1,11 +1,11 @@
 // The ways in which a change could leave a service without its data. The same on one host and on a Swarm.
 import type { Goal } from "#model/goal";
-import { currentRevision, lastRun, type ServiceRecord } from "#model/history";
+import { currentRevision, currentWorkload, lastRun, type ServiceRecord } from "#model/history";
 import { mountsOf } from "#model/identity";
 import { repositoryOf, sameImage } from "#model/images";
 import { COMPOSE_LABEL } from "#model/labels";
 import { holdsDatabase, programOf } from "#model/programs";
-import { isAnonymous, isLive, type Mount, type Replica } from "#model/replica";
+import { isAnonymous, isLive, type Mount, ofService, type Replica } from "#model/replica";
 import {
   anonymousPaths,
   carriedPaths,
@@ -159,7 +159,7 @@ function renamedAway({ goal, imageVolumes = [] }: DataFacts, world: Writers): st
   return world.replicas
     .filter(({ service }) => Object.hasOwn(world.removals, service))
     .flatMap((old) => {
-      const before = currentRevision(world.history.services[old.service])?.workload;
+      const before = currentWorkload(world.history.services[old.service]);
       const alike =
         repositoryOf(before?.image ?? old.image) === repositoryOf(image) ||
         Boolean(before?.definition.build && definition.build);
@@ -198,7 +198,7 @@ function downgrade(
 /** For a goal that starts containers: the risks that the user must accept. Refuses what is sure to corrupt data. */
 export function dataQuestions(facts: DataFacts, world: Writers): string[] {
   const { name } = facts.goal.workload;
-  const replicas = world.replicas.filter(({ service }) => service === name);
+  const replicas = ofService(world.replicas, name);
   const record = world.history.services[name];
   const removed = Object.keys(world.removals).map((service) => world.history.services[service]);
   return unique([

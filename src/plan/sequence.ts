@@ -1,7 +1,7 @@
 import type { ServicePlan } from "#model/plan";
 import type { Workload } from "#model/workload";
 
-type Pair = readonly [first: string, second: string];
+export type Pair = readonly [first: string, second: string];
 
 export interface Step {
   readonly service: string;

@@ -1,14 +1,13 @@
-import type { Goal } from "#model/goal";
-import type { ServiceRecord } from "#model/history";
 import { revisionOf } from "#model/identity";
 import { LABEL } from "#model/labels";
-import { type Action, emptyPlan, type ServicePlan, startsReplicas } from "#model/plan";
+import { emptyPlan, type RolloutPlan, type ServicePlan, startsReplicas } from "#model/plan";
 import { isAnonymous, isLive, type JoinedNetwork, type Replica } from "#model/replica";
 import { anonymousPaths, declaredMounts, type PrivateData, privateData } from "#model/storage";
 import { traefikLabels } from "#model/traits";
 import { podOf } from "#model/workload";
 import { differingKeys, unique } from "#util/data";
-import { planRollout } from "./batches.ts";
+import { planAction } from "./action.ts";
+import { planRollout, type ReplicaStatus } from "./batches.ts";
 import { type Baseline, replicaStatuses } from "./changes.ts";
 import { type Namer, planRenames } from "./names.ts";
 import { choosePolicy } from "./policy.ts";
@@ -35,32 +34,26 @@ export interface ServiceFacts extends Baseline {
 export const dataOf = ({ goal, imageVolumes }: Pick<ServiceFacts, "goal" | "imageVolumes">): PrivateData | undefined =>
   privateData(goal, imageVolumes);
 
-export const OWED_HOOK = "its post-deploy command has yet to succeed";
-
-export const owesHook = (goal: Goal, record: ServiceRecord | undefined): boolean =>
-  Boolean(goal.hooks.postDeploy) && record?.state === "failed" && !goal.scaleOnly;
-
-/** One service's part of the plan, but for its ties to the others. */
+/** The part of the plan for a service whose replicas the rollout loop runs, without its dependencies. */
 export function planService(facts: ServiceFacts): ServicePlan {
-  const { goal, replicas } = facts;
+  const { goal, record, replicas } = facts;
   const { workload, count } = goal;
   const live = replicas.filter(isLive);
   const statuses = replicaStatuses(replicas, facts);
-  const base = { ...emptyPlan(workload.name, "skip"), from: live.length, to: count, notes: goal.notes ?? [] };
-  const intact = replicas.length === count && !statuses.some((replica) => replica.stale);
-  const finishes = facts.record?.finished || (replicas.length > 0 && replicas.every(({ finished }) => finished));
-  if (facts.lent && intact && finishes) return base;
+  const staleAmong = (some: readonly ReplicaStatus[]): string[] => unique(some.flatMap(({ stale }) => stale ?? []));
+  const intact = replicas.length === count && staleAmong(statuses).length === 0;
+  const finishes = record?.finished || (replicas.length > 0 && replicas.every(({ finished }) => finished));
+  const from = live.length;
+  if (facts.lent && intact && finishes)
+    return { ...emptyPlan(workload.name, "skip"), from, to: count, notes: goal.notes ?? [] };
   if (workload.oneShot) {
-    const causes = unique(statuses.flatMap((replica) => replica.stale ?? []));
-    const changed = count > 0 && (replicas.length === 0 || causes.length > 0);
-    if (count === 0 || goal.scaleOnly || goal.follower) return base;
-    return {
-      ...base,
-      action: "run",
-      changed,
-      reuses: facts.lent && intact && replicas.every(({ state }) => state === "stopped"),
-      causes: replicas.length === 0 ? ["first run"] : causes,
-    };
+    const plan = planAction(goal, record, {
+      from,
+      absent: replicas.length === 0 ? "first deploy" : undefined,
+      stale: staleAmong(statuses),
+    });
+    const reuses = facts.lent && intact && replicas.every(({ state }) => state === "stopped");
+    return plan.action === "run" ? { ...plan, reuses } : plan;
   }
 
   const joined = replicas.flatMap((replica) => replica.joined ?? []);
@@ -74,59 +67,51 @@ export function planService(facts: ServiceFacts): ServicePlan {
   const { policy, order, notes } = choosePolicy(workload, policyFacts);
   if (policy.keepOld) choosePolicy(workload, policyFacts, "rollback");
   const rollout = planRollout({ replicas: statuses, count, policy, limit: goal.pauseAfter });
-  const stale = unique(statuses.flatMap((replica) => (replica.live ? (replica.stale ?? []) : [])));
-  const moves = rollout.batches.flat();
-  const named =
-    !podOf(workload) && live.filter((replica) => facts.customNames || replica.labels[LABEL.hash]).length > 0;
-  const untidy =
-    moves.length + rollout.sweep.length + rollout.retire.length > 0 ||
-    (named && planRenames(live, facts.nameOf).length > 0);
-
-  const reruns = finishes && intact && count > 0 && live.length === 0;
-
-  const [action, causes] = ((): [Action, string[]] => {
-    if (reruns) return ["create", ["it exits with status 0, and runs on every deploy"]];
-    if (count > 0 && live.length === 0) return ["create", [replicas.length > 0 ? "no container runs" : "first deploy"]];
-    if (count > 0 && stale.length > 0) return ["update", stale];
-    if (moves.some((move) => move.incoming !== "new" && move.incoming && move.outgoing)) {
-      return ["update", ["an earlier rollout did not finish"]];
-    }
-    if (live.length !== count) return ["scale", ["the replica count changed"]];
-    if (facts.reload) return ["reload", [facts.reload]];
-    if (owesHook(goal, facts.record) && !untidy) return ["tidy", [OWED_HOOK]];
-    return untidy ? ["tidy", ["an earlier run left something to check, remove or rename"]] : ["skip", []];
-  })();
-  const replaces = action === "update" && startsReplicas(rollout);
+  const absent = count > 0 && from === 0;
+  const reruns = absent && finishes && intact;
+  const whyAbsent = replicas.length > 0 ? "no container runs" : "first deploy";
+  const plan = planAction(goal, record, {
+    from,
+    absent: reruns ? "it exits with status 0, and runs on every deploy" : absent ? whyAbsent : undefined,
+    stale: count > 0 ? staleAmong(statuses.filter((status) => status.live)) : [],
+    unfinished: rollout.batches.flat().some(({ incoming, outgoing }) => typeof incoming === "object" && outgoing),
+    miscounted: from !== count,
+    reload: facts.reload,
+    untidy: isUntidy(facts, rollout) ? "an earlier run left something to check, remove or rename" : undefined,
+    awaiting: facts.awaiting,
+  });
+  const replaces = plan.action === "update";
   return {
-    ...base,
-    ...rollout,
-    action,
-    causes,
-    changed: action !== "skip" && !reruns,
+    ...{ ...plan, ...rollout, order, policy },
+    changed: plan.changed && !reruns,
     finishes: finishes || undefined,
-    condition: conditionOf(facts, action),
-    order,
-    policy,
+    condition:
+      replaces && mayOnlyLookChanged(facts)
+        ? "skipped if only the version of Compose makes it look changed"
+        : plan.condition,
     notes: [
-      ...base.notes,
-      ...(replaces ? notes : []),
-      ...(startsReplicas(rollout) ? [...volumeNotes(facts), ...networkNotes(joined)] : []),
+      ...plan.notes,
+      ...(startsReplicas(rollout) ? [...(replaces ? notes : []), ...volumeNotes(facts), ...networkNotes(joined)] : []),
     ],
   };
 }
 
-function conditionOf(facts: ServiceFacts, action: Action): string | undefined {
-  if (facts.goal.count === 0) return undefined;
-  if (action !== "update") {
-    return facts.awaiting && action !== "create" ? `replaced if the ${facts.awaiting} brings another image` : undefined;
-  }
-  const vague = facts.replicas.some(
-    (replica) =>
-      !facts.identity.hashes.includes(replica.hash) && revisionOf(replica, facts.record)?.workload.reconstructed,
+function isUntidy(
+  { goal, replicas, customNames, nameOf }: ServiceFacts,
+  { batches, sweep, retire }: RolloutPlan,
+): boolean {
+  const live = replicas.filter(isLive);
+  const named = !podOf(goal.workload) && live.some(({ labels }) => customNames || labels[LABEL.hash]);
+  return batches.length + sweep.length + retire.length > 0 || (named && planRenames(live, nameOf).length > 0);
+}
+
+/** Compose's hash differs from version to version, and a service that keeps data is not restarted for that. */
+function mayOnlyLookChanged(facts: ServiceFacts): boolean {
+  const { replicas, identity, record, goal } = facts;
+  const vague = replicas.some(
+    (one) => !identity.hashes.includes(one.hash) && revisionOf(one, record)?.workload.reconstructed,
   );
-  return vague && dataOf(facts) && !facts.goal.pinned
-    ? "skipped if only the version of Compose makes it look changed"
-    : undefined;
+  return vague && goal.count > 0 && Boolean(dataOf(facts)) && !goal.pinned;
 }
 
 function conflictingLabel({ goal, replicas }: ServiceFacts): string | undefined {

@@ -1,12 +1,11 @@
 // Who writes to which volume or folder, and whether one more may. The same rules hold on one host and on a Swarm.
-
 import type { Goal } from "#model/goal";
-import { currentRevision, type Findings, type History } from "#model/history";
+import { currentWorkload, type Findings, type History, hasWorked } from "#model/history";
 import { mountsOf } from "#model/identity";
 import { repositoryOf } from "#model/images";
 import { COMPOSE_LABEL } from "#model/labels";
 import { holdsDatabase, type Program, programOf, servesDatabase } from "#model/programs";
-import { type ForeignContainer, isAnonymous, isLive, type Mount, type Replica } from "#model/replica";
+import { type ForeignContainer, isAnonymous, isLive, type Mount, ofService, type Replica } from "#model/replica";
 import { type DeclaredMount, declaredMounts, isData, locate, overlap, type Places, samePlace } from "#model/storage";
 import { isGlobal } from "#model/traits";
 import type { Workload } from "#model/workload";
@@ -69,7 +68,7 @@ function slotsHad(service: string, source: string, world: Writers): number {
   if (world.replicas.some((replica) => replica.service === service))
     return slotsAmong(writersOf(source, world).filter((replica) => replica.service === service));
   const record = world.history.services[service];
-  const ran = record?.revisions.findLast(({ outcome }) => outcome === "complete" || outcome === "undone");
+  const ran = record?.revisions.findLast(hasWorked);
   return record && ran && on(declaredMounts(ran.workload), source, world) ? Math.max(1, record.count) : 0;
 }
 
@@ -105,10 +104,10 @@ function neighboursOn(source: string, self: Goal, world: Writers): Neighbour[] {
     (replica): Neighbour[] => {
       const { service } = replica;
       const record = world.history.services[service];
-      const workload = currentRevision(record)?.workload;
+      const workload = currentWorkload(record);
       const mount =
         (workload && on(declaredMounts(workload), source, world)) ?? on(mountsOf(replica, record), source, world);
-      const slots = slotsAmong(live.filter((other) => other.service === service));
+      const slots = slotsAmong(ofService(live, service));
       const program = workload && !workload.reconstructed ? programOf(workload, { command: replica.command }) : replica;
       return mount ? [{ key: service, title: `service ${service}`, program, mount, slots, wanted: false }] : [];
     },
@@ -140,7 +139,7 @@ export function sharedSources({ workload }: Pick<Goal, "workload">, world: Obser
     const own = live.find(({ service }) => service === workload.name);
     if (!own || holdsDatabase(programOf(workload), target)) return [];
     const shares = live.some((peer) => {
-      const other = currentRevision(world.history.services[peer.service])?.workload;
+      const other = currentWorkload(world.history.services[peer.service]);
       return peer.service !== own.service && !other?.oneShot && sameProgram(own, workload, peer, other);
     });
     return shares ? source : [];

@@ -1,7 +1,5 @@
 // The secrets that one container was given, which may be older than those of the files and of history.
 
-import { readContainerFile } from "#docker/archive";
-import { exec } from "#docker/exec";
 import { readObjects } from "#history/objects";
 import { filePath, parseEnvironment } from "#model/definition";
 import type { Container } from "#model/engine-api";
@@ -11,13 +9,11 @@ import { secretTexts } from "#sources/kubernetes/values";
 import { unique } from "#util/data";
 import type { Session } from "./session.ts";
 
-const READ_LIMIT_MS = 5000;
-
 export async function containerSecrets(session: Session, service: string, container: Container): Promise<string[]> {
   const workloads = session.store.history.services[service]?.revisions.map(({ workload }) => workload) ?? [];
   const [objects, files] = await Promise.all([
     readObjects(session.locking.records),
-    Promise.all(secretPaths(workloads).map((path) => contentOf(session, container, path).catch(() => ""))),
+    Promise.all(secretPaths(workloads).map((path) => session.target.readSecret(container.Id, path).catch(() => ""))),
   ]);
   const { Env, Entrypoint, Cmd } = container.Config;
   const environment = parseEnvironment(Env);
@@ -40,10 +36,3 @@ export async function containerSecrets(session: Session, service: string, contai
 
 const secretPaths = (workloads: readonly Workload[]): string[] =>
   unique(workloads.flatMap(({ definition }) => definition.secrets ?? []).map((secret) => filePath("secret", secret)));
-
-/** Swarm's secrets are mounted for the container's processes alone, where the engine cannot copy them from. */
-async function contentOf({ engine, targetName }: Session, { Id }: Container, path: string): Promise<string> {
-  if (targetName === "host") return (await readContainerFile(engine, Id, path))?.toString() ?? "";
-  const { status, output } = await exec(engine, Id, ["cat", path], { signal: AbortSignal.timeout(READ_LIMIT_MS) });
-  return status === 0 ? output : "";
-}

@@ -12,16 +12,22 @@ import { STACK_LABEL } from "#targets/swarm/labels";
 import { unique } from "#util/data";
 import { Problem, refusal } from "#util/errors";
 import type { ChangeFlags, Context } from "./context.ts";
-import { type Access, loadFiles } from "./session.ts";
+import { type Access, loadFiles, type Session, withSession } from "./session.ts";
 
 const NAME_THE_PROJECT = "Run the command in the project's folder, or name the project with -p NAME.";
 
+/** `peeks` reads the files as a change would, and takes no lock. */
+type Use = "reads" | "peeks" | "writes" | "destroys";
+
 /** The files are used if they can be read. A command that `destroys` needs them, or a name: it infers nothing. */
-export function byHistory(
+export const withProject = <R>(
   context: Context,
   flags: ChangeFlags,
-  use: "reads" | "writes" | "destroys",
-): Access<undefined> {
+  use: Use,
+  work: (session: Session) => Promise<R>,
+): Promise<R> => withSession(context, flags, byHistory(context, flags, use), work);
+
+export function byHistory(context: Context, flags: ChangeFlags, use: Use): Access<undefined> {
   const given = flags.projectName ?? context.cli.env.COMPOSE_PROJECT_NAME;
   const find = async (engine: Promise<Engine>): Promise<{ project: string; files?: Project }> => {
     if (given && !/^[a-z0-9][a-z0-9_-]*$/.test(given)) {
@@ -52,7 +58,10 @@ export function byHistory(
       });
     return { project };
   };
-  return { writes: use !== "reads", open: async (engine) => ({ ...(await find(engine)), loaded: undefined }) };
+  return {
+    writes: use === "writes" || use === "destroys",
+    open: async (engine) => ({ ...(await find(engine)), loaded: undefined }),
+  };
 }
 
 /** The project that was deployed from these very files or, if there are none now, from this folder. */

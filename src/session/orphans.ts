@@ -1,5 +1,5 @@
 import type { DesiredState } from "#model/goal";
-import { currentRevision } from "#model/history";
+import { currentWorkload } from "#model/history";
 import { manifestOf } from "#model/workload";
 import { allServices, type Project } from "#sources/compose/project";
 import { originOf } from "#targets/host/containers/adopt";
@@ -22,8 +22,7 @@ export async function findOrphans(
   }
   const inactive = [...origins].filter(
     ([service]) =>
-      !Object.hasOwn(files.model.services, service) &&
-      !manifestOf(currentRevision(store.history.services[service])?.workload),
+      !Object.hasOwn(files.model.services, service) && !manifestOf(currentWorkload(store.history.services[service])),
   );
   const known = inactive.length > 0 ? await allServices(files) : [];
   const forced = remove === "all" || /^(1|true)$/i.test(cli.env.COMPOSE_REMOVE_ORPHANS ?? "");

@@ -1,6 +1,6 @@
-import { currentRevision } from "#model/history";
+import { currentWorkload } from "#model/history";
 import { revisionOf } from "#model/identity";
-import { isLive } from "#model/replica";
+import { isLive, ofService } from "#model/replica";
 import type { Declared } from "#sources/compose/workloads";
 import type { Session } from "./session.ts";
 
@@ -13,10 +13,10 @@ export async function withServers(
   const replicas = await target.replicas();
   const isServer = (name: string): boolean => {
     const record = store.history.services[name];
-    const own = replicas.filter(({ service }) => service === name);
+    const own = ofService(replicas, name);
     if (own.some(isLive))
       return own.some((replica) => isLive(replica) && !revisionOf(replica, record)?.workload.oneShot);
-    const last = currentRevision(record)?.workload;
+    const last = currentWorkload(record);
     return (
       last?.definition.restart === "no" && !last.oneShot && !record?.finished && !own.some(({ finished }) => finished)
     );

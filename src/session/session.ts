@@ -1,18 +1,10 @@
 import { setMaxListeners } from "node:events";
-import { homedir } from "node:os";
-import { join } from "node:path";
-import { listContainers } from "#docker/containers";
 import { Engine } from "#docker/engine";
 import { describeHolder, Lock, type LockSetting } from "#history/lock";
-import { configRecords, networkRecords } from "#history/record-store";
 import { HistoryStore } from "#history/store";
-import type { ForeignContainer } from "#model/replica";
 import { loadProject, type Project, type ProjectFlags } from "#sources/compose/project";
-import { chooseTarget, swarmRole, type TargetName } from "#targets/choose";
-import type { Host } from "#targets/host/host";
-import { toForeign } from "#targets/host/replicas/list";
-import { HostTarget } from "#targets/host/target";
-import type { Target } from "#targets/target";
+import { chooseTarget, swarmRole, TARGETS } from "#targets/choose";
+import type { Host, Target } from "#targets/target";
 import { allDone } from "#util/data";
 import type { ChangeFlags, Context } from "./context.ts";
 import { learnFiles, learnHistory } from "./known-secrets.ts";
@@ -25,7 +17,7 @@ export interface Session extends Host {
   readonly flags: ChangeFlags;
   readonly store: HistoryStore;
   readonly target: Target;
-  readonly targetName: TargetName;
+
   readonly locking: LockSetting;
   /** The lock's name for this run. A session that only reads has none. */
   readonly run?: string;
@@ -55,9 +47,8 @@ export async function withSession<T, R>(
     await allDone<unknown>([connecting, opening, role]);
     const [unguarded, { project, files, loaded }] = [await connecting, await opening];
     const choice = { asked: flags.target, writes: access.writes };
-    const targetName = await chooseTarget(unguarded, await role, project, choice);
-    const recordsOn = targetName === "swarm" ? configRecords : networkRecords;
-    const locking = { records: recordsOn(unguarded, project), self: context.self, now: () => unguarded.now() };
+    const chosen = TARGETS[await chooseTarget(unguarded, await role, project, choice)];
+    const locking = { records: chosen.records(unguarded, project), self: context.self, now: () => unguarded.now() };
     if (access.writes && !flags.dryRun) {
       lock = await Lock.acquire(locking, {
         limitMs: flags.lockTimeout ?? LOCK_TIMEOUT_MS,
@@ -71,13 +62,13 @@ export async function withSession<T, R>(
     const signal = AbortSignal.any([context.signal, ...(held ? [held.lost] : [])]);
     setMaxListeners(0, signal);
     const host: Host = { project, engine, cli: context.cli, emit: context.emit, signal, hooks: context.hooks };
-    const store = new HistoryStore(recordsOn(engine, project), project);
+    const store = new HistoryStore(chosen.records(engine, project), project);
     learnHistory(context.concealer, project, await store.read());
-    target = targetName === "swarm" ? await swarmTarget(host) : new HostTarget(host);
-    const session = { ...host, context, flags, store, target, targetName, locking, run: lock?.holder.run };
+    target = chosen.open(host);
+    const session = { ...host, context, flags, store, target, locking, run: lock?.holder.run };
     return await work({ ...session, files: files && belongs(files, flags, store) ? files : undefined }, loaded);
   } finally {
-    target?.close();
+    target?.close?.();
     // If the engine is gone, the lease runs out by itself.
     await lock?.release().catch(() => {});
     await connecting.then(
@@ -85,14 +76,6 @@ export async function withSession<T, R>(
       () => {},
     );
   }
-}
-
-async function swarmTarget(host: Host): Promise<Target> {
-  const { SwarmTarget } = await import("#targets/swarm/target");
-  // The hooks' environment has what `docker --config` said.
-  const configDirectory = host.hooks.env.DOCKER_CONFIG || join(homedir(), ".docker");
-  const containers = async (): Promise<ForeignContainer[]> => (await listContainers(host.engine)).map(toForeign);
-  return new SwarmTarget({ ...host, configDirectory, containers });
 }
 
 /** With only `-p NAME`, the files in this folder may be another project's, whose hooks and secrets are not ours to use. */
@@ -111,4 +94,15 @@ export async function loadFiles(
   const project = await loadProject(context.cli, flags, named, input);
   learnFiles(context.concealer, project);
   return project;
+}
+
+/** For a command that cannot do without the project's files. */
+export function withFiles<R>(
+  context: Context,
+  flags: ChangeFlags,
+  { writes, named }: { readonly writes: boolean; readonly named?: readonly string[] },
+  work: (session: Session, files: Project) => Promise<R>,
+): Promise<R> {
+  const opening = loadFiles(context, flags, named).then((files) => ({ project: files.model.name, loaded: files }));
+  return withSession(context, flags, { writes, open: () => opening }, work);
 }

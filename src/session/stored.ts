@@ -2,9 +2,9 @@
 
 import { newRecord, withEvents, withRecord, withRevision, withStandIns } from "#history/revisions";
 import type { Goal } from "#model/goal";
-import { currentRevision, type Revision, type ServiceRecord } from "#model/history";
+import { currentRevision, currentWorkload, hasWorked, type Revision, type ServiceRecord } from "#model/history";
 import { revisionOf } from "#model/identity";
-import { isLive, type Replica } from "#model/replica";
+import { isLive, ofService, type Replica } from "#model/replica";
 import { parentsOf } from "#model/traits";
 import { type Workload, withSettingsOf } from "#model/workload";
 import { type Declared, declaredServices, secretValues } from "#sources/compose/workloads";
@@ -50,15 +50,15 @@ export async function takeOver(
 ): Promise<void> {
   const { history } = store;
   const hint = (service: string): Workload | undefined =>
-    declared.get(service)?.workload ?? currentRevision(history.services[service])?.workload;
+    declared.get(service)?.workload ?? currentWorkload(history.services[service]);
   const hints = Object.fromEntries(services.map((service) => [service, hint(service)]));
   const [adoptions, standIns] = await Promise.all([
     target.adopt(hints, history),
     holdsImages ? target.holdImages(hints, history) : {},
   ]);
-  for (const { workload, pinned, origin, count, ready, createdAt } of adoptions) {
+  for (const { workload, pinned, origin, count, ready, createdAt, startedBy } of adoptions) {
     const time = new Date(createdAt).toISOString();
-    const cause = `taken over from ${workload.clustered ? "a Swarm stack" : "Docker Compose"}`;
+    const cause = `taken over from ${startedBy}`;
     const revision = {
       time,
       user: context.self.user,
@@ -99,10 +99,10 @@ export async function loadLocalInputs(
   return local;
 }
 
-export function recordOf(
-  { store, project }: Session,
-  service: string,
-): ServiceRecord & { readonly revision: Revision } {
+/** A service's record with the revision that a command works on. */
+export type LiveRecord = ServiceRecord & { readonly revision: Revision };
+
+export function recordOf({ store, project }: Session, service: string): LiveRecord {
   const { services } = store.history;
   const record = Object.hasOwn(services, service) ? services[service] : undefined;
   const revision = currentRevision(record);
@@ -117,7 +117,7 @@ export function recordOf(
 }
 
 /** The same, for a command that makes no sense for a removed service or a one-shot. */
-export function runningRecordOf(session: Session, service: string): ReturnType<typeof recordOf> {
+export function runningRecordOf(session: Session, service: string): LiveRecord {
   const record = recordOf(session, service);
   if (record.removed !== undefined) {
     throw refusal(`Service ${service} was removed.`, `\`docker orchestrate rollout undo ${service}\` brings it back.`);
@@ -133,7 +133,7 @@ export function runningRecordOf(session: Session, service: string): ReturnType<t
 
 /** The revision that serves: the wanted one, unless that has failed or waits behind a pause. */
 export function servingRevision(record: ServiceRecord, replicas: readonly Replica[]): Revision | undefined {
-  const worked = record.revisions.filter(({ outcome }) => outcome === "complete" || outcome === "undone");
+  const worked = record.revisions.filter(hasWorked);
   const current = worked.find(({ number, outcome }) => number === record.current && outcome === "complete");
   const running = replicas.filter(isLive).map((replica) => revisionOf(replica, { ...record, revisions: worked }));
   return (
@@ -155,7 +155,7 @@ export function storedGoal(
   const notes =
     leftOut.length > 0 ? [`Left out, because the project's files are not at hand: ${leftOut.join(", ")}.`] : [];
   return {
-    workload: withSettingsOf(currentRevision(record)?.workload, workload),
+    workload: withSettingsOf(currentWorkload(record), workload),
     pinned,
     origin: record.origin,
     nameTemplate: record.nameTemplate,
@@ -183,7 +183,7 @@ export async function followersOf(
         names.has(dependency) && ((restarts && restart) || parentsOf(definition).includes(dependency)),
     );
   const workloads = [
-    ...Object.values(session.store.history.services).flatMap((record) => currentRevision(record)?.workload ?? []),
+    ...Object.values(session.store.history.services).flatMap((record) => currentWorkload(record) ?? []),
     ...[...local.declared.values()].map(({ workload }) => workload),
   ];
   const found: string[] = [];
@@ -196,7 +196,7 @@ export async function followersOf(
   const replicas = await session.target.replicas();
   return found.flatMap((service) => {
     const record = session.store.history.services[service];
-    const own = replicas.filter((replica) => replica.service === service);
+    const own = ofService(replicas, service);
     const revision = record && own.some(isLive) && servingRevision(record, own);
     return revision ? storedGoal(record, revision, local, { follower: true }) : [];
   });

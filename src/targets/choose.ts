@@ -3,13 +3,23 @@
 import { listContainers } from "#docker/containers";
 import { type Engine, EngineError } from "#docker/engine";
 import { listNodes, listServices, listSwarmObjects } from "#docker/swarm";
-import { configRecordsExist, networkRecords } from "#history/record-store";
+import { configRecords, configRecordsExist, networkRecords, type RecordStore } from "#history/record-store";
 import { COMPOSE_LABEL, projectLabel } from "#model/labels";
+import { HostTarget } from "#targets/host/target";
 import { stackLabel } from "#targets/swarm/cluster";
 import { SWARM_LABEL } from "#targets/swarm/labels";
+import { SwarmTarget } from "#targets/swarm/target";
 import { refusal } from "#util/errors";
+import type { Host, Target } from "./target.ts";
 
 export type TargetName = "host" | "swarm";
+
+export const TARGETS: Readonly<
+  Record<TargetName, { records(engine: Engine, project: string): RecordStore; open(host: Host): Target }>
+> = {
+  host: { records: networkRecords, open: (host) => new HostTarget(host) },
+  swarm: { records: configRecords, open: (host) => new SwarmTarget(host) },
+};
 
 /** `member` is in a Swarm that it cannot speak for: a worker, or a manager that is locked or has no quorum. */
 export type Role = { readonly kind: "single" | "manager" } | { readonly kind: "member"; readonly reason: string };

@@ -1,20 +1,17 @@
-import type { RolloutResult } from "#model/events";
-import type { DesiredState, Goal } from "#model/goal";
-import type { Findings, History, ServiceHistory } from "#model/history";
+import type { DockerCli } from "#docker/cli";
+import type { Engine } from "#docker/engine";
+import type { HookSetting } from "#hooks/host-command";
+import type { ServiceDefinition } from "#model/definition";
+import type { Emit, RolloutResult } from "#model/events";
+import type { Assessment, DesiredState, Goal } from "#model/goal";
+import type { History, ServiceHistory, StandIns } from "#model/history";
 import type { ProjectPlan, ServicePlan } from "#model/plan";
+import type { Objects, Pod } from "#model/pod";
 import type { Replica, ReplicaDetails } from "#model/replica";
-import type { Identity, Origin, Pinned, Workload } from "#model/workload";
-
-export interface Assessment {
-  readonly plan: ProjectPlan;
-  /** The wish's goals, pinned where the target knows how they run. */
-  readonly goals: readonly Goal[];
-  readonly identities: Readonly<Record<string, Identity>>;
-  /** What history is to remember of each service. */
-  readonly findings: Readonly<Record<string, Findings>>;
-  /** The project's replicas when the plan was made. */
-  readonly replicas: readonly Replica[];
-}
+import type { Origin, Pinned, Workload } from "#model/workload";
+import type { Place } from "#sources/kubernetes/place";
+import type { PodOwnerSpec } from "#sources/kubernetes/pod/template";
+import type { ExposeInput } from "#traffic/expose/plan";
 
 /** A service that runs in a way that history does not know. */
 export interface Adoption {
@@ -24,38 +21,71 @@ export interface Adoption {
   readonly count: number;
   readonly ready: boolean;
   readonly createdAt: number;
+  /** What started it, for history. */
+  readonly startedBy: string;
 }
 
 /** Services, each with the best guess at its workload. */
 export type Hints = Readonly<Record<string, Workload | undefined>>;
 
-/** For each image that runs and yet is gone, the ID of one that takes its place. */
-export type StandIns = Readonly<Record<string, string>>;
+/** Carries out one service's step. There is no goal for a removal. */
+export type StepRunner = (step: ServicePlan, goal: Goal | undefined, history: ServiceHistory) => Promise<RolloutResult>;
 
-/** Where a project runs. Order, history, hooks and the lock are the caller's. */
+/** An assessment, with the way from it to a run. */
+export interface Proposal extends Assessment {
+  /** Gets images and pins every goal that has work, touching nothing that runs. Returns the final plan. */
+  prepare(desired: DesiredState, history: History): Promise<Proposal>;
+  /** Does the steps of the plan that belong to no one service. */
+  begin(plan: ProjectPlan, desired: DesiredState, history: History): Promise<StepRunner>;
+}
+
+/** Where a project runs: one host or a Swarm. Order, history, hooks and the lock are the caller's. */
 export interface Target {
   replicas(): Promise<Replica[]>;
   details(replica: Replica): Promise<ReplicaDetails>;
+  /** Looks up the container that a replica, or a pod's member, has on the engine that we talk to. */
+  localContainers(): Promise<(id: string) => string | undefined>;
+  readSecret(container: string, path: string): Promise<string>;
+  /** The host ports that anything publishes, this project or another. */
+  publishedPorts(): Promise<number[]>;
+
   /** Finds the given services where they run unknown to history. */
   adopt(hints: Hints, history: History): Promise<Adoption[]>;
   /** Keeps the images that the given services run from being deleted. */
   holdImages(hints: Hints, history: History): Promise<StandIns>;
-  /** Plans, and changes nothing. Throws when the wish cannot be met. */
-  assess(desired: DesiredState, history: History): Promise<Assessment>;
-  /** Gets images and pins every goal that has work, touching nothing that runs. Returns the final plan. */
-  prepare(desired: DesiredState, history: History, first: Assessment): Promise<Assessment>;
-  /** Does the steps of the plan that belong to no one service. */
-  begin(assessment: Assessment, history: History): Promise<void>;
-  /** Carries out one service's part. There is no goal for a removal. */
-  rollOut(
-    plan: ServicePlan,
-    goal: Goal | undefined,
-    link: ServiceHistory,
-    desired: DesiredState,
-  ): Promise<RolloutResult>;
-  /** Ends a run, however it went: keeps what the history needs, such as images, and lets the rest go. */
+  /** Plans, and changes nothing. Throws when the desired state cannot be reached. */
+  assess(desired: DesiredState, history: History): Promise<Proposal>;
+  /** Ends a run, however it went: keeps what history needs, such as images, and lets the rest go. */
   end(history: History | undefined): Promise<void>;
   /** Removes what is left of the project once its services are gone. Never a volume. */
   dismantle(): Promise<void>;
-  close(): void;
+  /** `references` are the images that the project's files name. */
+  pruneImages(history: History, references: readonly string[], dryRun: boolean): Promise<Pruned[]>;
+
+  /** Refuses a pod that cannot run here. `at` is the manifest that has `spec`. */
+  checkPod?(spec: PodOwnerSpec, pod: Pod, at: Place): void;
+  /** Has running pods see the files of the `changed` ConfigMaps and Secrets. Absent where only new pods can. */
+  updateFiles?(objects: Objects, changed: readonly string[]): Promise<void>;
+  /** What a gateway for the service must be like here. Refuses ports that it could not publish. */
+  gatewayOptions?(service: string, definition: ServiceDefinition): Pick<ExposeInput, "swarm">;
+  close?(): void;
 }
+
+/** One project on one engine, for the length of a command. */
+export interface Host {
+  readonly project: string;
+  readonly engine: Engine;
+  readonly cli: DockerCli;
+  readonly emit: Emit;
+  /** Aborts on Ctrl-C, or when the lock is lost. Putting things back does not heed it. */
+  readonly signal: AbortSignal;
+  readonly hooks: HookSetting;
+}
+
+export interface Pruned {
+  readonly id: string;
+  readonly tags: readonly string[];
+}
+
+/** `ORCHESTRATE_GATEWAY_IMAGE`, which also has the tools for a pod's sandbox. */
+export const chosenGatewayImage = ({ cli }: Host): string | undefined => cli.env.ORCHESTRATE_GATEWAY_IMAGE || undefined;

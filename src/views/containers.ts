@@ -5,7 +5,8 @@ import type { Handler, Pod, PodContainer, Variable } from "#model/pod";
 import type { Member, Replica, ReplicaDetails } from "#model/replica";
 import type { DeploymentWorkload, Workload } from "#model/workload";
 import { hider, mapStrings, podSecrets } from "#secrets/sensitive";
-import type { DeploymentManifest } from "#sources/kubernetes/schema";
+import { ownerSpecOf, selectorOf } from "#sources/kubernetes/pod/template";
+import { type Column, fields, labelsText, section, several } from "./layout.ts";
 
 export interface ContainerView extends Pick<PodContainer, "name" | "role" | "mounts"> {
   readonly image: string;
@@ -75,13 +76,8 @@ export function podStatus(containers: readonly ContainerView[]): string | undefi
   return containers.some(({ state }) => state === "restarting") ? "CrashLoopBackOff" : undefined;
 }
 
-export const labelsText = (labels: Labels | undefined): string[] =>
-  Object.entries(labels ?? {}).map(([key, value]) => `${key}=${value}`);
-
-export function selectorText({ manifest, pod }: DeploymentWorkload): string {
-  const { matchLabels, matchExpressions = [] } = (manifest as DeploymentManifest).spec.selector ?? {
-    matchLabels: pod?.labels,
-  };
+export function selectorText(workload: DeploymentWorkload): string {
+  const { matchLabels, matchExpressions = [] } = selectorOf(ownerSpecOf(workload));
   const expressions = matchExpressions.map(({ key, operator, values = [] }) =>
     operator.includes("Exist")
       ? `${operator === "Exists" ? "" : "!"}${key}`
@@ -101,3 +97,53 @@ export const templateView = (workload: Workload | undefined): TemplateView =>
   workload?.kind === "Deployment"
     ? { labels: workload.pod.labels, selector: selectorText(workload), containers: containerViews(workload.pod) }
     : {};
+
+export function containersText(containers: readonly ContainerView[]): string {
+  const one = (container: ContainerView): string => {
+    const { state, exitCode, ready, restarts, id } = container;
+    const life = [
+      ["Container ID", id],
+      ["State", exitCode === undefined ? state : `exited with status ${exitCode}`],
+      ["Ready", String(ready)],
+      ["Restart Count", restarts],
+    ] as const;
+    const mounts = container.mounts.map(
+      ({ target, volume, readOnly }) => `${target} from ${volume} (${readOnly ? "ro" : "rw"})`,
+    );
+    return section(
+      container.name,
+      fields([
+        ["Image", container.image],
+        ["Ports", container.ports.join(", ") || undefined],
+        ...(state ? life : []),
+        ...several("Probes", container.probes),
+        ...several("Environment", container.environment),
+        ...several("Mounts", mounts),
+      ]),
+    );
+  };
+  const [inits, apps] = [
+    containers.filter(({ role }) => role !== "app"),
+    containers.filter(({ role }) => role === "app"),
+  ];
+  return [
+    ...(inits.length > 0 ? [section("Init Containers", inits.map(one).join("\n"))] : []),
+    section("Containers", apps.map(one).join("\n")),
+  ].join("\n");
+}
+
+export function imageColumns(items: readonly TemplateView[]): Column<TemplateView & { image: string }>[] {
+  const ofApps = ({ containers }: TemplateView, key: "name" | "image"): string | undefined =>
+    containers?.flatMap((container) => (container.role === "app" ? container[key] : [])).join(",");
+  const images: Column<TemplateView & { image: string }> = [
+    "IMAGES",
+    (item) => ofApps(item, "image") ?? item.image,
+    "wide",
+  ];
+  if (!items.some(({ containers }) => containers)) return [images];
+  return [
+    ["CONTAINERS", (item) => ofApps(item, "name"), "wide"],
+    images,
+    ["SELECTOR", ({ selector }) => selector, "wide"],
+  ];
+}

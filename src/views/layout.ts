@@ -1,21 +1,48 @@
 // The building blocks of listings and descriptions.
-import { indent, table } from "./text.ts";
+
+import type { Labels } from "#model/definition";
+import type { Item } from "./survey.ts";
+import { age, indent, table } from "./text.ts";
 
 export type Cell = string | number | undefined;
 /** A column's title, its value, and whether only `-o wide` shows it. */
 export type Column<T> = readonly [string, (item: T) => Cell, "wide"?];
 
-export function columns<T>(items: readonly T[], all: readonly Column<T>[], wide: boolean = false): string {
-  const shown = all.filter(([, , only]) => wide || !only);
-  return table([shown.map(([title]) => title), ...items.map((item) => shown.map(([, value]) => value(item)))]);
+export interface TableStyle {
+  readonly wide?: boolean;
+  readonly headers?: boolean;
 }
 
-export const fields = (rows: readonly (readonly [string, Cell])[]): string =>
+export function columns<T>(
+  items: readonly T[],
+  all: readonly Column<T>[],
+  { wide, headers = true }: TableStyle = {},
+): string {
+  const shown = all.filter(([, , only]) => wide || !only);
+  const rows = [shown.map(([title]) => title), ...items.map((item) => shown.map(([, value]) => value(item)))];
+  return table(rows, headers ? 0 : 1);
+}
+
+export const NAME: Column<{ name: string }> = ["NAME", ({ name }) => name];
+
+export const AGE: Column<{ created: string }> = ["AGE", ({ created }) => age(created)];
+
+export type Field = readonly [title: string, value: Cell];
+
+export const fields = (rows: readonly Field[]): string =>
   table(rows.map(([title, value]) => [title && `${title}:`, value]));
 
 /** A field with a line for each value. */
-export const several = (title: string, values: readonly string[]): (readonly [string, Cell])[] =>
+export const several = (title: string, values: readonly string[]): Field[] =>
   values.length > 0 ? values.map((value, index) => [index === 0 ? title : "", value]) : [[title, undefined]];
 
 export const section = (title: string, body: string | false): string =>
   `${title}:${body ? `\n${indent(body, 2)}` : " <none>"}`;
+
+export const nameAndLabels = ({ name, labels }: Item): Field[] => [
+  ["Name", name],
+  ...several("Labels", labelsText(labels)),
+];
+
+export const labelsText = (labels: Labels | undefined): string[] =>
+  Object.entries(labels ?? {}).map(([key, value]) => `${key}=${value}`);

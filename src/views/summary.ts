@@ -25,19 +25,17 @@ const STATES: Readonly<Record<ServiceResult["state"], readonly [Colour, string?]
   "not-started": ["dim", "not started"],
 };
 
+const inBrackets = (...facts: unknown[]): string =>
+  facts.some(Boolean) ? ` (${facts.filter(Boolean).join(", ")})` : "";
+
 function serviceLines(result: ServiceResult, paint: Paint): string[] {
   const { service, state, action, revision, seconds, failures, error, serving, next } = result;
   const [colour, word = DONE[action]] = STATES[state];
-  const facts = [revision && `revision ${revision}`, seconds > 0 && formatDuration(seconds * 1000)]
-    .filter(Boolean)
-    .join(", ");
+  const facts = inBrackets(revision && `revision ${revision}`, seconds > 0 && formatDuration(seconds * 1000));
   const section = (title: string, lines: readonly string[] = []): string[] =>
     lines.length > 0 ? [title, indent(lines.join("\n"), 2)] : [];
-  const running = serving?.map(({ name, revision, ready }) =>
-    `${name} (${[revision && `revision ${revision}`, !ready && "not ready"].filter(Boolean).join(", ")})`.replace(
-      " ()",
-      "",
-    ),
+  const running = serving?.map(
+    ({ name, revision, ready }) => name + inBrackets(revision && `revision ${revision}`, !ready && "not ready"),
   );
   // Replicas mostly fail alike, so only the first is shown in full.
   const details = [
@@ -50,10 +48,7 @@ function serviceLines(result: ServiceResult, paint: Paint): string[] {
     ...(running && (action !== "run" || running.length > 0) ? [`Running now: ${running.join(", ") || "nothing"}`] : []),
     ...section("Next:", next),
   ];
-  return [
-    `  ${inert(service)}: ${paint(colour, word)}${facts && ` (${facts})`}`,
-    ...details.map((line) => indent(inert(line), 4)),
-  ];
+  return [`  ${inert(service)}: ${paint(colour, word)}${facts}`, ...details.map((line) => indent(inert(line), 4))];
 }
 
 export const concealedSummary = (summary: Summary, { own, foreign }: Concealer): Summary => ({

@@ -1,3 +1,5 @@
+import { stringify } from "yaml";
+
 const COLOURS = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, cyan: 36 } as const;
 export type Colour = keyof typeof COLOURS;
 export type Paint = (colour: Colour, text: string) => string;
@@ -15,10 +17,11 @@ export const inert = (text: string): string =>
 export const indent = (text: string, spaces: number): string => text.replace(/^(?=.)/gm, " ".repeat(spaces));
 
 /** Columns three spaces apart, as kubectl has them. */
-export function table(rows: readonly (readonly (string | number | undefined)[])[]): string {
+export function table(rows: readonly (readonly (string | number | undefined)[])[], firstRow: number = 0): string {
   const cells = rows.map((row) => row.map((cell) => inert(String(cell ?? "<none>")).replace(/\s/g, " ")));
   const widths = (cells[0] ?? []).map((_, column) => Math.max(...cells.map((row) => row[column]?.length ?? 0)));
   return cells
+    .slice(firstRow)
     .map((row) =>
       row
         .map((cell, column) => cell.padEnd(widths[column] ?? 0))
@@ -39,3 +42,6 @@ export const colouredDiff = (diff: string, paint: Paint): string =>
   inert(diff.trimEnd()).replace(/^[-+@].*/gm, (line) =>
     paint(line[0] === "+" ? "green" : line[0] === "-" ? "red" : "cyan", line),
   );
+
+/** As kubectl writes it, so that it reads back the same. */
+export const yamlText = (data: unknown): string => stringify(data, { version: "1.1", aliasDuplicateObjects: false });

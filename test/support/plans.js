@@ -1,9 +1,9 @@
 // Facts for the planner, without an engine.
 
 import { namerFor } from "../../src/plan/names.ts";
-import { planProject } from "../../src/plan/project.ts";
 import { sharedSources } from "../../src/plan/writers.ts";
 import { declare } from "../../src/sources/compose/workloads.ts";
+import { planOnHost } from "../../src/targets/host/plan.ts";
 
 const origin = { directory: "/srv", files: [], envFiles: [] };
 
@@ -37,5 +37,13 @@ export function plan(services, replicas = [], more = {}) {
       ...{ forced: {}, project: replicas, imageVolumes: more.imageVolumes ?? [], nameOf: namerFor("p", workload) },
     };
   });
-  return planProject({ project: "p", services: facts, removals: {}, foreigners: [], resources: [], ...world });
+  return planOnHost({
+    project: "p",
+    goals: facts.map(({ goal }) => goal),
+    services: facts,
+    removals: {},
+    foreigners: [],
+    resources: [],
+    ...world,
+  });
 }

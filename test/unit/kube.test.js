@@ -1,29 +1,29 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { respelled } from "../../src/cli/kubectl.ts";
-import { withServices } from "../../src/commands/kube-services.ts";
+import { byNamespace, ignoredText, readBundle } from "../../src/kinds/bundle.ts";
+import { deploymentWorkload } from "../../src/kinds/deployment.ts";
+import { serviceWorkload, withNodePorts } from "../../src/kinds/service.ts";
+import { toManifest, toStored } from "../../src/kinds/stored-object.ts";
 import { withSettingsOf } from "../../src/model/workload.ts";
 import { planRollout } from "../../src/plan/batches.ts";
 import { choosePolicy } from "../../src/plan/policy.ts";
-import { toManifest, toStored } from "../../src/sources/kubernetes/data-object.ts";
-import { workloadOf } from "../../src/sources/kubernetes/deployment.ts";
+import { withServices } from "../../src/session/workloads.ts";
 import { readText } from "../../src/sources/kubernetes/files.ts";
-import { byNamespace, ignoredText, readBundle } from "../../src/sources/kubernetes/manifests.ts";
 import { amountOf } from "../../src/sources/kubernetes/quantity.ts";
 import { expand } from "../../src/sources/kubernetes/values.ts";
-import { serviceWorkload, withNodePorts } from "../../src/traffic/gateway/kubernetes-service.ts";
 import { deployment, env, object, service, yaml } from "../support/manifests.js";
 
 const read = (text) => readBundle([{ file: "app.yaml", text }]);
 const located = (manifest) => read(typeof manifest === "string" ? manifest : yaml(manifest)).objects[0];
-const workload = (manifest) => workloadOf(located(manifest), "shop", "tools");
+const workload = (manifest) => deploymentWorkload(located(manifest), "shop", "tools");
 const web = (container, options) => deployment("web", { image: "web:1", ...container }, options);
 const rolling = (maxSurge, maxUnavailable) => ({ strategy: { rollingUpdate: { maxSurge, maxUnavailable } } });
 
 /** Every step that a manifest goes through before the engine is asked anything. */
 function translate(text) {
   for (const object of read(text).objects) {
-    if (object.manifest.kind === "Deployment") workloadOf(object, "shop", "tools");
+    if (object.manifest.kind === "Deployment") deploymentWorkload(object, "shop", "tools");
     else if (object.manifest.kind === "Service") serviceWorkload(object, "shop", [workload(web())], "tools");
     else toStored(object, undefined, "now");
   }

@@ -1,14 +1,14 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
-import { toStored } from "../../src/sources/kubernetes/data-object.ts";
-import { workloadOf } from "../../src/sources/kubernetes/deployment.ts";
-import { readBundle } from "../../src/sources/kubernetes/manifests.ts";
+import { readBundle } from "../../src/kinds/bundle.ts";
+import { deploymentWorkload } from "../../src/kinds/deployment.ts";
+import { serviceWorkload } from "../../src/kinds/service.ts";
+import { toStored } from "../../src/kinds/stored-object.ts";
 import { mountedFiles } from "../../src/targets/swarm/resources/files.ts";
 import { lower, refuseInexpressible } from "../../src/targets/swarm/translate/manifests.ts";
 import { refuseUnsupported } from "../../src/targets/swarm/translate/refusals.ts";
 import { asClustered, translate } from "../../src/targets/swarm/translate/service.ts";
 import { paceOf } from "../../src/targets/swarm/translate/spec.ts";
-import { serviceWorkload } from "../../src/traffic/gateway/kubernetes-service.ts";
 import { deployment, env, object, service, yaml } from "../support/manifests.js";
 
 const IMAGE = { reference: "web@sha256:1", id: "sha256:1", volumes: ["/declared"], hasCheck: true };
@@ -33,7 +33,7 @@ const CLAIM = { persistentVolumeClaim: { claimName: "data" } };
 
 function checked(manifest) {
   const found = located(manifest);
-  const workload = workloadOf(found, "shop", "tools");
+  const workload = deploymentWorkload(found, "shop", "tools");
   refuseInexpressible(found.manifest, workload.pod, found.at);
   return workload;
 }

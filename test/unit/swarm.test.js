@@ -3,9 +3,10 @@ import { describe, it } from "node:test";
 import { capacityOf } from "../../src/plan/policy.ts";
 import { declare } from "../../src/sources/compose/workloads.ts";
 import { satisfies } from "../../src/targets/swarm/nodes.ts";
-import { planServices, questionsIn } from "../../src/targets/swarm/plan.ts";
+import { planOnSwarm } from "../../src/targets/swarm/plan.ts";
 import { registryOf } from "../../src/targets/swarm/resources/credentials.ts";
 import { choosePlacements, localData, recordName } from "../../src/targets/swarm/resources/placement.ts";
+import { tasksAsReplicas } from "../../src/targets/swarm/tasks.ts";
 import { fallbackOf } from "../../src/targets/swarm/translate/fallback.ts";
 import { refuseUnsupported } from "../../src/targets/swarm/translate/refusals.ts";
 import { asClustered, translate } from "../../src/targets/swarm/translate/service.ts";
@@ -284,14 +285,22 @@ describe("the plan", () => {
     data: localData(goal.pinned.template.spec, origin.directory),
     observed: live.find(({ name }) => name === goal.workload.name),
   });
-  function plan(goals, had = [], more = {}) {
-    const live = had.map(running);
+  function planFor(goals, live, more = {}) {
     const services = goals.map((goal) => factsOf(goal, live));
-    const world = { services, removals: {}, history: { services: {} }, running: live, foreigners: [], nodes: NODES };
-    return planServices({ ...world, ...more })
-      .map(({ service, action }) => `${action} ${service}`)
-      .join(", ");
+    const project = { goals, services, removals: {}, history: { services: {} }, resources: [], volumes: [] };
+    const swarm = {
+      running: live,
+      replicas: live.flatMap(tasksAsReplicas),
+      otherServices: [],
+      foreigners: [],
+      nodes: NODES,
+    };
+    return planOnSwarm({ ...project, ...swarm, ...more });
   }
+  const plan = (goals, had = [], more = {}) =>
+    planFor(goals, had.map(running), more)
+      .services.map(({ service, action }) => `${action} ${service}`)
+      .join(", ");
   const web = release();
   const db = (user) => release({ user }, { name: "db" });
   const tied = release({ depends_on: { db: { condition: "service_started", restart: true } } });
@@ -312,9 +321,9 @@ describe("the plan", () => {
       /other_web publishes/,
       [release(port("host"))],
       [],
-      { foreigners: [{ Spec: { ...specOf(release(port("ingress")), 0), Name: "other_web" } }] },
+      { otherServices: [{ Spec: { ...specOf(release(port("ingress")), 0), Name: "other_web" } }] },
     ],
-    [/outside this project/, [web], [], { foreigners: [{ Spec: { Name: "p_web" } }] }],
+    [/outside this project/, [web], [], { otherServices: [{ Spec: { Name: "p_web" } }] }],
   ];
   for (const [expected, ...args] of cases) {
     it(String(expected), () =>
@@ -324,9 +333,7 @@ describe("the plan", () => {
   it("asks before a takeover costs a stack its anonymous volume", () => {
     const stack = observed({ Name: "p_web", Labels: {}, TaskTemplate: { ContainerSpec: { Image: "app" } } }, []);
     const goal = release({}, { image: { ...IMAGE, volumes: ["/var/lib/db"] } });
-    const steps = [{ service: "web", action: "update", from: 2, to: 2 }];
-    const writers = { goals: [goal], removals: {}, history: { services: {} }, replicas: [], foreigners: [] };
-    const questions = questionsIn({ services: [factsOf(goal, [stack])], running: [stack] }, steps, writers, []);
+    const { questions } = planFor([goal], [stack]);
     assert.match(questions.join(), /\/var\/lib\/db in an anonymous volume/);
   });
 });

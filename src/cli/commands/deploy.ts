@@ -1,22 +1,13 @@
-import { type Command, Option } from "commander";
+import { type Command, Option } from "@commander-js/extra-typings";
 import { deploy } from "#commands/deploy";
 import { down } from "#commands/down";
-import { edit, setImage } from "#commands/edit";
+import { edit } from "#commands/edit";
 import { prune } from "#commands/prune";
 import { scale } from "#commands/scale";
+import { setImage } from "#commands/set-image";
 import { refusal } from "#util/errors";
-import {
-  addChangeOptions,
-  editedName,
-  formatOption,
-  messageOption,
-  oneService,
-  serviceNames,
-  targetOption,
-  wholeNumber,
-} from "../options.ts";
-import { changing, type Define } from "../runner.ts";
-import { changingObjects } from "./manifests.ts";
+import { editedName, FORMAT, group, MESSAGE, oneService, serviceNames, TARGET, wholeNumber } from "../options.ts";
+import { changeDefiner, type Define } from "../runner.ts";
 
 function countsIn(words: readonly string[], replicas: number | undefined): Map<string, number> {
   return new Map(
@@ -34,87 +25,73 @@ function countsIn(words: readonly string[], replicas: number | undefined): Map<s
 }
 
 export function addDeployCommands(program: Command, define: Define): void {
-  define(
-    addChangeOptions(
-      program
-        .command("deploy [service...]")
-        .description("roll the project's files out, service by service")
-        .option("--replicas <count>", "replicas of the named services, for this run", wholeNumber(0))
-        .option("--force", "replace containers even if nothing has changed")
-        .option("--build", "build images first")
-        .option("-V, --renew-anon-volumes", "give new containers new anonymous volumes; the old ones are kept")
-        .addOption(new Option("--pull <policy>", "when to pull images").choices(["always", "missing", "never"]))
-        .option("--no-deps", "leave out the one-shots that the named services wait for")
-        .option("--remove-orphans", "also remove services that were deployed from other files")
-        .option("--pause-after <count>", "replace this many replicas, then pause: a canary", wholeNumber(1))
-        .option("--skip-databases", "leave services with a well-known database image alone")
-        .option("--prune-images", "after a success, remove built images that nothing needs")
-        .option("--container-name-template <template>", "Go template over .ProjectName, .ServiceName and .InstanceID")
-        .addOption(messageOption())
-        .addOption(targetOption())
-        .addOption(
-          new Option("--exit-code", "a dry run that exits with 3 if anything would change").implies({ dryRun: true }),
-        ),
-    ),
+  const defineChange = changeDefiner(define);
+  defineChange(
+    program
+      .command("deploy [service...]")
+      .description("roll the project's files out, service by service")
+      .option("--replicas <count>", "replicas of the named services, for this run", wholeNumber(0))
+      .option("--force", "replace containers even if nothing has changed")
+      .option("--build", "build images first")
+      .option("-V, --renew-anon-volumes", "give new containers new anonymous volumes; the old ones are kept")
+      .addOption(new Option("--pull <policy>", "when to pull images").choices(["always", "missing", "never"]))
+      .option("--no-deps", "leave out the one-shots that the named services wait for")
+      .option("--remove-orphans", "also remove services that were deployed from other files")
+      .option("--pause-after <count>", "replace this many replicas, then pause: a canary", wholeNumber(1))
+      .option("--skip-databases", "leave services with a well-known database image alone")
+      .option("--prune-images", "after a success, remove built images that nothing needs")
+      .option("--container-name-template <template>", "Go template over .ProjectName, .ServiceName and .InstanceID")
+      .addOption(MESSAGE)
+      .addOption(TARGET)
+      .addOption(
+        new Option("--exit-code", "a dry run that exits with 3 if anything would change").implies({ dryRun: true }),
+      ),
     'deploy web -m "faster search"',
-    changing(({ context, words, flags }) => deploy(context, serviceNames(words), flags)),
+    ({ context, words, flags }) => deploy(context, serviceNames(words), flags),
   );
-  define(
-    addChangeOptions(
-      program
-        .command("scale <service...>")
-        .description("set how many replicas services have")
-        .option("--replicas <count>", "the count for every service named without one", wholeNumber(0)),
-    ),
+  defineChange(
+    program
+      .command("scale <service...>")
+      .description("set how many replicas services have")
+      .option("--replicas <count>", "the count for every service named without one", wholeNumber(0)),
     "scale web=3 worker=2",
-    changing(({ context, words, flags }) => scale(context, countsIn(words, flags.replicas), flags)),
+    ({ context, words, flags }) => scale(context, countsIn(words, flags.replicas), flags),
   );
-  define(
-    addChangeOptions(
-      program
-        .command("edit <service...>")
-        .usage("[options] <service>")
-        .description("edit a service's live configuration in $EDITOR, and roll it out")
-        .addOption(messageOption()),
-    ),
+  defineChange(
+    program
+      .command("edit <service...>")
+      .usage("[options] <service>")
+      .description("edit a service's live configuration in $EDITOR, and roll it out")
+      .addOption(MESSAGE),
     "edit web",
-    changingObjects(({ context, words, flags }) => edit(context, editedName(words), flags)),
+    ({ context, words, flags }) => edit(context, editedName(words), flags),
   );
-  const set = program
-    .command("set")
-    .description("change one thing of a live service")
-    .addHelpText("after", "\nExample:\n  docker orchestrate set image web shop:1.4");
-  define(
-    addChangeOptions(
-      set
-        .command("image <service> <image...>")
-        .usage("[options] <service> <image>")
-        .description("roll a service to another image")
-        .addOption(messageOption()),
-    ),
+  defineChange(
+    group(program, "set", "change one thing of a live service", "set image web shop:1.4")
+      .command("image <service> <image...>")
+      .usage("[options] <service> <image>")
+      .description("roll a service to another image")
+      .addOption(MESSAGE),
     "set image web shop:1.4",
-    changingObjects(({ context, words, flags }) => {
+    ({ context, words, flags }) => {
       const first = words.findIndex((word, index) => index > 0 && word.includes("="));
       return setImage(context, oneService(words.slice(0, first)), words.slice(first), flags);
-    }),
+    },
   );
-  define(
-    addChangeOptions(
-      program.command("down").description("remove the project's containers, networks and history, but no volume"),
-    ),
+}
+
+export function addRemovalCommands(program: Command, define: Define): void {
+  changeDefiner(define)(
+    program.command("down").description("remove the project's containers, networks and history, but no volume"),
     "down -p shop",
-    changing(({ context, flags }) => down(context, flags)),
+    ({ context, flags }) => down(context, flags),
   );
-  const image = program
-    .command("image")
-    .description("manage the project's images")
-    .addHelpText("after", "\nExample:\n  docker orchestrate image prune");
   define(
-    image
+    group(program, "image", "manage the project's images", "image prune")
       .command("prune")
       .description("remove built images that no file, container or kept revision needs")
       .option("--dry-run", "only list them")
-      .addOption(formatOption()),
+      .addOption(FORMAT),
     "image prune --dry-run",
     async ({ context, flags, show }) => show({ images: await prune(context, flags) }, () => ""),
   );

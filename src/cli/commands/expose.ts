@@ -1,12 +1,11 @@
-import { type Command, InvalidArgumentError, Option } from "commander";
-import { isDeployment } from "#commands/get";
-import { byHistory } from "#session/find-project";
-import { withSession } from "#session/session";
+import { type Command, InvalidArgumentError, Option } from "@commander-js/extra-typings";
+import { expose } from "#commands/expose";
+import type { ExposeResult } from "#kinds/kind";
 import { refusal } from "#util/errors";
 import { colouredDiff, inert } from "#views/text";
-import { formatOption, oneService, targetOption } from "../options.ts";
-import type { Action, Define } from "../runner.ts";
-import { changingObjects } from "./manifests.ts";
+import { EXIT } from "../exit.ts";
+import { FORMAT, oneService, TARGET } from "../options.ts";
+import { type CommandCall, type Define, showSummary } from "../runner.ts";
 
 interface Port {
   readonly target: number;
@@ -22,26 +21,25 @@ function collectPort(text: string, earlier: readonly Port[] = []): Port[] {
   return [...earlier, { target: Number(target), published }];
 }
 
-const exposeDeployment: Action = changingObjects(async ({ context, words, flags }) => {
-  if (flags.image)
+async function showEdit({ words, flags, reporter, show }: CommandCall, result: ExposeResult): Promise<void> {
+  if (result.kind === "already-exposed")
+    return show(result, () => inert(`${oneService(words)} is already behind ${result.gateway}. Nothing was changed.`));
+  if (result.kind === "by-hand") {
+    const json = flags.format === "json";
+    if (!json) reporter.data(inert([result.paste, ...result.notes.map((note) => `# ${note}`)].join("\n")));
     throw refusal(
-      "--image is for a Compose service.",
-      "ORCHESTRATE_GATEWAY_IMAGE picks the image of a Service's gateway.",
+      `${result.reason} Nothing was changed.`,
+      json ? result.paste : "Make the edit by hand, as printed above.",
     );
-  const exposure = {
-    ports: ((flags.port ?? []) as Port[]).map(({ target, published }) =>
-      published ? { port: Number(published), targetPort: target } : { port: target },
-    ),
-    targetPort: /^\d+$/.test(flags.targetPort) ? Number(flags.targetPort) : flags.targetPort,
-    type: flags.type,
-    name: flags.name,
-    appProtocol: flags.tcp ? "tcp" : undefined,
-  };
-  const edits = await import("#commands/kube-edits");
-  return withSession(context, flags, byHistory(context, flags, "writes"), (session) =>
-    edits.exposeDeployment(session, oneService(words), exposure),
+  }
+  const closing = flags.dryRun
+    ? "Dry run: nothing was changed."
+    : "No container was changed. `docker orchestrate deploy` starts the gateway.";
+  const { diff, notes, files } = result;
+  return show({ kind: "edit", files: files.map(({ path }) => path), diff, notes }, () =>
+    [colouredDiff(diff, reporter.paint), "", ...notes.map(inert), closing].join("\n"),
   );
-});
+}
 
 export function addExposeCommand(program: Command, define: Define): void {
   define(
@@ -64,38 +62,14 @@ export function addExposeCommand(program: Command, define: Define): void {
       .option("--name <name>", "for a Deployment: the Service's name (default: the Deployment's)")
       .addOption(new Option("--protocol <protocol>").choices(["TCP"]).hideHelp())
       .option("--dry-run", "show the edit and write nothing")
-      .addOption(targetOption())
-      .addOption(formatOption()),
+      .addOption(TARGET)
+      .addOption(FORMAT),
     "expose web --http",
-    async (call): Promise<number | undefined> => {
-      const { context, words, flags, reporter } = call;
-      const show = (...args: Parameters<typeof call.show>): Promise<undefined> =>
-        call.show(...args).then(() => undefined);
-      const service = oneService(words);
-      if (await isDeployment(context, service, flags)) return (await exposeDeployment(call)) ?? undefined;
-      if (flags.targetPort || flags.type || flags.name)
-        throw refusal(
-          `--target-port, --type and --name are for a Deployment, and ${service} is none.`,
-          "-n names its namespace.",
-        );
-      const result = await (await import("#commands/expose")).expose(context, service, flags);
-      if (result.kind === "already-exposed")
-        return show(result, () => inert(`${service} is already behind ${result.gateway}. Nothing was changed.`));
-      if (result.kind === "by-hand") {
-        if (flags.format !== "json")
-          reporter.data(inert([result.paste, ...result.notes.map((note) => `# ${note}`)].join("\n")));
-        throw refusal(
-          `${result.reason} Nothing was changed.`,
-          flags.format === "json" ? result.paste : "Make the edit by hand, as printed above.",
-        );
-      }
-      const closing = flags.dryRun
-        ? "Dry run: nothing was changed."
-        : "No container was changed. `docker orchestrate deploy` starts the gateway.";
-      const { diff, notes, files } = result;
-      return show({ kind: "edit", files: files.map(({ path }) => path), diff, notes }, () =>
-        [colouredDiff(diff, reporter.paint), "", ...notes.map(inert), closing].join("\n"),
-      );
+    async (call): Promise<number> => {
+      const result = await expose(call.context, oneService(call.words), call.flags);
+      if ("plan" in result) return showSummary(call, result);
+      await showEdit(call, result);
+      return EXIT.ok;
     },
   );
 }

@@ -1,29 +1,29 @@
-import { type Command, Option } from "commander";
+import { type Command, Option } from "@commander-js/extra-typings";
 import { history } from "#commands/rollout/history";
-import { pause, resume } from "#commands/rollout/pause";
+import { pause } from "#commands/rollout/pause";
 import { restart } from "#commands/rollout/restart";
+import { resume } from "#commands/rollout/resume";
 import { status } from "#commands/rollout/status";
 import { undo } from "#commands/rollout/undo";
-import { historyText, statusText } from "#views/views";
+import { historyText } from "#views/history";
+import { statusText } from "#views/status";
 import { EXIT } from "../exit.ts";
 import {
-  addChangeOptions,
   duration,
-  formatOption,
-  messageOption,
+  FORMAT,
+  group,
+  MESSAGE,
   oneService,
   optionalService,
   revisionNumber,
   serviceNames,
 } from "../options.ts";
-import { changing, type Define } from "../runner.ts";
+import { changeDefiner, type Define } from "../runner.ts";
 
 export function addRolloutCommands(program: Command, define: Define): void {
-  const rollout = program
-    .command("rollout")
-    .description("follow, pause or undo a service's rollouts")
-    .addHelpText("after", "\nExample:\n  docker orchestrate rollout undo web");
-  const command = (name: string, argument: "<service>" | "[service]", description: string): Command =>
+  const defineChange = changeDefiner(define);
+  const rollout = group(program, "rollout", "follow, pause or undo a service's rollouts", "rollout undo web");
+  const command = (name: string, argument: "<service>" | "[service]", description: string): Command<unknown[]> =>
     rollout
       .command(`${name} ${argument.replace("service", "service...")}`)
       .usage(`[options] ${argument}`)
@@ -33,27 +33,25 @@ export function addRolloutCommands(program: Command, define: Define): void {
     command("history", "<service>", "list a service's revisions")
       .option("--revision <number>", "show how one revision differs from the one before", revisionNumber)
       .option("--show-secrets", "show the values of variables and configs in the diff")
-      .addOption(formatOption()),
+      .addOption(FORMAT),
     "rollout history web --revision 2",
     async ({ context, words, flags, show, reporter }) => {
       const view = await history(context, oneService(words), flags);
       await show(view, () => historyText(view, reporter.paint));
     },
   );
-  define(
-    addChangeOptions(
-      command("undo", "[service]", "go back to the last revision that worked; with no service, undo the last deploy")
-        .option("--to-revision <number>", "the revision to go back to", revisionNumber)
-        .addOption(messageOption()),
-    ),
+  defineChange(
+    command("undo", "[service]", "go back to the last revision that worked; with no service, undo the last deploy")
+      .option("--to-revision <number>", "the revision to go back to", revisionNumber)
+      .addOption(MESSAGE),
     "rollout undo web --to-revision 3",
-    changing(({ context, words, flags }) => undo(context, optionalService(words), flags)),
+    ({ context, words, flags }) => undo(context, optionalService(words), flags),
   );
   define(
     command("status", "[service]", "follow a rollout; exit with 0 only when it is complete")
       .option("--timeout <duration>", "give up after this long", duration)
       .addOption(new Option("-w, --watch [boolean]", "--watch=false reports once").choices(["true", "false"]))
-      .addOption(formatOption()),
+      .addOption(FORMAT),
     "rollout status web --timeout 5m",
     async ({ context, words, flags, show }) => {
       const view = await status(context, optionalService(words), { ...flags, watch: flags.watch !== "false" });
@@ -66,18 +64,16 @@ export function addRolloutCommands(program: Command, define: Define): void {
     "rollout pause web",
     ({ context, words, flags }) => pause(context, oneService(words), flags),
   );
-  define(
-    addChangeOptions(command("resume", "[service]", "end a pause, and roll the latest change out")),
+  defineChange(
+    command("resume", "[service]", "end a pause, and roll the latest change out"),
     "rollout resume web",
-    changing(({ context, words, flags }) => resume(context, optionalService(words), flags)),
+    ({ context, words, flags }) => resume(context, optionalService(words), flags),
   );
-  define(
-    addChangeOptions(
-      command("restart", "<service>", "replace a service's containers with new ones of the same revision").addOption(
-        messageOption(),
-      ),
+  defineChange(
+    command("restart", "<service>", "replace a service's containers with new ones of the same revision").addOption(
+      MESSAGE,
     ),
     "rollout restart web",
-    changing(({ context, words, flags }) => restart(context, serviceNames(words), flags)),
+    ({ context, words, flags }) => restart(context, serviceNames(words), flags),
   );
 }

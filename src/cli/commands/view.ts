@@ -1,10 +1,9 @@
-import { type Command, InvalidArgumentError, Option } from "commander";
+import { type Command, InvalidArgumentError, Option } from "@commander-js/extra-typings";
 import { describe } from "#commands/describe";
-import { get, type LabelTest, type Listing } from "#commands/get";
+import { get, itemData, type LabelTest } from "#commands/get";
+import { qualifiedName } from "#kinds/kind";
 import { refusal } from "#util/errors";
-import { descriptionText, listingText } from "#views/views";
-import { kindsAndNames } from "../kinds.ts";
-import { formatOption } from "../options.ts";
+import { FORMAT, kindsAndNames } from "../options.ts";
 import type { Define } from "../runner.ts";
 
 function selector(text: string): LabelTest[] {
@@ -15,19 +14,11 @@ function selector(text: string): LabelTest[] {
   });
 }
 
-/** Objects that came from manifests are shown as manifests, and the rest as their views. */
-function dataOf(listings: readonly Listing[], single: boolean): unknown {
-  const items = listings.flatMap(({ kind, items }) =>
-    items.map((item) => ("manifest" in item && item.manifest) || { kind: kind.slice(0, -1), ...item }),
-  );
+/** Manifests come in Kubernetes' own wrapper, or bare if one was asked for by name. */
+function dataOf(items: readonly object[], single: boolean): unknown {
   if (!items.some((item) => "apiVersion" in item)) return { items };
   return single && items.length === 1 ? items[0] : { apiVersion: "v1", kind: "List", items };
 }
-
-const namesText = ({ kind, items }: Listing): string =>
-  items
-    .map(({ name }) => `${kind.slice(0, -1)}${["deployments", "replicasets"].includes(kind) ? ".apps" : ""}/${name}`)
-    .join("\n");
 
 export function addViewCommands(program: Command, define: Define): void {
   define(
@@ -37,17 +28,20 @@ export function addViewCommands(program: Command, define: Define): void {
       .addOption(new Option("-o, --output <format>", "more columns, or data").choices(["wide", "json", "yaml", "name"]))
       .option("-l, --selector <labels>", "only those with these labels, such as app=web", selector)
       .option("--no-headers", "leave the titles of the columns out")
-      .addOption(formatOption().hideHelp()),
+      .addOption(new Option("--format <format>").choices(["text", "json"]).hideHelp()),
     "get pods -o wide",
     async ({ context, words, flags, show }) => {
       const [kinds, names] = kindsAndNames(words);
       const listings = await get(context, kinds, names, flags);
-      const found = listings.filter((listing) => listing.items.length > 0);
-      await show(dataOf(listings, names.length === 1), () => {
-        if (flags.output === "name") return found.map(namesText).join("\n");
-        const tables = found.map((listing) => listingText(listing, flags.output === "wide"));
-        if (!flags.headers) return tables.map((table) => table.replace(/^.*\n/, "")).join("\n");
-        return tables.join("\n\n") || "No resources found.";
+      const data = listings.flatMap(({ kind, items }) => items.map((item) => itemData(kind, item)));
+      const { output, headers } = flags;
+      await show(dataOf(data, names.length === 1), () => {
+        if (output === "name")
+          return listings.flatMap(({ kind, items }) => items.map(({ name }) => qualifiedName(kind, name))).join("\n");
+        const tables = listings.flatMap(({ kind, items }) =>
+          items.length > 0 ? kind.viewer.table(items, { wide: output === "wide", headers }) : [],
+        );
+        return headers ? tables.join("\n\n") || "No resources found." : tables.join("\n");
       });
     },
   );
@@ -56,20 +50,14 @@ export function addViewCommands(program: Command, define: Define): void {
     program
       .command("describe <kind> [name...]")
       .description("show a deployment, a pod or another object in detail")
-      .addOption(formatOption()),
+      .addOption(FORMAT),
     "describe deployment web",
     async ({ context, words, flags, show }) => {
       const [[kind, ...more], names] = kindsAndNames(words);
       if (!kind || more.length > 0) throw refusal("Only one kind can be described at a time.");
-      if (kind === "deployments" || kind === "pods") {
-        const items = await describe(context, kind === "pods" ? "pod" : "deployment", names, flags);
-        return show({ items }, () => items.map(descriptionText).join("\n\n") || "No resources found.");
-      }
-      const [listings, { detailText }] = await Promise.all([
-        get(context, [kind], names, flags),
-        import("#views/kube-views"),
-      ]);
-      return show(dataOf(listings, false), () => listings.flatMap(detailText).join("\n\n") || "No resources found.");
+      const found = await describe(context, kind, names, flags);
+      const [data, texts] = [found.map(({ data }) => data), found.map(({ text }) => text)];
+      await show(dataOf(data, false), () => texts.join("\n\n") || "No resources found.");
     },
   );
 }

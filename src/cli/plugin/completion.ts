@@ -1,11 +1,11 @@
 // Shell completion. Docker's own script calls `__complete orchestrate WORD…`, the last word being the unfinished one,
 // and reads a candidate from each line, then a colon and what else the shell may offer.
-import type { Command, Option } from "commander";
+import type { CommandUnknownOpts, Option } from "@commander-js/extra-typings";
 import { type DockerCli, runDocker } from "#docker/cli";
+import { KINDS } from "#kinds/all";
 import { COMPOSE_LABEL } from "#model/labels";
 import { loadProject, type ProjectFlags } from "#sources/compose/project";
 import { unique } from "#util/data";
-import { KINDS } from "../kinds.ts";
 
 const ALSO = { files: 0, nothing: 4, folders: 16 } as const;
 
@@ -18,25 +18,25 @@ interface Offer {
 
 /** What the finished words say. */
 interface Line {
-  readonly command: Command;
+  readonly command: CommandUnknownOpts;
   readonly operands: readonly string[];
   readonly values: ReadonlyMap<string, readonly string[]>;
   /** A flag whose value is the unfinished word. */
   readonly open?: Option;
 }
 
-const optionsOf = (command: Command): Option[] => [
+const optionsOf = (command: CommandUnknownOpts): Option[] => [
   ...command.createHelp().visibleOptions(command),
   ...(command.parent ? optionsOf(command.parent) : []),
 ];
 
-const findOption = (command: Command, flag: string): Option | undefined =>
+const findOption = (command: CommandUnknownOpts, flag: string): Option | undefined =>
   optionsOf(command).find(({ long, short }) => flag === long || flag === short);
 
 const splitFlag = (word: string): (string | undefined)[] => word.split(/=(.*)/s);
 const plain = (words: readonly string[]): Candidate[] => words.map((word) => [word]);
 
-function read(program: Command, words: readonly string[]): Line {
+function read(program: CommandUnknownOpts, words: readonly string[]): Line {
   let command = program;
   let open: Option | undefined;
   const operands: string[] = [];
@@ -102,13 +102,13 @@ async function offer(cli: DockerCli, line: Line, partial: string): Promise<Offer
   const declared = command.registeredArguments;
   const last = declared.at(-1);
   const argument = (declared[operands.length] ?? (last?.variadic ? last : undefined))?.name();
-  if (argument === "kind") return { candidates: plain(KINDS) };
+  if (argument === "kind") return { candidates: plain(KINDS.map(({ plural }) => plural)) };
   if (argument !== "service" && !(argument === "name" && /^deploy/.test(operands[0] ?? ""))) return {};
   return { candidates: plain((await services(cli, line)).filter((name) => !operands.includes(name))) };
 }
 
 /** `args` begins with `__complete`. */
-export async function complete(program: Command, cli: DockerCli, args: readonly string[]): Promise<string> {
+export async function complete(program: CommandUnknownOpts, cli: DockerCli, args: readonly string[]): Promise<string> {
   const words = args.slice(1);
   let partial = words.pop() ?? "";
   const [flag = "", value] = splitFlag(partial);

@@ -1,15 +1,16 @@
 import { converge } from "#converge/converge";
 import { formerVolumesOf, undoTarget, withUndone } from "#history/revisions";
+import { workloadKind } from "#kinds/all";
 import type { Summary } from "#model/events";
 import type { Goal } from "#model/goal";
-import { currentRevision, type History, type Revision, type ServiceRecord } from "#model/history";
-import { podOf, type Workload } from "#model/workload";
+import { currentRevision, currentWorkload, type History, type Revision, type ServiceRecord } from "#model/history";
+import type { Workload } from "#model/workload";
 import { changedVariables } from "#plan/changes";
 import { capacityOf } from "#plan/policy";
 import { reverseOrder } from "#plan/sequence";
 import type { ChangeFlags, Context } from "#session/context";
-import { byHistory } from "#session/find-project";
-import { type Session, withSession } from "#session/session";
+import { withProject } from "#session/find-project";
+import type { Session } from "#session/session";
 import { followersOf, loadLocalInputs, recordOf, storedGoal } from "#session/stored";
 import { refusal } from "#util/errors";
 
@@ -25,7 +26,7 @@ interface Reversal {
 export function undo(context: Context, service: string | undefined, flags: UndoFlags): Promise<Summary> {
   if (flags.toRevision && !service)
     throw refusal("--to-revision needs a service name: each service counts its own revisions.");
-  return withSession(context, flags, byHistory(context, flags, "writes"), async (session) => {
+  return withProject(context, flags, "writes", async (session) => {
     const local = await loadLocalInputs(session, service ? [service] : undefined);
     const { history } = session.store;
     const { targets, removals } = service
@@ -49,7 +50,7 @@ export function undo(context: Context, service: string | undefined, flags: UndoF
       unpauses: true,
       undoes: true,
       order: reverseOrder(
-        Object.values(history.services).flatMap((record) => currentRevision(record)?.workload ?? []),
+        Object.values(history.services).flatMap((record) => currentWorkload(record) ?? []),
         [...targets.keys()],
       ),
       stamp: (name) => {
@@ -67,13 +68,13 @@ export function undo(context: Context, service: string | undefined, flags: UndoF
 function targetOf(session: Session, service: string, number: number | undefined): Revision {
   const record = recordOf(session, service);
   const { oneShot, historyLimit } = record.revision.workload;
-  const pod = podOf(record.revision.workload);
+
   if (oneShot) throw refusal(`Service ${service} is a one-shot. An undo never runs one.`);
   const target = number ? record.revisions.find((revision) => revision.number === number) : undoTarget(record);
   if (target && historyLimit > 0) return target;
   if (historyLimit === 0)
     throw refusal(
-      `Undo is off for service ${service}: its ${pod ? "revisionHistoryLimit" : "x-revision-history-limit"} is 0.`,
+      `Undo is off for service ${service}: its ${workloadKind(record.revision.workload).historyLimitKey} is 0.`,
     );
   const kept = `History has ${record.revisions.map(({ number, outcome }) => `${number} (${outcome})`).join(", ")}.`;
   throw number
@@ -99,7 +100,7 @@ function lastChange(session: Session, history: History): Reversal {
       "To go further back, name the service: docker orchestrate rollout undo SERVICE",
     );
   }
-  const records = Object.entries(history.services).filter(([, record]) => !currentRevision(record)?.workload.oneShot);
+  const records = Object.entries(history.services).filter(([, record]) => !currentWorkload(record)?.oneShot);
   const latest = Math.max(0, ...records.map(([, record]) => standingChange(record)));
   const targets = new Map<string, Revision>();
   const removals: Record<string, string> = {};

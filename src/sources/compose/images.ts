@@ -56,6 +56,8 @@ export function registryDigest(image: Image | undefined, reference: string): str
 export interface ImageTask extends ResourceStep {
   readonly action: "pull" | "build" | "need";
   readonly goal: Goal;
+  /** The cause without its subject, for a sentence about the image. */
+  readonly state?: string;
 }
 
 const REFRESH: Readonly<Record<string, string>> = { daily: "24h", weekly: "168h", refresh: "0" };
@@ -75,6 +77,7 @@ export function imageTask(
     cause,
     goal,
   });
+  const need = (state: string, reference?: string): ImageTask => ({ ...task("need", `it ${state}`, reference), state });
   if (goal.count === 0) return undefined;
   if (goal.pinned) {
     if (found || goal.follower) return undefined;
@@ -82,7 +85,7 @@ export function imageTask(
     const pullable = imageDigest && !(definition.build && isOneWord(imageDigest));
     return pullable
       ? task("pull", "it is no longer on the engine", imageDigest)
-      : task("need", "it is gone, and no registry is known to have it", `${name} (${shortId(imageId)})`);
+      : need("is gone, and no registry is known to have it", `${name} (${shortId(imageId)})`);
   }
   const architecture = architectureOf(definition.platform);
   const present =
@@ -94,7 +97,7 @@ export function imageTask(
   const pullable = definition.image !== undefined && policy !== "never";
   if (!present) {
     if (pullable || buildable) return task(pullable ? "pull" : "build", "it is not on the engine");
-    return task("need", "it is not on the engine, and the pull policy is never");
+    return need("is not on the engine, and the pull policy is never");
   }
   if (!pullable) return undefined;
   if (policy === "always") return task("pull", "the pull policy is always");
@@ -138,7 +141,7 @@ export async function fetchImages(host: Fetcher, tasks: readonly ImageTask[], de
   );
   if (lacking) {
     throw refusal(
-      `Service ${lacking.goal.workload.name}: image ${lacking.name} ${lacking.cause.replace(/^it /, "")}. Nothing was changed.`,
+      `Service ${lacking.goal.workload.name}: image ${lacking.name} ${lacking.state}. Nothing was changed.`,
       lacking.goal.pinned && "Load or build that image again, or choose another revision.",
     );
   }
@@ -177,3 +180,8 @@ async function pull(
   const { ok, stderr } = await runDocker(cli, ["pull", "--quiet", ...flags, "--", image], { signal });
   return ok ? undefined : stderr;
 }
+
+/** The tasks as the plan shows them, one for each image. */
+export const imageSteps = (tasks: readonly ImageTask[]): ResourceStep[] => [
+  ...new Map(tasks.map(({ kind, name, action, cause }) => [name, { kind, name, action, cause }])).values(),
+];

@@ -8,8 +8,6 @@ import { parseDuration } from "#util/duration";
 import { refusal } from "#util/errors";
 import { checkTemplate } from "#util/go-template";
 
-export const MOST_REPLICAS = 10_000;
-
 const withDetached = (...keys: string[]): string[] => keys.flatMap((key) => [key, `${key}-detached`]);
 const DEPLOY_HOOKS = withDetached("x-pre-deploy-host-command", "x-post-deploy-host-command");
 const OUR_KEYS = {

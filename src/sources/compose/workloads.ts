@@ -2,13 +2,13 @@ import type { ComposeModel, Resources, ServiceDefinition } from "#model/definiti
 import type { HostHooks } from "#model/goal";
 import { isImageReference } from "#model/images";
 import { copiedFiles, statedCount } from "#model/traits";
-import type { Workload } from "#model/workload";
+import { MOST_REPLICAS, type Workload } from "#model/workload";
 import { withSensitive } from "#secrets/sensitive";
 import { filterEntries, mapValues, omit } from "#util/data";
 import { refusal } from "#util/errors";
 import { type Variables, variables } from "./environment.ts";
 import { type Project, uninterpolated } from "./project.ts";
-import { MOST_REPLICAS, mayHideZero, projectSettings, serviceSettings, withoutHostCommands } from "./settings.ts";
+import { mayHideZero, projectSettings, serviceSettings, withoutHostCommands } from "./settings.ts";
 
 /** A service as the files have it. */
 export interface Declared {

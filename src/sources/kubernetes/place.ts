@@ -1,3 +1,4 @@
+import type { Manifest } from "#model/pod";
 import { isRecord } from "#util/data";
 import { refusal } from "#util/errors";
 
@@ -63,4 +64,9 @@ export class Place {
     const { ignored } = this.sheet;
     if (!ignored.get(what)?.push(this.where)) ignored.set(what, [this.where]);
   }
+}
+
+export interface Located<T extends Manifest = Manifest> {
+  readonly manifest: T;
+  readonly at: Place;
 }

@@ -1,11 +1,11 @@
-import { currentRevision, type ServiceRecord } from "#model/history";
+import { currentWorkload, type ServiceRecord } from "#model/history";
 import type { Manifest } from "#model/pod";
 import { manifestOf, podOf } from "#model/workload";
 
 /** A record's manifest, with what commands have changed since it was applied. */
 export function shownManifest(namespace: string, record: ServiceRecord): Manifest | undefined {
-  const manifest = manifestOf(currentRevision(record)?.workload);
-  const pod = podOf(currentRevision(record)?.workload);
+  const manifest = manifestOf(currentWorkload(record));
+  const pod = podOf(currentWorkload(record));
   if (!manifest) return undefined;
   const { apiVersion, kind, metadata, spec } = manifest;
   const head = { apiVersion, kind, metadata: { ...metadata, namespace } };

@@ -2,35 +2,37 @@
 
 import { listContainers } from "#docker/containers";
 import { findImage } from "#docker/images";
-import { readObjects } from "#history/objects";
+import { toForeign } from "#docker/replicas";
+import { objectsFor } from "#history/objects";
 import { networkRecords } from "#history/record-store";
 import type { Image, ListedContainer } from "#model/engine-api";
-import type { DesiredState, Goal } from "#model/goal";
+import type { Assessment, DesiredState, Goal } from "#model/goal";
 import { currentRevision, type History, type ServiceRecord } from "#model/history";
 import { filesLabel } from "#model/identity";
 import { type ImageIdentity, imageDigests, sameImage } from "#model/images";
 import { COMPOSE_LABEL, LABEL } from "#model/labels";
-import { type ProjectPlan, type ServicePlan, startsReplicas } from "#model/plan";
+import { type ProjectPlan, stepOf } from "#model/plan";
 import { sharableVolumes } from "#model/pod";
-import { type ForeignContainer, isLive, type Replica } from "#model/replica";
+import { isLive, ofService, type Replica } from "#model/replica";
 import { anonymousPaths } from "#model/storage";
 import { gatewayFor, hashedPart } from "#model/traits";
 import { containerTemplate, type Identity, type Pinned, podOf } from "#model/workload";
 import { forcedReplicas } from "#plan/changes";
 import { namerFor } from "#plan/names";
-import { planProject } from "#plan/project";
+import type { ProjectFacts } from "#plan/project";
 import { dataOf, type ServiceFacts } from "#plan/service";
 import { sharedSources, sharesOf, type Writers } from "#plan/writers";
-import { type ImageTask, identityOf, imageTask, sideImageTasks } from "#sources/compose/images";
-import type { Assessment } from "#targets/target";
+import { type ImageTask, identityOf, imageSteps, imageTask, sideImageTasks } from "#sources/compose/images";
+import type { Host } from "#targets/target";
 import { withUpstreams } from "#traffic/proxies/nginx";
 import { same, unique } from "#util/data";
 import { possibleHashes } from "./containers/adopt.ts";
 import { fileDigests, refuseMissingSecret, withSecrets } from "./containers/copied-files.ts";
 import { isTemporary } from "./containers/template-container.ts";
-import type { Host } from "./host.ts";
+import { hasWork, planOnHost } from "./plan.ts";
 import { orphanedMembers } from "./pods/members.ts";
-import { isReplicaOf, replicasIn, toForeign } from "./replicas/list.ts";
+import { podImageTasks } from "./pods/prepare.ts";
+import { isReplicaOf, replicasIn } from "./replicas/list.ts";
 import { withDetails } from "./replicas/observe.ts";
 import { defaultsOf, formerImageFolder, withDataFolder } from "./resources/data-folders.ts";
 import { fileChange, type MountChange } from "./resources/file-changes.ts";
@@ -49,123 +51,6 @@ export interface HostAssessment extends Assessment {
   readonly images: ReadonlyMap<string, Image | undefined>;
   /** Moulds and helpers that a killed run left. */
   readonly temporary: readonly ListedContainer[];
-}
-
-export const hasWork = (plan: ServicePlan): boolean => startsReplicas(plan) || plan.action === "run";
-
-/** `fetched` says that pulls and builds are done. */
-export async function assess(
-  host: Host,
-  desired: DesiredState,
-  history: History,
-  fetched: boolean,
-): Promise<HostAssessment> {
-  const { engine, project } = host;
-  const referenceOf = (goal: Goal): string => goal.pinned?.imageId ?? goal.workload.image;
-  const references = [...new Set(desired.goals.map(referenceOf))];
-  const [containers, found, resources] = await Promise.all([
-    listContainers(engine),
-    Promise.all(references.map((reference) => findImage(engine, reference))),
-    planResources(
-      host,
-      desired.goals.filter((goal) => !goal.follower),
-      history,
-    ),
-  ]);
-  const images = new Map(
-    desired.goals.map((goal) => [goal.workload.name, found[references.indexOf(referenceOf(goal))]]),
-  );
-  const workloads = new Map(desired.goals.map(({ workload }) => [workload.name, workload]));
-  const replicas = await Promise.all(
-    replicasIn(project, containers).map((replica) =>
-      withDetails(host, replica, workloads.get(replica.service), history),
-    ),
-  );
-  const own = (goal: Goal): Replica[] => replicas.filter((replica) => replica.service === goal.workload.name);
-  for (const { kind, action, name } of resources)
-    if (kind === "network" && action === "replace") refuseForeignContainersOn(name, project, containers);
-
-  const goals = await Promise.all(
-    desired.goals.map(async (goal): Promise<Goal> => {
-      if (goal.pinned) return withSecrets(host, goal, own(goal), history.key);
-      refuseMissingSecret(goal);
-      return goal;
-    }),
-  );
-  const known = new Map(
-    goals.map((goal) => [goal, goal.pinned ?? recorded(goal, history.services[goal.workload.name], own(goal))]),
-  );
-  const unknown = goals.filter((goal) => !known.get(goal)).map((goal) => goal.workload);
-  const hashes = await possibleHashes(host, unknown, replicas);
-
-  const temporary = [
-    ...containers.filter((listing) => isTemporary(project, listing)),
-    ...orphanedMembers(project, containers),
-  ];
-  const others = containers
-    .filter((listing) => !isReplicaOf(project, listing) && !temporary.includes(listing))
-    .filter(({ Labels }) => !(LABEL.pod in Labels && Labels[COMPOSE_LABEL.project] === project))
-    .map(toForeign);
-  const places = await findPlaces(
-    host,
-    goals,
-    [...replicas, ...others].flatMap(({ mounts }) => mounts),
-  );
-  const foreigners = await Promise.all(others.map((foreigner) => withDataFolder(host, foreigner, goals, places)));
-  const pods = goals.some(({ workload }) => podOf(workload));
-  const objects = desired.objects ?? (pods ? await readObjects(networkRecords(engine, project)) : {});
-  const world = {
-    goals,
-    removals: desired.removals,
-    history,
-    replicas,
-    foreigners,
-    places,
-    sharable: sharableVolumes(project, objects),
-  };
-
-  const facts = await Promise.all(
-    goals.map((goal) => {
-      const { name } = goal.workload;
-      const [image, stored] = [images.get(name), known.get(goal)];
-      const task = fetched ? undefined : imageTask(goal, image, desired, engine.now());
-      return factsOf(host, desired, world, goal, { image, stored, task, hashes: stored?.hashes ?? hashes[name] ?? [] });
-    }),
-  );
-  const tasks = fetched
-    ? []
-    : [
-        ...(await sideImageTasks(engine, goals)),
-        ...facts.flatMap(({ task }) => task ?? []),
-        ...(pods ? await (await import("./pods/prepare.ts")).podImageTasks(host, goals, desired) : []),
-      ];
-  const imageSteps = [...new Map(tasks.map(({ goal: _, ...step }) => [step.name, step])).values()];
-  const planWith = (foreigners: readonly ForeignContainer[]): ProjectPlan =>
-    planProject({
-      ...world,
-      project,
-      services: facts,
-      order: desired.order,
-      foreigners,
-      resources: [...imageSteps, ...resources],
-    });
-  let plan = planWith(foreigners);
-  const working = facts.filter(({ goal }) =>
-    plan.services.some((step) => step.service === goal.workload.name && step.action !== "skip"),
-  );
-  const proxies = await Promise.all(foreigners.map((foreigner) => withUpstreams(host.engine, foreigner, working)));
-  if (proxies.some(({ proxiesTo }) => proxiesTo?.length)) plan = planWith(proxies);
-
-  for (const { goal } of facts)
-    if (plan.services.some((step) => step.service === goal.workload.name && hasWork(step))) refuseMissingSecret(goal);
-  const byService = <T>(of: (service: HostFacts) => T): Record<string, T> =>
-    Object.fromEntries(facts.map((service) => [service.goal.workload.name, of(service)]));
-  return {
-    ...{ plan, replicas, facts, tasks, images, temporary },
-    goals: facts.map(({ goal }) => goal),
-    identities: byService(({ identity }) => identity),
-    findings: byService(({ goal, files }) => ({ shares: sharesOf(goal, world), ...(files && { mounted: files.had }) })),
-  };
 }
 
 interface Found {
@@ -192,7 +77,7 @@ async function factsOf(
   const { history } = world;
   const { workload } = wanted;
   const record = history.services[workload.name];
-  const replicas = world.replicas.filter((replica) => replica.service === workload.name);
+  const replicas = ofService(world.replicas, workload.name);
   const identity: Identity = wanted.pinned ?? {
     hashes,
     ...(image && imageIdentity(wanted, image, [...replicas, ...(stored ? [stored] : [])])),
@@ -245,4 +130,120 @@ function recorded(goal: Goal, record: ServiceRecord | undefined, replicas: reado
   return explained && same(parts(revision), parts(goal)) && same(record?.origin, goal.origin)
     ? revision.pinned
     : undefined;
+}
+
+/** The engine's containers, as the project's replicas, its temporary containers and those of others. */
+async function observeContainers(
+  host: Host,
+  containers: readonly ListedContainer[],
+  goals: readonly Goal[],
+  history: History,
+): Promise<Pick<Writers, "replicas" | "foreigners" | "places"> & Pick<HostAssessment, "temporary">> {
+  const { project } = host;
+  const workloads = new Map(goals.map(({ workload }) => [workload.name, workload]));
+  const replicas = await Promise.all(
+    replicasIn(project, containers).map((replica) =>
+      withDetails(host, replica, workloads.get(replica.service), history),
+    ),
+  );
+  const temporary = leftovers(project, containers);
+  const others = containers
+    .filter((listing) => !isReplicaOf(project, listing) && !temporary.includes(listing))
+    .filter(({ Labels }) => !(LABEL.pod in Labels && Labels[COMPOSE_LABEL.project] === project))
+    .map(toForeign);
+  const places = await findPlaces(
+    host,
+    goals,
+    [...replicas, ...others].flatMap(({ mounts }) => mounts),
+  );
+  const foreigners = await Promise.all(others.map((other) => withDataFolder(host, other, goals, places)));
+  return { replicas, temporary, places, foreigners };
+}
+
+export const leftovers = (project: string, containers: readonly ListedContainer[]): ListedContainer[] => [
+  ...containers.filter((listing) => isTemporary(project, listing)),
+  ...orphanedMembers(project, containers),
+];
+
+/** Plans again if the nginx of another project turns out to name a service that changes. */
+async function planWithProxies({ engine }: Host, world: ProjectFacts<HostFacts>): Promise<ProjectPlan> {
+  const plan = planOnHost(world);
+  const working = world.services.filter(({ goal }) => (stepOf(plan, goal.workload.name)?.action ?? "skip") !== "skip");
+  const foreigners = await Promise.all(world.foreigners.map((other) => withUpstreams(engine, other, working)));
+  return foreigners.some(({ proxiesTo }) => proxiesTo?.length) ? planOnHost({ ...world, foreigners }) : plan;
+}
+
+/** `fetched` says that pulls and builds are done. */
+export async function assessHost(
+  host: Host,
+  desired: DesiredState,
+  history: History,
+  fetched: boolean,
+): Promise<HostAssessment> {
+  const { engine, project } = host;
+  const referenceOf = (goal: Goal): string => goal.pinned?.imageId ?? goal.workload.image;
+  const references = unique(desired.goals.map(referenceOf));
+  const [containers, found, resources, objects] = await Promise.all([
+    listContainers(engine),
+    Promise.all(references.map((reference) => findImage(engine, reference))),
+    planResources(
+      host,
+      desired.goals.filter((goal) => !goal.follower),
+      history,
+    ),
+    objectsFor(desired, networkRecords(engine, project)),
+  ]);
+  const images = new Map(
+    desired.goals.map((goal) => [goal.workload.name, found[references.indexOf(referenceOf(goal))]]),
+  );
+  for (const { kind, action, name } of resources)
+    if (kind === "network" && action === "replace") refuseForeignContainersOn(name, project, containers);
+  const observed = await observeContainers(host, containers, desired.goals, history);
+  const own = (goal: Goal): Replica[] => ofService(observed.replicas, goal.workload.name);
+
+  for (const goal of desired.goals) if (!goal.pinned) refuseMissingSecret(goal);
+  const goals = await Promise.all(desired.goals.map((goal) => withSecrets(host, goal, own(goal), history.key)));
+  const known = new Map(
+    goals.map((goal) => [goal, goal.pinned ?? recorded(goal, history.services[goal.workload.name], own(goal))]),
+  );
+  const unknown = goals.filter((goal) => !known.get(goal)).map((goal) => goal.workload);
+  const hashes = await possibleHashes(host, unknown, observed.replicas);
+  const world = {
+    ...observed,
+    goals,
+    history,
+    removals: desired.removals,
+    sharable: sharableVolumes(project, objects),
+  };
+  const facts = await Promise.all(
+    goals.map((goal) => {
+      const { name } = goal.workload;
+      const [image, stored] = [images.get(name), known.get(goal)];
+      const task = fetched ? undefined : imageTask(goal, image, desired, engine.now());
+      return factsOf(host, desired, world, goal, { image, stored, task, hashes: stored?.hashes ?? hashes[name] ?? [] });
+    }),
+  );
+  const tasks = fetched
+    ? []
+    : [
+        ...(await sideImageTasks(engine, goals)),
+        ...facts.flatMap(({ task }) => task ?? []),
+        ...(await podImageTasks(host, goals, desired)),
+      ];
+  const plan = await planWithProxies(host, {
+    ...{ ...world, project },
+    goals: facts.map(({ goal }) => goal),
+    services: facts,
+    order: desired.order,
+    resources: [...imageSteps(tasks), ...resources],
+  });
+  for (const { goal } of facts) if (hasWork(stepOf(plan, goal.workload.name))) refuseMissingSecret(goal);
+  const byService = <T>(of: (service: HostFacts) => T): Record<string, T> =>
+    Object.fromEntries(facts.map((service) => [service.goal.workload.name, of(service)]));
+  return {
+    ...{ ...observed, plan, facts, tasks, images },
+    goals: facts.map(({ goal }) => goal),
+    identities: byService(({ identity }) => identity),
+    findings: byService(({ goal, files }) => ({ shares: sharesOf(goal, world), ...(files && { mounted: files.had }) })),
+  };
 }

@@ -1,10 +1,10 @@
 import type { Emit } from "#model/events";
-import type { DesiredState, Goal } from "#model/goal";
-import { currentRevision, type ServiceHistory } from "#model/history";
+import { type DesiredState, goalOf } from "#model/goal";
+import { currentWorkload, type ServiceHistory } from "#model/history";
 import type { ReplicaRef, ServicePlan } from "#model/plan";
 import type { Replica } from "#model/replica";
+import type { Host } from "#targets/target";
 import type { StopSettings } from "./containers/lifecycle.ts";
-import type { Host } from "./host.ts";
 import type { ContainerEvents } from "./replicas/events.ts";
 
 /** What the services of one run know of each other. */
@@ -27,14 +27,11 @@ export interface ServiceRun extends HostRun {
   readonly desired: DesiredState;
 }
 
-export const goalOf = ({ desired }: ServiceRun, service: string): Goal | undefined =>
-  desired.goals.find((goal) => goal.workload.name === service);
-
 /** As in Compose, the wanted definition says how the present containers are stopped. */
 export function stopSettings(run: ServiceRun, service: string): StopSettings {
-  const goal = goalOf(run, service);
+  const goal = goalOf(run.desired, service);
   return {
-    workload: goal?.workload ?? currentRevision(run.history.current().services[service])?.workload,
+    workload: goal?.workload ?? currentWorkload(run.history.current().services[service]),
     hooks: goal?.hooks,
   };
 }

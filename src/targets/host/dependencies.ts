@@ -1,8 +1,9 @@
+import { goalOf } from "#model/goal";
 import { isLive } from "#model/replica";
 import type { Workload } from "#model/workload";
 import { say } from "#rollout/progress";
 import { failure, isProblem, messageOf } from "#util/errors";
-import { goalOf, type ServiceRun } from "./context.ts";
+import type { ServiceRun } from "./context.ts";
 import { listReplicas } from "./replicas/list.ts";
 import { ALREADY_STARTED, awaitReady } from "./replicas/readiness.ts";
 
@@ -13,7 +14,7 @@ export async function awaitDependencies(run: ServiceRun, { definition }: Workloa
   for (const [service, { condition, required }] of Object.entries(definition.depends_on ?? {})) {
     if (condition !== "service_healthy" || !plan.after.includes(service)) continue;
     const replicas = (await listReplicas(host, service)).filter(isLive);
-    const wanted = goalOf(run, service);
+    const wanted = goalOf(run.desired, service);
     if (replicas.length === 0 && required !== false && wanted?.count && !wanted.workload.oneShot)
       throw failure(`It depends on ${service}, which is not running.`);
     for (const replica of replicas.filter(({ health }) => health && health !== "healthy")) {

@@ -5,25 +5,27 @@ import type { History } from "#model/history";
 import { revisionOf } from "#model/identity";
 import { sameImage } from "#model/images";
 import { COMPOSE_LABEL } from "#model/labels";
-import type { ProjectPlan } from "#model/plan";
+import { type ProjectPlan, stepOf } from "#model/plan";
 import { isLive } from "#model/replica";
 import { gatewayFor } from "#model/traits";
 import { containerTemplate, manifestOf, type Pinned } from "#model/workload";
 import { dataOf, type ServiceFacts } from "#plan/service";
 import { mergedResources } from "#sources/compose/hash";
 import { fetchImages, registryDigest } from "#sources/compose/images";
+import type { Host } from "#targets/target";
+import { checkGateway } from "#traffic/gateway/reload";
 import { unique } from "#util/data";
 import { refusal } from "#util/errors";
-import { assess, type HostAssessment, type HostFacts } from "./assess.ts";
+import { assessHost, type HostAssessment, type HostFacts } from "./assess.ts";
 import { containerFiles } from "./containers/copied-files.ts";
 import { equivalent } from "./containers/template.ts";
 import { makeTemplates, removeTemporary } from "./containers/template-container.ts";
-import type { Host } from "./host.ts";
+import { pinManifests, prepareManifests } from "./pods/prepare.ts";
 import { createResources } from "./resources/networks-and-volumes.ts";
 import { checkProxy } from "./resources/proxy-check.ts";
 import { keepUnchangedImages } from "./resources/running-images.ts";
 
-export async function prepare(
+export async function prepareHost(
   host: Host,
   desired: DesiredState,
   history: History,
@@ -31,8 +33,8 @@ export async function prepare(
 ): Promise<HostAssessment> {
   await removeTemporary(host, first.temporary);
   await fetchImages(host, first.tasks, desired);
-  let fetched = first.tasks.length > 0 ? await assess(host, desired, history, true) : first;
-  if (await keepUnchangedImages(host, fetched.facts)) fetched = await assess(host, desired, history, true);
+  let fetched = first.tasks.length > 0 ? await assessHost(host, desired, history, true) : first;
+  if (await keepUnchangedImages(host, fetched.facts)) fetched = await assessHost(host, desired, history, true);
   const { facts, images, plan } = fetched;
   const absent = facts.find(({ goal }) => goal.count > 0 && !goal.follower && !images.get(goal.workload.name))?.goal
     .workload;
@@ -41,17 +43,12 @@ export async function prepare(
 
   const anyImage = [...images.values()].find(Boolean)?.Id;
   const missing = plan.resources.filter((step) => step.action === "create");
-  const manifests = facts.some(({ goal }) => manifestOf(goal.workload)) ? await import("./pods/prepare.ts") : undefined;
-  const made = (await manifests?.prepareManifests(host, fetched, desired)) ?? [];
+  const made = await prepareManifests(host, fetched, desired);
   const rest = missing.filter((step) => !made.includes(step));
   if (anyImage) await createResources(host, mergedResources(facts.map(({ goal }) => goal.workload)), rest, anyImage);
   if (!checksProxiesLate(plan)) for (const service of facts) await checkReconfigured(host, service);
-  for (const { goal, replicas } of facts.filter(
-    ({ goal }) =>
-      gatewayFor(goal.workload) &&
-      plan.services.some((step) => step.action === "reload" && step.service === goal.workload.name),
-  )) {
-    const { checkGateway } = await import("#traffic/gateway/reload");
+  for (const { goal, replicas } of facts) {
+    if (!gatewayFor(goal.workload) || stepOf(plan, goal.workload.name)?.action !== "reload") continue;
     for (const { id } of replicas.filter(isLive)) await checkGateway(host.engine, id, containerFiles(goal));
   }
 
@@ -60,13 +57,13 @@ export async function prepare(
     host,
     unpinned.flatMap(({ goal }) => (manifestOf(goal.workload) ? [] : goal)),
   );
-  const pins = await manifests?.pinManifests(host, unpinned);
+  const pins = await pinManifests(host, unpinned);
   let differs = false;
   const goals = facts.map((service): Goal => {
     const { goal, identity } = service;
     const { name, image: reference } = goal.workload;
     const [template, image] = [templates.get(name), images.get(name)];
-    if (pins?.has(name)) return { ...goal, pinned: pins.get(name) };
+    if (pins.has(name)) return { ...goal, pinned: pins.get(name) };
     if (!template || !image) return goal;
     // No registry has what was built just now, whatever digest the store gives it.
     const built = first.tasks.some((task) => task.action === "build" && task.name === reference);
@@ -76,7 +73,7 @@ export async function prepare(
     differs ||= same !== undefined;
     return { ...goal, pinned: same ?? pinned };
   });
-  const final = differs ? await assess(host, { ...desired, goals }, history, true) : fetched;
+  const final = differs ? await assessHost(host, { ...desired, goals }, history, true) : fetched;
   const done = first.plan.resources.filter((step) => step.kind === "image");
   const services = final.plan.services.map((step) => ({ ...step, condition: undefined }));
   return { ...final, goals, plan: { ...final.plan, services, resources: unique([...done, ...plan.resources]) } };

@@ -57,5 +57,6 @@ export function adoptionOf(observed: Observed, hint: Workload | undefined, histo
     count,
     ready: serving > 0 && !isMidUpdate(observed),
     createdAt: Date.parse(service.UpdatedAt),
+    startedBy: "a Swarm stack",
   };
 }

@@ -1,23 +1,23 @@
 // Gathers the facts that the plan needs. It reads only.
 
 import { listNodes, listServices } from "#docker/swarm";
-import { readObjects } from "#history/objects";
+import { objectsFor } from "#history/objects";
 import { configRecords } from "#history/record-store";
 import type { NetworkDefinition } from "#model/definition";
 import type { SwarmNode } from "#model/engine-api";
-import type { DesiredState, Goal } from "#model/goal";
+import type { Assessment, DesiredState, Goal } from "#model/goal";
 import { currentRevision, type History } from "#model/history";
 import type { ResourceStep } from "#model/plan";
 import { type Objects, sharableVolumes } from "#model/pod";
 import { isGlobal } from "#model/traits";
 import { podOf, swarmTemplate } from "#model/workload";
 import { sharedSources, sharesOf } from "#plan/writers";
+import { imageSteps } from "#sources/compose/images";
 import { secretTexts } from "#sources/kubernetes/values";
-import type { Assessment } from "#targets/target";
 import { refusal } from "#util/errors";
 import { type Cluster, observeAll } from "./cluster.ts";
 import { satisfies, takesTasks } from "./nodes.ts";
-import { planServices, questionsIn, type SwarmFacts } from "./plan.ts";
+import { planOnSwarm, type SwarmFacts } from "./plan.ts";
 import { listObjects, type MountedFile, mountedFiles, objectsUsedBy } from "./resources/files.ts";
 import { chooseImage, type ImageChoice, isInRegistry, withOwnImage } from "./resources/images.ts";
 import { findNeighbours } from "./resources/neighbours.ts";
@@ -131,18 +131,7 @@ async function missingFiles(cluster: Cluster, services: readonly Translated[]): 
   return [...missing.values()];
 }
 
-/** `fetched` says that pulls and builds are done. */
-export async function assess(
-  cluster: Cluster,
-  desired: DesiredState,
-  history: History,
-  fetched: boolean,
-): Promise<SwarmAssessment> {
-  const { project, engine } = cluster;
-  const pods = desired.goals.some(({ workload }) => podOf(workload));
-  const objects = desired.objects ?? (pods ? await readObjects(configRecords(engine, project)) : {});
-  if (pods) cluster.emit({ type: "mask", values: secretTexts(objects) });
-  const goals = wantedBy(desired, objects);
+function refuseUnsupportedGoals({ project, engine }: Cluster, goals: readonly Goal[]): void {
   if (goals.some((goal) => goal.renewsVolumes))
     throw refusal(
       "On a Swarm each replica keeps its volumes, so --renew-anon-volumes cannot be honoured.",
@@ -151,6 +140,21 @@ export async function assess(
   for (const { workload, hooks, pinned } of goals) if (!pinned) refuseUnsupported(project, workload, hooks, engine.api);
   if (goals.some((goal) => goal.nameTemplate !== undefined))
     throw refusal("Swarm names its containers itself, so --container-name-template cannot be honoured.");
+}
+
+/** `fetched` says that pulls and builds are done. */
+export async function assessSwarm(
+  cluster: Cluster,
+  desired: DesiredState,
+  history: History,
+  fetched: boolean,
+): Promise<SwarmAssessment> {
+  const { project, engine } = cluster;
+  const objects = await objectsFor(desired, configRecords(engine, project));
+  if (desired.goals.some(({ workload }) => podOf(workload)))
+    cluster.emit({ type: "mask", values: secretTexts(objects) });
+  const goals = wantedBy(desired, objects);
+  refuseUnsupportedGoals(cluster, goals);
   const [running, nodes, everyone, networks] = await Promise.all([
     observeAll(cluster),
     listNodes(engine),
@@ -195,27 +199,16 @@ export async function assess(
       dataNode: placements.get(name),
     };
   });
-  const foreigners = everyone.filter(({ ID }) => !running.some(({ service }) => service.ID === ID));
-  const world = {
-    services: facts,
-    removals: desired.removals,
-    history,
-    running,
-    foreigners,
-    nodes,
-    order: desired.order,
-  };
-  const steps = planServices(world);
-  const images = new Map(facts.flatMap(({ task }) => (task ? [[task.name, task] as const] : [])));
+  const otherServices = everyone.filter(({ ID }) => !running.some(({ service }) => service.ID === ID));
+
   const resources: ResourceStep[] = [
-    ...[...images.values()].map(({ goal: _, ...step }) => step),
+    ...imageSteps(facts.flatMap(({ task }) => task ?? [])),
     ...networks.map(({ name }) => ({ kind: "network", name, action: "create", cause: "it does not exist" }) as const),
   ];
-  const neighbours = await findNeighbours(cluster, facts, foreigners);
-  const writers = { ...usage, foreigners: neighbours.foreigners };
-  const questions = questionsIn(world, steps, writers, neighbours.volumes);
+  const writers = { ...usage, ...(await findNeighbours(cluster, facts, otherServices)) };
+  const world = { ...writers, project, resources, running, otherServices, nodes, order: desired.order };
   return {
-    plan: { project, resources, services: steps, questions },
+    plan: planOnSwarm({ ...world, goals: facts.map(({ goal }) => goal), services: facts }),
     goals: facts.map(({ goal }) => goal),
     identities: Object.fromEntries(facts.map(({ goal, identity }) => [goal.workload.name, identity])),
     findings: Object.fromEntries(goals.map((goal) => [goal.workload.name, { shares: sharesOf(goal, writers) }])),

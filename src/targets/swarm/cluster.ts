@@ -1,26 +1,13 @@
 // Reads a project's part of a Swarm.
 
-import type { DockerCli } from "#docker/cli";
-import { type Engine, tolerate } from "#docker/engine";
+import { tolerate } from "#docker/engine";
 import { inspectService, listNodes, listServices, listTasks } from "#docker/swarm";
 import type { SwarmNode, SwarmService, Task } from "#model/engine-api";
-import type { Emit } from "#model/events";
-import type { ForeignContainer } from "#model/replica";
+import type { Host } from "#targets/target";
 import { STACK_LABEL } from "./labels.ts";
 
 /** One project on one Swarm, reached through a manager, for the length of a command. */
-export interface Cluster {
-  readonly project: string;
-  readonly engine: Engine;
-  readonly cli: DockerCli;
-  readonly emit: Emit;
-  /** Aborts on Ctrl-C, or when the lock is lost. */
-  readonly signal: AbortSignal;
-  /** The folder of the Docker CLI's config.json. */
-  readonly configDirectory: string;
-  /** The containers on the manager itself. */
-  containers(): Promise<ForeignContainer[]>;
-}
+export type Cluster = Host;
 
 /** A service with its tasks, at one moment. */
 export interface Observed {

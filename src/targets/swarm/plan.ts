@@ -1,17 +1,14 @@
-// What a deploy will ask of Swarm, as a pure function of what is wanted and what Swarm shows.
+// What the planner needs to know of a Swarm. Pure.
 
-import type { SwarmNode, SwarmService } from "#model/engine-api";
-import type { DesiredState, Goal } from "#model/goal";
-import { currentRevision, type History, type ServiceRecord } from "#model/history";
-import { type Action, emptyPlan, type ServicePlan } from "#model/plan";
-import { gatewayFor } from "#model/traits";
+import type { ServiceSpec, SwarmNode, SwarmService } from "#model/engine-api";
+import type { Goal } from "#model/goal";
+import type { ServiceRecord } from "#model/history";
+import { type Action, deploysVersion, type ProjectPlan, type ServicePlan } from "#model/plan";
 import type { Identity, SwarmTemplate } from "#model/workload";
+import { type Drift, planAction } from "#plan/action";
 import { describeChange } from "#plan/changes";
-import { dataQuestions } from "#plan/data-risks";
-import { dataHandovers } from "#plan/handover";
-import { reversals, sequence } from "#plan/sequence";
-import { OWED_HOOK, owesHook } from "#plan/service";
-import type { Writers } from "#plan/writers";
+import { dataHandovers, type Handover, type Port, type PortUser, passingPorts } from "#plan/handover";
+import { type Plans, type ProjectFacts, planProject } from "#plan/project";
 import type { ImageTask } from "#sources/compose/images";
 import { plural, unique } from "#util/data";
 import { formatDuration, NS_PER_MS } from "#util/duration";
@@ -19,21 +16,10 @@ import { refusal } from "#util/errors";
 import type { Observed } from "./cluster.ts";
 import { SWARM_LABEL } from "./labels.ts";
 import { nodeName, satisfies, takesTasks } from "./nodes.ts";
-import { planPorts } from "./ports.ts";
 import type { MountedFile } from "./resources/files.ts";
 import { isInRegistry } from "./resources/images.ts";
 import { describeData } from "./resources/placement.ts";
-import {
-  hasIdentity,
-  isJob,
-  isMidUpdate,
-  isOurs,
-  markOf,
-  onEveryNode,
-  sameGeneration,
-  servingTasks,
-  tasksAsReplicas,
-} from "./tasks.ts";
+import { hasIdentity, isJob, isMidUpdate, isOurs, markOf, onEveryNode, sameGeneration, servingTasks } from "./tasks.ts";
 import { cannot } from "./translate/refusals.ts";
 import { choiceFor, paceOf, settingsOf } from "./translate/spec.ts";
 
@@ -48,15 +34,85 @@ export interface SwarmFacts {
   readonly dataNode?: string;
 }
 
-export interface World {
-  readonly services: readonly SwarmFacts[];
-  readonly removals: Readonly<Record<string, string>>;
-  readonly history: History;
+export interface SwarmWorld extends ProjectFacts<SwarmFacts> {
   readonly running: readonly Observed[];
   /** The Swarm's services that are not the project's. */
-  readonly foreigners: readonly SwarmService[];
+  readonly otherServices: readonly SwarmService[];
   readonly nodes: readonly SwarmNode[];
-  readonly order?: DesiredState["order"];
+  /** The volumes that are known to exist. */
+  readonly volumes: readonly string[];
+}
+
+export function planOnSwarm(world: SwarmWorld): ProjectPlan {
+  const observed = (service: string): Observed | undefined => world.running.find(({ name }) => name === service);
+  const plan = planProject(world, {
+    planService: (facts, restart) => planSwarmService(facts, world, facts.goal.force ?? restart),
+    planRemoval: (service) => ({ from: countOf(observed(service)) }),
+    startsReplicas: ({ action, from, to }) => to > 0 && (deploysVersion(action) || (action === "scale" && to > from)),
+    handovers: (facts, plans, leaving) => swarmHandovers(facts, world, plans, leaving),
+    dataFacts: (facts) => ({
+      ...facts,
+      imageVolumes: facts.task ? undefined : facts.template.image.volumes,
+      isNew: (name) => !world.volumes.includes(name),
+    }),
+  });
+  const lost = plan.services.flatMap(({ service, action }) => {
+    const [live, facts] = [observed(service), world.services.find(({ goal }) => goal.workload.name === service)];
+    return live && (action === "remove" || action === "update")
+      ? anonymousRisks(live, facts?.template.image.volumes)
+      : [];
+  });
+  return { ...plan, questions: unique([...lost, ...plan.questions]) };
+}
+
+const portsOf = ({ EndpointSpec }: ServiceSpec): Port[] =>
+  (EndpointSpec?.Ports ?? []).flatMap(({ PublishedPort: port, Protocol: protocol = "tcp", PublishMode }) =>
+    port ? { address: "", port, protocol, perNode: PublishMode === "host" } : [],
+  );
+
+/** A Swarm's holders are whole services. One that is to be removed is evicted, and any other gives way by its update. */
+function swarmHandovers(
+  { goal, template }: SwarmFacts,
+  world: SwarmWorld,
+  plans: Plans,
+  leaving: ReadonlySet<string>,
+): Handover[] {
+  const taker = goal.workload.name;
+  const changes = (service: string): boolean => deploysVersion(plans.get(service)?.action);
+  if (!changes(taker)) return [];
+  const removed = (service: string): boolean => Object.hasOwn(world.removals, service);
+  const keeping = (spec: ServiceSpec): PortUser => ({ claim: `${spec.Name} publishes`, afterwards: portsOf(spec) });
+  const givers = world.running
+    .filter(({ name }) => name !== taker)
+    .map(({ name, service: { ID, Spec } }) => {
+      const next = changes(name)
+        ? world.services.find((other) => other.goal.workload.name === name)?.template.spec
+        : Spec;
+      return {
+        ...keeping(next ?? Spec),
+        ...(removed(name) && { afterwards: [] }),
+        holder: { id: ID, name: Spec.Name, service: name, ports: portsOf(Spec) },
+      };
+    });
+  const created = world.services.filter(
+    ({
+      goal: {
+        workload: { name },
+      },
+      observed,
+    }) => !observed && name !== taker && changes(name),
+  );
+  const others = [...created.map(({ template }) => template.spec), ...world.otherServices.map(({ Spec }) => Spec)];
+  const ports = passingPorts(taker, portsOf(template.spec), [...givers, ...others.map(keeping)]).map(
+    ({ holder, port }) => ({
+      holder,
+      note: `Port ${port} passes from ${holder.service}. It is closed from when ${holder.service} gives it up until this one runs.`,
+    }),
+  );
+  const data = (goal.count > 0 ? dataHandovers(goal, world, leaving) : []).flatMap(({ holder: { service }, note }) =>
+    givers.filter(({ holder }) => holder.service === service).map(({ holder }) => ({ holder, note })),
+  );
+  return [...ports, ...data].map((handover) => ({ ...handover, byUpdate: !removed(handover.holder.service) }));
 }
 
 const countOf = (observed: Observed | undefined): number =>
@@ -82,37 +138,38 @@ function whyChanged({ goal, identity, files }: SwarmFacts, { service }: Observed
   return `${changed.map(({ kind, source }) => `${kind} ${source}`).join(", ") || "a config or secret"} changed`;
 }
 
-function actionFor(facts: SwarmFacts, record: ServiceRecord | undefined, force?: string): [Action, ...string[]] {
-  const { goal, identity, template, observed, dataNode } = facts;
+function driftOf(facts: SwarmFacts, record: ServiceRecord | undefined, force: string | undefined): Drift {
+  const { goal, identity, template, observed, dataNode, task } = facts;
   const { workload, count } = goal;
-  if (workload.oneShot && (count === 0 || goal.scaleOnly)) return ["skip"];
-  if (!observed) return workload.oneShot ? ["run", "first run"] : ["create", "first deploy"];
+  const drift = { from: countOf(observed), stale: [], awaiting: task?.action === "need" ? undefined : task?.action };
+  if (!observed) return { ...drift, absent: "first deploy" };
   const { Spec } = observed.service;
-  const fits = hasIdentity(Spec.TaskTemplate, identity);
-  const changes = fits ? [] : [whyChanged(facts, observed, record)];
-  if (workload.oneShot) return ["run", ...changes];
-  const scaled = !onEveryNode(Spec) && countOf(observed) !== count;
-  if (goal.scaleOnly) return scaled ? ["scale", "the replica count changed"] : ["skip"];
-  const forced = force ?? forcedCause(observed, record);
-  if (!fits || forced) return ["update", ...(fits && forced ? [forced] : changes)];
-  if (isMidUpdate(observed)) return ["update", "an earlier rollout did not finish"];
-  if (scaled) return ["scale", "the replica count changed"];
-  if (servingTasks(observed).length < count) return ["tidy", "not all of its tasks run"];
-  if (owesHook(goal, record)) return ["tidy", OWED_HOOK];
-  const settled =
-    workload.reconstructed || Spec.Labels[SWARM_LABEL.settings] === settingsOf(workload, template, dataNode);
-  return settled ? ["skip"] : ["reload", "its update settings or deploy.labels changed, which replaces no task"];
+  const miscounted = !onEveryNode(Spec) && drift.from !== count;
+  if (goal.scaleOnly) return { ...drift, miscounted };
+  const forced = workload.oneShot ? undefined : (force ?? forcedCause(observed, record));
+  const stale = hasIdentity(Spec.TaskTemplate, identity) ? forced : whyChanged(facts, observed, record);
+  const short = servingTasks(observed).length < count;
+  const resettled =
+    !workload.reconstructed && Spec.Labels[SWARM_LABEL.settings] !== settingsOf(workload, template, dataNode);
+  return {
+    ...{ ...drift, miscounted },
+    stale: stale ? [stale] : [],
+    unfinished: isMidUpdate(observed),
+    // A reload waits for no task, so it is not for a service that lacks some.
+    reload: resettled && !short ? "its update settings or deploy.labels changed, which replaces no task" : undefined,
+    untidy: short ? "not all of its tasks run" : undefined,
+  };
 }
 
 function refuseImpossible(
   { goal, template, observed, dataNode, data }: SwarmFacts,
   action: Action,
-  world: World,
+  world: SwarmWorld,
 ): void {
   const { name } = goal.workload;
   const { spec } = template;
   const live = observed?.service.Spec;
-  if (world.foreigners.some(({ Spec }) => Spec.Name.toLowerCase() === spec.Name.toLowerCase()))
+  if (world.otherServices.some(({ Spec }) => Spec.Name.toLowerCase() === spec.Name.toLowerCase()))
     throw refusal(`Service ${name} needs the name ${spec.Name}, which a service outside this project has.`);
   if (live && !isJob(live) && (isJob(spec) || onEveryNode(live) !== onEveryNode(spec))) {
     const hint = `Give the service another name, or remove it first: docker service rm ${spec.Name}`;
@@ -125,7 +182,7 @@ function refuseImpossible(
     );
   }
   const node = world.nodes.find(({ ID }) => ID === dataNode);
-  if (node && !takesTasks(node) && goal.count > 0 && ["create", "update", "run"].includes(action)) {
+  if (node && !takesTasks(node) && goal.count > 0 && deploysVersion(action)) {
     throw refusal(
       `Service ${name} keeps ${data.map(describeData).join(", ")} on node ${nodeName(world.nodes, dataNode)}, which takes no tasks now. Nothing was changed.`,
       "Bring that node back. `docker node ls` shows its state.",
@@ -136,7 +193,7 @@ function refuseImpossible(
 /** Swarm would take such a service, and leave its tasks pending for ever. */
 function refuseCrowding(
   { goal: { workload, count }, template: { spec }, dataNode }: SwarmFacts,
-  { nodes }: World,
+  { nodes }: SwarmWorld,
 ): void {
   const { Constraints, MaxReplicas } = spec.TaskTemplate.Placement ?? {};
   const room = nodes.filter(
@@ -155,25 +212,21 @@ function refuseCrowding(
   throw refusal(`Service ${workload.name} cannot have ${plural(count, "replica")}: ${why}. Nothing was changed.`);
 }
 
-function planService(facts: SwarmFacts, world: World, force: string | undefined): ServicePlan {
+function planSwarmService(facts: SwarmFacts, world: SwarmWorld, force: string | undefined): ServicePlan {
   const { goal, template, observed, dataNode, data, task } = facts;
   const { workload, count } = goal;
-  const [action, ...causes] = actionFor(facts, world.history.services[workload.name], force);
+  const record = world.history.services[workload.name];
+  const chosen = planAction(goal, record, driftOf(facts, record, force));
+  const { action } = chosen;
   refuseImpossible(facts, action, world);
   if (["create", "update"].includes(action) || (action === "scale" && count > countOf(observed)))
     refuseCrowding(facts, world);
-  const starts = count > 0 && ["create", "update", "run"].includes(action);
+  const starts = count > 0 && deploysVersion(action);
   const unpinned = starts && !task && world.nodes.length > 1 && !isInRegistry(template.image);
   const plan: ServicePlan = {
-    ...emptyPlan(workload.name, action),
-    causes,
-    changed: action === "run" ? causes.length > 0 : action !== "skip",
-    condition:
-      task && task.action !== "need" && !starts ? `replaced if the ${task.action} brings another image` : undefined,
-    from: countOf(observed),
-    to: count,
+    ...chosen,
     notes: [
-      ...(goal.notes ?? []),
+      ...chosen.notes,
       ...(starts && dataNode
         ? [`Kept on node ${nodeName(world.nodes, dataNode)}, with ${data.map(describeData).join(", ")}.`]
         : []),
@@ -196,91 +249,6 @@ function planService(facts: SwarmFacts, world: World, force: string | undefined)
   return { ...plan, order, policy, notes: [...steps, ...plan.notes, ...notes] };
 }
 
-/** A service goes before those that it needs. */
-function removalOrder({ removals, history }: World): [string, string][] {
-  return Object.keys(removals).flatMap((service) => {
-    const workload = currentRevision(history.services[service])?.workload;
-    const needed = [...Object.keys(workload?.definition.depends_on ?? {}), (workload && gatewayFor(workload)) ?? ""];
-    return needed
-      .filter((other) => other !== service && other in removals)
-      .map((other): [string, string] => [service, other]);
-  });
-}
-
-export function planServices(world: World): ServicePlan[] {
-  const facts = new Map(world.services.map((service) => [service.goal.workload.name, service]));
-  const stepOf = (service: string): Parameters<typeof sequence>[0][number] => ({
-    service,
-    workload: facts.get(service)?.goal.workload,
-  });
-  const plans = new Map<string, ServicePlan>();
-  // Dependencies come first, because `restart: true` makes their replacement force another.
-  for (const name of sequence([...facts.keys()].map(stepOf), []).keys()) {
-    const service = facts.get(name);
-    if (!service) continue;
-    const { workload, follower, force } = service.goal;
-    const triggers = Object.entries(workload.oneShot ? {} : (workload.definition.depends_on ?? {}))
-      .flatMap(([dependency, { restart }]) => (restart && plans.get(dependency)) || [])
-      .filter(
-        ({ action, changed, causes }) =>
-          action === "update" || (action === "run" && changed && causes[0] !== "first run"),
-      );
-    const [trigger] = triggers;
-    if (follower && !trigger) continue;
-    for (const plan of triggers) plans.set(plan.service, { ...plan, restarts: [...plan.restarts, name] });
-    plans.set(
-      name,
-      planService(service, world, force ?? (trigger && `it depends on ${trigger.service}, with restart: true`)),
-    );
-  }
-  for (const [service, cause] of Object.entries(world.removals)) {
-    const from = countOf(world.running.find(({ name }) => name === service));
-    plans.set(service, { ...emptyPlan(service, "remove"), causes: [cause], from });
-  }
-
-  const musts = removalOrder(world);
-  for (const { taker, giver, port } of planPorts(world, plans)) {
-    const plan = plans.get(taker);
-    if (!plan) continue;
-    const leaves = giver.name in world.removals;
-    if (!leaves) musts.push([giver.name, taker]);
-    const note = `Port ${port} passes from ${giver.name}. It is closed from when ${giver.name} gives it up until this one runs.`;
-    const evicted = leaves ? [{ id: giver.service.ID, name: giver.service.Spec.Name, service: giver.name }] : [];
-    plans.set(taker, { ...plan, evicts: [...plan.evicts, ...evicted], notes: [...plan.notes, note] });
-  }
-  const leaving = new Set(
-    [...plans.values()].filter(({ action, to }) => action === "update" || to === 0).map(({ service }) => service),
-  );
-  const writers = {
-    goals: world.services.map(({ goal }) => goal),
-    leaving,
-    replicas: world.running.flatMap(tasksAsReplicas),
-  };
-  for (const goal of writers.goals) {
-    const { name } = goal.workload;
-    const plan = plans.get(name);
-    if (!plan || goal.count === 0 || !["create", "update"].includes(plan.action)) continue;
-    const handovers = dataHandovers(goal, writers);
-    const givers = world.running.filter((giver) => handovers.some(({ holder }) => holder.service === giver.name));
-    // One that stays gives the data up by its own update.
-    for (const giver of givers) if (!(giver.name in world.removals)) musts.push([giver.name, name]);
-    const evicted = givers
-      .filter((giver) => giver.name in world.removals)
-      .map((giver) => ({ id: giver.service.ID, name: giver.service.Spec.Name, service: giver.name }));
-    plans.set(name, {
-      ...plan,
-      evicts: [...plan.evicts, ...evicted],
-      notes: unique([...plan.notes, ...handovers.map(({ note }) => note)]),
-    });
-  }
-  return [...sequence([...plans.keys()].map(stepOf), musts, reversals(world.order, plans))].flatMap(
-    ([service, after]) => {
-      const plan = plans.get(service);
-      return plan ? { ...plan, after } : [];
-    },
-  );
-}
-
 /** Swarm deletes an anonymous volume with its task. Our own services have none. */
 function anonymousRisks({ name, service }: Observed, imageVolumes: readonly string[] = []): string[] {
   const { TaskTemplate } = service.Spec;
@@ -292,26 +260,4 @@ function anonymousRisks({ name, service }: Observed, imageVolumes: readonly stri
   return isOurs(TaskTemplate)
     ? []
     : paths.map((path) => `Service ${name} keeps ${path} in an anonymous volume, which Swarm deletes with its task.`);
-}
-
-/** Risks to data that the user must accept. `volumes` are those that are known to exist. */
-export function questionsIn(
-  { services, running }: World,
-  steps: readonly ServicePlan[],
-  writers: Writers,
-  volumes: readonly string[],
-): string[] {
-  return steps.flatMap(({ service, action, from, to }) => {
-    const facts = services.find(({ goal }) => goal.workload.name === service);
-    const observed = running.find(({ name }) => name === service);
-    const lost =
-      observed && ["remove", "update"].includes(action) ? anonymousRisks(observed, facts?.template.image.volumes) : [];
-    const starts = to > 0 && (["create", "update", "run"].includes(action) || (action === "scale" && to > from));
-    if (!facts || !starts) return lost;
-    const imageVolumes = facts.task ? undefined : facts.template.image.volumes;
-    return unique([
-      ...lost,
-      ...dataQuestions({ ...facts, imageVolumes, isNew: (name) => !volumes.includes(name) }, writers),
-    ]);
-  });
 }

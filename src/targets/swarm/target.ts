@@ -1,29 +1,34 @@
+import { boundPorts, listContainers } from "#docker/containers";
+import { exec } from "#docker/exec";
 import { removeUnusedNetworks } from "#docker/networks";
+import { listServices } from "#docker/swarm";
 import { heldImages, holdImages, holdOnly, pinsOf } from "#history/images";
-import type { RolloutResult } from "#model/events";
+import type { ServiceDefinition } from "#model/definition";
 import type { DesiredState, Goal } from "#model/goal";
-import { currentRevision, type History, type ServiceHistory } from "#model/history";
-import type { ServicePlan } from "#model/plan";
+import { currentRevision, type History, type StandIns } from "#model/history";
+import { stepOf } from "#model/plan";
 import type { Replica, ReplicaDetails } from "#model/replica";
 import { swarmTemplate } from "#model/workload";
-import type { Adoption, Assessment, Hints, StandIns, Target } from "#targets/target";
-import { allDone, unique } from "#util/data";
-import { failure } from "#util/errors";
+import type { Adoption, Hints, Proposal, Target } from "#targets/target";
+import type { ExposeInput } from "#traffic/expose/plan";
+import { allDone } from "#util/data";
+import { refusal } from "#util/errors";
 import { adoptionOf } from "./adopt.ts";
-import { assess, type SwarmAssessment } from "./assess.ts";
-import { type Cluster, type Observed, observeAll, observeService, stackLabel } from "./cluster.ts";
+import { assessSwarm, type SwarmAssessment } from "./assess.ts";
+import { type Cluster, type Observed, observeAll, stackLabel } from "./cluster.ts";
+import { STACK_LABEL } from "./labels.ts";
 import type { SwarmFacts } from "./plan.ts";
 import { createObject, objectsUsedBy, removeObjects } from "./resources/files.ts";
 import { createHostPaths } from "./resources/host-paths.ts";
 import { provideImages } from "./resources/images.ts";
 import { createOverlay } from "./resources/networks.ts";
-import { recordPlacement } from "./resources/placement-records.ts";
 import { prefetch } from "./resources/prefetch.ts";
+import { runSwarmStep } from "./run-step.ts";
 import { detailsOf, markOf, tasksAsReplicas } from "./tasks.ts";
+import { refuseInexpressible } from "./translate/manifests.ts";
+import { refuseBoundPorts } from "./translate/refusals.ts";
 import { specOf } from "./translate/spec.ts";
-import { report, updateService } from "./update/follow.ts";
-import { runJob } from "./update/one-shot.ts";
-import { removeService, submit } from "./update/submit.ts";
+import { removeService } from "./update/submit.ts";
 
 /** Those that are built here, or are in no registry. Any other can be pulled again. */
 const localImages = (releases: readonly Pick<Goal, "workload" | "pinned">[]): string[] =>
@@ -31,11 +36,12 @@ const localImages = (releases: readonly Pick<Goal, "workload" | "pinned">[]): st
     pinned?.imageId.startsWith("sha256:") && (workload.definition.build || !pinned.imageDigest) ? pinned.imageId : [],
   );
 
+const READ_LIMIT_MS = 5000;
+
 /** Runs a project as the services of a stack. */
 export class SwarmTarget implements Target {
   /** What the last listing of replicas came from. */
   private seen: readonly Observed[] = [];
-  private facts: readonly SwarmFacts[] = [];
 
   constructor(private readonly cluster: Cluster) {}
 
@@ -50,6 +56,25 @@ export class SwarmTarget implements Target {
     return observed && task ? detailsOf(observed, task) : { restarts: 0, variables: [] };
   }
 
+  /** An engine reaches no container on another node. */
+  async localContainers(): Promise<(id: string) => string | undefined> {
+    const containers = await listContainers(this.cluster.engine, stackLabel(this.cluster.project));
+    return (id) => containers.find(({ Labels }) => Labels[STACK_LABEL.task] === id)?.Id;
+  }
+
+  /** Secrets are mounted for the container's processes alone, where the engine cannot copy them from. */
+  async readSecret(container: string, path: string): Promise<string> {
+    const { status, output } = await exec(this.cluster.engine, container, ["cat", path], {
+      signal: AbortSignal.timeout(READ_LIMIT_MS),
+    });
+    return status === 0 ? output : "";
+  }
+
+  async publishedPorts(): Promise<number[]> {
+    const ports = (await listServices(this.cluster.engine)).flatMap(({ Spec }) => Spec.EndpointSpec?.Ports ?? []);
+    return [...ports.flatMap(({ PublishedPort }) => PublishedPort ?? []), ...(await boundPorts(this.cluster.engine))];
+  }
+
   async adopt(hints: Hints, history: History): Promise<Adoption[]> {
     return (await observeAll(this.cluster))
       .filter(({ name }) => Object.hasOwn(hints, name))
@@ -62,52 +87,44 @@ export class SwarmTarget implements Target {
     return {};
   }
 
-  assess(desired: DesiredState, history: History): Promise<Assessment> {
-    return assess(this.cluster, desired, history, false);
+  async assess(desired: DesiredState, history: History): Promise<Proposal> {
+    return this.propose(await assessSwarm(this.cluster, desired, history, false));
   }
 
-  async prepare(desired: DesiredState, history: History, first: Assessment): Promise<Assessment> {
+  private propose(found: SwarmAssessment): Proposal {
+    return {
+      ...found,
+      prepare: async (desired, history) => this.propose(await this.prepare(desired, history, found)),
+      begin: async (plan) => {
+        await holdImages(
+          this.cluster,
+          localImages(found.goals.filter(({ workload }) => stepOf(plan, workload.name)?.changed)),
+          [],
+        );
+        return (step, goal, history) => runSwarmStep({ cluster: this.cluster, plan: step, history }, goal, found.facts);
+      },
+    };
+  }
+
+  private async prepare(desired: DesiredState, history: History, first: SwarmAssessment): Promise<SwarmAssessment> {
     const { cluster } = this;
-    const { facts, alone } = first as SwarmAssessment;
+    const { facts, alone } = first;
     await provideImages(
       cluster,
       facts.flatMap(({ task }) => task ?? []),
       desired,
       alone,
     );
-    const final = await assess(cluster, desired, history, true);
+    const final = await assessSwarm(cluster, desired, history, true);
     await allDone(final.facts.map((service) => this.prefetchFor(service, final)));
     await allDone([
       ...final.networks.map((network) => createOverlay(cluster, network)),
       ...final.files.map((file) => createObject(cluster, file)),
       ...final.facts
-        .filter(({ goal }) => final.plan.services.some((step) => step.service === goal.workload.name && step.changed))
+        .filter(({ goal }) => stepOf(final.plan, goal.workload.name)?.changed)
         .map((facts) => createHostPaths(cluster, facts)),
     ]);
     return { ...final, plan: { ...final.plan, resources: first.plan.resources } };
-  }
-
-  async begin(assessment: Assessment): Promise<void> {
-    this.facts = (assessment as SwarmAssessment).facts;
-    const changed = assessment.goals.filter(({ workload }) =>
-      assessment.plan.services.some((step) => step.service === workload.name && step.changed),
-    );
-    await holdImages(this.cluster, localImages(changed), []);
-  }
-
-  async rollOut(plan: ServicePlan, goal: Goal | undefined, history: ServiceHistory): Promise<RolloutResult> {
-    const { cluster } = this;
-    if (!goal) {
-      const observed = await observeService(cluster, plan.service);
-      if (observed) await removeService(cluster, observed);
-      report({ cluster, plan, history }, "removed");
-      return { state: "complete", failures: [] };
-    }
-    if (!goal.pinned) throw failure(`The plan for ${plan.service} has no image.`);
-    const { dataNode, data = [] } = this.facts.find((facts) => facts.goal.workload.name === plan.service) ?? {};
-    if (dataNode) await allDone(unique(data).map((one) => recordPlacement(cluster, one, dataNode)));
-    const update = { cluster, plan, history, goal: { ...goal, pinned: goal.pinned, dataNode } };
-    return this.evicting(plan, () => (plan.action === "run" ? runJob(update) : updateService(update)));
   }
 
   async end(history: History | undefined): Promise<void> {
@@ -127,34 +144,25 @@ export class SwarmTarget implements Target {
     await removeUnusedNetworks(this.cluster.engine, stackLabel(this.cluster.project), this.cluster.emit);
   }
 
-  close(): void {}
+  pruneImages(): never {
+    throw refusal(
+      "On a Swarm each node has images of its own, which a manager cannot remove.",
+      "Run `docker image prune` on each node. An undo pulls what it needs from the registry.",
+    );
+  }
+
+  readonly checkPod = refuseInexpressible;
+
+  gatewayOptions(service: string, definition: ServiceDefinition): Pick<ExposeInput, "swarm"> {
+    refuseBoundPorts(service, definition);
+    return { swarm: true };
+  }
 
   private async prefetchFor({ goal, observed, dataNode }: SwarmFacts, { plan, alone }: SwarmAssessment): Promise<void> {
     const { pinned, workload } = goal;
-    const step = plan.services.find(({ service }) => service === workload.name);
+    const step = stepOf(plan, workload.name);
     if (alone || !pinned || !observed || step?.action !== "update" || step.order !== "stop-first") return;
     if (markOf(observed.service.Spec.TaskTemplate).imageId === pinned.imageId) return;
     await prefetch(this.cluster, workload.name, specOf({ ...goal, pinned, dataNode }, 0));
-  }
-
-  /** A service that is to be removed goes early if it has a port or data that this one needs, and returns if this one fails. */
-  private async evicting(plan: ServicePlan, work: () => Promise<RolloutResult>): Promise<RolloutResult> {
-    const { cluster } = this;
-    const names = unique(plan.evicts.map(({ service }) => service));
-    if (names.length === 0) return work();
-    const holders = (await observeAll(cluster)).filter(({ name }) => names.includes(name));
-    let verdict: RolloutResult | undefined;
-    try {
-      await allDone(holders.map((holder) => removeService(cluster, holder)));
-      const first = await work();
-      verdict = (await first.later) ?? first;
-      return verdict;
-    } finally {
-      const taker = await observeService(cluster, plan.service);
-      if (!taker || verdict?.state === "failed" || verdict?.state === "rolled-back") {
-        if (taker && plan.action === "create") await removeService(cluster, taker);
-        for (const { name, service } of holders) await submit(cluster, name, () => service.Spec);
-      }
-    }
   }
 }

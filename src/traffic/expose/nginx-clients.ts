@@ -1,4 +1,5 @@
 import type { ComposeModel, ServiceDefinition } from "#model/definition";
+import { ofService } from "#model/replica";
 import { gatewayName } from "../gateway/layout.ts";
 import { isNginx, portsUsed } from "../proxies/nginx.ts";
 
@@ -26,7 +27,7 @@ export function nginxClients(model: ComposeModel, service: string, mounted: read
     if (!isNginx({ image: definition.image, command: name })) continue;
     const text = [
       ...(definition.configs ?? []).map(({ source }) => model.configs?.[source]?.content ?? ""),
-      ...mounted.filter((file) => file.service === name).map((file) => file.text),
+      ofService(...mounted, name).map((file) => file.text),
     ]
       .join("\n")
       .replace(/#.*/g, "");

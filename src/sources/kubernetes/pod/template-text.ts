@@ -1,11 +1,11 @@
 import { stringify } from "yaml";
-import { manifestOf, type Workload } from "#model/workload";
+import type { Workload } from "#model/workload";
 import { HIDDEN } from "#secrets/sensitive";
-import type { DeploymentManifest } from "../schema.ts";
 import type { ContainerSpec, PodSpec } from "./schema.ts";
+import { ownerSpecOf, type PodOwnerSpec } from "./template.ts";
 
-const templateOf = (workload: Workload | undefined): DeploymentManifest["spec"]["template"] | undefined =>
-  (manifestOf(workload) as DeploymentManifest | undefined)?.spec.template;
+const templateOf = (workload: Workload | undefined): PodOwnerSpec["template"] | undefined =>
+  workload?.kind === "Deployment" ? ownerSpecOf(workload).template : undefined;
 
 export interface Masking {
   /** Stands for a variable's value that differs from the other revision's. */

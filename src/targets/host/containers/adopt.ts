@@ -20,9 +20,8 @@ import {
 import { isSettled } from "#plan/changes";
 import { configHashes } from "#sources/compose/hash";
 import { registryDigest } from "#sources/compose/images";
-import type { Adoption, Hints } from "#targets/target";
+import type { Adoption, Hints, Host } from "#targets/target";
 import { mapValues, omit, unique } from "#util/data";
-import type { Host } from "../host.ts";
 import { manifestHash } from "../pods/template.ts";
 import { joinedByHand } from "../replicas/joined-networks.ts";
 import { listReplicas } from "../replicas/list.ts";
@@ -109,6 +108,7 @@ export async function adopt(host: Host, hints: Hints, history: History): Promise
           count: live.length,
           ready: sample.state === "running",
           createdAt: sample.createdAt,
+          startedBy: "Docker Compose",
         },
       ];
     }),

@@ -7,8 +7,8 @@ import { fileDigest } from "#model/identity";
 import { isLive, type Replica } from "#model/replica";
 import { type CopiedFile, copiedFiles } from "#model/traits";
 import type { Identity, Workload } from "#model/workload";
+import type { Host } from "#targets/target";
 import { refusal } from "#util/errors";
-import type { Host } from "../host.ts";
 
 const contentOf = (file: CopiedFile, goal: Pick<Goal, "secrets">): string | undefined =>
   file.content ?? goal.secrets[file.source];

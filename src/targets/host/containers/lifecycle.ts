@@ -11,9 +11,9 @@ import { COMPOSE_LABEL } from "#model/labels";
 import type { ReplicaRef } from "#model/plan";
 import { graceOf } from "#model/traits";
 import { DEFAULT_GRACE_MS, type Workload } from "#model/workload";
+import type { Host } from "#targets/target";
 import { formatDuration } from "#util/duration";
 import { failure, messageOf } from "#util/errors";
-import type { Host } from "../host.ts";
 
 /** A container's hooks can run while nothing serves, and in CI nobody presses Ctrl-C. */
 const HOOK_LIMIT_MS = 10 * 60_000;

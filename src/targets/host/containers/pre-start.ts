@@ -1,7 +1,7 @@
 import { environmentList } from "#model/definition";
 import type { ReplicaRef } from "#model/plan";
+import type { Host } from "#targets/target";
 import { failure } from "#util/errors";
-import type { Host } from "../host.ts";
 import type { ResolvedTemplate } from "./clone.ts";
 import { runHelper } from "./helper.ts";
 

@@ -30,10 +30,10 @@ import {
 } from "#model/pod";
 import type { ReplicaRequest } from "#rollout/seams";
 import { resolveVariables, withVariables } from "#sources/kubernetes/values";
+import type { Host } from "#targets/target";
 import { reportersName } from "#traffic/gateway/readiness";
 import { digest, filterEntries } from "#util/data";
 import { FAST_PROBE_API, hasCheck } from "../containers/probe.ts";
-import type { Host } from "../host.ts";
 import { SANDBOX } from "./containers.ts";
 import { pinOf } from "./prepare.ts";
 import { sandboxDefinition } from "./sandbox.ts";

@@ -4,9 +4,9 @@ import { EngineError } from "#docker/engine";
 import { exec } from "#docker/exec";
 import type { Container } from "#model/engine-api";
 import type { Handler } from "#model/pod";
+import type { Host } from "#targets/target";
 import { sleep } from "#util/clock";
 import { formatDuration } from "#util/duration";
-import type { Host } from "../host.ts";
 import { SANDBOX } from "./containers.ts";
 import { inSandbox, networkCheck } from "./sandbox.ts";
 

@@ -7,18 +7,18 @@ import { networkRecords } from "#history/record-store";
 import type { ServiceDefinition } from "#model/definition";
 import type { DesiredState, Goal } from "#model/goal";
 import { COMPOSE_LABEL } from "#model/labels";
-import { type ResourceStep, startsReplicas } from "#model/plan";
+import { type ResourceStep, stepOf } from "#model/plan";
 import { mainOf, needsSandbox, type Pod, type PodContainer } from "#model/pod";
 import { manifestOf, type Pinned, podOf } from "#model/workload";
 import type { ServiceFacts } from "#plan/service";
 import { mergedResources } from "#sources/compose/hash";
 import { type ImageTask, imageTask, registryDigest } from "#sources/compose/images";
 import { firstMissing, secretTexts } from "#sources/kubernetes/values";
-import type { Assessment } from "#targets/target";
+import type { Host } from "#targets/target";
 import { omit } from "#util/data";
 import { refusal } from "#util/errors";
 import type { HostAssessment } from "../assess.ts";
-import type { Host } from "../host.ts";
+import { hasWork } from "../plan.ts";
 import { writeProjection } from "./projections.ts";
 import { templateFrom } from "./template.ts";
 import { createOpenVolume } from "./volumes.ts";
@@ -66,12 +66,11 @@ export async function prepareManifests(
 ): Promise<ResourceStep[]> {
   const { engine, project } = host;
   const goals = facts.map(({ goal }) => goal).filter(({ workload }) => manifestOf(workload));
+  if (goals.length === 0) return [];
   await checkPods(
     host,
     desired,
-    goals.filter(({ workload }) =>
-      plan.services.some((step) => step.service === workload.name && startsReplicas(step)),
-    ),
+    goals.filter(({ workload }) => hasWork(stepOf(plan, workload.name))),
   );
   const { networks, volumes } = mergedResources(goals.map(({ workload }) => workload));
   const image = [...images.values()].find(Boolean)?.Id ?? "";
@@ -136,12 +135,12 @@ function refuseHiddenClaim(where: string, pod: Pod, { mounts }: PodContainer, de
 }
 
 /** One by one, and before any pod starts: deployments can share such a volume. */
-export async function projectFiles(host: Host, { goals, plan }: Assessment): Promise<void> {
+export async function projectFiles(host: Host, goals: readonly Goal[]): Promise<void> {
+  if (!goals.some(({ workload }) => podOf(workload))) return;
   const objects = await readObjects(networkRecords(host.engine, host.project));
   for (const { workload, pinned } of goals) {
-    const { name } = workload;
     const pod = podOf(workload);
-    if (!pod || !pinned || !plan.services.some((step) => step.service === name && startsReplicas(step))) continue;
+    if (!pod || !pinned) continue;
     for (const volume of Object.values(pod.volumes))
       if (volume.kind === "files") await writeProjection(host, volume, objects, pinned.imageId, pod.toolsImage);
   }

@@ -6,8 +6,8 @@ import { createVolume, listVolumes } from "#docker/volumes";
 import { COMPOSE_LABEL, LABEL, projectLabel } from "#model/labels";
 import { type Objects, objectKey, type Projection } from "#model/pod";
 import { projectedFiles } from "#sources/kubernetes/values";
+import type { Host } from "#targets/target";
 import { digest } from "#util/data";
-import type { Host } from "../host.ts";
 import { removeFiles, withVolume } from "./volume-files.ts";
 
 export const projectionVolume = (project: string, projection: Projection): string =>

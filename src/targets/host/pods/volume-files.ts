@@ -6,8 +6,8 @@ import { runDocker } from "#docker/cli";
 import { awaitExitStatus, startContainer, withContainer } from "#docker/containers";
 import { findImage } from "#docker/images";
 import { LABEL } from "#model/labels";
+import type { Host } from "#targets/target";
 import { failure } from "#util/errors";
-import type { Host } from "../host.ts";
 
 const ROOT = "orchestrate-volume";
 

@@ -3,16 +3,16 @@
 import { inspectContainer } from "#docker/containers";
 import type { Container } from "#model/engine-api";
 import type { ReplicaFailure } from "#model/events";
-import type { PinnedGoal } from "#model/goal";
+import { goalOf, type PinnedGoal } from "#model/goal";
 import { revisionOf } from "#model/identity";
 import type { ReplicaRef } from "#model/plan";
 import { isLive, type Replica } from "#model/replica";
 import { parentsOf } from "#model/traits";
 import { say } from "#rollout/progress";
 import type { Readiness, ReplicaDriver, ReplicaRequest } from "#rollout/seams";
+import type { Host } from "#targets/target";
 import type { GatewayRouter } from "#traffic/gateway/router";
-import { goalOf, type ServiceRun } from "../context.ts";
-import type { Host } from "../host.ts";
+import type { ServiceRun } from "../context.ts";
 import { joinNetworks, networksFor } from "./joined-networks.ts";
 import { removeReplica, setRestartPolicy, stopReplica } from "./lifecycle.ts";
 import { listReplicas } from "./list.ts";
@@ -138,6 +138,7 @@ export abstract class HostDriver implements ReplicaDriver {
   async handOver(holder: Replica, takers: readonly ReplicaRef[]): Promise<void> {
     const siblings = await listReplicas(this.host, holder.service);
     if (siblings.some((one) => isLive(one) && one.replaces === holder.id)) await removeReplica(this.host, holder);
-    else if (isLive(holder) && goalOf(this.run, holder.service)) this.run.evicted.set(holder.id, { holder, takers });
+    else if (isLive(holder) && goalOf(this.run.desired, holder.service))
+      this.run.evicted.set(holder.id, { holder, takers });
   }
 }

@@ -3,7 +3,7 @@ import type { IncomingMessage } from "node:http";
 import { createInterface } from "node:readline";
 import { streamEvents } from "#docker/containers";
 import { projectLabel } from "#model/labels";
-import type { Host } from "../host.ts";
+import type { Host } from "#targets/target";
 
 /** The longest that a wait lasts without a fresh look, in case the stream of events has broken. */
 const RECHECK_MS = 500;

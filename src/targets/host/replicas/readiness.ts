@@ -4,11 +4,11 @@ import type { Container } from "#model/engine-api";
 import type { ReplicaFailure } from "#model/events";
 import type { ReplicaRef } from "#model/plan";
 import { DEFAULT_MONITOR_MS } from "#model/workload";
+import type { Host } from "#targets/target";
 import { unique } from "#util/data";
 import { formatDuration } from "#util/duration";
 import { failure } from "#util/errors";
 import { deadlineMs, type ProbeTiming } from "../containers/probe.ts";
-import type { Host } from "../host.ts";
 import type { ContainerEvents } from "./events.ts";
 
 export const LOG_LINES = 20;

@@ -1,12 +1,13 @@
 // The end of a rollout: replicas that are no longer needed go, and the rest get their names.
 
 import { renameContainer } from "#docker/containers";
-import { isAnonymous, isLive, type Replica } from "#model/replica";
+import { goalOf } from "#model/goal";
+import { isAnonymous, isLive, ofService, type Replica } from "#model/replica";
 import { type Namer, planRenames } from "#plan/names";
 import { say } from "#rollout/progress";
 import { allDone, mapValues } from "#util/data";
 import { temporaryName } from "../containers/clone.ts";
-import { goalOf, type ServiceRun } from "../context.ts";
+import type { ServiceRun } from "../context.ts";
 import { removeReplica } from "./lifecycle.ts";
 import { listReplicas } from "./list.ts";
 
@@ -75,9 +76,9 @@ export async function renameReplicas(
 ): Promise<void> {
   const project = await listReplicas(
     run.host,
-    goalOf(run, run.plan.service)?.workload.definition.container_name ? undefined : run.plan.service,
+    goalOf(run.desired, run.plan.service)?.workload.definition.container_name ? undefined : run.plan.service,
   );
-  const all = project.filter(({ service }) => service === run.plan.service);
+  const all = ofService(project, run.plan.service);
 
   const counted = all.filter(
     (replica) => !aside.includes(replica.id) && (isLive(replica) || !all.some(({ id }) => id === replica.replaces)),

@@ -8,11 +8,11 @@ import { parentsOf } from "#model/traits";
 import { containerTemplate } from "#model/workload";
 import { isSettled } from "#plan/changes";
 import type { ServiceFacts } from "#plan/service";
+import type { Host } from "#targets/target";
 import { failure } from "#util/errors";
 import { readCopiedFiles } from "../containers/copied-files.ts";
 import { lacksParent, recreate } from "../containers/reparent.ts";
 import { type HostRun, type ServiceRun, stopSettings } from "../context.ts";
-import type { Host } from "../host.ts";
 import { fence, liftFence } from "./fence.ts";
 import { removeReplica, restartReplica, setRestartPolicy, stopReplica } from "./lifecycle.ts";
 import { listReplicas } from "./list.ts";
@@ -86,5 +86,14 @@ export async function restorePolicies(host: Host, { replicas, record }: ServiceF
       policy?.Name !== containerTemplate(revision.pinned).HostConfig.RestartPolicy.Name
     )
       await release(host, replica, revision);
+  }
+}
+
+/** For a run that ends between a port's handover and the turn of the service that gave it up. */
+export async function reviveStranded(run: HostRun, history: History): Promise<void> {
+  for (const { holder } of [...run.evicted.values()]) {
+    const replicas = await listReplicas(run.host, holder.service);
+    const exists = run.removed.has(holder.id) || replicas.some(({ id }) => id === holder.id);
+    if (exists && !replicas.some(isLive)) await revive(run, holder, history);
   }
 }

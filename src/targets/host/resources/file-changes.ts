@@ -6,10 +6,10 @@ import { runs } from "#model/identity";
 import type { Replica } from "#model/replica";
 import { gatewayFor } from "#model/traits";
 import type { Identity } from "#model/workload";
+import type { Host } from "#targets/target";
 import { CADDY } from "#traffic/proxies/caddy";
 import { NGINX } from "#traffic/proxies/nginx";
 import type { Reloadable } from "#traffic/proxies/reloadable";
-import type { Host } from "../host.ts";
 import { type FileLook, lookAtFiles } from "./mounted-files.ts";
 import { seesInPlace } from "./proxy-check.ts";
 

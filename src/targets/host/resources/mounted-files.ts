@@ -17,8 +17,8 @@ import {
   isSystemPath,
 } from "#model/storage";
 import { manifestOf, type Workload } from "#model/workload";
+import type { Host } from "#targets/target";
 import { canonical } from "#util/data";
-import type { Host } from "../host.ts";
 
 /** A larger file is told by its size and time alone. */
 const LARGEST_BYTES = 4 * 1024 * 1024;

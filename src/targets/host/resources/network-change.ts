@@ -2,14 +2,14 @@ import { containerName, inspectContainer } from "#docker/containers";
 import { connectNetwork, createNetwork, disconnectNetwork, inspectNetwork, removeNetwork } from "#docker/networks";
 import type { Resources } from "#model/definition";
 import type { Container, EndpointConfig, ListedContainer, Network } from "#model/engine-api";
-import { currentRevision, type History } from "#model/history";
+import { currentWorkload, type History } from "#model/history";
 import type { ResourceStep } from "#model/plan";
 import { isLive, type Replica } from "#model/replica";
 import type { Workload } from "#model/workload";
+import type { Host } from "#targets/target";
 import { allDone } from "#util/data";
 import { failure, messageOf, refusal } from "#util/errors";
 import { templateOf } from "../containers/template.ts";
-import type { Host } from "../host.ts";
 import { restartReplica, stopReplica } from "../replicas/lifecycle.ts";
 import { isReplicaOf, listReplicas } from "../replicas/list.ts";
 import { createResources } from "./networks-and-volumes.ts";
@@ -65,8 +65,7 @@ export async function replaceNetwork(
   const containers = (await Promise.all(members.map(({ id }) => inspectContainer(engine, id)))).filter(
     (found) => found !== undefined,
   );
-  const workloadOf = (replica: Replica): Workload | undefined =>
-    currentRevision(history.services[replica.service])?.workload;
+  const workloadOf = (replica: Replica): Workload | undefined => currentWorkload(history.services[replica.service]);
   const live = members.filter(isLive);
   emit({ type: "progress", text: `replacing network ${step.name}` });
 

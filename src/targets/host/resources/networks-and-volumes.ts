@@ -10,9 +10,9 @@ import type { ResourceStep } from "#model/plan";
 import { manifestOf } from "#model/workload";
 import { mergedResources } from "#sources/compose/hash";
 import { onModel, runCompose } from "#sources/compose/run";
+import type { Host } from "#targets/target";
 import { filterEntries } from "#util/data";
 import { refusal } from "#util/errors";
-import type { Host } from "../host.ts";
 import { networkDifference } from "./network-difference.ts";
 
 export async function planResources(

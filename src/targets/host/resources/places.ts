@@ -6,8 +6,8 @@ import type { Labels } from "#model/definition";
 import type { Goal } from "#model/goal";
 import type { Mount } from "#model/replica";
 import { declaredMounts, isData, type Places } from "#model/storage";
+import type { Host } from "#targets/target";
 import { unique } from "#util/data";
-import type { Host } from "../host.ts";
 
 /** The folder or the NFS export that the local driver's options make a volume stand for. */
 function deviceOf(options: Labels | null | undefined): string | undefined {

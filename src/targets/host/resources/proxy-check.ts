@@ -6,13 +6,13 @@ import { exec } from "#docker/exec";
 import type { Goal } from "#model/goal";
 import type { Replica } from "#model/replica";
 import type { DeclaredMount } from "#model/storage";
+import type { Host } from "#targets/target";
 import type { Reloadable } from "#traffic/proxies/reloadable";
 import { omit } from "#util/data";
 import { refusal } from "#util/errors";
 import { containerFiles } from "../containers/copied-files.ts";
 import { runHelper } from "../containers/helper.ts";
 import { templateOf } from "../containers/template.ts";
-import type { Host } from "../host.ts";
 import { deletedMounts } from "./mounted-files.ts";
 
 /** Whether the container sees what the host has now. It does not if the file was replaced, and not written to. */

@@ -4,15 +4,10 @@ import { imagesIn, isHeldByAnother, pinsOf } from "#history/images";
 import type { History } from "#model/history";
 import { shortId } from "#model/images";
 import { projectLabel } from "#model/labels";
-import type { Host } from "../host.ts";
-
-export interface Pruned {
-  readonly id: string;
-  readonly tags: readonly string[];
-}
+import type { Host, Pruned } from "#targets/target";
 
 /** Removes the images that Compose built for the project, but for those that the files, history or a container need. */
-export async function pruneImages(
+export async function pruneBuiltImages(
   { engine, project }: Host,
   history: History,
   references: readonly string[],

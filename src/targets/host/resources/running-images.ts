@@ -6,7 +6,7 @@ import { runDocker, spawnDocker } from "#docker/cli";
 import { inspectContainer } from "#docker/containers";
 import { findImage, tagImage } from "#docker/images";
 import { heldImages, heldName, holdImages } from "#history/images";
-import type { History } from "#model/history";
+import type { History, StandIns } from "#model/history";
 import { revisionOf } from "#model/identity";
 import { sameImage } from "#model/images";
 import { LABEL } from "#model/labels";
@@ -15,8 +15,7 @@ import { copiedFiles } from "#model/traits";
 import type { Workload } from "#model/workload";
 import type { ServiceFacts } from "#plan/service";
 import { identityOf } from "#sources/compose/images";
-import type { Hints, StandIns } from "#targets/target";
-import type { Host } from "../host.ts";
+import type { Hints, Host } from "#targets/target";
 import { listReplicas } from "../replicas/list.ts";
 
 export async function holdRunning(host: Host, hints: Hints, history: History): Promise<StandIns> {

@@ -1,5 +1,7 @@
 // The nodes pull for themselves, so a service carries the user's login to its image's registry, and to no other.
+
 import { readFile } from "node:fs/promises";
+import { homedir } from "node:os";
 import { join } from "node:path";
 import { runDocker } from "#docker/cli";
 import type { Cluster } from "../cluster.ts";
@@ -18,7 +20,9 @@ export const registryOf = (image: string): string | undefined =>
 
 const hostOf = (address: string): string => address.replace(/^https?:\/\//, "").replace(/\/.*/, "");
 
-async function loginFor({ cli, configDirectory }: Cluster, server: string): Promise<object | undefined> {
+async function loginFor({ cli, hooks }: Cluster, server: string): Promise<object | undefined> {
+  // The hooks' environment has what `docker --config` said.
+  const configDirectory = hooks.env.DOCKER_CONFIG || join(homedir(), ".docker");
   const config: CliConfig = await readFile(join(configDirectory, "config.json"), "utf8")
     .then(JSON.parse)
     .catch(() => ({}));

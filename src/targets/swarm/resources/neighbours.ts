@@ -1,5 +1,7 @@
 // What else may write to the project's data: the tasks of other services, and plain containers on the manager.
 
+import { listContainers } from "#docker/containers";
+import { toForeign } from "#docker/replicas";
 import { engineInfo, listTasks } from "#docker/swarm";
 import { listVolumes } from "#docker/volumes";
 import type { SwarmService } from "#model/engine-api";
@@ -16,7 +18,7 @@ export interface Neighbours {
 }
 
 export async function findNeighbours(
-  { engine, containers }: Cluster,
+  { engine }: Cluster,
   services: readonly Pick<SwarmFacts, "template" | "data" | "dataNode">[],
   others: readonly SwarmService[],
 ): Promise<Neighbours> {
@@ -31,7 +33,7 @@ export async function findNeighbours(
   const filters = { "desired-state": ["running"] };
   const [tasks, plain, volumes, { Swarm }] = await Promise.all([
     near.length > 0 ? listTasks(engine, filters) : [],
-    containers(),
+    listContainers(engine),
     listVolumes(engine),
     engineInfo(engine),
   ]);
@@ -59,6 +61,7 @@ export async function findNeighbours(
     });
   });
   const local = plain
+    .map(toForeign)
     .filter(({ labels }) => !labels[STACK_LABEL.task])
     .map((container) => on(Swarm?.NodeID, container));
   return { foreigners: [...foreign, ...local], volumes: volumes.map(({ Name }) => Name) };

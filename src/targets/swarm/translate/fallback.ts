@@ -1,7 +1,7 @@
 // What to put back when an update fails. Pure. Swarm's PreviousSpec will not do: it may be the last failure.
 
 import type { ServiceSpec } from "#model/engine-api";
-import type { ServiceRecord } from "#model/history";
+import { hasWorked, type ServiceRecord } from "#model/history";
 import { swarmTemplate } from "#model/workload";
 import type { Observed } from "../cluster.ts";
 import { SWARM_LABEL } from "../labels.ts";
@@ -16,7 +16,7 @@ export function fallbackOf(
   release: Release,
   wanted: ServiceSpec,
 ): ServiceSpec | undefined {
-  const worked = record?.revisions.filter(({ outcome }) => outcome === "complete" || outcome === "undone") ?? [];
+  const worked = record?.revisions.filter(hasWorked) ?? [];
   const others = worked.flatMap(({ workload, pinned }) => {
     const { Spec } = observed.service;
     const origin = record?.origin ?? release.origin;

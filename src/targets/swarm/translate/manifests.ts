@@ -6,7 +6,7 @@ import { LABEL } from "#model/labels";
 import { mainOf, type Objects, type Pod, type Source } from "#model/pod";
 import type { Workload } from "#model/workload";
 import type { Place } from "#sources/kubernetes/place";
-import type { DeploymentManifest } from "#sources/kubernetes/schema";
+import type { PodOwnerSpec } from "#sources/kubernetes/pod/template";
 import { firstMissing, projectedFiles, resolveVariables, withVariables } from "#sources/kubernetes/values";
 import { omit } from "#util/data";
 import { refusal } from "#util/errors";
@@ -31,7 +31,7 @@ function refuse(at: Place, used: unknown, hint?: string): void {
 }
 
 /** `at` is the Deployment, and `pod` its template. */
-export function refuseInexpressible({ spec }: DeploymentManifest, pod: Pod, at: Place): void {
+export function refuseInexpressible(spec: PodOwnerSpec, pod: Pod, at: Place): void {
   const template = spec.template.spec;
   const inPod = at.in("spec", "template", "spec");
   const inContainer = inPod.in("containers", 0);

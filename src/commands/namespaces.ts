@@ -1,33 +1,16 @@
 // Runs a command on the objects of manifest files, namespace by namespace.
 
+import { byNamespace, ignoredText, readBundle } from "#kinds/bundle";
 import type { Summary } from "#model/events";
 import type { ChangeFlags, Context } from "#session/context";
-import { byHistory } from "#session/find-project";
-import { type Session, withSession } from "#session/session";
+import { withProject } from "#session/find-project";
+import type { Session } from "#session/session";
 import { type Inputs, readInputs } from "#sources/kubernetes/files";
-import { byNamespace, ignoredText, type Located, readBundle } from "#sources/kubernetes/manifests";
+import type { Located } from "#sources/kubernetes/place";
 import { refusal } from "#util/errors";
 
 /** Manifests state no order, and a pod may not turn ready until another deployment has started. */
 const PARALLEL = 64;
-
-export interface ObjectResult {
-  /** As kubectl writes it: `deployment.apps/web`. */
-  readonly object: string;
-  readonly result: "created" | "configured" | "unchanged" | "deleted" | "exposed" | "edited" | "image updated";
-}
-
-export interface ManifestSummary extends Summary {
-  readonly objects: readonly ObjectResult[];
-}
-
-export const resultOf = (
-  { kind, metadata }: { readonly kind: string; readonly metadata: { readonly name: string } },
-  result: ObjectResult["result"],
-): ObjectResult => ({
-  object: `${kind.toLowerCase()}${kind === "Deployment" ? ".apps" : ""}/${metadata.name}`,
-  result,
-});
 
 export const idleSummary = ({ project, flags }: Session): Summary => ({
   project,
@@ -40,9 +23,9 @@ export async function inNamespaces(
   context: Context,
   flags: ChangeFlags,
   inputs: Inputs,
-  work: (session: Session, objects: readonly Located[]) => Promise<ManifestSummary>,
+  work: (session: Session, objects: readonly Located[]) => Promise<Summary>,
   mentionsIgnored: boolean = true,
-): Promise<ManifestSummary | undefined> {
+): Promise<Summary | undefined> {
   if (inputs.paths.length === 0)
     throw refusal("Name the manifests with -f.", "It takes a file, a folder, or - for standard input.");
   const bundle = readBundle(await readInputs(inputs));
@@ -52,7 +35,7 @@ export async function inNamespaces(
     namespace: string,
     objects: readonly Located[],
     dryRun?: boolean,
-  ): Promise<ManifestSummary> => {
+  ): Promise<Summary> => {
     const own = {
       ...flags,
       namespace,
@@ -61,13 +44,13 @@ export async function inNamespaces(
       dryRun,
       parallel: flags.parallel ?? PARALLEL,
     };
-    return withSession(context, own, byHistory(context, own, "writes"), (session) => work(session, objects));
+    return withProject(context, own, "writes", (session) => work(session, objects));
   };
   // No namespace changes unless all can.
   if (groups.length > 1 && !flags.dryRun)
     for (const [namespace, objects] of groups) await run({ ...context, emit: () => {} }, namespace, objects, true);
 
-  let total: ManifestSummary | undefined;
+  let total: Summary | undefined;
   try {
     for (const [namespace, objects] of groups) {
       const summary = await run(context, namespace, objects, flags.dryRun);
@@ -81,7 +64,7 @@ export async function inNamespaces(
   return total;
 }
 
-const joined = (a: ManifestSummary, b: ManifestSummary): ManifestSummary => ({
+const joined = (a: Summary, b: Summary): Summary => ({
   ...b,
   project: `${a.project},${b.project}`,
   plan: {
@@ -90,5 +73,5 @@ const joined = (a: ManifestSummary, b: ManifestSummary): ManifestSummary => ({
     services: [...a.plan.services, ...b.plan.services],
   },
   services: [...a.services, ...b.services],
-  objects: [...a.objects, ...b.objects],
+  objects: [a.objects ?? [], b.objects ?? []].flat(),
 });

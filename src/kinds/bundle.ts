@@ -1,42 +1,19 @@
 // Texts into checked objects of one namespace.
+
 import { distance } from "fastest-levenshtein";
+import type { ManifestText } from "#sources/kubernetes/files";
+import { parseDocuments } from "#sources/kubernetes/parse";
+import type { Located, Place } from "#sources/kubernetes/place";
+import { list, oneOf, text } from "#sources/kubernetes/shape";
 import { isRecord, unique } from "#util/data";
 import { refusal } from "#util/errors";
-import type { ManifestText } from "./files.ts";
-import { parseDocuments } from "./parse.ts";
-import type { Place } from "./place.ts";
-import {
-  claim,
-  configMap,
-  type DataObject,
-  type DeploymentManifest,
-  deployment,
-  type ServiceManifest,
-  secret,
-  service,
-} from "./schema.ts";
-import { list, oneOf, type Shape, text } from "./shape.ts";
-
-export type Known = DeploymentManifest | ServiceManifest | DataObject;
-
-export interface Located<T extends Known = Known> {
-  readonly manifest: T;
-  readonly at: Place;
-}
+import { KINDS, manifestKind } from "./all.ts";
 
 export interface Bundle {
   readonly objects: readonly Located[];
   /** Where each ignored thing stands, by what is said of it. */
   readonly ignored: ReadonlyMap<string, readonly string[]>;
 }
-
-const KINDS = new Map<string, readonly [Shape<Known>, ...string[]]>([
-  ["Deployment", [deployment, "apps/v1", "apps/v1beta2", "apps/v1beta1", "extensions/v1beta1"]],
-  ["Service", [service, "v1"]],
-  ["ConfigMap", [configMap, "v1"]],
-  ["Secret", [secret, "v1"]],
-  ["PersistentVolumeClaim", [claim, "v1"]],
-]);
 
 const CLUSTER_KINDS = `Namespace Ingress IngressClass Gateway GatewayClass HTTPRoute GRPCRoute HorizontalPodAutoscaler
   VerticalPodAutoscaler PodDisruptionBudget PriorityClass ResourceQuota ServiceAccount Role RoleBinding ClusterRole
@@ -57,19 +34,19 @@ export function checkObject(at: Place): Located[] {
       at.in("services").value ? "For a Compose file, use `docker orchestrate deploy`." : undefined,
     );
   const kind = text(at.in("kind"));
-  if (kind === "List" || (kind.endsWith("List") && KINDS.has(kind.slice(0, -4))))
+  if (kind === "List" || (kind.endsWith("List") && manifestKind(kind.slice(0, -4))))
     return list(checkObject)(at.in("items")).flat();
   if (CLUSTER_KINDS.includes(kind)) {
     at.ignore(kind);
     return [];
   }
-  const [shape, ...versions] = KINDS.get(kind) ?? refuseKind(at.in("kind"), kind);
+  const { schema, versions } = manifestKind(kind) ?? refuseKind(at.in("kind"), kind);
   if (at.in("apiVersion").value !== undefined) oneOf(versions)(at.in("apiVersion"));
-  return [{ manifest: shape(at), at }];
+  return [{ manifest: schema(at), at }];
 }
 
 function refuseKind(at: Place, kind: string): never {
-  const kinds = [...KINDS.keys()];
+  const kinds = KINDS.flatMap(({ name, manifest }) => (manifest ? name : []));
   const nearest = [...kinds, "List"].find((known) => distance(kind.toLowerCase(), known.toLowerCase()) <= 2);
   if (nearest) at.refuse(`${kind} is not known.`, `Did you mean ${nearest}?`);
   return at.refuse(
@@ -100,12 +77,6 @@ export function byNamespace(objects: readonly Located[], asked: string | undefin
   }
   return groups;
 }
-
-export const ofKind = <K extends Known["kind"]>(
-  objects: readonly Located[],
-  ...kinds: K[]
-): Located<Extract<Known, { kind: K }>>[] =>
-  objects.filter(({ manifest }) => kinds.includes(manifest.kind as K)) as Located<Extract<Known, { kind: K }>>[];
 
 const PLACES_SHOWN = 3;
 

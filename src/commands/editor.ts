@@ -1,0 +1,82 @@
+// What `edit` and `set image` share: a live service, and the ways to roll a change to it out.
+
+import { converge } from "#converge/converge";
+import { withKinds, workloadKind } from "#kinds/all";
+import { ignoredText, readBundle } from "#kinds/bundle";
+import type { Editor, WorkloadKind } from "#kinds/kind";
+import type { Summary } from "#model/events";
+import { statedCount } from "#model/traits";
+import { manifestOf, type Workload } from "#model/workload";
+import type { Session } from "#session/session";
+import {
+  followersOf,
+  type LiveRecord,
+  type LocalInputs,
+  loadLocalInputs,
+  runningRecordOf,
+  storedGoal,
+} from "#session/stored";
+import { refusal } from "#util/errors";
+import { applyObjects } from "./apply.ts";
+
+async function rollOutEdited(
+  session: Session,
+  local: LocalInputs,
+  record: LiveRecord,
+  workload: Workload,
+  cause?: string,
+): Promise<Summary> {
+  const stored = storedGoal(record, record.revision, local);
+  // Assessing what runs finds its secrets, in its containers if not in the files.
+  const [current] = (
+    await session.target.assess(
+      { goals: [{ ...stored, scaleOnly: true, count: 0 }], removals: {} },
+      session.store.history,
+    )
+  ).goals;
+  const stated = statedCount(workload.definition);
+  const goal = {
+    ...stored,
+    workload,
+    pinned: undefined,
+    count: stated === statedCount(record.revision.workload.definition) ? record.count : (stated ?? record.count),
+    secrets: { ...local.secrets, ...current?.secrets },
+    notes: [
+      ...(stored.notes ?? []),
+      "The file does not have this change, so the next deploy from it will replace the change.",
+    ],
+  };
+  return converge(session, {
+    goals: [goal, ...(await followersOf(session, [goal], local))],
+    removals: {},
+    stamp: () => ({ cause }),
+  });
+}
+
+export async function openEditor(session: Session, service: string): Promise<Editor & { readonly kind: WorkloadKind }> {
+  const local = await loadLocalInputs(session, [service]);
+  const stored = runningRecordOf(session, service);
+  const kind = workloadKind(stored.revision.workload);
+  const record = { ...stored, revision: kind.editedRevision(stored) };
+  return {
+    ...{ session, kind, record },
+    apply: applyObjects,
+    applyText: (file, text) => applyEdited(session, record, file, text),
+    rollOut: (workload, cause) => rollOutEdited(session, local, record, workload, cause),
+  };
+}
+
+async function applyEdited(session: Session, record: LiveRecord, file: string, text: string): Promise<Summary> {
+  const { project, emit } = session;
+  const own = manifestOf(record.revision.workload);
+  const bundle = readBundle([{ file, text }]);
+  const [object, ...more] = withKinds(bundle.objects);
+  const stays = object?.kind.name === own?.kind && object?.name === own?.metadata.name;
+  if (!object || more.length > 0 || !stays || (object.manifest.metadata.namespace ?? project) !== project)
+    throw refusal(`The text must stay the one ${own?.kind} ${own?.metadata.name} of namespace ${project}.`);
+  const manifest = object.kind.manifest?.edited?.(object.manifest, record) ?? object.manifest;
+  const summary = await applyObjects(session, [{ manifest, at: object.at }], { result: "edited" });
+  const ignored = ignoredText(bundle);
+  if (ignored) emit({ type: "warning", text: ignored });
+  return summary;
+}

@@ -1,0 +1,114 @@
+// One service's turn: its hooks, its step on the target, and what history says of that.
+
+import { withoutForgotten, withResult } from "#history/recording";
+import { withEvents } from "#history/revisions";
+import { runHostCommand } from "#hooks/host-command";
+import { type Outcome, outcomeOf, type RolloutResult } from "#model/events";
+import { type Goal, goalOf, type HostCommand } from "#model/goal";
+import type { History, ServiceEvent, ServiceHistory, ServiceRecord } from "#model/history";
+import type { ServicePlan } from "#model/plan";
+import { ofService } from "#model/replica";
+import { forcedReplicas } from "#plan/changes";
+import type { Session } from "#session/session";
+import type { StepRunner } from "#targets/target";
+import { type Author, type RunPlan, revisionsInUse, withStepBegun } from "./record-step.ts";
+
+export const authorOf = ({ context, run, flags }: Session): Author => ({
+  time: new Date().toISOString(),
+  user: context.self.user,
+  run,
+  message: flags.message,
+});
+
+/** Runs a pre-deploy or post-deploy command, of a service or of the project. */
+export async function runDeployHook(
+  { project, hooks, emit, signal }: Session,
+  hook: HostCommand | undefined,
+  service?: string,
+): Promise<void> {
+  if (!hook) return;
+  emit({ type: "progress", service, text: `running ${hook.key}` });
+  const values = { ProjectName: project, ServiceName: service ?? "" };
+  await runHostCommand(hook, values, hooks, (text) => emit({ type: "output", service, text }), signal);
+}
+
+export class Turn implements ServiceHistory {
+  readonly before?: ServiceRecord;
+  private readonly goal?: Goal;
+  /** They are stored with the next write to the service's record. */
+  private readonly events: ServiceEvent[] = [];
+
+  constructor(
+    private readonly session: Session,
+    private readonly run: RunPlan,
+    private readonly step: ServicePlan,
+    private readonly onOutcome: (outcome: Outcome) => void,
+  ) {
+    this.before = run.before.services[step.service];
+    this.goal = goalOf(run.final, step.service);
+  }
+
+  current(): History {
+    return this.session.store.history;
+  }
+
+  async paused(): Promise<boolean> {
+    return Boolean((await this.session.store.read()).services[this.step.service]?.paused);
+  }
+
+  addEvent(event: Omit<ServiceEvent, "time">): void {
+    this.events.push({
+      ...event,
+      time: new Date().toISOString(),
+      text: this.session.context.concealer.own(event.text),
+    });
+  }
+
+  amend(service: string, change: (record: ServiceRecord) => ServiceRecord): Promise<void> {
+    const events = service === this.step.service ? this.events.splice(0) : [];
+    return this.session.store.amend(service, (record) => withEvents(change(record), events));
+  }
+
+  /** `later` is set if the outcome is still open, while the next services may begin. */
+  async take(runStep: StepRunner): Promise<{ readonly later?: Promise<void> }> {
+    const { session, step, goal } = this;
+    try {
+      await runDeployHook(session, goal?.hooks.preDeploy, step.service);
+    } catch (error) {
+      this.onOutcome(outcomeOf(error));
+      return {};
+    }
+    await session.store.update((history) => withStepBegun(history, step, this.run, authorOf(session)));
+    const result: RolloutResult = await runStep(step, goal, this).catch(outcomeOf);
+    const later = result.state === "complete" ? result.later : undefined;
+    // A post-deploy command must know of success, and goes before the next service.
+    if (later && !goal?.hooks.postDeploy) return { later: later.then((outcome) => this.conclude(outcome)) };
+    await this.conclude(later ? await later : result);
+    return {};
+  }
+
+  private async conclude(outcome: Outcome): Promise<void> {
+    const { session, goal, before } = this;
+    const { service, restarts } = this.step;
+    const complete = outcome.state === "complete";
+    this.onOutcome(outcome);
+    const replicas = complete && !goal?.scaleOnly ? [] : ofService(await session.target.replicas(), service);
+    await Promise.all([
+      this.amend(service, (record) =>
+        goal
+          ? withResult(record, goal, outcome, revisionsInUse(record, replicas), before)
+          : { ...record, state: outcome.state },
+      ),
+      ...(complete ? restarts : []).map((name) => {
+        const forced = forcedReplicas(ofService(this.run.final.replicas, name), undefined, `${service} was replaced`);
+        return this.amend(name, (record) => ({ ...record, forced: { ...forced, ...record.forced } }));
+      }),
+      session.store.update(withoutForgotten),
+    ]);
+    if (!complete) return;
+    await runDeployHook(session, goal?.hooks.postDeploy, service).catch((error) => {
+      this.onOutcome(outcomeOf(error));
+      return this.amend(service, (record) => ({ ...record, state: "failed" }));
+    });
+  }
+}

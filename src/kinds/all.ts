@@ -1,0 +1,67 @@
+// Every kind that the commands know. A new one is a file beside this, and a line here.
+
+import { goalOf } from "#model/goal";
+import type { Workload } from "#model/workload";
+import type { ChangeRequest } from "#session/request";
+import type { Session } from "#session/session";
+import type { Located } from "#sources/kubernetes/place";
+import { PODS } from "#views/pods";
+import { REPLICA_SETS } from "#views/replica-sets";
+import { CLAIM } from "./claim.ts";
+import { COMPOSE_WORKLOAD } from "./compose-service.ts";
+import { CONFIG_MAP } from "./config-map.ts";
+import { DEPLOYMENT, DEPLOYMENT_WORKLOAD } from "./deployment.ts";
+import type { Kind, ManifestKind, ObjectRef, WorkloadKind } from "./kind.ts";
+import { SECRET } from "./secret.ts";
+import { SERVICE, SERVICE_WORKLOAD } from "./service.ts";
+
+export const POD: Kind = { name: "Pod", plural: "pods", spellings: /^(pods?|po)$/i, viewer: PODS };
+
+const REPLICA_SET: Kind = {
+  name: "ReplicaSet",
+  plural: "replicasets",
+  group: "apps",
+  spellings: /^(replicasets?|rs)(\.apps)?$/i,
+  viewer: REPLICA_SETS,
+};
+
+/** What `get all` lists. */
+export const RUNNING_KINDS: readonly Kind[] = [DEPLOYMENT, REPLICA_SET, POD, SERVICE];
+
+/** In the order of their turns in an `apply`. */
+export const KINDS: readonly Kind[] = [...RUNNING_KINDS, CONFIG_MAP, SECRET, CLAIM];
+
+export const kindOf = (word: string): Kind | undefined => KINDS.find(({ spellings }) => spellings.test(word));
+
+export const manifestKind = (kind: string): ManifestKind | undefined =>
+  KINDS.find(({ name }) => name === kind)?.manifest;
+
+/** Pairs each object with its kind. */
+export const withKinds = (objects: readonly Located[]): (Located & ObjectRef)[] =>
+  objects.flatMap((object) =>
+    KINDS.filter(({ name }) => name === object.manifest.kind).map((kind) => ({
+      ...object,
+      kind,
+      name: object.manifest.metadata.name,
+    })),
+  );
+
+const WORKLOAD_KINDS: Readonly<Record<Workload["kind"], WorkloadKind>> = {
+  Compose: COMPOSE_WORKLOAD,
+  Deployment: DEPLOYMENT_WORKLOAD,
+  Service: SERVICE_WORKLOAD,
+};
+
+/** A service that history does not know can only be a Compose file's. */
+export const workloadKind = (workload: Workload | undefined): WorkloadKind =>
+  WORKLOAD_KINDS[workload?.kind ?? "Compose"];
+
+/** Adds the objects that the request bears on without naming them. */
+export function withFollowingObjects(session: Session, request: ChangeRequest): ChangeRequest {
+  const added = KINDS.flatMap(({ manifest }) => manifest?.following?.(session, request) ?? []);
+  return {
+    ...request,
+    goals: [...request.goals, ...added],
+    stamp: (name) => (goalOf(request, name) && request.stamp?.(name)) || {},
+  };
+}

@@ -1,0 +1,39 @@
+// A service of a Compose file, where it differs from a Deployment.
+
+import { imageIn } from "#model/images";
+import { servingRevision } from "#session/stored";
+import { editableText, parseEdited } from "#sources/compose/editable";
+import { omit } from "#util/data";
+import { refusal } from "#util/errors";
+import { exposeInFiles } from "./compose-expose.ts";
+import type { WorkloadKind } from "./kind.ts";
+
+export const COMPOSE_WORKLOAD: WorkloadKind = {
+  historyLimitKey: "x-revision-history-limit",
+  editedRevision(record) {
+    // After a failure, what is live is the revision that still serves.
+    const lost = ["failed", "rolled-back", "interrupted"].includes(record.revision.outcome);
+    const revision = (lost && servingRevision(record, [])) || record.revision;
+    const { name, reconstructed } = revision.workload;
+    if (!reconstructed) return revision;
+    throw refusal(
+      `Service ${name} runs as Docker Compose started it, from a definition that history does not have.`,
+      `Deploy it from its file once: docker orchestrate deploy ${name}`,
+    );
+  },
+  editText: (project, { revision }) => editableText(project, revision.workload),
+  saveEdit: async ({ session, record, rollOut }, _file, text) =>
+    rollOut(await parseEdited(session.cli, session.project, record.revision.workload, text, record.origin)),
+  setImages({ record, rollOut }, images) {
+    const { workload } = record.revision;
+    const [image = "", ...more] = images.map(imageIn);
+    if (more.length > 0) throw refusal(`Service ${workload.name} has one image, not ${images.length}.`);
+    const unbuilt = omit(
+      workload.definition,
+      "build",
+      ...(workload.definition.pull_policy === "build" ? ["pull_policy"] : []),
+    );
+    return rollOut({ ...workload, image, definition: { ...unbuilt, image } }, `set image to ${image}`);
+  },
+  expose: exposeInFiles,
+};

@@ -1,0 +1,135 @@
+// The two seams for kinds: what `get`, `describe`, `apply` and `delete` need of one, and what commands need of a workload.
+
+import type { ObjectResult, Summary } from "#model/events";
+import type { Goal } from "#model/goal";
+import type { Revision, ServiceRecord } from "#model/history";
+import type { Manifest, Objects, StoredObject } from "#model/pod";
+import type { Replica } from "#model/replica";
+import type { Workload } from "#model/workload";
+import type { ChangeFlags, Context } from "#session/context";
+import type { ChangeRequest } from "#session/request";
+import type { Session } from "#session/session";
+import type { LiveRecord } from "#session/stored";
+import type { Located } from "#sources/kubernetes/place";
+import type { Shape } from "#sources/kubernetes/shape";
+import { shownManifest } from "#sources/kubernetes/shown";
+import type { ExposePlan } from "#traffic/expose/plan";
+import type { Viewer } from "#views/survey";
+import { yamlText } from "#views/text";
+
+/** Manifests may come from anywhere, and nothing of theirs depends on a folder. */
+export const manifestGoal = (workload: Workload, count: number): Goal => ({
+  workload,
+  count,
+  origin: { directory: "", files: [], envFiles: [] },
+  secrets: {},
+  hooks: {},
+});
+
+export interface Kind {
+  /** As a manifest spells it. */
+  readonly name: string;
+  readonly plural: string;
+  readonly group?: "apps";
+  /** kubectl's words for it. */
+  readonly spellings: RegExp;
+  readonly viewer: Viewer;
+  /** Absent for what only a deployment makes. */
+  readonly manifest?: ManifestKind;
+}
+
+/** As kubectl writes it: `deployment.apps/web`. */
+export const qualifiedName = ({ name: kind, group }: Kind, name: string): string =>
+  `${kind.toLowerCase()}${group ? `.${group}` : ""}/${name}`;
+
+/** An `apply` under way. */
+export interface Applying {
+  readonly session: Session;
+  readonly replicas: readonly Replica[];
+  /** The namespace's stored objects as they will be. */
+  readonly objects: Objects;
+  /** Those of the kinds that had their turn earlier. */
+  readonly goals: readonly Goal[];
+}
+
+export interface AppliedGoal extends Goal {
+  /** What history is to give as the cause of a new revision. */
+  readonly cause?: string;
+  /** It is recorded, and has no replica until it is resumed. */
+  readonly startsPaused?: boolean;
+}
+
+/** A kind either runs as a workload, or is stored for pods to use. */
+export interface ManifestKind<M extends Manifest = Manifest> {
+  readonly versions: readonly string[];
+  readonly schema: Shape<M>;
+  workloadName?(name: string): string;
+  goals?(objects: readonly Located<M>[], applying: Applying): AppliedGoal[] | Promise<AppliedGoal[]>;
+  /** The goals for objects that any request bears on without naming them. */
+  following?(session: Session, request: ChangeRequest): Goal[];
+  store?(object: Located<M>): Pick<StoredObject, "values" | "type">;
+  /** What a manifest means when it comes from `edit`, which showed more than was applied. */
+  edited?(manifest: M, record: ServiceRecord): M;
+  /** What the user is told once the object is deleted. */
+  deletionNote?(namespace: string, name: string): string;
+}
+
+export interface ApplyOptions {
+  /** It is an error if one of the objects exists. */
+  readonly creates?: boolean;
+  /** Takes the place of the change-cause annotation. */
+  readonly cause?: string;
+  /** What is said of an object that has changed. */
+  readonly result?: ObjectResult["result"];
+}
+
+export type Apply = (session: Session, objects: readonly Located[], options?: ApplyOptions) => Promise<Summary>;
+
+/** A service under the lock, and the ways to roll an edit of it out. */
+export interface Editor {
+  readonly session: Session;
+  readonly record: LiveRecord;
+  readonly apply: Apply;
+  /** Applies the text of the service's own manifest. */
+  applyText(file: string, text: string): Promise<Summary>;
+  rollOut(workload: Workload, cause?: string): Promise<Summary>;
+}
+
+export interface ExposeFlags extends ChangeFlags {
+  readonly image?: string;
+  readonly port?: readonly { readonly target: number; readonly published?: string }[];
+  readonly http?: boolean;
+  readonly tcp?: boolean;
+  readonly targetPort?: string;
+  readonly type?: string;
+  readonly name?: string;
+}
+
+export type ExposeResult = Exclude<ExposePlan, { kind: "needs-mode" }>;
+
+export interface WorkloadKind {
+  readonly historyLimitKey: string;
+  /** A restart gets the images anew, by their pull policy. */
+  readonly pullsOnRestart?: boolean;
+  /** The revision that an edit starts from. */
+  editedRevision(record: LiveRecord): Revision;
+  editText(project: string, record: LiveRecord): string;
+  saveEdit(editor: Editor, file: string, text: string): Promise<Summary>;
+  /** Each of `images` may begin with `CONTAINER=`. */
+  setImages(editor: Editor, images: readonly string[]): Promise<Summary>;
+  expose(context: Context, name: string, flags: ExposeFlags, apply: Apply): Promise<Summary | ExposeResult>;
+}
+
+/** As in Kubernetes, an object is what was last applied, whether or not that worked. */
+export const MANIFEST_WORKLOAD = {
+  historyLimitKey: "revisionHistoryLimit",
+  editedRevision: ({ revision }) => revision,
+  editText: (project, record) =>
+    `# Saving rolls the change out. An empty or unchanged file changes nothing.\n${yamlText(shownManifest(project, record))}`,
+  saveEdit: (editor, file, text) => editor.applyText(file, text),
+} satisfies Partial<WorkloadKind>;
+
+export interface ObjectRef {
+  readonly kind: Kind;
+  readonly name: string;
+}

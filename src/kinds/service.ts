@@ -1,0 +1,375 @@
+// A Kubernetes Service, which runs as a gateway in front of the deployments that its selector picks.
+
+import { type Goal, goalOf } from "#model/goal";
+import { currentWorkload, type History } from "#model/history";
+import { type Manifest, namespaceNetwork, networkProbes, podsDnsName, selects, serviceWorkloadName } from "#model/pod";
+import { isReady } from "#model/replica";
+import {
+  backendsOf,
+  DEFAULT_STRATEGY,
+  type DeploymentWorkload,
+  manifestOf,
+  type ServiceWorkload,
+} from "#model/workload";
+import type { ChangeRequest } from "#session/request";
+import type { Session } from "#session/session";
+import { servingRevision } from "#session/stored";
+import { liveWorkload, liveWorkloads } from "#session/workloads";
+import { HEAD_FIELDS, labels, METADATA_FIELDS, REQUIRED_HEAD } from "#sources/kubernetes/metadata";
+import { type Located, Place } from "#sources/kubernetes/place";
+import { dnsLabel, portNumber, portOrName } from "#sources/kubernetes/pod/schema";
+import { type PodOwnerSpec, selectorOf } from "#sources/kubernetes/pod/template";
+import {
+  clusterOnly,
+  ignored,
+  list,
+  object,
+  oneOf,
+  refused,
+  refuseTwice,
+  text,
+  whole,
+} from "#sources/kubernetes/shape";
+import { shownManifest } from "#sources/kubernetes/shown";
+import { chosenGatewayImage } from "#targets/target";
+import { OWN_PORT } from "#traffic/gateway/layout";
+import { DEFAULT_IMAGE, defineGateway, type GatewayPort } from "#traffic/gateway/service";
+import { digest, omit, same, unique } from "#util/data";
+import { refusal } from "#util/errors";
+import { AGE, columns, type Field, fields, labelsText, NAME, nameAndLabels } from "#views/layout";
+import type { Item, Surveyed, Viewer } from "#views/survey";
+import {
+  type Applying,
+  type ExposeFlags,
+  type Kind,
+  MANIFEST_WORKLOAD,
+  manifestGoal,
+  type WorkloadKind,
+} from "./kind.ts";
+
+type ServicePort = ServiceManifest["spec"]["ports"][number];
+
+const NODE_PORTS = { first: 30_000, count: 2768 };
+/** FTP, SSH, SMTP, POP, IMAP, MySQL, NATS and VNC: the server speaks first, so there is no request to wait for. */
+const SERVER_FIRST = [21, 22, 25, 110, 143, 587, 1025, 3306, 4222, 5900];
+
+/** Gives each port of a NodePort Service a host port: the one that it had, or else a free one. */
+export function withNodePorts(
+  service: ServiceManifest,
+  before: ServiceManifest | undefined,
+  namespace: string,
+  taken: Set<number>,
+): ServiceManifest {
+  if (service.spec.type !== "NodePort") return service;
+  const stated = service.spec.ports.map(({ nodePort }) => nodePort);
+  const free = (port: number): number => {
+    const start = Number.parseInt(digest([namespace, service.metadata.name, port]).slice(0, 8), 16);
+    const all = Array.from({ length: NODE_PORTS.count }, (_, n) => NODE_PORTS.first + ((start + n) % NODE_PORTS.count));
+    const found = all.find((candidate) => !taken.has(candidate)) ?? NODE_PORTS.first;
+    taken.add(found);
+    return found;
+  };
+  const ports = service.spec.ports.map((entry) => {
+    const had = before?.spec.ports.find(
+      ({ port, name }) => port === entry.port || (name && name === entry.name),
+    )?.nodePort;
+    return { ...entry, nodePort: entry.nodePort || (had && !stated.includes(had) ? had : free(entry.port)) };
+  });
+  return { ...service, spec: { ...service.spec, ports } };
+}
+
+export const hostPortsOf = ({ spec }: ServiceManifest, { port, nodePort }: ServicePort): number[] =>
+  unique([spec.type === "LoadBalancer" ? port : 0, nodePort ?? 0]).filter(Boolean);
+
+export function serviceWorkload(
+  { manifest, at }: Located<ServiceManifest>,
+  namespace: string,
+  deployments: readonly DeploymentWorkload[],
+  image: string,
+): ServiceWorkload {
+  const { name } = manifest.metadata;
+  checkService(manifest, at);
+  const picked = deployments
+    .filter(({ pod }) => selects(manifest.spec.selector, pod.labels))
+    .sort((a, b) => (a.name < b.name ? -1 : 1));
+  const apart = picked.find(({ definition }) => definition.network_mode === "host");
+  if (apart) at.in("spec", "selector").refuse(`picks ${apart.name}, which a gateway cannot reach: it has hostNetwork.`);
+  const ports = manifest.spec.ports.flatMap((entry, index): GatewayPort[] => {
+    const target = targetOf(entry, picked, at.in("spec", "ports", index, "targetPort"));
+    const plain = /^(tcp|mysql|smtp)\b/i.test(entry.appProtocol ?? entry.name ?? "") || SERVER_FIRST.includes(target);
+    const route = { listen: entry.port, target, mode: plain ? "tcp" : "either" } as const;
+    return [route, ...hostPortsOf(manifest, entry).map((port) => ({ ...route, published: String(port) }))];
+  });
+  const gateway = defineGateway({
+    service: serviceWorkloadName(name),
+    ports,
+    networks: [],
+    image,
+    reporting: picked
+      .filter(({ pod }) => networkProbes(pod).length > 0)
+      .map((deployment) => podsDnsName(deployment.name)),
+    dnsName: picked.map((deployment) => podsDnsName(deployment.name)),
+  });
+  const aliases = ["", `.${namespace}`, `.${namespace}.svc`, `.${namespace}.svc.cluster.local`].map(
+    (end) => name + end,
+  );
+  return {
+    kind: "Service",
+    name: serviceWorkloadName(name),
+    image,
+    definition: { ...gateway.service, networks: { default: { aliases } } },
+    resources: { networks: namespaceNetwork(namespace), configs: gateway.configs },
+    strategy: DEFAULT_STRATEGY,
+    historyLimit: 3,
+    hostHookKeys: [],
+    manifest: { ...manifest, metadata: omit(manifest.metadata, "namespace") },
+    fronts: picked.map((deployment) => deployment.name),
+  };
+}
+
+function checkService({ metadata, spec }: ServiceManifest, at: Place): void {
+  const ports = at.in("spec", "ports");
+  if (Object.keys(spec.selector).length === 0) at.in("spec", "selector").refuse("is empty, so it picks no pod.");
+  if (spec.ports.length === 0) ports.refuse("is empty.");
+  refuseTwice(
+    spec.ports.map(({ port }) => port),
+    (index) => ports.in(index, "port"),
+  );
+  spec.ports.forEach(({ port, nodePort }, index) => {
+    if (Object.values<number>(OWN_PORT).includes(port)) ports.in(index, "port").refuse("is one of the gateway's own.");
+    if (nodePort && (spec.type ?? "ClusterIP") === "ClusterIP")
+      ports.in(index, "nodePort").refuse("needs the type NodePort or LoadBalancer.");
+  });
+  const guard = Object.entries(metadata.annotations ?? {}).find(
+    ([key, value]) =>
+      /load-?balancer/i.test(key) && /internal|private|source-ranges/i.test(`${key} ${value}`) && value !== "false",
+  );
+  if (guard && spec.type === "LoadBalancer")
+    at.in("metadata", "annotations", guard[0]).refuse("cannot be honoured: the port would be open to every client.");
+}
+
+function targetOf({ port, targetPort = port }: ServicePort, picked: readonly DeploymentWorkload[], at: Place): number {
+  if (typeof targetPort === "number") return targetPort;
+  const numbers = picked.map(
+    ({ name, pod }) =>
+      pod.containers.flatMap(({ ports }) => ports).find((other) => other.name === targetPort)?.port ??
+      at.refuse(`names no port of deployment ${name}.`),
+  );
+  if (unique(numbers).length > 1)
+    at.refuse(`stands for different ports in ${picked.map(({ name }) => name).join(" and ")}.`);
+  return numbers[0] ?? port;
+}
+
+const ONLY_TCP = "the gateway carries only TCP";
+
+export const serviceSchema = object(
+  {
+    ...HEAD_FIELDS,
+    kind: oneOf(["Service"]),
+    metadata: object({ ...METADATA_FIELDS, name: dnsLabel }, "name"),
+    spec: object(
+      {
+        type: oneOf(["ClusterIP", "NodePort", "LoadBalancer"], { ExternalName: "Docker's DNS has no such aliases" }),
+        selector: labels,
+        ports: list(
+          object(
+            {
+              name: text,
+              port: portNumber,
+              targetPort: portOrName,
+              nodePort: whole(0, 65535),
+              protocol: oneOf(["TCP"], { UDP: ONLY_TCP, SCTP: ONLY_TCP }),
+              appProtocol: text,
+            },
+            "port",
+          ),
+        ),
+        clusterIP: ignored("clusterIP: a Service's name resolves to its gateway, whose address the engine picks"),
+        externalIPs: refused("use type NodePort or LoadBalancer"),
+        externalName: refused("Docker's DNS has no such aliases"),
+        loadBalancerIP: refused("the port would be open on every address of the host", ""),
+        loadBalancerSourceRanges: refused("the port would be open to every client"),
+        sessionAffinity: refused("requests go to each pod in turn", "None"),
+        publishNotReadyAddresses: refused("a rollout sends traffic only to ready pods", false),
+        externalTrafficPolicy: ignored("externalTrafficPolicy", "Cluster"),
+        internalTrafficPolicy: ignored("internalTrafficPolicy", "Cluster"),
+        ipFamilyPolicy: ignored("ipFamilyPolicy", "SingleStack"),
+        ...clusterOnly("clusterIPs", "ipFamilies", "sessionAffinityConfig", "healthCheckNodePort"),
+        ...clusterOnly("allocateLoadBalancerNodePorts", "loadBalancerClass", "trafficDistribution"),
+      },
+      "selector",
+      "ports",
+    ),
+  },
+  ...REQUIRED_HEAD,
+  "spec",
+);
+
+export type ServiceManifest = ReturnType<typeof serviceSchema>;
+
+/** The namespace's deployments as they will run once the request is met. */
+export function deploymentsAfter(
+  history: History,
+  { goals, removals, unpauses }: Pick<ChangeRequest, "goals" | "removals" | "unpauses">,
+): DeploymentWorkload[] {
+  const wanted = goals
+    .map(({ workload }) => workload)
+    .filter(({ name }) => unpauses || !history.services[name]?.paused);
+  const others = Object.entries(history.services)
+    .filter(([name, { removed }]) => removed === undefined && !wanted.some((workload) => workload.name === name))
+    .flatMap(([, record]) => servingRevision(record, [])?.workload ?? []);
+  return [...wanted, ...others]
+    .filter((workload) => workload.kind === "Deployment")
+    .filter(({ name }) => !Object.hasOwn(removals, name));
+}
+
+/** It passed the schema before it was stored. */
+const asService = (manifest: Manifest | undefined): ServiceManifest | undefined =>
+  manifest as ServiceManifest | undefined;
+
+async function goals(services: readonly Located<ServiceManifest>[], { session, goals }: Applying): Promise<Goal[]> {
+  const { store, project, target } = session;
+  const deployments = deploymentsAfter(store.history, { goals, removals: {} });
+  const stated = services.flatMap(({ manifest }) => manifest.spec.ports.flatMap((port) => hostPortsOf(manifest, port)));
+  const taken = new Set([...(await target.publishedPorts()), ...stated]);
+  return services.map(({ manifest: applied, at }) => {
+    const had = liveWorkload(store.history, serviceWorkloadName(applied.metadata.name));
+    const manifest = withNodePorts(applied, asService(manifestOf(had)), project, taken);
+    const image = chosenGatewayImage(session) ?? had?.image ?? DEFAULT_IMAGE;
+    const workload = serviceWorkload({ manifest, at }, project, deployments, image);
+    const notes = workload.fronts.length > 0 ? [] : ["Its selector picks no deployment yet, so requests wait for one."];
+    return { ...manifestGoal(workload, 1), notes };
+  });
+}
+
+/** Keeps each gateway aimed at the deployments that its selector picks. */
+function following({ store: { history }, project }: Session, request: ChangeRequest): Goal[] {
+  return liveWorkloads(history).flatMap((stored) => {
+    const manifest = stored.kind === "Service" && asService(stored.manifest);
+    if (!manifest || goalOf(request, stored.name) || Object.hasOwn(request.removals, stored.name)) return [];
+    const at = Place.of(manifest, `service/${manifest.metadata.name}`);
+    const { fronts, resources } = serviceWorkload(
+      { manifest, at },
+      project,
+      deploymentsAfter(history, request),
+      stored.image,
+    );
+    // An unchanged one is in the plan only to have the deployments that share it take turns.
+    const idle = same(resources, stored.resources) && fronts.filter((name) => goalOf(request, name)).length < 2;
+    return idle ? [] : manifestGoal({ ...stored, fronts, resources }, 1);
+  });
+}
+
+interface ServiceView extends Item, Pick<ServiceManifest["spec"], "type" | "ports" | "selector"> {
+  readonly created: string;
+  readonly address?: string;
+  /** The addresses of the ready pods that it picks. */
+  readonly endpoints: readonly string[];
+}
+
+const addressesOf = ({ replicas }: Surveyed): string[] =>
+  replicas.filter(isReady).flatMap(({ networks }) => Object.values(networks)[0]?.address || []);
+
+const viewer: Viewer<ServiceView> = {
+  list: ({ session, services }) =>
+    services.flatMap((service) => {
+      const { record } = service;
+      const backends = backendsOf(currentWorkload(record));
+      const manifest = record && backends && asService(shownManifest(session.project, record));
+      if (!manifest) return [];
+      return {
+        ...{ type: "ClusterIP" as const, ...manifest.spec, ...manifest.metadata, manifest },
+        address: addressesOf(service)[0],
+        endpoints: services.filter(({ name }) => backends.includes(name)).flatMap(addressesOf),
+        created: record.revisions[0]?.time ?? "",
+      };
+    }),
+  table: (items, style) =>
+    columns(
+      items,
+      [
+        NAME,
+        ["TYPE", ({ type }) => type],
+        ["CLUSTER-IP", ({ address }) => address],
+        ["EXTERNAL-IP", ({ type }) => (type === "LoadBalancer" ? "0.0.0.0" : undefined)],
+        [
+          "PORT(S)",
+          ({ ports }) => ports.map(({ port, nodePort }) => `${port}${nodePort ? `:${nodePort}` : ""}/TCP`).join(","),
+        ],
+        AGE,
+        ["SELECTOR", ({ selector }) => labelsText(selector).join(","), "wide"],
+      ],
+      style,
+    ),
+  describe: (service) => ({
+    text: fields([
+      ...nameAndLabels(service),
+      ["Selector", labelsText(service.selector).join(",")],
+      ["Type", service.type],
+      ["IP", service.address],
+      ...service.ports.flatMap(({ port, targetPort = port, nodePort }): Field[] => [
+        ["Port", `${port}/TCP`],
+        ["TargetPort", `${targetPort}/TCP`],
+        ...(nodePort ? [["NodePort", `${nodePort}/TCP`] as const] : []),
+      ]),
+      ["Endpoints", service.endpoints.join(",") || undefined],
+    ]),
+  }),
+};
+
+export const SERVICE: Kind = {
+  name: "Service",
+  plural: "services",
+  spellings: /^(services?|svc)$/i,
+  viewer,
+  manifest: { versions: ["v1"], schema: serviceSchema, workloadName: serviceWorkloadName, goals, following },
+};
+
+function refuseAsDeployment(): never {
+  throw refusal("That is the gateway of a Service, not a deployment.", "Change the Service with `edit service NAME`.");
+}
+
+export const SERVICE_WORKLOAD: WorkloadKind = {
+  ...MANIFEST_WORKLOAD,
+  setImages: refuseAsDeployment,
+  expose: refuseAsDeployment,
+};
+
+/** What `expose` makes of a Deployment. With no `--port`, it has the ports of the containers. */
+export function serviceFor(
+  { metadata: { name, labels }, spec }: Manifest & { readonly spec: PodOwnerSpec },
+  flags: ExposeFlags,
+): Located {
+  if (flags.image)
+    throw refusal(
+      "--image is for a Compose service.",
+      "ORCHESTRATE_GATEWAY_IMAGE picks the image of a Service's gateway.",
+    );
+  const { matchLabels: selector, matchExpressions = [] } = selectorOf(spec);
+  if (matchExpressions.length > 0)
+    throw refusal(
+      `The selector of ${name} has matchExpressions, which a Service cannot have.`,
+      "Apply a Service manifest instead.",
+    );
+  const all =
+    flags.port?.map(({ target, published }) =>
+      published ? { port: Number(published), targetPort: target } : { port: target },
+    ) ??
+    spec.template.spec.containers.flatMap(({ ports = [] }) =>
+      ports.map(({ containerPort: port, protocol }) => ({ port, protocol })),
+    );
+  if (all.length === 0) throw refusal(`The containers of ${name} name no port.`, "Add --port.");
+  const targetPort = /^\d+$/.test(flags.targetPort ?? "") ? Number(flags.targetPort) : flags.targetPort;
+  const ports = all.map((entry, index) => ({
+    name: all.length > 1 ? `port-${index + 1}` : undefined,
+    targetPort: targetPort ?? entry.port,
+    appProtocol: flags.tcp ? "tcp" : undefined,
+    ...entry,
+  }));
+  const metadata = { name: flags.name ?? name, labels };
+  const at = Place.of(
+    { apiVersion: "v1", kind: "Service", metadata, spec: { type: flags.type, selector, ports } },
+    `service/${metadata.name}`,
+  );
+  return { manifest: serviceSchema(at), at };
+}

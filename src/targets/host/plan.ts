@@ -1,0 +1,180 @@
+// What the planner needs to know of one host.
+
+import type { Goal } from "#model/goal";
+import { LABEL } from "#model/labels";
+import { type ProjectPlan, type ServicePlan, startsReplicas, toRef } from "#model/plan";
+import { isLive, ofService } from "#model/replica";
+import { fixedPorts, gatewayFor, networkNames, parentsOf, traefikLabels } from "#model/traits";
+import { backendsOf, podOf } from "#model/workload";
+import { forcedReplicas } from "#plan/changes";
+import { dataHandovers, type Handover, type PortUser, passingPorts } from "#plan/handover";
+import { checkNames } from "#plan/names";
+import { type Plans, type ProjectFacts, planProject } from "#plan/project";
+import type { Pair } from "#plan/sequence";
+import { planService, type ServiceFacts } from "#plan/service";
+import { isNginx } from "#traffic/proxies/nginx";
+import { unique } from "#util/data";
+import { refusal } from "#util/errors";
+
+type HostWorld = ProjectFacts<ServiceFacts>;
+
+export const hasWork = (plan: ServicePlan | undefined): boolean =>
+  plan !== undefined && (startsReplicas(plan) || plan.action === "run");
+
+export function planOnHost(world: HostWorld): ProjectPlan {
+  const lenders = new Set(world.goals.flatMap(({ workload }) => parentsOf(workload.definition)));
+  const plan = planProject(world, {
+    planService: (facts, restart) => {
+      const forced = { ...forcedReplicas(facts.replicas, undefined, restart), ...facts.forced };
+      return planService({ ...facts, forced, lent: lenders.has(facts.goal.workload.name) });
+    },
+    planRemoval: (service) => {
+      const replicas = ofService(world.replicas, service);
+      return { from: replicas.filter(isLive).length, retire: replicas.map(toRef) };
+    },
+    startsReplicas: hasWork,
+    handovers: ({ goal }, plans, leaving) =>
+      hasWork(plans.get(goal.workload.name))
+        ? [
+            ...portHandovers(goal, world, leaving),
+            ...addressHandovers(goal, world, leaving),
+            ...dataHandovers(goal, world, leaving),
+          ]
+        : [],
+    dataFacts: (facts) => ({
+      ...facts,
+      imageVolumes: facts.awaiting ? undefined : facts.imageVolumes,
+      isNew: (volume) => world.resources.some(({ kind, name }) => kind === "volume" && name === volume),
+    }),
+    order: (plans) => world.services.flatMap((facts) => proxyOrder(facts, plans)),
+  });
+  checkContainerNames(world, new Set(plan.services.flatMap(({ service, changed }) => (changed ? service : []))));
+  const facts = new Map(world.services.map((service) => [service.goal.workload.name, service]));
+  const services = plan.services.map((step) => withProxies(step, facts.get(step.service), world));
+  return { ...plan, services, questions: [...plan.questions, ...bystanderQuestions(world)] };
+}
+
+function proxyOrder({ goal: { workload }, reconfigured }: ServiceFacts, plans: Plans): Pair[] {
+  const { name } = workload;
+  // A proxy's new configuration may name a service that is new too.
+  const created = reconfigured ? [...plans.values()].filter(({ action }) => action === "create") : [];
+  // A gateway goes before what is behind it, and is steered by one rollout at a time.
+  const behind = [gatewayFor(workload) ?? [], backendsOf(workload) ?? []].flat().filter((other) => plans.has(other));
+  return [
+    ...created.map(({ service }): Pair => [service, name]),
+    ...behind.map((other, index): Pair => [behind[index - 1] ?? name, other]),
+  ];
+}
+
+function portHandovers({ workload }: Goal, world: HostWorld, leaving: ReadonlySet<string>): Handover[] {
+  const wanted = fixedPorts(workload.definition);
+  if (wanted.length === 0) return [];
+  const users: PortUser[] = [
+    ...world.foreigners.map(({ name, project, ports }) => ({
+      claim: `container ${name}${project ? ` of project ${project}` : ""} holds`,
+      afterwards: ports,
+    })),
+    ...world.goals
+      .filter((other) => other.workload.name !== workload.name && other.count > 0)
+      .map(({ workload }) => ({
+        claim: `service ${workload.name} publishes too`,
+        afterwards: fixedPorts(workload.definition),
+      })),
+    ...world.replicas
+      .filter(({ service }) => service !== workload.name)
+      .map((holder) => ({
+        claim: `container ${holder.name} holds, and this command does not replace service ${holder.service}`,
+        afterwards: leaving.has(holder.service) ? [] : holder.ports,
+        holder,
+      })),
+  ];
+  return passingPorts(workload.name, wanted, users).map(({ holder, port }) => ({
+    holder,
+    note: `Port ${port} passes from ${holder.name}. It is closed once, while that container shuts down.`,
+  }));
+}
+
+/** Risks to services that this command is to leave alone. */
+function bystanderQuestions(world: HostWorld): string[] {
+  const live = world.replicas.filter(isLive);
+  const { goals } = world;
+  const asked = (service: string): boolean =>
+    Object.hasOwn(world.removals, service) ||
+    goals.some(({ workload, scaleOnly }) => workload.name === service && !scaleOnly && !workload.oneShot);
+  return world.resources
+    .filter(({ action }) => action === "replace")
+    .flatMap(({ name }) => {
+      const services = unique(
+        live.filter(({ service, networks }) => networks[name] && !asked(service)).map(({ service }) => service),
+      );
+      return services.length > 0
+        ? `Replacing network ${name} stops ${services.join(", ")} for a moment, which this deploy would otherwise leave alone.`
+        : [];
+    });
+}
+
+function checkContainerNames({ services, foreigners, replicas }: HostWorld, changed: ReadonlySet<string>): void {
+  const wanted = services.flatMap(({ goal, nameOf }) =>
+    Array.from({ length: podOf(goal.workload) ? 0 : goal.count }, (_, index) => ({
+      service: goal.workload.name,
+      name: nameOf(index + 1),
+    })),
+  );
+  checkNames(wanted.map(({ name }) => name));
+  const staying = replicas.filter((replica) => !changed.has(replica.service));
+  const holders = new Map<string, string | undefined>([
+    ...foreigners.map(({ name }): [string, undefined] => [name, undefined]),
+    ...staying.map(({ name, service }): [string, string] => [name, service]),
+  ]);
+  const taken = wanted.find(
+    ({ service, name }) => changed.has(service) && holders.has(name) && holders.get(name) !== service,
+  );
+  if (taken) {
+    throw refusal(
+      `Service ${taken.service} needs the container name ${taken.name}, which another container has.`,
+      "Rename or remove that container, or choose another name.",
+    );
+  }
+}
+
+/** New replicas have new addresses, which a proxy in front of them has to learn. */
+function withProxies(plan: ServicePlan, facts: ServiceFacts | undefined, world: HostWorld): ServicePlan {
+  if (!facts || !["create", "update", "scale", "tidy"].includes(plan.action)) return plan;
+  const { workload } = facts.goal;
+  // Pods are reached through a Service, whose address stays.
+  if (podOf(workload)) return plan;
+  const live = world.replicas.filter((replica) => isLive(replica) && replica.service !== plan.service);
+  const neighbours = live.filter((replica) => networkNames(workload).some((network) => replica.networks[network]));
+  const reloads = unique(neighbours.filter(isNginx).map((replica) => replica.service));
+  const gateway = live.find((replica) => replica.labels[LABEL.gatewayFor] === plan.service);
+  const foreign = world.foreigners.filter((foreigner) => foreigner.proxiesTo?.includes(plan.service));
+  const routed = Object.keys(traefikLabels(workload.definition.labels)).length > 0;
+  const notes = [
+    gateway && `Traffic moves at ${gateway.service}: only to ready containers, and old ones finish their requests.`,
+    reloads.length > 0 &&
+      `nginx in ${reloads.join(", ")} is reloaded${gateway ? ` if it reaches ${plan.service} directly` : ", so that it finds the new addresses"}.`,
+    foreign.length > 0 &&
+      `nginx in ${foreign.map(({ name }) => name).join(", ")}, which is not of this project, names it, and is reloaded.`,
+    routed &&
+      plan.action === "update" &&
+      plan.order === "start-first" &&
+      "Traefik gets time to see each new container before the old one stops.",
+  ];
+  const foreignReloads = foreign.map(toRef);
+  return {
+    ...plan,
+    reloads,
+    foreignReloads,
+    notes: [...plan.notes, ...notes.filter((note) => typeof note === "string")],
+  };
+}
+
+function addressHandovers({ workload }: Goal, { replicas }: HostWorld, leaving: ReadonlySet<string>): Handover[] {
+  const going = replicas.filter((one) => isLive(one) && one.service !== workload.name && leaving.has(one.service));
+  return Object.entries(workload.definition.networks ?? {}).flatMap(([key, attachment]) => {
+    const [network, address] = [workload.resources.networks?.[key]?.name ?? key, attachment?.ipv4_address];
+    return going
+      .filter(({ networks }) => address && networks[network]?.address === address)
+      .map((holder) => ({ holder, note: `${holder.name} stops first, to give up the address ${address}.` }));
+  });
+}

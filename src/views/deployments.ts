@@ -1,0 +1,129 @@
+// A deployment is a Compose service or a Kubernetes Deployment.
+
+import { currentWorkload, type History } from "#model/history";
+import { isAnonymous, isLive, isReady } from "#model/replica";
+import { privateData } from "#model/storage";
+import { DEFAULT_MONITOR_MS, manifestOf } from "#model/workload";
+import { capacityOf, choosePolicy } from "#plan/policy";
+import { sharedSources } from "#plan/writers";
+import { hider, mapStrings, sensitiveValues } from "#secrets/sensitive";
+import { ownerSpecOf } from "#sources/kubernetes/pod/template";
+import { shownManifest } from "#sources/kubernetes/shown";
+import { imageColumns, templateView } from "./containers.ts";
+import {
+  type DeploymentDescription,
+  type DeploymentView,
+  kubectlText,
+  type StrategyView,
+  serviceText,
+} from "./deployment-text.ts";
+import { revisionViews } from "./history.ts";
+import { AGE, columns, NAME } from "./layout.ts";
+import { replicaSetViews } from "./replica-sets.ts";
+import { iso, type Survey, type Surveyed, type Viewer } from "./survey.ts";
+
+export function deploymentView(project: string, { name, record, replicas, status }: Surveyed): DeploymentView {
+  const live = replicas.filter(isLive).length;
+  const workload = currentWorkload(record);
+  return {
+    ...templateView(workload),
+    labels: manifestOf(workload)?.metadata.labels,
+    manifest: record && shownManifest(project, record),
+    name,
+    desired: status?.desired ?? live,
+    ready: replicas.filter(isReady).length,
+    upToDate: status?.updated ?? live,
+    state: status?.state ?? "unmanaged",
+    paused: Boolean(record?.paused),
+    revision: record?.current,
+    image: currentWorkload(record)?.image ?? replicas[0]?.image ?? "",
+    created: record?.revisions[0]?.time ?? iso(replicas[0]?.createdAt ?? 0),
+  };
+}
+
+function strategyView(
+  { record, replicas }: Surveyed,
+  all: readonly Surveyed[],
+  history: History,
+): StrategyView | undefined {
+  const workload = currentWorkload(record);
+  if (!record || !workload || workload.oneShot) return undefined;
+  const count = Math.min(record.count, capacityOf(workload, record.count));
+  const imageVolumes = replicas.flatMap(({ mounts }) => mounts.filter(isAnonymous).map(({ target }) => target));
+  const shared = sharedSources({ workload }, { history, replicas: all.flatMap((service) => service.replicas) });
+  const { policy, order, notes } = choosePolicy(workload, {
+    count,
+    data: privateData({ workload, count, shared }, imageVolumes),
+  });
+  const { onFailure, maxFailureRatio, update } = workload.strategy;
+  return {
+    order,
+    maxSurge: policy.surge,
+    maxUnavailable: policy.unavailable,
+    delayMs: policy.delayMs,
+    monitorMs: update.monitorMs ?? DEFAULT_MONITOR_MS,
+    onFailure,
+    maxFailureRatio,
+    historyLimit: workload.historyLimit,
+    notes,
+  };
+}
+
+/** A description is for reading, so its manifest need not be fit to apply. */
+function withoutSecrets(view: DeploymentView, { record }: Surveyed): DeploymentView {
+  const workload = currentWorkload(record);
+  if (!workload || !view.manifest) return view;
+  const hide = hider(sensitiveValues({ workload }));
+  const { metadata, spec } = view.manifest;
+  const annotations = mapStrings(metadata.annotations, hide);
+  return {
+    ...view,
+    manifest: { ...view.manifest, metadata: { ...metadata, annotations }, spec: mapStrings(spec, hide) },
+  };
+}
+
+function description(view: DeploymentView, service: Surveyed, { session, deployments }: Survey): DeploymentDescription {
+  const { record, replicas, status } = service;
+  return {
+    kind: "deployment",
+    project: session.project,
+    ...withoutSecrets(view, service),
+    limits: currentWorkload(record)?.strategy.limits,
+    strategy: strategyView(service, deployments, session.store.history),
+    replicaSets: replicaSetViews(service),
+    revisions: record ? revisionViews(session, record, replicas, status?.state === "interrupted") : [],
+    events: (record?.events ?? []).map((event) => ({ ...event, text: session.context.concealer.own(event.text) })),
+  };
+}
+
+export const DEPLOYMENTS: Viewer<DeploymentView> = {
+  list: ({ session, deployments }) => deployments.map((service) => deploymentView(session.project, service)),
+  table: (items, style) =>
+    columns(
+      items,
+      [
+        NAME,
+        ["READY", ({ ready, desired }) => `${ready}/${desired}`],
+        ["UP-TO-DATE", ({ upToDate }) => upToDate],
+        ["AVAILABLE", ({ ready }) => ready],
+        AGE,
+        ...imageColumns(items),
+        ["REVISION", ({ revision }) => revision, "wide"],
+        ["STATE", ({ state, paused }) => (paused ? "paused" : state), "wide"],
+      ],
+      style,
+    ),
+  describe(view, survey) {
+    const { name } = view;
+    const found = description(
+      view,
+      survey.deployments.find((one) => one.name === name) ?? { name, replicas: [] },
+      survey,
+    );
+    const { manifest, events } = found;
+    return {
+      data: { ...found, events: events.map(({ time, text }) => ({ time, text })) },
+      text: manifest ? kubectlText(found, ownerSpecOf({ manifest })) : serviceText(found),
+    };
+  },
+};

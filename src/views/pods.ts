@@ -1,0 +1,135 @@
+// A pod is one replica: a container, a group of containers, or a Swarm's task.
+
+import { revisionOf, setNameOf } from "#model/identity";
+import { isReady, type Replica, type ReplicaDetails } from "#model/replica";
+import { podOf } from "#model/workload";
+import type { Session } from "#session/session";
+import { containersText, memberViews, podStatus, type TemplateView } from "./containers.ts";
+import { AGE, columns, fields, labelsText, NAME, section, several } from "./layout.ts";
+import { iso, type Surveyed, type Viewer } from "./survey.ts";
+import { table } from "./text.ts";
+
+export interface PodView
+  extends ReplicaDetails,
+    Omit<TemplateView, "selector">,
+    Pick<Replica, "id" | "name" | "image" | "imageId" | "mounts" | "ports" | "health"> {
+  readonly deployment: string;
+  readonly replicaSet: string;
+  readonly revision?: number;
+  readonly ready: boolean;
+  readonly status: string;
+  readonly addresses: readonly string[];
+  readonly created: string;
+}
+
+export const podViews = ({ target }: Session, { name, record, replicas }: Surveyed): Promise<PodView[]> =>
+  Promise.all(
+    replicas.map(async (replica) => {
+      const details = await target.details(replica);
+      const revision = revisionOf(replica, record);
+      const ended = details.exitCode === 0 ? "Completed" : "Error";
+      const statuses = { created: "Pending", running: "Running", restarting: "CrashLoopBackOff", stopped: ended };
+      const { id, imageId, mounts, ports, health } = replica;
+      const pod = podOf(revision?.workload);
+      const containers =
+        pod &&
+        replica.members &&
+        (await memberViews(pod, replica, (member) => target.details({ ...replica, id: member.id })));
+      return {
+        name: replica.name,
+        id,
+        deployment: name,
+        replicaSet: setNameOf(replica, record),
+        revision: revision?.number,
+        ready: isReady(replica),
+        status: (containers && podStatus(containers)) ?? statuses[replica.state],
+        image: revision?.workload.image ?? replica.image,
+        addresses: Object.values(replica.networks).flatMap(({ address }) => address || []),
+        created: iso(replica.createdAt),
+        ...{ imageId, health, mounts, ports },
+        ...details,
+        ...(containers && {
+          containers,
+          labels: pod.labels,
+          restarts: containers.reduce((sum, { restarts = 0 }) => sum + restarts, 0),
+        }),
+      };
+    }),
+  );
+
+function podText(pod: PodView, project: string): string {
+  const list = (items: readonly string[]): string | undefined => items.join(", ") || undefined;
+  if (pod.containers) {
+    const head = fields([
+      ["Name", pod.name],
+      ["Namespace", project],
+      ["Start Time", pod.created],
+      ...several("Labels", labelsText(pod.labels)),
+      ["Status", pod.status],
+      ["IP", list(pod.addresses)],
+      ["Controlled By", `ReplicaSet/${pod.replicaSet}`],
+      ["Revision", pod.revision],
+    ]);
+    return `${head}\n${containersText(pod.containers)}`;
+  }
+  return [
+    fields([
+      ["Name", pod.name],
+      ["Project", project],
+      ["Node", pod.node],
+      ["Deployment", pod.deployment],
+      ["Replica set", pod.replicaSet],
+      ["Revision", pod.revision],
+      ["Created", pod.created],
+      ["Status", pod.exitCode === undefined ? pod.status : `${pod.status} (exit status ${pod.exitCode})`],
+      ["Ready", `${pod.ready}${pod.health ? ` (${pod.health})` : ""}`],
+      ["Restarts", pod.restarts],
+      ["Container ID", pod.id],
+      ["Image", pod.image],
+      ["Image ID", pod.imageId],
+      ["IP", list(pod.addresses)],
+      ["Host ports", list(pod.ports.map(({ address, port, protocol }) => `${address}:${port}/${protocol}`))],
+      ["Environment", list(pod.variables)],
+    ]),
+    section(
+      "Mounts",
+      pod.mounts.length > 0 &&
+        table(
+          pod.mounts.map(({ target, source, type, writable }) => [
+            target,
+            `from ${type} ${source}`,
+            writable ? "rw" : "ro",
+          ]),
+        ),
+    ),
+  ].join("\n");
+}
+
+function readyContainers(pod: PodView): string {
+  const all = pod.containers?.filter(({ role }) => role !== "init") ?? [pod];
+  return `${all.filter(({ ready }) => ready).length}/${all.length}`;
+}
+
+export const PODS: Viewer<PodView> = {
+  list: async ({ session, deployments }) =>
+    (await Promise.all(deployments.map((one) => podViews(session, one)))).flat(),
+  table: (items, style) =>
+    columns(
+      items,
+      [
+        NAME,
+        ["READY", readyContainers],
+        ["STATUS", ({ status }) => status],
+        ["RESTARTS", ({ restarts }) => restarts],
+        AGE,
+        ["IP", ({ addresses }) => addresses[0], "wide"],
+        ["NODE", ({ node }) => node, "wide"],
+        ["REVISION", ({ revision }) => revision, "wide"],
+      ],
+      style,
+    ),
+  describe: (pod, { session: { project } }) => ({
+    data: { kind: "pod", project, ...pod },
+    text: podText(pod, project),
+  }),
+};

@@ -1,0 +1,83 @@
+// How far a service's rollout has come.
+
+import type { Holder } from "#history/lock";
+import { currentRevision, type RolloutState, type ServiceRecord } from "#model/history";
+import { runs } from "#model/identity";
+import { isLive, isReady, type Replica } from "#model/replica";
+import { isGlobal } from "#model/traits";
+import { podOf } from "#model/workload";
+import { inert } from "./text.ts";
+
+export interface ServiceStatus {
+  readonly service: string;
+  readonly revision: number;
+  /** `degraded`: the rollout completed, but replicas have stopped or turned unhealthy since. */
+  readonly state: RolloutState | "degraded";
+  readonly desired: number;
+  /** Running replicas of the wanted revision, how many of those are ready, and running replicas of others. */
+  readonly updated: number;
+  readonly ready: number;
+  readonly old: number;
+  /** It is a Kubernetes Deployment. */
+  readonly deployment?: true;
+}
+
+export interface StatusView {
+  readonly complete: boolean;
+  readonly services: readonly ServiceStatus[];
+}
+
+export function statusOf(
+  service: string,
+  record: ServiceRecord,
+  all: readonly Replica[],
+  holder: Holder | undefined,
+): ServiceStatus {
+  const revision = currentRevision(record);
+  const live = all.filter((replica) => replica.service === service && isLive(replica));
+  const updated = live.filter((replica) => revision && runs(replica, revision.pinned) && !record.forced[replica.id]);
+  const ready = updated.filter(isReady).length;
+  const places = new Set(all.flatMap((replica) => (replica.service === service ? replica.number : []))).size;
+  const count = revision && isGlobal(revision.workload) ? Math.max(1, places) : record.count;
+  const expected = revision?.workload.oneShot || record.finished || record.removed !== undefined ? 0 : count;
+  const settling = updated.length >= expected && !updated.some(({ health }) => health === "unhealthy");
+  let state: ServiceStatus["state"] = record.state;
+  if (state === "rolling" && holder?.run !== record.run) state = "interrupted";
+  if (state === "complete" && ready < expected)
+    state = settling && updated.some(({ health }) => health === "starting") ? "rolling" : "degraded";
+  return {
+    service,
+    revision: record.current,
+    state,
+    desired: expected,
+    updated: updated.length,
+    ready,
+    old: live.length - updated.length,
+    ...(podOf(revision?.workload) && { deployment: true }),
+  };
+}
+
+export function describeStatus({ revision, state, desired, updated, ready, old }: ServiceStatus): string {
+  const counts = `${updated} of ${desired} updated, ${ready} ready${old > 0 ? `, ${old} old` : ""}`;
+  const words: Readonly<Record<typeof state, string>> = {
+    rolling: "is rolling out",
+    complete: "is rolled out",
+    paused: "is paused",
+    failed: "failed",
+    "rolled-back": "failed, and was rolled back",
+    interrupted: "was interrupted; `docker orchestrate deploy` or `rollout undo` carries on",
+    degraded: "was rolled out, but is no longer ready",
+  };
+  return `revision ${revision} ${words[state]}${desired > 0 || old > 0 ? ` (${counts})` : ""}`;
+}
+
+export const statusText = ({ services }: StatusView): string =>
+  inert(
+    services
+      .map((status) =>
+        status.deployment && status.state === "complete"
+          ? `deployment "${status.service}" successfully rolled out`
+          : `${status.service}: ${describeStatus(status)}`,
+      )
+      .join("\n"),
+  );
