@@ -24,7 +24,7 @@ describe("kill -9 at each call to the engine", { concurrency: 3 }, () => {
       idle({ restart: "always", volumes: ["/data"], healthcheck: { test: ["CMD", "true"], interval: "200ms" } }),
     ],
   ]) {
-    it(`${order}: the next deploy or undo converges`, async (t) => {
+    it(`in a ${order} update is repaired by the next deploy or undo`, async (t) => {
       const p = project(t, { services: { web: service } });
       const cutAt = await cutter(t, p, EVERY_CALL);
       await p.ok("deploy", { VERSION: "first" });
@@ -56,7 +56,7 @@ describe("kill -9 at each call to the engine", { concurrency: 3 }, () => {
     });
   }
 
-  it("as it stops a failed container: a reboot would not revive that", async (t) => {
+  it("as it stops a failed container leaves none that a reboot would start", async (t) => {
     const p = project(t, { services: { web: idle({ restart: "always" }) } });
     const { kill } = await saboteur(t, p);
     await p.ok("deploy");
@@ -70,7 +70,7 @@ describe("kill -9 at each call to the engine", { concurrency: 3 }, () => {
     );
   });
 
-  it("during a rollback", async (t) => {
+  it("in a rollback is repaired by the next deploy or undo", async (t) => {
     const update = { order: "stop-first", failure_action: "rollback" };
     const p = project(t, {
       services: { web: partlyBroken({ replicas: 2, restart: "always", update, rollback: { delay: "0s" } }) },
@@ -99,7 +99,7 @@ describe("a second deployer", { concurrency: 3 }, () => {
     return [p, first];
   };
 
-  it("case 12: is told who holds the lock, waits, and goes on when the holder is killed", async (t) => {
+  it("is told who holds the lock, waits, and goes on when the holder is killed", async (t) => {
     const [p, first] = await hanging(t);
     assert.match(
       (await p.exits(4, "deploy --lock-timeout 0s", V2)).stderr,

@@ -4,7 +4,7 @@ import { describe, it } from "node:test";
 import { BROKEN, extremes, freePort, idle, project, V2, V3 } from "../support/project.js";
 
 describe("a service's data", { concurrency: 3 }, () => {
-  it("case 1: a fixed port, a container_name and a database are all replaced, the database never doubled", async (t) => {
+  it("is never held by two containers, while services with a fixed port or name are replaced too", async (t) => {
     const p = project(t, {
       services: {
         web: idle({ ports: [`127.0.0.1:${await freePort()}:80`] }),
@@ -29,7 +29,7 @@ describe("a service's data", { concurrency: 3 }, () => {
     assert.equal(await p.sh("db", `ping -c1 ${p.name}-the-api >/dev/null && cat /data/table`), "row");
   });
 
-  it("cases 4 and 5: anonymous volumes pass from container to container", async (t) => {
+  it("stays in its anonymous volumes through an update, a failure, a stop and a scale to 0", async (t) => {
     const p = project(t, { services: { web: idle({ image: "${PROJECT}:1", volumes: ["/more"] }) } });
     await p.image("1", "VOLUME /data");
     const kept = async () => assert.equal(await p.sh("web", "cat /data/file /more/file"), "one\ntwo");
@@ -56,7 +56,7 @@ describe("a service's data", { concurrency: 3 }, () => {
     await kept();
   });
 
-  it("case 5: an exited container is no replica, and is removed", async (t) => {
+  it("does not count an exited container as a replica, and removes it", async (t) => {
     const p = project(t, { services: { web: idle({ replicas: 2 }) } });
     await p.compose("up -d --scale web=3");
     const [first, second, third] = await p.ids();
@@ -73,7 +73,7 @@ describe("a service's data", { concurrency: 3 }, () => {
     assert.deepEqual(await p.names(), ["web-1", "web-2"]);
   });
 
-  it("keeps a named volume that the file no longer names, where the image declares one", async (t) => {
+  it("stays in a named volume that the file no longer names, where the image declares one", async (t) => {
     const model = (volumes) => ({
       services: { db: idle({ image: "${PROJECT}:1", volumes }) },
       volumes: { data: null },
@@ -88,7 +88,7 @@ describe("a service's data", { concurrency: 3 }, () => {
     assert.equal(await p.sh("db", "cat /data/table"), "row");
   });
 
-  it("case 21: refuses to start a database empty from another checkout, unless --yes", async (t) => {
+  it("is not left behind by a deploy from another checkout, unless --yes", async (t) => {
     const p = project(t, { name: "${PROJECT}", services: { db: idle({ volumes: ["./data:/var/lib/db"] }) } });
     await p.ok("deploy");
     const before = await p.ids();
@@ -105,13 +105,13 @@ describe("a service's data", { concurrency: 3 }, () => {
     assert.equal((await p.running())[0].Mounts[0].Source, `${p.dir}/copy/data`);
   });
 
-  it("does not probe a service that keeps data faster than its file says", async (t) => {
+  it("keeps the service from being probed faster than its file says", async (t) => {
     const p = project(t, { services: { db: idle({ volumes: ["data:/data"] }) }, volumes: { data: null } });
     await p.ok("deploy");
     assert.equal((await p.running())[0].Config.Healthcheck.StartInterval, undefined);
   });
 
-  it("leaves a volume whose definition has changed as it is", async (t) => {
+  it("stays in a volume whose definition has changed", async (t) => {
     const p = project(t, {
       services: { db: idle({ volumes: ["data:/data"] }) },
       volumes: { data: { labels: { a: "${VERSION:-v1}" } } },

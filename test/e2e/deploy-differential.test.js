@@ -211,7 +211,7 @@ const LISTING =
 
 describe("what we start is what Compose starts", { concurrency: 2 }, () => {
   for (const [title, model] of Object.entries(MODELS)) {
-    it(title, async (t) => {
+    it(`with ${title}`, async (t) => {
       const p = project(t, await model(), { files: FILES, env: { TOKEN: "from the environment", SETTING: "a=$b" } });
       const snapshot = async () => ({
         containers: comparable(await p.containers()),
@@ -242,7 +242,7 @@ describe("what we start is what Compose starts", { concurrency: 2 }, () => {
     });
   }
 
-  it("use_api_socket", async (t) => {
+  it("with use_api_socket", async (t) => {
     // An engine whose socket is elsewhere makes an empty folder of that name.
     t.after(() => rmdir("/var/run/docker.sock").catch(() => {}));
     // With no network to join it cannot start, and so never has the socket.
@@ -267,7 +267,7 @@ describe("what we start is what Compose starts", { concurrency: 2 }, () => {
     assert.deepEqual(await snapshot(), theirs);
   });
 
-  it("pre_start", async (t) => {
+  it("with pre_start, which runs before each new container and can fail it", async (t) => {
     const pre_start = [{ command: ["sh", "-c", "echo $$V >> /data/log; exit ${STATUS:-0}"] }];
     const p = project(t, {
       services: { web: sleeper({ environment: { V: "${V:-1}" }, volumes: ["/data"], pre_start }) },

@@ -5,7 +5,7 @@ import { app, BROKEN, freePort, HANGING, idle, partlyBroken, project, V2 } from 
 import { until } from "../support/run.js";
 
 describe("a deploy that fails", { concurrency: 3 }, () => {
-  it("case 2: shows the probe's output when a first deploy never turns healthy, and fails again unchanged", async (t) => {
+  it("shows the probe's output when a first deploy never turns healthy, and fails again unchanged", async (t) => {
     const p = project(t, { services: { web: idle(), worker: idle() } });
     const { stdout } = await p.exits(1, "deploy", BROKEN);
     assert.match(stdout, /was not healthy after.*Its health check:\s+exit 1: probe says bad.*worker: not started/s);
@@ -15,7 +15,7 @@ describe("a deploy that fails", { concurrency: 3 }, () => {
     assert.deepEqual(await p.names(), ["web-1", "worker-1"]);
   });
 
-  it("case 3: notices an exit when there is no health check, and keeps the old container", async (t) => {
+  it("notices an exit when there is no health check, and keeps the old container", async (t) => {
     const command = [
       "sh",
       "-c",
@@ -33,7 +33,7 @@ describe("a deploy that fails", { concurrency: 3 }, () => {
     assert.deepEqual(await p.ids(), [old]);
   });
 
-  it("case 29: stops a kept container again if it was revived before it lost its restart policy", async (t) => {
+  it("stops the old container again if it was restarted before it lost its restart policy", async (t) => {
     // The hook does, once for each container, what an engine that restarts at that moment would.
     const revive = "! mkdir {{.ContainerID}} || docker start {{.ContainerID}}";
     const update = { order: "stop-first", "x-post-stop-host-command": revive };
@@ -59,7 +59,7 @@ describe("a deploy that fails", { concurrency: 3 }, () => {
   });
 
   for (const order of ["start-first", "stop-first"]) {
-    it(`case 11: rolls back to the very same containers, ${order}`, async (t) => {
+    it(`rolls back to the very same containers, ${order}`, async (t) => {
       const update = { order, failure_action: "rollback" };
       const p = project(t, {
         services: { web: partlyBroken({ replicas: 3, update, rollback: { delay: "100ms" }, restart: "on-failure:1" }) },
@@ -112,7 +112,7 @@ describe("a deploy that fails", { concurrency: 3 }, () => {
     );
   });
 
-  it("case 28: with no settings and a fixed port, the old container serves again", async (t) => {
+  it("starts the old container again on its fixed port, with no deploy settings in the file", async (t) => {
     const port = await freePort();
     const web = { ...app(), ports: [`127.0.0.1:${port}:8080`], deploy: undefined, restart: "always" };
     web.command = ["sh", "-c", 'test -z "$$BROKEN" && exec node /app.js'];
@@ -139,7 +139,7 @@ describe("a deploy that fails", { concurrency: 3 }, () => {
     });
   }
 
-  it("case 23: the old container's answer does not pass a probe that names the service", async (t) => {
+  it("is not hidden by the old container answering a health check that names the service", async (t) => {
     const healthcheck = { test: ["CMD-SHELL", "wget -qO- http://web:8080/health"], interval: "1s", retries: 60 };
     const p = project(t, { services: { web: app({ healthcheck }) } });
     await p.ok("deploy");
@@ -148,7 +148,7 @@ describe("a deploy that fails", { concurrency: 3 }, () => {
     assert.deepEqual(await p.versions(), ["v2"]);
   });
 
-  it("case 24: a slow starter has as long as its retries allow", async (t) => {
+  it("gives a slow starter as long as its health check retries allow", async (t) => {
     const healthcheck = { ...app().healthcheck, interval: "5s", retries: 10 };
     const p = project(t, {
       services: { web: app({ healthcheck, environment: { BOOT_MS: 25000 }, update: { monitor: undefined } }) },
@@ -157,7 +157,7 @@ describe("a deploy that fails", { concurrency: 3 }, () => {
     assert.equal((await p.running())[0].State.Health.Status, "healthy");
   });
 
-  it("case 18: refuses a port that another project holds, before anything stops", async (t) => {
+  it("refuses a port that another project holds, before anything stops", async (t) => {
     const port = await freePort();
     const other = project(t, { services: { web: idle({ ports: [`127.0.0.1:${port}:80`] }) } });
     const p = project(t, { services: { web: idle({ ports: ["${PORT:-}:80"] }) } });
@@ -182,7 +182,7 @@ describe("a deploy that fails", { concurrency: 3 }, () => {
     assert.deepEqual([await p.names(), (await send(port)).body], [["new-1"], "v2"]);
   });
 
-  it("gives a port back if it ends after the handover, before the giver's turn", async (t) => {
+  it("gives a port back to its old service if the deploy fails before that service is updated", async (t) => {
     const port = await freePort();
     const ports = [`127.0.0.1:${port}:8080`];
     const update = { order: "stop-first" };
@@ -194,7 +194,7 @@ describe("a deploy that fails", { concurrency: 3 }, () => {
     await until(async () => (await send(port)).body === "v1");
   });
 
-  it("case 19: touches nothing when an image cannot be pulled", async (t) => {
+  it("touches nothing when an image cannot be pulled", async (t) => {
     const p = project(t, { services: { web: idle(), worker: idle({ image: "${IMAGE:-orchestrate-lab/app:1}" }) } });
     await p.ok("deploy");
     const events = p.watch();

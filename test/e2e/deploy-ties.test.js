@@ -9,7 +9,7 @@ const steady = (rest) =>
   idle({ environment: { VERSION: "steady", BROKEN: "" }, labels: {}, update: { monitor: "30s" }, ...rest });
 
 describe("a renamed service", { concurrency: 3 }, () => {
-  it("never runs beside its old self on one volume, and takes its name and address over", async (t) => {
+  it("takes over the volume, container name and address of the old one, and never runs beside it", async (t) => {
     const named = (name) => ({
       services: {
         [name]: idle({
@@ -36,7 +36,7 @@ describe("a renamed service", { concurrency: 3 }, () => {
     assert.deepEqual(await p.names(), ["sql"]);
   });
 
-  it("is stopped first for its volume alone, and asked about if its old self is to stay", async (t) => {
+  it("is refused while the old one would keep its volume, and stops that first with --remove-orphans", async (t) => {
     const named = (name) => ({ services: { [name]: idle({ volumes: ["data:/data"] }) }, volumes: { data: null } });
     const p = project(t, named("db"), { files: { "other.yaml": named("postgres") } });
     await p.ok("deploy");
@@ -46,7 +46,7 @@ describe("a renamed service", { concurrency: 3 }, () => {
     assert.deepEqual(await events(), ["die db v1", "start postgres v1"]);
   });
 
-  it("stays until a successor with no health check has passed", async (t) => {
+  it("with no health check must stay up before the old one is removed", async (t) => {
     const p = project(t, { services: { api: idle() } });
     await p.ok("deploy");
     p.write("compose.yaml", {
@@ -94,7 +94,7 @@ describe("services that share a container", { concurrency: 3 }, () => {
 });
 
 describe("after a run that went wrong", { concurrency: 3 }, () => {
-  it("keeps the proven container until a replacement has passed, beside an unchecked one from a killed run", async (t) => {
+  it("keeps the old container until a replacement has passed, although a killed run left an unchecked one", async (t) => {
     const p = project(t, { services: { web: idle({ healthcheck: undefined }) } });
     await p.ok("deploy", { MONITOR: "100ms" });
     const run = p.start("deploy", HANGING);
@@ -151,7 +151,7 @@ describe("after a run that went wrong", { concurrency: 3 }, () => {
     assert.deepEqual(await p.names(), ["web-1"]);
   });
 
-  it("edits what serves, not what failed", async (t) => {
+  it("applies `set image` to the revision that serves, not to the one that failed", async (t) => {
     const p = project(t, { services: { web: idle() } });
     await p.ok("deploy");
     await p.exits(1, "deploy", BROKEN);
@@ -252,7 +252,7 @@ describe("the right project and values", { concurrency: 3 }, () => {
     assert.match((await p.exits(2, "rollout undo db")).stderr, /older image/);
   });
 
-  it("takes a dependency with no health check for healthy once it has stayed up", async (t) => {
+  it("treats a dependency with no health check as healthy once it has stayed up", async (t) => {
     const db = idle({ healthcheck: undefined, update: { monitor: "500ms" } });
     const p = project(t, { services: { db, web: idle({ depends_on: { db: { condition: "service_healthy" } } }) } });
     assert.match((await p.ok("deploy")).stdout, /db-1 is ready.*starting \S+web-1/s);

@@ -49,7 +49,7 @@ describe("deploy", { concurrency: 3 }, () => {
     });
   }
 
-  it("waits between batches only, 10 s unless the file says otherwise", async (t) => {
+  it("waits for the delay between batches only, and for 10 s by default", async (t) => {
     const web = (delay) => ({ services: { web: idle({ replicas: 2, update: { delay } }) } });
     const p = project(t, web("${DELAY}"), { files: { "default.yaml": web(undefined) } });
     assert.doesNotMatch((await p.ok("deploy", { DELAY: "1s" })).stdout, /waiting/);
@@ -61,7 +61,7 @@ describe("deploy", { concurrency: 3 }, () => {
     assert.match((await p.ok("deploy -f default.yaml --dry-run")).stdout, /10s between batches/);
   });
 
-  it("case 6: goes from 4 replicas to 2 while the image changes", async (t) => {
+  it("goes from 4 replicas to 2 while the image changes", async (t) => {
     const p = project(t, { services: { web: idle({ image: `\${IMAGE:-${APP}}`, replicas: "${N:-4}" }) } });
     await p.ok("deploy");
     const image = await p.image("2", "ENV A=b");
@@ -76,7 +76,7 @@ describe("deploy", { concurrency: 3 }, () => {
     assert.deepEqual(await p.names(), ["web-1", "web-2"]);
   });
 
-  it("runs free one-shots, then web, then the rest in dependency order", async (t) => {
+  it("runs one-shots with no dependencies first, then web, then the rest in dependency order", async (t) => {
     const services = {
       api: idle({ depends_on: { db: healthy } }),
       db: idle(),
@@ -109,7 +109,7 @@ describe("deploy", { concurrency: 3 }, () => {
     assert.equal(stdout.slice(0, stdout.indexOf("is ready")).match(/: starting/g).length, 4);
   });
 
-  it("cases 7 and 25: a one-shot that is waited for runs first, and its failure ends the deploy", async (t) => {
+  it("a one-shot that is waited for runs first, and its failure ends the deploy", async (t) => {
     const services = {
       db: idle(),
       migrate: job("echo migrating; exit ${STATUS:-0}"),
@@ -130,7 +130,7 @@ describe("deploy", { concurrency: 3 }, () => {
     assert.match((await p.ok("deploy web", V2)).stdout, /dependency db is not running.*migrating/s);
   });
 
-  it('case 8: tells servers from one-shots when restart is "no"', async (t) => {
+  it('tells servers from one-shots when restart is "no"', async (t) => {
     const plain = { healthcheck: undefined, restart: "no", update: { monitor: "200ms" } };
     const services = {
       server: idle({ ...plain, ports: ["8080"] }),
@@ -147,7 +147,7 @@ describe("deploy", { concurrency: 3 }, () => {
     await p.ok("rollout status");
   });
 
-  it("gives up on a one-shot that was only inferred, and leaves it running", async (t) => {
+  it("times out on a service that was only guessed to be a one-shot, and leaves it running", async (t) => {
     const p = project(t, { services: { worker: idle({ healthcheck: undefined, restart: "no" }) } });
     const { stdout } = await p.exits(1, "deploy", { ORCHESTRATE_ONE_SHOT_TIMEOUT: "3s" });
     assert.match(stdout, /waiting for .* x-one-shot: false.*did not finish in 3s/s);
@@ -199,7 +199,7 @@ describe("deploy", { concurrency: 3 }, () => {
     assert.equal(await p.sh("web", "wc -l < /out/log"), "3");
   });
 
-  it("cases 20 and 22: removes, last, only what is gone from the files that it came from", async (t) => {
+  it("removes, last, only what is gone from the files that it came from", async (t) => {
     const a = (more) => ({ services: { web: idle(), ...more }, volumes: { data: null } });
     const p = project(t, a({ old: idle({ volumes: ["data:/data"] }), extra: idle({ profiles: ["extra"] }) }));
     p.write("b.yaml", { services: { side: idle() } });
@@ -220,7 +220,7 @@ describe("deploy", { concurrency: 3 }, () => {
     assert.deepEqual(await p.names(), ["extra-1", "web-1"]);
   });
 
-  it("case 9: sees an env_file's content, and takes Compose's containers over without a restart", async (t) => {
+  it("sees an env_file's content, and takes Compose's containers over without a restart", async (t) => {
     const p = project(t, { services: { web: idle({ env_file: "app.env" }) } }, { files: { "app.env": "A=1\n" } });
     await p.compose("up -d");
     const before = await p.ids();
@@ -234,7 +234,7 @@ describe("deploy", { concurrency: 3 }, () => {
     assert.deepEqual(await p.names(), ["web-1", "web-2"]);
   });
 
-  it("case 10: sees inline configs and secrets from the environment, and prints neither", async (t) => {
+  it("sees inline configs and secrets from the environment, and prints neither", async (t) => {
     const p = project(t, {
       services: {
         web: idle({ configs: ["site"], secrets: ["token"] }),

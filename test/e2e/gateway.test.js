@@ -109,7 +109,7 @@ describe("not one failed request", { concurrency: 3 }, () => {
   for (const [front, count] of matrix.filter(
     ([front, count]) => full || (front === "a published port") === (count === 3),
   )) {
-    it(`case 15: ${count} behind ${front}, through every kind of rollout`, async (t) => {
+    it(`with ${count} of web behind ${front}, through every kind of rollout`, async (t) => {
       const N = String(count);
       // With FAIL_AT set, the host's check turns that container of the rollout down after the others have served.
       const check = 'test -z "$$FAIL_AT" || { echo >> checks; test $$(wc -l < checks) -lt "$$FAIL_AT"; }';
@@ -137,7 +137,7 @@ describe("not one failed request", { concurrency: 3 }, () => {
   }
 
   for (const [front, count] of full ? matrix : [matrix[0]]) {
-    it(`${count} behind ${front}, through 50 deploys in a row`, async (t) => {
+    it(`with ${count} of web behind ${front}, through 50 deploys in a row`, async (t) => {
       const variables = { N: String(count), BATCH: "0" };
       const p = await exposed(t, front, { update: SETTINGS }, variables);
       const deploys = Array.from({ length: 50 }, (_, n) => [
@@ -148,14 +148,14 @@ describe("not one failed request", { concurrency: 3 }, () => {
     });
   }
 
-  it("case 16: lets a request of 20 s finish", async (t) => {
+  it("when a request takes 20 s to finish", async (t) => {
     const p = await exposed(t, "a published port");
     const slow = send(p.port, { path: "/?ms=20000", timeoutMs: 120_000 });
     await p.ok("deploy", V2);
     assert.deepEqual([await slow, await send(p.port)], [{ body: "v1" }, { body: "v2" }]);
   });
 
-  it("holds requests for one replica that keeps data, and for one with no health check until it listens", async (t) => {
+  it("while the only replica, which keeps data and has no health check, is replaced", async (t) => {
     const p = await exposed(
       t,
       "a published port",
@@ -167,7 +167,7 @@ describe("not one failed request", { concurrency: 3 }, () => {
     });
   });
 
-  it("checks a change of the gateway's configuration, and reloads it in place", async (t) => {
+  it("while a change of the gateway's configuration is refused, reloaded in place or undone", async (t) => {
     const p = await exposed(t, "a published port");
     const [gateway] = await p.ids("web-gateway");
     const text = readFileSync(`${p.dir}/compose.web-gateway.yaml`, "utf8");
@@ -240,7 +240,7 @@ describe("expose", { concurrency: 3 }, () => {
 });
 
 describe("without a gateway", { concurrency: 2 }, () => {
-  it("case 14: reloads nginx, in either order", async (t) => {
+  it("reloads nginx, in either order", async (t) => {
     const p = await site(t, "nginx", { update: SETTINGS });
     await p.ok("deploy");
     for (const variables of [V2, { ...V3, ORDER: "stop-first", N: "2" }]) {
@@ -251,7 +251,7 @@ describe("without a gateway", { concurrency: 2 }, () => {
     }
   });
 
-  it("case 17: names a conflict of Traefik labels, and gives Traefik time to see new containers", async (t) => {
+  it("names a conflict of Traefik labels, and gives Traefik time to see new containers", async (t) => {
     const p = await site(t, "Traefik");
     await p.ok("deploy", { N: "2" });
     const { stdout } = await p.ok("deploy --dry-run", { N: "2", PRIORITY: "2" });

@@ -66,7 +66,7 @@ describe("history", { concurrency: 3 }, () => {
     );
   });
 
-  it("case 13: undo passes over what failed or was undone", async (t) => {
+  it("skips revisions that failed or were undone", async (t) => {
     const p = project(t, { services: { web: idle() } });
     await p.ok("deploy", { VERSION: "v0" });
     await p.ok("deploy");
@@ -160,7 +160,7 @@ describe("history", { concurrency: 3 }, () => {
     assert.match((await p.exits(2, "rollout undo")).stderr, /no deploy to undo/);
   });
 
-  it("case 27: asks before it puts an older image on a service that keeps data", async (t) => {
+  it("asks before it puts an older image on a service that keeps data", async (t) => {
     const p = project(t, {
       services: { db: idle({ image: `\${IMAGE:-${APP}}`, volumes: ["data:/data"] }) },
       volumes: { data: null },
@@ -190,7 +190,7 @@ describe("history", { concurrency: 3 }, () => {
     await p.exits(2, "rollout resume web");
   });
 
-  it("stops a rollout in another terminal after its batch, and follows the rest", async (t) => {
+  it("pauses a rollout in another terminal after its batch, and `rollout status` follows the resumed one", async (t) => {
     const p = project(t, { services: { web: idle({ replicas: 2, update: { delay: "1h" } }) } });
     await p.ok("deploy");
     const run = p.start("deploy", V2);
@@ -294,7 +294,7 @@ describe("history", { concurrency: 3 }, () => {
     );
   });
 
-  it("opens a stored record of format 1, whole", async (t) => {
+  it("reads everything in a stored record of format 1", async (t) => {
     const p = project(t);
     await storeHistory(p, readFileSync(`${ROOT}/test/fixtures/history-format-1.txt`, "utf8").trim());
     const read = async (command) => JSON.parse((await afar(p, `${command} --format json`)).stdout);

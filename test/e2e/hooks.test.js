@@ -59,7 +59,7 @@ describe("what a docker-orchestrate user has", { concurrency: 3 }, () => {
     );
   });
 
-  it("goes through a container's life in order, with templates, variables and shebangs", async (t) => {
+  it("run in order from a container's start to its stop, with templates, variables and shebangs", async (t) => {
     const inside = (text) => `echo "${text}" >> /out/log`;
     const web = idle({
       command: ["sh", "-c", `trap '${inside("signal")}; exit 0' TERM; sleep 100000 & wait`],
@@ -118,7 +118,7 @@ describe("what a docker-orchestrate user has", { concurrency: 3 }, () => {
     assert.deepEqual(await p.versions(), ["v1"]);
   });
 
-  it("does not wait for a detached hook, which outlives the command", async (t) => {
+  it("that are detached are not waited for, and outlive the command", async (t) => {
     const detached = (key) => ({
       [key]: `for n in $$(seq 600); do test -e out/go && break; sleep 0.1; done; ${note(key)}`,
       [`${key}-detached`]: true,
@@ -133,7 +133,7 @@ describe("what a docker-orchestrate user has", { concurrency: 3 }, () => {
     await until(() => readFileSync(`${p.dir}/out/log`, "utf8").split("\n").length === 7);
   });
 
-  it("ends a hook that hangs, and its children, on Ctrl-C", async (t) => {
+  it("that hang are ended on Ctrl-C, with their children", async (t) => {
     const hook = "test -z \"$$HANG\" || { (trap '' TERM INT; exec sleep 1000) & echo child $$!; wait; }";
     const p = hooked(t, {
       services: { web: idle({ update: { order: "stop-first", "x-pre-stop-host-command": hook } }) },
@@ -153,7 +153,7 @@ describe("what a docker-orchestrate user has", { concurrency: 3 }, () => {
     );
   });
 
-  it("takes host commands from the files at hand, and never from history", async (t) => {
+  it("that run on the host come from the local files, never from history", async (t) => {
     const model = (text) => ({
       services: { web: idle({ update: { "x-post-stop-host-command": `echo ${text} >> \${OUT}` } }) },
     });

@@ -15,7 +15,7 @@ const HEALTH = { httpGet: { path: "/health", port: 8080 }, periodSeconds: 60, ti
 const web = (variables, rest) => ({ image: APP, env: env(variables), readinessProbe: HEALTH, ...rest });
 
 describe("manifests", { concurrency: 3 }, () => {
-  test("the tutorial, from create to a Service, loses no request", async (t) => {
+  test("follows the Kubernetes tutorial from create to delete, and loses no request", async (t) => {
     const k = namespace(t);
     const { p } = k;
     const [port] = await Promise.all([freePort(), p.image("1", "ENV VERSION=v1"), p.image("2", "ENV VERSION=v2")]);

@@ -73,19 +73,19 @@ describe("messages", { concurrency: 2 }, () => {
     }
   });
 
-  it("come from a Service's gateway too", async (t) => {
+  it("logs and exec reach a Service's gateway", async (t) => {
     const k = namespace(t);
     await k.apply(service("web", { app: "web" }, [{ port: 80 }]));
     await k.exits(0, "logs web_service");
     assert.equal(await k.sh("web_service", "echo inside"), "inside");
   });
 
-  it("tell the version", async (t) => {
+  it("prints its version", async (t) => {
     const { version } = JSON.parse(readFileSync(`${ROOT}/package.json`));
     assert.equal((await project(t).ok("version")).stdout, `${version}\n`);
   });
 
-  it("are right that expose left the files as they were on a full disk", { skip: NO_MOUNTS }, async (t) => {
+  it("leaves the files as they were on a full disk, and says so", { skip: NO_MOUNTS }, async (t) => {
     const text = `services:\n  web:\n    image: ${APP}\n    ports: ["8080:8080"]\n`;
     // One page to the byte, so that the edited file needs another.
     const p = project(t, text.padEnd(4096, "#"), { files: { "disk/.keep": "" } });

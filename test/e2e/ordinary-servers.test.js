@@ -31,7 +31,7 @@ describe("a rollout", { concurrency: 2 }, () => {
     assert.deepEqual(await events(), ["die beat v1", "start beat v2"]);
   });
 
-  it("waits for a slow boot that the file says nothing of, and for twice that the next time", async (t) => {
+  it("waits for a slow first boot with no timing in the file, and allows twice that time at the next deploy", async (t) => {
     const healthcheck = { test: ["CMD", "wget", "-qO-", "http://127.0.0.1:8080/health"] };
     const p = project(t, {
       services: { web: { ...app({ environment: { BOOT_MS: 11_000 } }), healthcheck, deploy: {} } },
@@ -43,7 +43,7 @@ describe("a rollout", { concurrency: 2 }, () => {
     assert.match(output, /healthcheck\.start_period or deploy\.update_config\.monitor/);
   });
 
-  it("is undone in the reverse of its order", async (t) => {
+  it("goes through the services in the reverse of the deploy's order", async (t) => {
     const p = project(t, { services: { api: idle(), web: idle({ depends_on: ["api"] }) } });
     await p.ok("deploy");
     await p.ok("deploy", V2);
@@ -52,7 +52,7 @@ describe("a rollout", { concurrency: 2 }, () => {
     assert.deepEqual(await events(), ["start web v1", "die web v2", "start api v1", "die api v2"]);
   });
 
-  it("runs x-pre-stop-command in the image's shell", async (t) => {
+  it("that run in the container use the image's shell", async (t) => {
     const web = idle({ image: "${PROJECT}:1", update: { "x-pre-stop-command": "echo in $$SHELL_NAME" } });
     const Dockerfile = `FROM ${APP}\nSHELL ["/bin/env", "SHELL_NAME=its-own", "/bin/sh", "-c"]\n`;
     const p = project(t, { services: { web: { ...web, build: "." } } }, { files: { Dockerfile } });
@@ -93,7 +93,7 @@ describe("a service with no restart policy", { concurrency: 2 }, () => {
     });
   }
 
-  it("that uses models is refused by name, not passed over", async (t) => {
+  it("refuses to deploy a service with models by name, and says how to start it", async (t) => {
     const p = project(t, { services: { web: idle({ models: ["llm"] }) }, models: { llm: { model: "ai/tiny" } } });
     assert.match((await p.exits(2, "deploy web")).stderr, /it uses models.*docker compose up -d web/s);
     assert.match((await p.ok("deploy")).output, /web does not run.*docker compose up -d web/);
@@ -101,7 +101,7 @@ describe("a service with no restart policy", { concurrency: 2 }, () => {
 });
 
 describe("networks", { concurrency: 2 }, () => {
-  it("a subnet that the engine respells is no change", async (t) => {
+  it("sees no change in a subnet that the engine spells differently", async (t) => {
     const p = project(t);
     const subnet = `FD00:${p.name.slice(2, 6).toUpperCase()}:0:1:0::/80`;
     const networks = { default: { enable_ipv6: true, ipam: { config: [{ subnet }] } } };
@@ -110,7 +110,7 @@ describe("networks", { concurrency: 2 }, () => {
     await p.ok("deploy --dry-run --exit-code");
   });
 
-  it("a network that was joined by hand is kept, with its alias", async (t) => {
+  it("keeps a network that was joined with `docker network connect`, and its alias", async (t) => {
     const p = project(t, { services: { web: idle() } });
     const network = `${p.name}-proxy`;
     await p.compose("up -d");
@@ -124,7 +124,7 @@ describe("networks", { concurrency: 2 }, () => {
   });
 
   for (const qualified of [false, true])
-    it(`another project's nginx that names the service${qualified ? " and its network" : ""} is reloaded`, async (t) => {
+    it(`reloads another project's nginx that names the service${qualified ? " and its network" : ""}`, async (t) => {
       const shop = project(t);
       const networks = { default: { external: true, name: `${shop.name}-proxy` } };
       shop.write("compose.yaml", { services: { shop: app() }, networks });

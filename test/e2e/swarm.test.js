@@ -260,7 +260,7 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       });
     }
 
-    it("puts back the version that served through a start that the node cancelled", async (t) => {
+    it("puts back the old version although the node cancelled its first start", async (t) => {
       const model = onWorker("stop-first", [`./${CANCELLED}:/folder:ro`]);
       const p = lab.project(t, model, { files: { [`${CANCELLED}/file`]: "" } });
       await p.ok(FIRST);

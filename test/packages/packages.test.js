@@ -49,7 +49,7 @@ describe("packages", { concurrency: 2 }, () => {
     assert.deepEqual([errors, Object.keys(answers), await p.versions("web")], [{}, ["v1", "v2"], ["v1"]]);
   });
 
-  it("the executable reads no .env and no bunfig.toml of its own accord", async (t) => {
+  it("the executable loads no .env or bunfig.toml from the working directory", async (t) => {
     const files = {
       ".env": "VERSION=dotenv\n",
       ".env.local": "VERSION=local\n",

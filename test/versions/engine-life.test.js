@@ -17,7 +17,7 @@ describe("engines", { skip: NO_LAB, concurrency: 2 }, () => {
       });
       after(() => engine?.down());
 
-      it("lets ten deploys at once through one by one", async (t) => {
+      it("runs ten simultaneous deploys one after another", async (t) => {
         const p = project(t, { services: { web: idle() } }, engine);
         const versions = Array.from({ length: 10 }, (_, n) => `v${n}`);
         await Promise.all(versions.map((VERSION) => p.ok("deploy", { VERSION })));
@@ -29,7 +29,7 @@ describe("engines", { skip: NO_LAB, concurrency: 2 }, () => {
         assert.deepEqual(await p.names(), ["web-1"]);
       });
 
-      it("case 29: revives no kept container with a restart, and keeps history through that and a prune", async (t) => {
+      it("revives no kept container with a restart, and keeps history through that and a prune", async (t) => {
         const model = { services: { web: idle({ restart: "always", update: { order: "stop-first" } }) } };
         const [failed, killed, running] = [0, 1, 2].map(() => project(t, model, engine));
         await Promise.all([failed, killed, running].map((p) => p.ok("deploy")));
@@ -84,7 +84,7 @@ describe("engines", { skip: NO_LAB, concurrency: 2 }, () => {
     });
   }
 
-  it("cases 9 and 26: Compose 2 and 5 agree on what is unchanged", async (t) => {
+  it("a switch between Compose 2 and 5 replaces no unchanged container", async (t) => {
     const services = {
       db: idle({ volumes: ["./data:/var/lib/db"], env_file: "app.env" }),
       web: idle({ env_file: "app.env" }),

@@ -66,7 +66,7 @@ async function throughContext(t, p, endpoint, variables) {
   return asPlugin(t, p, env, ["--context", "far"]);
 }
 
-describe("take over, update, a broken version, undo and a gateway rollout", { concurrency: 3 }, () => {
+describe("a project is taken over, updated, broken, undone and put behind a gateway", { concurrency: 3 }, () => {
   it("on engine 20.10", { skip: NO_LAB }, async (t) => {
     const engine = await ownEngine("bookworm", [APP, HAPROXY]);
     const p = await site(t, engine).finally(() => t.after(engine.down));
