@@ -50,49 +50,66 @@ describe("the command line", { concurrency: 3 }, () => {
     assert.deepEqual(await p.versions(), ["v1"]);
   });
 
-  it("takes Compose's flags and variables", async (t) => {
+  it("selects the project and its services as Compose does", async (t) => {
     const p = project(t);
     p.write("deep/one.yaml", {
       services: { web: idle({ volumes: ["./here:/here:ro"] }), debug: idle({ profiles: ["debug"] }) },
     });
     p.write("deep/two.yaml", { services: { audit: idle({ profiles: ["audit"] }) } });
     p.write("prod.env", "VERSION=prod\n");
-    await p.ok(
-      `-p ${p.name} deploy -f deep/one.yaml -f deep/two.yaml --project-directory . --env-file prod.env --profile debug,audit`,
-    );
-    const [, , web] = await p.running();
-    assert.deepEqual([await p.versions(), web.Mounts[0].Source], [["prod", "prod", "prod"], `${p.dir}/here`]);
 
-    p.write(
-      ".env",
-      `COMPOSE_FILE=deep/one.yaml:deep/two.yaml\nCOMPOSE_PROJECT_NAME=${p.name}\nCOMPOSE_PROFILES=audit\n`,
-    );
-    await p.ok("deploy", V2);
-    assert.deepEqual(await p.versions(), ["v2", "prod", "v2"]);
-    assert.equal(
-      (await p.running("web"))[0].Config.Labels["com.docker.compose.project.config_files"],
-      `${p.dir}/deep/one.yaml,${p.dir}/deep/two.yaml`,
-    );
-    await p.ok("deploy debug", V2);
-    await p.ok(`deploy -p ${p.name} -f -`, {}, { input: JSON.stringify({ services: { piped: idle() } }) });
-    assert.deepEqual(await p.versions(), ["v2", "v2", "v1", "v2"]);
+    await t.test("by flags", async () => {
+      await p.ok(
+        `-p ${p.name} deploy -f deep/one.yaml -f deep/two.yaml --project-directory . --env-file prod.env --profile debug,audit`,
+      );
+      const [, , web] = await p.running();
+      assert.deepEqual([await p.versions(), web.Mounts[0].Source], [["prod", "prod", "prod"], `${p.dir}/here`]);
+    });
+
+    await t.test("by variables in .env", async () => {
+      p.write(
+        ".env",
+        `COMPOSE_FILE=deep/one.yaml:deep/two.yaml\nCOMPOSE_PROJECT_NAME=${p.name}\nCOMPOSE_PROFILES=audit\n`,
+      );
+      await p.ok("deploy", V2);
+      assert.deepEqual(await p.versions(), ["v2", "prod", "v2"]);
+      assert.equal(
+        (await p.running("web"))[0].Config.Labels["com.docker.compose.project.config_files"],
+        `${p.dir}/deep/one.yaml,${p.dir}/deep/two.yaml`,
+      );
+    });
+
+    await t.test("by naming a service whose profile is off, and by a file on standard input", async () => {
+      await p.ok("deploy debug", V2);
+      await p.ok(`deploy -p ${p.name} -f -`, {}, { input: JSON.stringify({ services: { piped: idle() } }) });
+      assert.deepEqual(await p.versions(), ["v2", "v2", "v1", "v2"]);
+    });
   });
 
-  it("plans a dry run with no image, changes nothing, and says by its status whether anything would", async (t) => {
+  it("makes a dry run", async (t) => {
     const p = project(t, { services: { web: idle({ image: "${IMAGE}" }), migrate: job("true", { restart: "no" }) } });
-    const { stdout } = await p.exits(3, "deploy --dry-run --exit-code", { IMAGE: "absent.invalid/web:1" });
-    assert.match(stdout, /pull image absent.invalid\/web:1.*migrate: run to completion.*web: create 1 replica/s);
-    assert.equal(await p.docker("network", "ls", "-q", `--filter=name=${p.name}`), "");
-    await p.ok("deploy", { IMAGE: APP });
-    await p.ok("deploy --dry-run --exit-code", { IMAGE: APP });
-    await p.exits(3, "deploy --dry-run --exit-code", { IMAGE: APP, ...V2 });
-    assert.match(
-      (await p.ok("deploy --dry-run --pull always", { IMAGE: APP })).stdout,
-      /conditional: replaced if the pull brings another image/,
-    );
+
+    await t.test("plans without the image, and changes nothing", async () => {
+      const { stdout } = await p.exits(3, "deploy --dry-run --exit-code", { IMAGE: "absent.invalid/web:1" });
+      assert.match(stdout, /pull image absent.invalid\/web:1.*migrate: run to completion.*web: create 1 replica/s);
+      assert.equal(await p.docker("network", "ls", "-q", `--filter=name=${p.name}`), "");
+    });
+
+    await t.test("says by --exit-code whether anything would change", async () => {
+      await p.ok("deploy", { IMAGE: APP });
+      await p.ok("deploy --dry-run --exit-code", { IMAGE: APP });
+      await p.exits(3, "deploy --dry-run --exit-code", { IMAGE: APP, ...V2 });
+    });
+
+    await t.test("says that a step depends on what a pull brings", async () => {
+      assert.match(
+        (await p.ok("deploy --dry-run --pull always", { IMAGE: APP })).stdout,
+        /conditional: replaced if the pull brings another image/,
+      );
+    });
   });
 
-  it("prints one JSON document, and plain timestamped lines in a pipe", async (t) => {
+  it("with --format json", async (t) => {
     const p = project(t, {
       services: {
         web: idle({ environment: { DB_PASSWORD: "hunter2hunter2" } }),
@@ -100,14 +117,23 @@ describe("the command line", { concurrency: 3 }, () => {
       },
     });
     const { stdout, stderr, output } = await p.ok("deploy --format json");
-    const summary = JSON.parse(stdout);
-    assert.deepEqual(
-      [summary.result, summary.services.map(({ service, action, state }) => `${service} ${action} ${state}`)],
-      ["ok", ["noisy run complete", "web create complete"]],
-    );
-    assert.match(stderr, /^\d{4}-\d\d-\d\dT[\d:.]+Z noisy \| cleared/m);
-    assert.ok(!output.includes("hunter2") && !output.includes("\x1b") && !output.includes("\x07"), output);
-    assert.equal(JSON.parse((await p.exits(2, "deploy nope --format json")).stdout).result, "refused");
+
+    await t.test("prints one JSON document on standard output", async () => {
+      const summary = JSON.parse(stdout);
+      assert.deepEqual(
+        [summary.result, summary.services.map(({ service, action, state }) => `${service} ${action} ${state}`)],
+        ["ok", ["noisy run complete", "web create complete"]],
+      );
+    });
+
+    await t.test("prints progress as timestamped lines, with no secrets or control characters", async () => {
+      assert.match(stderr, /^\d{4}-\d\d-\d\dT[\d:.]+Z noisy \| cleared/m);
+      assert.ok(!output.includes("hunter2") && !output.includes("\x1b") && !output.includes("\x07"), output);
+    });
+
+    await t.test("prints a refusal as JSON too", async () => {
+      assert.equal(JSON.parse((await p.exits(2, "deploy nope --format json")).stdout).result, "refused");
+    });
   });
 
   it("reads a file with CRLF and a byte-order mark as a clean one", async (t) => {

@@ -99,30 +99,45 @@ describe("a second deployer", { concurrency: 3 }, () => {
     return [p, first];
   };
 
-  it("is told who holds the lock, waits, and goes on when the holder is killed", async (t) => {
+  it("is locked out while the first one runs", async (t) => {
     const [p, first] = await hanging(t);
-    assert.match(
-      (await p.exits(4, "deploy --lock-timeout 0s", V2)).stderr,
-      new RegExp(`locked by \\S+ \\(deploy, process ${first.child.pid}\\) since 20`),
-    );
-    assert.match((await p.exits(1, "rollout status web --watch=false")).stdout, /is rolling out/);
-    assert.match((await p.exits(1, "rollout status web --timeout 300ms")).stderr, /did not finish/);
-    const second = p.start("deploy", V2);
-    await second.printed(/Waiting for the lock, held by/);
-    first.signal("SIGKILL");
-    assert.equal((await second.done).status, 0);
-    await assertClean(p, 1, "v2");
+
+    await t.test("is told who holds the lock", async () => {
+      assert.match(
+        (await p.exits(4, "deploy --lock-timeout 0s", V2)).stderr,
+        new RegExp(`locked by \\S+ \\(deploy, process ${first.child.pid}\\) since 20`),
+      );
+    });
+
+    await t.test("sees the rollout in `rollout status`", async () => {
+      assert.match((await p.exits(1, "rollout status web --watch=false")).stdout, /is rolling out/);
+      assert.match((await p.exits(1, "rollout status web --timeout 300ms")).stderr, /did not finish/);
+    });
+
+    await t.test("waits, and goes on when the holder is killed", async () => {
+      const second = p.start("deploy", V2);
+      await second.printed(/Waiting for the lock, held by/);
+      first.signal("SIGKILL");
+      assert.equal((await second.done).status, 0);
+      await assertClean(p, 1, "v2");
+    });
   });
 
-  it("sees a killed rollout as interrupted, and a broken successor still gives way to the old container", async (t) => {
+  it("finds a rollout that was killed", async (t) => {
     const [p, first] = await hanging(t, { update: { order: "stop-first" } });
-    const status = p.start("rollout status web");
-    await status.printed(/is rolling out/);
-    first.signal("SIGKILL");
-    const { stdout, status: code } = await status.done;
-    assert.deepEqual([code, /revision 2 was interrupted/.test(stdout)], [1, true]);
-    await p.exits(1, "deploy", { ...HANGING, MONITOR: "300ms" });
-    assert.deepEqual(await p.versions(), ["v1"]);
+
+    await t.test("`rollout status` reports it as interrupted", async () => {
+      const status = p.start("rollout status web");
+      await status.printed(/is rolling out/);
+      first.signal("SIGKILL");
+      const { stdout, status: code } = await status.done;
+      assert.deepEqual([code, /revision 2 was interrupted/.test(stdout)], [1, true]);
+    });
+
+    await t.test("a deploy that fails after it still restores the old container", async () => {
+      await p.exits(1, "deploy", { ...HANGING, MONITOR: "300ms" });
+      assert.deepEqual(await p.versions(), ["v1"]);
+    });
   });
 
   it("takes over from a holder that has gone silent, which then stops without touching anything", async (t) => {
@@ -138,27 +153,32 @@ describe("a second deployer", { concurrency: 3 }, () => {
     await p.ok("rollout status web");
   });
 
-  it("copes with containers removed by hand mid-rollout", async (t) => {
+  it("copes with a container that the user removes in mid-rollout", async (t) => {
     const [p, first] = await hanging(t);
-    await p.docker("rm", "-f", (await p.containers()).find((c) => versionOf(c) === "slow").Id);
-    assert.match((await first.done).stdout, /web: failed.*(was removed|exited)/s);
-    await assertClean(p, 1, "v1");
 
-    p.write("compose.yaml", {
-      services: {
-        web: idle({
-          restart: "always",
-          healthcheck: { test: ["CMD", "test", "-e", "/tmp/ok"] },
-          update: { monitor: "1h" },
-        }),
-      },
+    await t.test("fails and keeps the old one if the new one is removed", async () => {
+      await p.docker("rm", "-f", (await p.containers()).find((c) => versionOf(c) === "slow").Id);
+      assert.match((await first.done).stdout, /web: failed.*(was removed|exited)/s);
+      await assertClean(p, 1, "v1");
     });
-    const [old] = await p.ids();
-    const second = p.start("deploy", V3);
-    await until(async () => (await p.versions()).includes("v3"));
-    await p.docker("rm", "-f", old);
-    await p.sh("web", "touch /tmp/ok");
-    assert.equal((await second.done).status, 0);
-    await assertClean(p, 1, "v3");
+
+    await t.test("finishes if the old one is removed", async () => {
+      p.write("compose.yaml", {
+        services: {
+          web: idle({
+            restart: "always",
+            healthcheck: { test: ["CMD", "test", "-e", "/tmp/ok"] },
+            update: { monitor: "1h" },
+          }),
+        },
+      });
+      const [old] = await p.ids();
+      const second = p.start("deploy", V3);
+      await until(async () => (await p.versions()).includes("v3"));
+      await p.docker("rm", "-f", old);
+      await p.sh("web", "touch /tmp/ok");
+      assert.equal((await second.done).status, 0);
+      await assertClean(p, 1, "v3");
+    });
   });
 });

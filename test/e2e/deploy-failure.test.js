@@ -207,13 +207,20 @@ describe("a deploy that fails", { concurrency: 3 }, () => {
     assert.deepEqual(await events(), []);
   });
 
-  it("fails a container whose post_start fails, or that cannot start", async (t) => {
+  it("keeps the old container when the new one does not start", async (t) => {
     const p = project(t, {
       services: { web: idle({ post_start: [{ command: ["sh", "-c", "exit ${HOOK:-0}"] }], user: "${WHO:-root}" }) },
     });
     await p.ok("deploy");
-    assert.match((await p.exits(1, "deploy", { HOOK: "4" })).stdout, /post_start exited with status 4/);
-    assert.match((await p.exits(1, "deploy", { WHO: "nosuchuser" })).stdout, /nosuchuser/);
+
+    await t.test("reports a failed post_start", async () => {
+      assert.match((await p.exits(1, "deploy", { HOOK: "4" })).stdout, /post_start exited with status 4/);
+    });
+
+    await t.test("reports the engine's reason", async () => {
+      assert.match((await p.exits(1, "deploy", { WHO: "nosuchuser" })).stdout, /nosuchuser/);
+    });
+
     assert.equal((await p.running()).length, 1);
     assert.equal((await p.containers()).length, 2);
   });

@@ -58,7 +58,7 @@ describe("a renamed service", { concurrency: 3 }, () => {
 });
 
 describe("services that share a container", { concurrency: 3 }, () => {
-  it("puts the old version back on the new parent, and refuses to strand a paused one", async (t) => {
+  it("follow the container that they share when it is replaced", async (t) => {
     const p = project(t, {
       services: {
         vpn: steady({ environment: { VERSION: "${VERSION:-v1}", BROKEN: "" } }),
@@ -67,14 +67,20 @@ describe("services that share a container", { concurrency: 3 }, () => {
       configs: { site: { content: "${VERSION:-v1}" } },
     });
     await p.ok("deploy");
-    await p.exits(1, "deploy", BROKEN);
-    const [[app], [vpn]] = [await p.running("app"), await p.running("vpn")];
-    assert.deepEqual(
-      [app.Name, app.HostConfig.NetworkMode, await p.sh("app", "echo $VERSION $(cat /site)")],
-      [`/${p.name}-app-1`, `container:${vpn.Id}`, "v1 v1"],
-    );
-    await p.ok("rollout pause app");
-    assert.match((await p.exits(2, "deploy", V2)).stderr, /app shares the container of vpn/);
+
+    await t.test("a failed update puts the old version back on the new container", async () => {
+      await p.exits(1, "deploy", BROKEN);
+      const [[app], [vpn]] = [await p.running("app"), await p.running("vpn")];
+      assert.deepEqual(
+        [app.Name, app.HostConfig.NetworkMode, await p.sh("app", "echo $VERSION $(cat /site)")],
+        [`/${p.name}-app-1`, `container:${vpn.Id}`, "v1 v1"],
+      );
+    });
+
+    await t.test("the deploy is refused while one of them is paused", async () => {
+      await p.ok("rollout pause app");
+      assert.match((await p.exits(2, "deploy", V2)).stderr, /app shares the container of vpn/);
+    });
   });
 
   for (const [kind, more] of [
@@ -200,7 +206,7 @@ describe("the right project and values", { concurrency: 3 }, () => {
     assert.equal((await p.running()).length, 1);
   });
 
-  it("passes on values that only look like numbers, and hides secrets all through a diff", async (t) => {
+  it("handles awkward environment values", async (t) => {
     const environment = {
       SHA: "53e4567",
       KEY: "0x52908400098527886E0F7030069857D2E4169EE7",
@@ -216,9 +222,15 @@ describe("the right project and values", { concurrency: 3 }, () => {
       ),
     );
     await p.ok("deploy");
-    const [{ Config }] = await p.running();
-    for (const [name, value] of Object.entries(environment)) assert.ok(Config.Env.includes(`${name}=${value}`), name);
-    assert.doesNotMatch((await p.ok("rollout history web --revision 1")).stdout, /hunter2/);
+
+    await t.test("passes on unchanged those that look like numbers or hold a line separator", async () => {
+      const [{ Config }] = await p.running();
+      for (const [name, value] of Object.entries(environment)) assert.ok(Config.Env.includes(`${name}=${value}`), name);
+    });
+
+    await t.test("hides a password everywhere in a diff, even in a label", async () => {
+      assert.doesNotMatch((await p.ok("rollout history web --revision 1")).stdout, /hunter2/);
+    });
   });
 
   it("knows Compose's services in a folder that is reached through a link", async (t) => {

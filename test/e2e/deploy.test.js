@@ -9,28 +9,52 @@ const healthy = { condition: "service_healthy" };
 const completed = { condition: "service_completed_successfully" };
 
 describe("deploy", { concurrency: 3 }, () => {
-  it("creates, skips, scales, rolls and forces by the rules", async (t) => {
+  it("chooses its action by what has changed", async (t) => {
     const p = project(t, { services: { web: idle({ replicas: "${N:-2}" }) } });
-    assert.match((await p.ok("deploy")).stdout, /web: create 2 replicas \(first deploy\)/);
-    const first = await p.ids();
-    assert.match((await p.ok("deploy")).stdout, /Nothing to do/);
-    assert.match((await p.ok("deploy", { N: "3" })).stdout, /scale from 2 to 3/);
-    assert.deepEqual((await p.ids()).slice(0, 2), first);
 
-    const events = p.watch();
-    await p.ok("deploy", { N: "3", ...V2 });
-    assert.deepEqual(await events(), Array(3).fill(["start web v2", "die web v1"]).flat());
-    assert.deepEqual(await p.names(), ["web-1", "web-2", "web-3"]);
+    await t.test("creates the replicas on a first deploy", async () => {
+      assert.match((await p.ok("deploy")).stdout, /web: create 2 replicas \(first deploy\)/);
+    });
+
+    const first = await p.ids();
+
+    await t.test("skips an unchanged service", async () => {
+      assert.match((await p.ok("deploy")).stdout, /Nothing to do/);
+    });
+
+    await t.test("adds a replica and keeps the others", async () => {
+      assert.match((await p.ok("deploy", { N: "3" })).stdout, /scale from 2 to 3/);
+      assert.deepEqual((await p.ids()).slice(0, 2), first);
+    });
+
+    await t.test("replaces one replica at a time for a new version", async () => {
+      const events = p.watch();
+      await p.ok("deploy", { N: "3", ...V2 });
+      assert.deepEqual(await events(), Array(3).fill(["start web v2", "die web v1"]).flat());
+      assert.deepEqual(await p.names(), ["web-1", "web-2", "web-3"]);
+    });
 
     const second = await p.ids();
-    await p.ok("deploy web --replicas 1", V2);
-    assert.deepEqual(await p.ids(), second.slice(0, 1));
-    await p.ok("deploy web --replicas 1 --force", V2);
-    assert.notDeepEqual(await p.ids(), second.slice(0, 1));
-    await p.ok("deploy web --replicas 0", V2);
-    assert.deepEqual(await p.ids(), []);
-    await p.ok("deploy", V2);
-    assert.deepEqual(await p.versions(), ["v2", "v2"]);
+
+    await t.test("keeps the first replica with --replicas 1", async () => {
+      await p.ok("deploy web --replicas 1", V2);
+      assert.deepEqual(await p.ids(), second.slice(0, 1));
+    });
+
+    await t.test("replaces an unchanged replica with --force", async () => {
+      await p.ok("deploy web --replicas 1 --force", V2);
+      assert.notDeepEqual(await p.ids(), second.slice(0, 1));
+    });
+
+    await t.test(
+      "removes all replicas with --replicas 0, until the next deploy restores the file's count",
+      async () => {
+        await p.ok("deploy web --replicas 0", V2);
+        assert.deepEqual(await p.ids(), []);
+        await p.ok("deploy", V2);
+        assert.deepEqual(await p.versions(), ["v2", "v2"]);
+      },
+    );
   });
 
   for (const [order, parallelism, expected] of [
@@ -109,7 +133,7 @@ describe("deploy", { concurrency: 3 }, () => {
     assert.equal(stdout.slice(0, stdout.indexOf("is ready")).match(/: starting/g).length, 4);
   });
 
-  it("a one-shot that is waited for runs first, and its failure ends the deploy", async (t) => {
+  it("deploys the dependencies of a named service first", async (t) => {
     const services = {
       db: idle(),
       migrate: job("echo migrating; exit ${STATUS:-0}"),
@@ -117,17 +141,25 @@ describe("deploy", { concurrency: 3 }, () => {
     };
     const p = project(t, { services });
     await p.ok("deploy");
-    const before = await p.ids("web");
-    const failed = await p.exits(1, "deploy web", { ...V2, STATUS: "3" });
-    assert.match(failed.stdout, /migrate \| migrating.*exited with status 3.*web: not started/s);
-    assert.deepEqual(await p.ids("web"), before);
 
-    const alone = await p.ok("deploy web --no-deps", { ...V2, STATUS: "3" });
-    assert.doesNotMatch(alone.stdout, /migrating/);
-    assert.match(alone.stdout, /dependency db is out of date/);
-    assert.deepEqual([await p.versions("web"), await p.versions("db")], [["v2"], ["v1"]]);
-    await p.compose("stop db");
-    assert.match((await p.ok("deploy web", V2)).stdout, /dependency db is not running.*migrating/s);
+    await t.test("stops when a one-shot that the service waits for fails", async () => {
+      const before = await p.ids("web");
+      const failed = await p.exits(1, "deploy web", { ...V2, STATUS: "3" });
+      assert.match(failed.stdout, /migrate \| migrating.*exited with status 3.*web: not started/s);
+      assert.deepEqual(await p.ids("web"), before);
+    });
+
+    await t.test("leaves them alone with --no-deps, and warns of one that is out of date", async () => {
+      const alone = await p.ok("deploy web --no-deps", { ...V2, STATUS: "3" });
+      assert.doesNotMatch(alone.stdout, /migrating/);
+      assert.match(alone.stdout, /dependency db is out of date/);
+      assert.deepEqual([await p.versions("web"), await p.versions("db")], [["v2"], ["v1"]]);
+    });
+
+    await t.test("says that a dependency is not running, and goes on", async () => {
+      await p.compose("stop db");
+      assert.match((await p.ok("deploy web", V2)).stdout, /dependency db is not running.*migrating/s);
+    });
   });
 
   it('tells servers from one-shots when restart is "no"', async (t) => {
@@ -199,7 +231,7 @@ describe("deploy", { concurrency: 3 }, () => {
     assert.equal(await p.sh("web", "wc -l < /out/log"), "3");
   });
 
-  it("removes, last, only what is gone from the files that it came from", async (t) => {
+  it("is removed only if it is gone from the files that it came from", async (t) => {
     const a = (more) => ({ services: { web: idle(), ...more }, volumes: { data: null } });
     const p = project(t, a({ old: idle({ volumes: ["data:/data"] }), extra: idle({ profiles: ["extra"] }) }));
     p.write("b.yaml", { services: { side: idle() } });
@@ -209,32 +241,50 @@ describe("deploy", { concurrency: 3 }, () => {
     assert.equal((await p.running()).length, 5);
 
     p.write("compose.yaml", a({ extra: idle({ profiles: ["extra"] }) }));
-    const partial = await p.ok("deploy -f compose.yaml");
-    assert.match(partial.stdout, /side was deployed from other files.*left running/);
-    const events = p.watch();
-    await p.ok("deploy -f compose.yaml -f b.yaml", V2);
-    assert.equal((await events()).at(-1), "die old v1");
-    assert.deepEqual(await p.names(), ["extra-1", "other-1", "side-1", "web-1"]);
-    await p.docker("volume", "inspect", `${p.name}_data`);
-    await p.ok("deploy --remove-orphans", V2);
-    assert.deepEqual(await p.names(), ["extra-1", "web-1"]);
+
+    await t.test("one from other files is left running", async () => {
+      const partial = await p.ok("deploy -f compose.yaml");
+      assert.match(partial.stdout, /side was deployed from other files.*left running/);
+    });
+
+    await t.test("one from these files is removed last, and its volume is kept", async () => {
+      const events = p.watch();
+      await p.ok("deploy -f compose.yaml -f b.yaml", V2);
+      assert.equal((await events()).at(-1), "die old v1");
+      assert.deepEqual(await p.names(), ["extra-1", "other-1", "side-1", "web-1"]);
+      await p.docker("volume", "inspect", `${p.name}_data`);
+    });
+
+    await t.test("--remove-orphans removes those from other files too", async () => {
+      await p.ok("deploy --remove-orphans", V2);
+      assert.deepEqual(await p.names(), ["extra-1", "web-1"]);
+    });
   });
 
-  it("sees an env_file's content, and takes Compose's containers over without a restart", async (t) => {
+  it("works on the containers of a service with an env_file that Compose started", async (t) => {
     const p = project(t, { services: { web: idle({ env_file: "app.env" }) } }, { files: { "app.env": "A=1\n" } });
     await p.compose("up -d");
-    const before = await p.ids();
-    await p.ok("deploy");
-    await p.ok("deploy");
-    assert.deepEqual(await p.ids(), before);
-    p.write("app.env", "A=2\n");
-    assert.match((await p.ok("deploy")).stdout, /environment \(A\) changed/);
-    assert.equal(await p.sh("web", "echo $A"), "2");
-    await p.compose("up -d --scale web=2");
-    assert.deepEqual(await p.names(), ["web-1", "web-2"]);
+
+    await t.test("takes them over without a restart", async () => {
+      const before = await p.ids();
+      await p.ok("deploy");
+      await p.ok("deploy");
+      assert.deepEqual(await p.ids(), before);
+    });
+
+    await t.test("replaces them when the file's content changes", async () => {
+      p.write("app.env", "A=2\n");
+      assert.match((await p.ok("deploy")).stdout, /environment \(A\) changed/);
+      assert.equal(await p.sh("web", "echo $A"), "2");
+    });
+
+    await t.test("leaves them so that Compose can scale them", async () => {
+      await p.compose("up -d --scale web=2");
+      assert.deepEqual(await p.names(), ["web-1", "web-2"]);
+    });
   });
 
-  it("sees inline configs and secrets from the environment, and prints neither", async (t) => {
+  it("compares inline configs and secrets from the environment", async (t) => {
     const p = project(t, {
       services: {
         web: idle({ configs: ["site"], secrets: ["token"] }),
@@ -245,16 +295,25 @@ describe("deploy", { concurrency: 3 }, () => {
     });
     p.write(".env", 'TOKEN="first $$ecret\\nline two"\n');
     await p.compose("up -d");
-    assert.match((await p.ok("deploy web")).stdout, /Nothing to do/);
-    assert.match((await p.ok("deploy web", { SITE: "two" })).stdout, /config site changed/);
-    assert.equal(await p.sh("web", "cat /site; echo; cat /run/secrets/token"), "two\nfirst $ecret\nline two");
-    const { output } = await p.ok("deploy", { SITE: "two", TOKEN: "second-secret" });
-    assert.match(output, /secret token changed.*show \| <hidden>/s);
-    assert.doesNotMatch(output, /second-secret/);
-    assert.equal(await p.sh("web", "cat /run/secrets/token"), "second-secret");
+
+    await t.test("skips the service while they are unchanged", async () => {
+      assert.match((await p.ok("deploy web")).stdout, /Nothing to do/);
+    });
+
+    await t.test("replaces it for a changed config", async () => {
+      assert.match((await p.ok("deploy web", { SITE: "two" })).stdout, /config site changed/);
+      assert.equal(await p.sh("web", "cat /site; echo; cat /run/secrets/token"), "two\nfirst $ecret\nline two");
+    });
+
+    await t.test("replaces it for a changed secret, and does not print the value", async () => {
+      const { output } = await p.ok("deploy", { SITE: "two", TOKEN: "second-secret" });
+      assert.match(output, /secret token changed.*show \| <hidden>/s);
+      assert.doesNotMatch(output, /second-secret/);
+      assert.equal(await p.sh("web", "cat /run/secrets/token"), "second-secret");
+    });
   });
 
-  it("sees another image behind a tag, and builds before it touches anything", async (t) => {
+  it("with --build", async (t) => {
     const built = (rest) => idle({ image: undefined, build: ".", ...rest });
     const services = {
       web: built(),
@@ -268,16 +327,22 @@ describe("deploy", { concurrency: 3 }, () => {
     );
     await p.image("latest", "ENV A=1");
     await p.ok("deploy");
-    const [db, pulled, web] = await p.ids();
-    await p.image("latest", "ENV A=2");
-    const { stdout } = await p.ok("deploy --build");
-    assert.match(stdout, /another image is behind/);
-    const after = await p.ids();
-    assert.deepEqual([after[0] === db, after[1] === pulled, after[2] === web], [true, false, false]);
 
-    p.write("Dockerfile", `FROM ${APP}\nCOPY absent /\n`);
-    await p.exits(2, "deploy --build", V2);
-    assert.deepEqual(await p.ids(), after);
+    await t.test("replaces a rebuilt service and one whose tag has moved, but not an unchanged database", async () => {
+      const [db, pulled, web] = await p.ids();
+      await p.image("latest", "ENV A=2");
+      const { stdout } = await p.ok("deploy --build");
+      assert.match(stdout, /another image is behind/);
+      const after = await p.ids();
+      assert.deepEqual([after[0] === db, after[1] === pulled, after[2] === web], [true, false, false]);
+    });
+
+    await t.test("touches no container when the build fails", async () => {
+      const before = await p.ids();
+      p.write("Dockerfile", `FROM ${APP}\nCOPY absent /\n`);
+      await p.exits(2, "deploy --build", V2);
+      assert.deepEqual(await p.ids(), before);
+    });
   });
 
   it("replaces services that share a replaced container or ask for a restart", async (t) => {
@@ -301,7 +366,7 @@ describe("deploy", { concurrency: 3 }, () => {
     assert.match((await p.ok("deploy", V2)).stdout, /Nothing to do/);
   });
 
-  it("replaces a changed network, and puts the old one back if the new cannot be made", async (t) => {
+  it("replaces a changed network", async (t) => {
     const p = project(t, {
       services: { web: idle({ networks: { back: { aliases: ["site"] } } }), db: idle({ networks: ["back"] }) },
       networks: {
@@ -309,14 +374,20 @@ describe("deploy", { concurrency: 3 }, () => {
       },
     });
     await p.ok("deploy");
-    assert.match((await p.ok("deploy", { TIER: "two" })).stdout, /replace network .*labels changed/);
-    assert.equal(await p.docker("network", "inspect", "-f", "{{.Labels.tier}}", `${p.name}_back`), "two");
-    await p.sh("db", "ping -c1 site");
-    const ids = await p.ids();
-    await p.compose("up -d", { TIER: "two" });
-    assert.deepEqual(await p.ids(), ids);
-    await p.exits(1, "deploy", { TIER: "two", MTU: "large" });
-    await p.sh("db", "ping -c1 site");
+
+    await t.test("keeps its aliases, and Compose sees nothing to change", async () => {
+      assert.match((await p.ok("deploy", { TIER: "two" })).stdout, /replace network .*labels changed/);
+      assert.equal(await p.docker("network", "inspect", "-f", "{{.Labels.tier}}", `${p.name}_back`), "two");
+      await p.sh("db", "ping -c1 site");
+      const ids = await p.ids();
+      await p.compose("up -d", { TIER: "two" });
+      assert.deepEqual(await p.ids(), ids);
+    });
+
+    await t.test("puts the old one back if the new one cannot be created", async () => {
+      await p.exits(1, "deploy", { TIER: "two", MTU: "large" });
+      await p.sh("db", "ping -c1 site");
+    });
   });
 
   const NETWORK_GOES = /^DELETE \S*\/networks\/\w+_back/;

@@ -36,48 +36,59 @@ async function heldRequest(port) {
 const finishHeld = (p, { id }) => p.docker("exec", id, "wget", "-qO-", "http://127.0.0.1:8080/finish");
 
 describe("the gateway", { concurrency: 2 }, () => {
-  test("loses nothing in an update, a rollback, a stop-first update and 50 more rollouts", async (t) => {
+  test("loses no request while replicas are admitted and drained", async (t) => {
     const { engine, gateway, port, tcpPort, endpoints, add, remove } = await behindGateway(t);
     const traffic = await load(t, port);
     const [v1] = await endpoints();
     let front = await openFront(engine, gateway, [v1]);
     const v2 = await add({ VERSION: "v2" });
+    let serving;
     await listening(front, v2);
-    await moreRequests(traffic, 200);
-    assert.deepEqual(Object.keys(traffic.tally.answers), ["v1"]);
 
-    assert.deepEqual(await Promise.all([front.admit(v2), front.drain(v1, 30_000)]), [undefined, true]);
-    assert.deepEqual(await send(tcpPort), { body: "v2" });
-    await Promise.all([front.admit(v1), front.drain(v2, 30_000)]);
-    assert.deepEqual(await send(port), { body: "v1" });
-    await remove(v2);
-    assert.equal(await front.accepts(v2), false);
+    await t.test("sends nothing to a replica before it is admitted", async () => {
+      await moreRequests(traffic, 200);
+      assert.deepEqual(Object.keys(traffic.tally.answers), ["v1"]);
+    });
 
-    await front.drain(v1, 30_000);
-    await remove(v1);
-    const waiting = [send(port, { method: "POST" }), send(tcpPort)];
-    let serving = await add({ VERSION: "v3" });
-    assert.equal(serving.address, v1.address);
-    await listening(front, serving);
-    await front.admit(serving);
-    assert.equal(await front.drain(v1, 30_000), true);
-    assert.deepEqual(await Promise.all(waiting), [{ body: "v3" }, { body: "v3" }]);
+    await t.test("switches to the new replica, and back in a rollback", async () => {
+      assert.deepEqual(await Promise.all([front.admit(v2), front.drain(v1, 30_000)]), [undefined, true]);
+      assert.deepEqual(await send(tcpPort), { body: "v2" });
+      await Promise.all([front.admit(v1), front.drain(v2, 30_000)]);
+      assert.deepEqual(await send(port), { body: "v1" });
+      await remove(v2);
+      assert.equal(await front.accepts(v2), false);
+    });
 
-    let spare = await add({ VERSION: "v4" });
-    await listening(front, spare);
-    await front.close();
-    for (let round = 0; round < 50; round++) {
-      front = await openFront(engine, gateway, [serving]);
-      await front.admit(spare);
-      assert.equal(await front.drain(serving, 30_000), true);
+    await t.test("holds requests in a stop-first update, although the address is reused", async () => {
+      await front.drain(v1, 30_000);
+      await remove(v1);
+      const waiting = [send(port, { method: "POST" }), send(tcpPort)];
+      serving = await add({ VERSION: "v3" });
+      assert.equal(serving.address, v1.address);
+      await listening(front, serving);
+      await front.admit(serving);
+      assert.equal(await front.drain(v1, 30_000), true);
+      assert.deepEqual(await Promise.all(waiting), [{ body: "v3" }, { body: "v3" }]);
+    });
+
+    await t.test("switches replicas 50 times in a row", async () => {
+      let spare = await add({ VERSION: "v4" });
+      await listening(front, spare);
       await front.close();
-      [serving, spare] = [spare, serving];
-    }
+      for (let round = 0; round < 50; round++) {
+        front = await openFront(engine, gateway, [serving]);
+        await front.admit(spare);
+        assert.equal(await front.drain(serving, 30_000), true);
+        await front.close();
+        [serving, spare] = [spare, serving];
+      }
+    });
+
     await moreRequests(traffic);
     await assertNoneFailed(traffic);
   });
 
-  test("keeps to its pins after the rollout is killed, until replicas change by hand", async (t) => {
+  test("keeps to the admitted replicas after the rollout is killed, until the user changes them", async (t) => {
     const { p, gateway, port, endpoints, add, remove } = await behindGateway(t);
     const traffic = await load(t, port);
     const script = `
@@ -102,7 +113,7 @@ describe("the gateway", { concurrency: 2 }, () => {
     await assertNoneFailed(traffic);
   });
 
-  test("reloads without loss, refuses a bad configuration, and drains old workers", async (t) => {
+  test("loses no request while its configuration changes", async (t) => {
     const { p, engine, gateway, port, endpoints, add, remove, files } = await behindGateway(t, { web: ECHO });
     const traffic = await load(t, port);
     const [v1] = await endpoints();
@@ -111,102 +122,136 @@ describe("the gateway", { concurrency: 2 }, () => {
     t.after(() => idle.destroy());
     await send(port, { agent: idle });
 
-    const misspelt = files((text) => text.replace("retries 480", "retrys 480"));
-    await assert.rejects(checkGateway(engine, gateway, misspelt), /haproxy\.cfg:\d+.*retrys/);
-    await assert.rejects(reloadGateway(engine, gateway, misspelt), /retrys/);
+    await t.test("refuses an invalid configuration", async () => {
+      const misspelt = files((text) => text.replace("retries 480", "retrys 480"));
+      await assert.rejects(checkGateway(engine, gateway, misspelt), /haproxy\.cfg:\d+.*retrys/);
+      await assert.rejects(reloadGateway(engine, gateway, misspelt), /retrys/);
+    });
 
     const front = await openFront(engine, gateway, [v1]);
     const v2 = await add({ VERSION: "v2" });
     await listening(front, v2);
-    const marked = files((text) => text.replace("bind :80", "bind :80\n  http-request set-header x-edit yes"));
-    await reloadGateway(engine, gateway, marked);
-    assert.equal(JSON.parse((await send(port, { path: "/headers" })).body)["x-edit"], "yes");
-    await moreRequests(traffic);
-    assert.deepEqual(Object.keys(traffic.tally.answers), ["v1"]);
 
-    await front.admit(v2);
-    assert.equal(await front.drain(v1, 200), false);
-    await finishHeld(p, v1);
-    assert.equal(await front.drain(v1, 30_000), true);
-    await remove(v1);
-    assert.equal(await inOldWorker.body, "begun ended");
-    await front.close();
-    assert.deepEqual(await send(port, { agent: idle }), { body: "v2" });
+    await t.test("applies a valid one without admitting a waiting replica", async () => {
+      const marked = files((text) => text.replace("bind :80", "bind :80\n  http-request set-header x-edit yes"));
+      await reloadGateway(engine, gateway, marked);
+      assert.equal(JSON.parse((await send(port, { path: "/headers" })).body)["x-edit"], "yes");
+      await moreRequests(traffic);
+      assert.deepEqual(Object.keys(traffic.tally.answers), ["v1"]);
+    });
+
+    await t.test("drains a request that began before the reload", async () => {
+      await front.admit(v2);
+      assert.equal(await front.drain(v1, 200), false);
+      await finishHeld(p, v1);
+      assert.equal(await front.drain(v1, 30_000), true);
+      await remove(v1);
+      assert.equal(await inOldWorker.body, "begun ended");
+      await front.close();
+      assert.deepEqual(await send(port, { agent: idle }), { body: "v2" });
+    });
+
     await assertNoneFailed(traffic);
   });
 
-  test("survives a failed reload, and gets its pins back after a restart or a dropped connection", async (t) => {
+  test("recovers from faults of its own", async (t) => {
     const { p, engine, gateway, port, endpoints, add, files } = await behindGateway(t);
-    const unbindable = files((text) => text.replace("bind :81", "bind :81\n  bind 192.0.2.1:82"));
-    await assert.rejects(reloadGateway(engine, gateway, unbindable), /could not start/);
-    assert.doesNotMatch(await p.docker("exec", gateway, "cat", "/etc/gateway/haproxy.cfg"), /:82/);
 
-    const front = await openFront(engine, gateway, await endpoints());
-    await listening(front, await add({ BROKEN: "1" }));
-    await p.docker("restart", gateway);
-    const traffic = await load(t, port);
-    await p.docker("exec", gateway, "sh", "-c", "kill $(pidof nc)");
-    const v2 = await add({ VERSION: "v2" });
-    await listening(front, v2);
-    await front.admit(v2);
-    await answered(traffic, "v2");
-    await moreRequests(traffic, 200);
-    await assertNoneFailed(traffic);
-    await front.close();
+    await t.test("keeps its old configuration when the new one cannot start", async () => {
+      const unbindable = files((text) => text.replace("bind :81", "bind :81\n  bind 192.0.2.1:82"));
+      await assert.rejects(reloadGateway(engine, gateway, unbindable), /could not start/);
+      assert.doesNotMatch(await p.docker("exec", gateway, "cat", "/etc/gateway/haproxy.cfg"), /:82/);
+    });
+
+    await t.test("keeps a broken replica out after a restart and a dropped control connection", async () => {
+      const front = await openFront(engine, gateway, await endpoints());
+      await listening(front, await add({ BROKEN: "1" }));
+      await p.docker("restart", gateway);
+      const traffic = await load(t, port);
+      await p.docker("exec", gateway, "sh", "-c", "kill $(pidof nc)");
+      const v2 = await add({ VERSION: "v2" });
+      await listening(front, v2);
+      await front.admit(v2);
+      await answered(traffic, "v2");
+      await moreRequests(traffic, 200);
+      await assertNoneFailed(traffic);
+      await front.close();
+    });
   });
 
-  test("at rest passes upgrades and uploads, sends nothing twice, and holds requests over a crash", async (t) => {
+  test("between rollouts", async (t) => {
     const { p, gateway, port, tcpPort } = await behindGateway(t, { web: ECHO });
     await until(async () => (await send(port)).body, "a first answer");
+    const [replica] = await p.ids("web");
     const target = { host: "127.0.0.1", port, agent: false };
 
-    const key = { "sec-websocket-key": "MDEyMzQ1Njc4OWFiY2RlZg==", "sec-websocket-version": "13" };
-    const upgrade = http.get({ ...target, headers: { connection: "Upgrade", upgrade: "websocket", ...key } });
-    const [, socket] = await once(upgrade, "upgrade");
-    socket.write("ping");
-    assert.equal(String(await once(socket, "data")), "ping");
-    socket.destroy();
+    await t.test("passes a WebSocket upgrade", async () => {
+      const key = { "sec-websocket-key": "MDEyMzQ1Njc4OWFiY2RlZg==", "sec-websocket-version": "13" };
+      const upgrade = http.get({ ...target, headers: { connection: "Upgrade", upgrade: "websocket", ...key } });
+      const [, socket] = await once(upgrade, "upgrade");
+      socket.write("ping");
+      assert.equal(String(await once(socket, "data")), "ping");
+      socket.destroy();
+    });
 
-    const upload = http.request({ ...target, method: "POST", path: "/upload" }).end(Buffer.alloc(50_000_000));
-    assert.equal(String(await (await once(upload, "response"))[0].toArray()), "50000000");
+    await t.test("passes an upload of 50 MB", async () => {
+      const upload = http.request({ ...target, method: "POST", path: "/upload" }).end(Buffer.alloc(50_000_000));
+      assert.equal(String(await (await once(upload, "response"))[0].toArray()), "50000000");
+    });
 
-    const forged = { "x-forwarded-for": "203.0.113.9", "X-Forwarded-Proto": "https", "x-real-ip": "203.0.113.9" };
-    const seen = JSON.parse((await send(port, { path: "/headers", headers: forged })).body);
-    const [network] = Object.values((await p.containers("web-gateway"))[0].NetworkSettings.Networks);
-    assert.deepEqual(
-      [seen["x-forwarded-for"], seen["x-forwarded-proto"], seen["x-real-ip"]],
-      [network.Gateway, "http", undefined],
-    );
-    const relayed = "--header 'X-Forwarded-For: 203.0.113.9' --header 'X-Forwarded-Proto: https'";
-    const passed = JSON.parse(await p.sh("web", `wget -qO- ${relayed} http://web-gateway/headers`));
-    assert.deepEqual([passed["x-forwarded-for"], passed["x-forwarded-proto"]], ["203.0.113.9", "https"]);
-    assert.match(await p.sh("web", "nc -w 1 web-gateway 61999 </dev/null 2>&1 || echo unreachable"), /unreachable/);
-    assert.equal(await p.docker("exec", gateway, "id", "-u"), "99");
+    await t.test("replaces forwarding headers that come from outside", async () => {
+      const forged = { "x-forwarded-for": "203.0.113.9", "X-Forwarded-Proto": "https", "x-real-ip": "203.0.113.9" };
+      const seen = JSON.parse((await send(port, { path: "/headers", headers: forged })).body);
+      const [network] = Object.values((await p.containers("web-gateway"))[0].NetworkSettings.Networks);
+      assert.deepEqual(
+        [seen["x-forwarded-for"], seen["x-forwarded-proto"], seen["x-real-ip"]],
+        [network.Gateway, "http", undefined],
+      );
+    });
 
-    assert.deepEqual(await send(port, { path: "/drop" }), { error: 502 });
-    const [replica] = await p.ids("web");
-    assert.equal((await p.docker("logs", replica)).match(/drop/g).length, 1);
+    await t.test("keeps forwarding headers that come from the project's network", async () => {
+      const relayed = "--header 'X-Forwarded-For: 203.0.113.9' --header 'X-Forwarded-Proto: https'";
+      const passed = JSON.parse(await p.sh("web", `wget -qO- ${relayed} http://web-gateway/headers`));
+      assert.deepEqual([passed["x-forwarded-for"], passed["x-forwarded-proto"]], ["203.0.113.9", "https"]);
+    });
 
-    await p.docker("kill", replica);
-    const waiting = [send(port, { method: "POST" }), send(tcpPort)];
-    await p.docker("start", replica);
-    assert.deepEqual(await Promise.all(waiting), [{ body: "v1" }, { body: "v1" }]);
+    await t.test("keeps its control port closed to other containers", async () => {
+      assert.match(await p.sh("web", "nc -w 1 web-gateway 61999 </dev/null 2>&1 || echo unreachable"), /unreachable/);
+    });
 
-    const inFlight = await heldRequest(port);
-    const idle = new http.Agent({ keepAlive: true });
-    t.after(() => idle.destroy());
-    await send(port, { agent: idle });
-    const stopping = p.docker("stop", gateway);
-    await until(async () => (await send(port)).error, "the gateway to stop listening");
-    await finishHeld(p, { id: replica });
-    assert.equal(await inFlight.body, "begun ended");
-    await stopping;
-    assert.equal((await p.containers("web-gateway"))[0].State.ExitCode, 0);
+    await t.test("does not run as root", async () => {
+      assert.equal(await p.docker("exec", gateway, "id", "-u"), "99");
+    });
+
+    await t.test("does not resend a request that the replica dropped", async () => {
+      assert.deepEqual(await send(port, { path: "/drop" }), { error: 502 });
+      assert.equal((await p.docker("logs", replica)).match(/drop/g).length, 1);
+    });
+
+    await t.test("holds requests while a crashed replica restarts", async () => {
+      await p.docker("kill", replica);
+      const waiting = [send(port, { method: "POST" }), send(tcpPort)];
+      await p.docker("start", replica);
+      assert.deepEqual(await Promise.all(waiting), [{ body: "v1" }, { body: "v1" }]);
+    });
+
+    await t.test("finishes a request in flight when it is stopped", async () => {
+      const inFlight = await heldRequest(port);
+      const idle = new http.Agent({ keepAlive: true });
+      t.after(() => idle.destroy());
+      await send(port, { agent: idle });
+      const stopping = p.docker("stop", gateway);
+      await until(async () => (await send(port)).error, "the gateway to stop listening");
+      await finishHeld(p, { id: replica });
+      assert.equal(await inFlight.body, "begun ended");
+      await stopping;
+      assert.equal((await p.containers("web-gateway"))[0].State.ExitCode, 0);
+    });
   });
 });
 
 describe("expose", { concurrency: 2 }, () => {
-  test("sends Traefik and nginx through the gateway, and an update loses nothing", async (t) => {
+  test("routes Traefik and nginx through the gateway", async (t) => {
     const [engine, traefikPort, nginxPort] = await Promise.all([connectEngine(t), freePort(), freePort()]);
     const p = project(t);
     const socket = process.env.DOCKER_HOST?.replace("unix://", "") ?? "/var/run/docker.sock";
@@ -247,23 +292,28 @@ describe("expose", { concurrency: 2 }, () => {
     const before = await forwarded();
     assert.deepEqual((await expose(p, ["compose.yaml"])).notes, []);
     await p.compose("up -d --wait");
-    assert.deepEqual(await forwarded(), before);
 
-    const { gateway, endpoints, add, remove } = await replicasOf(p);
-    const loads = [await load(t, traefikPort), await load(t, nginxPort)];
-    const [v1] = await endpoints();
-    const front = await openFront(engine, gateway, [v1]);
-    const v2 = await add({ VERSION: "v2" });
-    await listening(front, v2);
-    await front.admit(v2);
-    await front.drain(v1, 30_000);
-    await remove(v1);
-    await front.close();
-    for (const traffic of loads) {
-      await moreRequests(traffic);
-      await answered(traffic, "v2");
-      await assertNoneFailed(traffic);
-    }
+    await t.test("the app sees Traefik's forwarding headers as before", async () => {
+      assert.deepEqual(await forwarded(), before);
+    });
+
+    await t.test("an update loses no request through either", async () => {
+      const { gateway, endpoints, add, remove } = await replicasOf(p);
+      const loads = [await load(t, traefikPort), await load(t, nginxPort)];
+      const [v1] = await endpoints();
+      const front = await openFront(engine, gateway, [v1]);
+      const v2 = await add({ VERSION: "v2" });
+      await listening(front, v2);
+      await front.admit(v2);
+      await front.drain(v1, 30_000);
+      await remove(v1);
+      await front.close();
+      for (const traffic of loads) {
+        await moreRequests(traffic);
+        await answered(traffic, "v2");
+        await assertNoneFailed(traffic);
+      }
+    });
   });
 
   for (const [version, command] of Object.entries({ installed: ["docker", "compose"], 2: [COMPOSE_2] })) {

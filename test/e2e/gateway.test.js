@@ -230,11 +230,18 @@ describe("expose", { concurrency: 3 }, () => {
     });
   }
 
-  it("refuses UDP, and prints what to paste where it cannot edit", async (t) => {
+  it("leaves the file alone where it cannot help", async (t) => {
     const text = `x-ports: &ports ["1:8080"]\nservices:\n  web: {image: x, ports: *ports}\n  dns: {image: x, ports: ["53/udp"]}\n`;
     const p = project(t, text);
-    assert.match((await p.exits(2, "expose dns --tcp")).stderr, /UDP/);
-    assert.match((await p.exits(2, "expose web --http")).stdout, /Take the ports off web.*web-gateway:/s);
+
+    await t.test("refuses a UDP port", async () => {
+      assert.match((await p.exits(2, "expose dns --tcp")).stderr, /UDP/);
+    });
+
+    await t.test("prints what to paste for ports that come from a YAML anchor", async () => {
+      assert.match((await p.exits(2, "expose web --http")).stdout, /Take the ports off web.*web-gateway:/s);
+    });
+
     assert.equal(readFileSync(`${p.dir}/compose.yaml`, "utf8"), text);
   });
 });
@@ -251,20 +258,26 @@ describe("without a gateway", { concurrency: 2 }, () => {
     }
   });
 
-  it("names a conflict of Traefik labels, and gives Traefik time to see new containers", async (t) => {
+  it("takes Traefik into account", async (t) => {
     const p = await site(t, "Traefik");
     await p.ok("deploy", { N: "2" });
-    const { stdout } = await p.ok("deploy --dry-run", { N: "2", PRIORITY: "2" });
-    assert.match(
-      stdout,
-      /1\. start 2 new.*disagree on traefik.http.routers.web.priority, so all are replaced in one batch/s,
-    );
-    await p.ok("deploy web --replicas 1");
-    await p.serves("v1");
-    const update = (await p.ok("deploy", V2)).stdout;
-    const at = (words) => Date.parse(new RegExp(`^(\\S+) web: .*${words}`, "m").exec(update)[1]);
-    // Traefik looks every 2 s. A busy machine can only lengthen the wait.
-    assert.ok(at("removed") - at("is ready") >= 2000, update);
-    await p.serves("v2");
+
+    await t.test("plans one batch when old and new labels conflict, and names the label", async () => {
+      const { stdout } = await p.ok("deploy --dry-run", { N: "2", PRIORITY: "2" });
+      assert.match(
+        stdout,
+        /1\. start 2 new.*disagree on traefik.http.routers.web.priority, so all are replaced in one batch/s,
+      );
+    });
+
+    await t.test("gives Traefik time to see a new container before the old one goes", async () => {
+      await p.ok("deploy web --replicas 1");
+      await p.serves("v1");
+      const update = (await p.ok("deploy", V2)).stdout;
+      const at = (words) => Date.parse(new RegExp(`^(\\S+) web: .*${words}`, "m").exec(update)[1]);
+      // Traefik looks every 2 s. A busy machine can only lengthen the wait.
+      assert.ok(at("removed") - at("is ready") >= 2000, update);
+      await p.serves("v2");
+    });
   });
 });

@@ -86,7 +86,7 @@ describe("history", { concurrency: 3 }, () => {
     assert.deepEqual(await p.versions(), ["v2"]);
   });
 
-  it("undoes the first deploy over Compose's containers, with no files, to the exact image, config and secret", async (t) => {
+  it("undoes the first deploy over the containers of Compose, with no files", async (t) => {
     const p = project(t, {
       services: {
         web: idle({
@@ -106,20 +106,37 @@ describe("history", { concurrency: 3 }, () => {
     await p.ok("deploy", { ...V2, TOKEN });
     rmSync(`${p.dir}/compose.yaml`);
 
-    const { stdout } = await afar(p, "rollout undo --dry-run");
-    assert.match(stdout, /Environment that goes back: VERSION\..*not restored: \S+\/static/s);
-    assert.deepEqual(await p.versions(), ["v2"]);
-    await p.ok("rollout undo");
-    assert.equal((await p.running())[0].Image, image);
-    assert.equal(await p.sh("web", "echo $VERSION; cat /site; echo; cat /run/secrets/token"), `v1\nsite v1\n${TOKEN}`);
+    await t.test("a dry run says what goes back and what cannot", async () => {
+      const { stdout } = await afar(p, "rollout undo --dry-run");
+      assert.match(stdout, /Environment that goes back: VERSION\..*not restored: \S+\/static/s);
+      assert.deepEqual(await p.versions(), ["v2"]);
+    });
 
-    const network = await p.docker("network", "ls", "-q", `--filter=name=orchestrate.${p.name}`);
-    const data = await p.docker("network", "inspect", '--format={{index .Labels "docker-orchestrate.data"}}', network);
-    const stored = brotliDecompressSync(Buffer.from(data.slice(2), "base64")).toString();
-    assert.deepEqual([stored.includes("site v2"), stored.includes(TOKEN)], [true, false]);
+    await t.test("the exact image, config and secret come back", async () => {
+      await p.ok("rollout undo");
+      assert.equal((await p.running())[0].Image, image);
+      assert.equal(
+        await p.sh("web", "echo $VERSION; cat /site; echo; cat /run/secrets/token"),
+        `v1\nsite v1\n${TOKEN}`,
+      );
+    });
 
-    await afar(p, "scale web=0");
-    assert.match((await afar(p, "scale web=1", 2)).stderr, /needs secret token/);
+    await t.test("history holds the config but not the secret", async () => {
+      const network = await p.docker("network", "ls", "-q", `--filter=name=orchestrate.${p.name}`);
+      const data = await p.docker(
+        "network",
+        "inspect",
+        '--format={{index .Labels "docker-orchestrate.data"}}',
+        network,
+      );
+      const stored = brotliDecompressSync(Buffer.from(data.slice(2), "base64")).toString();
+      assert.deepEqual([stored.includes("site v2"), stored.includes(TOKEN)], [true, false]);
+    });
+
+    await t.test("a new replica is refused once no container holds the secret", async () => {
+      await afar(p, "scale web=0");
+      assert.match((await afar(p, "scale web=1", 2)).stderr, /needs secret token/);
+    });
   });
 
   it("masks values in a diff, unless --show-secrets", async (t) => {
@@ -225,39 +242,57 @@ describe("history", { concurrency: 3 }, () => {
     }
   });
 
-  it("restarts and scales what Compose started, and a deploy keeps the count unless the file states one", async (t) => {
+  it("manages a project that Compose started", async (t) => {
     const p = project(t, { services: { web: idle(), worker: idle({ replicas: 1 }) } });
     await p.compose("up -d");
-    await p.ok("scale web=2 worker=2");
-    await p.ok("deploy");
-    assert.deepEqual([await p.names(), await outcomes(p)], [["web-1", "web-2", "worker-1"], ["1 complete"]]);
-    const before = await p.ids("web");
-    await afar(p, "rollout restart web");
-    const after = await p.ids("web");
-    assert.deepEqual([after.length, after.some((id) => before.includes(id))], [2, false]);
-    assert.match((await p.ok("deploy")).stdout, /Nothing to do/);
-    await p.compose("stop worker");
-    assert.match((await p.exits(1, "rollout status")).stdout, /worker: .*no longer ready/);
+
+    await t.test("a deploy keeps a scaled count unless the file states one", async () => {
+      await p.ok("scale web=2 worker=2");
+      await p.ok("deploy");
+      assert.deepEqual([await p.names(), await outcomes(p)], [["web-1", "web-2", "worker-1"], ["1 complete"]]);
+    });
+
+    await t.test("`rollout restart` replaces every replica, and leaves a deploy nothing to do", async () => {
+      const before = await p.ids("web");
+      await afar(p, "rollout restart web");
+      const after = await p.ids("web");
+      assert.deepEqual([after.length, after.some((id) => before.includes(id))], [2, false]);
+      assert.match((await p.ok("deploy")).stdout, /Nothing to do/);
+    });
+
+    await t.test("`rollout status` fails for a stopped service", async () => {
+      await p.compose("stop worker");
+      assert.match((await p.exits(1, "rollout status")).stdout, /worker: .*no longer ready/);
+    });
   });
 
-  it("keeps an edit that is invalid, and says that the file will replace one that is not", async (t) => {
+  it("edits a service without its files", async (t) => {
     const p = project(t, {
       services: { web: idle({ environment: { PRICE: "$$5" }, secrets: ["token"] }) },
       secrets: { token: { environment: "TOKEN" } },
     });
     await p.ok("deploy", { TOKEN: "secret" });
-    const { stderr } = await afar(p, "edit web", 2, { EDITOR: "sed -i s/environment:/enviroment:/" });
-    const [, kept] = /kept in (\S+)\./.exec(stderr);
-    assert.match(readFileSync(kept, "utf8"), /enviroment:/);
-    rmSync(kept.replace(/[^/]*$/, ""), { recursive: true });
-    assert.match((await afar(p, "edit web", 0, { EDITOR: "true" })).stdout, /Nothing was changed/);
-    assert.match(
-      (await afar(p, "edit web", 0, { EDITOR: "sed -i s/v1/edited/" })).stdout,
-      /next deploy from it will replace/,
-    );
-    assert.equal(await p.sh("web", "echo $VERSION $PRICE $(cat /run/secrets/token)"), "edited $5 secret");
-    await p.ok("deploy", { TOKEN: "secret" });
-    assert.deepEqual(await p.versions(), ["v1"]);
+
+    await t.test("saves an invalid edit to a file", async () => {
+      const { stderr } = await afar(p, "edit web", 2, { EDITOR: "sed -i s/environment:/enviroment:/" });
+      const [, kept] = /kept in (\S+)\./.exec(stderr);
+      assert.match(readFileSync(kept, "utf8"), /enviroment:/);
+      rmSync(kept.replace(/[^/]*$/, ""), { recursive: true });
+    });
+
+    await t.test("changes nothing for an empty edit", async () => {
+      assert.match((await afar(p, "edit web", 0, { EDITOR: "true" })).stdout, /Nothing was changed/);
+    });
+
+    await t.test("rolls out a valid edit, which the next deploy from the file replaces", async () => {
+      assert.match(
+        (await afar(p, "edit web", 0, { EDITOR: "sed -i s/v1/edited/" })).stdout,
+        /next deploy from it will replace/,
+      );
+      assert.equal(await p.sh("web", "echo $VERSION $PRICE $(cat /run/secrets/token)"), "edited $5 secret");
+      await p.ok("deploy", { TOKEN: "secret" });
+      assert.deepEqual(await p.versions(), ["v1"]);
+    });
   });
 
   it("never lets failures push the last good revision out", async (t) => {
@@ -267,20 +302,26 @@ describe("history", { concurrency: 3 }, () => {
     assert.deepEqual(await outcomes(p), ["1 complete", "4 failed"]);
   });
 
-  it("goes on after `docker compose down`, and ends with `down`, which keeps volumes", async (t) => {
+  it("lasts as long as the project", async (t) => {
     const p = project(t, {
       services: { db: idle({ volumes: ["data:/data"] }), web: idle({ depends_on: ["db"] }) },
       volumes: { data: null },
     });
     await p.ok("deploy");
-    await p.compose("down");
-    assert.match((await p.ok("deploy", V2)).stdout, /web: create 1 replica/);
-    assert.deepEqual(await outcomes(p), ["1 complete", "2 complete"]);
-    const events = p.watch();
-    await afar(p, "down");
-    assert.deepEqual(await events(), ["die web v2", "die db v2"]);
-    assert.deepEqual([await p.ids(), await p.docker("network", "ls", "-q", `--filter=name=${p.name}`)], [[], ""]);
-    await p.docker("volume", "inspect", `${p.name}_data`);
+
+    await t.test("survives `docker compose down`", async () => {
+      await p.compose("down");
+      assert.match((await p.ok("deploy", V2)).stdout, /web: create 1 replica/);
+      assert.deepEqual(await outcomes(p), ["1 complete", "2 complete"]);
+    });
+
+    await t.test("ends with `down`, which removes everything but the volumes", async () => {
+      const events = p.watch();
+      await afar(p, "down");
+      assert.deepEqual(await events(), ["die web v2", "die db v2"]);
+      assert.deepEqual([await p.ids(), await p.docker("network", "ls", "-q", `--filter=name=${p.name}`)], [[], ""]);
+      await p.docker("volume", "inspect", `${p.name}_data`);
+    });
   });
 
   it("refuses a record from a newer version, and leaves it alone", async (t) => {

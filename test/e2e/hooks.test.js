@@ -21,7 +21,7 @@ function hooked(t, model) {
 }
 
 describe("what a docker-orchestrate user has", { concurrency: 3 }, () => {
-  it("runs deploy hooks in order, one service at a time, and post hooks only on success", async (t) => {
+  it("run before and after a deploy", async (t) => {
     const keys = (name) => ({
       "x-pre-deploy-host-command": `${note(`pre ${name}`)}; echo shown; exit \${${name === "{{.ProjectName}}" ? "TOP" : "OWN"}:-0}`,
       "x-post-deploy-host-command": note(`post ${name}`),
@@ -33,30 +33,44 @@ describe("what a docker-orchestrate user has", { concurrency: 3 }, () => {
       once: withDeploy(job("true", { restart: "no" }), own),
     };
     const p = hooked(t, { ...keys("{{.ProjectName}}"), services });
-    assert.match((await p.ok("deploy")).stdout, /a \| shown/);
-    assert.deepEqual(p.log(), ["pre P", "pre once", "post once", "pre a", "post a", "pre b", "post b", "post P"]);
-    await p.ok("deploy a");
-    assert.deepEqual(p.log(), ["pre P", "post P"]);
-    await p.ok("deploy --dry-run", V2);
-    assert.deepEqual(p.log(), []);
 
-    await p.exits(1, "deploy a", BROKEN);
-    assert.deepEqual(p.log(), ["pre P", "pre a"]);
-    assert.match(
-      (await p.exits(1, "deploy a", { ...V2, OWN: "3" })).stdout,
-      /x-pre-deploy-host-command exited with status 3/,
-    );
-    assert.match(
-      (await p.exits(1, "deploy", { ...V2, TOP: "4" })).stderr,
-      /x-pre-deploy-host-command exited with status 4/,
-    );
-    assert.deepEqual(
-      [p.log(), await p.versions()],
-      [
-        ["pre P", "pre a", "pre P"],
-        ["v1", "v1"],
-      ],
-    );
+    await t.test("in order, one service at a time", async () => {
+      assert.match((await p.ok("deploy")).stdout, /a \| shown/);
+      assert.deepEqual(p.log(), ["pre P", "pre once", "post once", "pre a", "post a", "pre b", "post b", "post P"]);
+    });
+
+    await t.test("only for the project when the service is unchanged", async () => {
+      await p.ok("deploy a");
+      assert.deepEqual(p.log(), ["pre P", "post P"]);
+    });
+
+    await t.test("not in a dry run", async () => {
+      await p.ok("deploy --dry-run", V2);
+      assert.deepEqual(p.log(), []);
+    });
+
+    await t.test("not after a failed rollout", async () => {
+      await p.exits(1, "deploy a", BROKEN);
+      assert.deepEqual(p.log(), ["pre P", "pre a"]);
+    });
+
+    await t.test("a failed pre-deploy hook stops the deploy", async () => {
+      assert.match(
+        (await p.exits(1, "deploy a", { ...V2, OWN: "3" })).stdout,
+        /x-pre-deploy-host-command exited with status 3/,
+      );
+      assert.match(
+        (await p.exits(1, "deploy", { ...V2, TOP: "4" })).stderr,
+        /x-pre-deploy-host-command exited with status 4/,
+      );
+      assert.deepEqual(
+        [p.log(), await p.versions()],
+        [
+          ["pre P", "pre a", "pre P"],
+          ["v1", "v1"],
+        ],
+      );
+    });
   });
 
   it("run in order from a container's start to its stop, with templates, variables and shebangs", async (t) => {
@@ -100,7 +114,7 @@ describe("what a docker-orchestrate user has", { concurrency: 3 }, () => {
     assert.equal(p.log()[1], "from node");
   });
 
-  it("fails a container on its host check, and waits as x-healthcheck-wait and x-wait-after-healthy say", async (t) => {
+  it("decide when a container with no health check is ready", async (t) => {
     const update = {
       monitor: "1h",
       "x-healthcheck-wait": "1s",
@@ -109,13 +123,19 @@ describe("what a docker-orchestrate user has", { concurrency: 3 }, () => {
     };
     const p = hooked(t, { services: { web: idle({ healthcheck: undefined, update }) } });
     await p.ok("deploy");
-    assert.match((await p.exits(1, "deploy", BROKEN)).stdout, /x-healthcheck-host-command exited with status 1/);
-    const run = p.start("deploy", { ...V2, AFTER: "1h" });
-    await run.printed(/is ready/);
-    assert.deepEqual(await p.versions(), ["v1", "v2"]);
-    run.signal("SIGINT");
-    assert.equal((await run.done).status, 130);
-    assert.deepEqual(await p.versions(), ["v1"]);
+
+    await t.test("a failed x-healthcheck-host-command fails it", async () => {
+      assert.match((await p.exits(1, "deploy", BROKEN)).stdout, /x-healthcheck-host-command exited with status 1/);
+    });
+
+    await t.test("x-wait-after-healthy keeps the old container beside it", async () => {
+      const run = p.start("deploy", { ...V2, AFTER: "1h" });
+      await run.printed(/is ready/);
+      assert.deepEqual(await p.versions(), ["v1", "v2"]);
+      run.signal("SIGINT");
+      assert.equal((await run.done).status, 130);
+      assert.deepEqual(await p.versions(), ["v1"]);
+    });
   });
 
   it("that are detached are not waited for, and outlive the command", async (t) => {
@@ -191,7 +211,7 @@ describe("what a docker-orchestrate user has", { concurrency: 3 }, () => {
     assert.deepEqual(await p.names(), ["web-1", "web-2"]);
   });
 
-  it("skips by label, provider, models, x-cron and --skip-databases, and removes none of them", async (t) => {
+  it("skips services that it must not deploy", async (t) => {
     const services = {
       web: idle(),
       labelled: idle({ labels: { "com.dokku.orchestrate/skip": "true" } }),
@@ -203,22 +223,28 @@ describe("what a docker-orchestrate user has", { concurrency: 3 }, () => {
     };
     const p = hooked(t, { services, models: { small: { model: "absent" } } });
     await p.compose("up -d labelled");
-    assert.match(
-      (await p.ok("deploy --skip-databases", V2)).stdout,
-      /nightly: skip \(it has x-cron, and docker orchestrate does not run schedules/,
-    );
-    assert.deepEqual(
-      [await p.names(), await p.versions()],
-      [
-        ["almost-1", "labelled-1", "web-1"],
-        ["v2", "v1", "v2"],
-      ],
-    );
-    for (const command of ["cron install --init systemd", "run nightly"])
-      assert.match((await p.exits(2, command)).stderr, /does not run schedules/);
+
+    await t.test("by label, provider, models, x-cron or --skip-databases, and removes none of them", async () => {
+      assert.match(
+        (await p.ok("deploy --skip-databases", V2)).stdout,
+        /nightly: skip \(it has x-cron, and docker orchestrate does not run schedules/,
+      );
+      assert.deepEqual(
+        [await p.names(), await p.versions()],
+        [
+          ["almost-1", "labelled-1", "web-1"],
+          ["v2", "v1", "v2"],
+        ],
+      );
+    });
+
+    await t.test("and refuses the commands for schedules", async () => {
+      for (const command of ["cron install --init systemd", "run nightly"])
+        assert.match((await p.exits(2, command)).stderr, /does not run schedules/);
+    });
   });
 
-  it("builds by pull_policy, and prunes only images that no file, container or kept revision needs", async (t) => {
+  it("prunes only built images that no file, container or kept revision needs", async (t) => {
     const web = idle({
       image: "${PROJECT}:${VERSION:-v1}",
       build: { context: ".", args: { V: "${VERSION:-v1}" } },
@@ -236,30 +262,36 @@ describe("what a docker-orchestrate user has", { concurrency: 3 }, () => {
     assert.deepEqual(await tags(), ["v3", "v4"]);
   });
 
-  it("refuses a misspelt or misplaced key and a template it cannot render, and leaves other keys alone", async (t) => {
+  it("checks its x- keys", async (t) => {
     const p = hooked(t);
-    for (const [update, message] of [
-      [
-        { "x-prestop-host-command": "true" },
-        /deploy.update_config.x-prestop-host-command is not a setting.\nDid you mean x-pre-stop-host-command\?/,
-      ],
-      [{ "x-pre-deploy-host-command": "true" }, /has no effect there/],
-      [
-        { "x-pre-stop-host-command": "echo {{range .ContainerID}}" },
-        /Service web: deploy.update_config.x-pre-stop-host-command .*range is not supported/,
-      ],
-      [{ "x-pre-stop-host-command": "echo {{.ContainerId}}" }, /\.ContainerId is not one of/],
-      [{ "x-healthcheck-wait": 5 }, /must be a duration/],
-      [{ "x-pre-stop-host-command-detached": "maybe" }, /must be true or false/],
-    ]) {
-      p.write("compose.yaml", { "x-pre-deploy-host-command": note("ran"), services: { web: idle({ update }) } });
-      assert.match((await p.exits(2, "deploy")).stderr, message);
-    }
-    assert.deepEqual(p.log(), []);
-    p.write("compose.yaml", {
-      "x-common": 1,
-      services: { web: idle({ "x-owner": "me", update: { "x-note": "{{" } }) },
+
+    await t.test("refuses a misspelt, misplaced or invalid one before any hook runs", async () => {
+      for (const [update, message] of [
+        [
+          { "x-prestop-host-command": "true" },
+          /deploy.update_config.x-prestop-host-command is not a setting.\nDid you mean x-pre-stop-host-command\?/,
+        ],
+        [{ "x-pre-deploy-host-command": "true" }, /has no effect there/],
+        [
+          { "x-pre-stop-host-command": "echo {{range .ContainerID}}" },
+          /Service web: deploy.update_config.x-pre-stop-host-command .*range is not supported/,
+        ],
+        [{ "x-pre-stop-host-command": "echo {{.ContainerId}}" }, /\.ContainerId is not one of/],
+        [{ "x-healthcheck-wait": 5 }, /must be a duration/],
+        [{ "x-pre-stop-host-command-detached": "maybe" }, /must be true or false/],
+      ]) {
+        p.write("compose.yaml", { "x-pre-deploy-host-command": note("ran"), services: { web: idle({ update }) } });
+        assert.match((await p.exits(2, "deploy")).stderr, message);
+      }
+      assert.deepEqual(p.log(), []);
     });
-    await p.ok("deploy");
+
+    await t.test("accepts keys that are not its own", async () => {
+      p.write("compose.yaml", {
+        "x-common": 1,
+        services: { web: idle({ "x-owner": "me", update: { "x-note": "{{" } }) },
+      });
+      await p.ok("deploy");
+    });
   });
 });

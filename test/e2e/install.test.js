@@ -44,14 +44,24 @@ describe("install", { concurrency: 2 }, () => {
     assert.match((await must("docker", ["orchestrate", "--help"], { env })).stdout, /rollout/);
   });
 
-  it("says when Docker would not find it, or it cannot be written", async (t) => {
+  it("into another folder", async (t) => {
     const env = dockerConfig(t, { orchestrate: undefined });
     const folder = `${env.DOCKER_CONFIG}/elsewhere`;
     const install = (path) => run(BIN, ["install", "--directory", path], { env });
-    assert.match(expectStatus(await install(folder), 0).output, /does not look in that folder|finds \S+ first/);
-    writeFileSync(`${env.DOCKER_CONFIG}/config.json`, JSON.stringify({ cliPluginsExtraDirs: [folder] }));
-    assert.match(expectStatus(await install(folder), 0).stdout, /Try: docker orchestrate/);
-    assert.match(expectStatus(await install(`${env.DOCKER_CONFIG}/config.json/x`), 2).stderr, /^Error: Cannot write/);
+
+    await t.test("warns that Docker would not find it there", async () => {
+      assert.match(expectStatus(await install(folder), 0).output, /does not look in that folder|finds \S+ first/);
+    });
+
+    await t.test("accepts one that the Docker configuration names", async () => {
+      writeFileSync(`${env.DOCKER_CONFIG}/config.json`, JSON.stringify({ cliPluginsExtraDirs: [folder] }));
+      assert.match(expectStatus(await install(folder), 0).stdout, /Try: docker orchestrate/);
+    });
+
+    await t.test("refuses one that cannot be written", async () => {
+      assert.match(expectStatus(await install(`${env.DOCKER_CONFIG}/config.json/x`), 2).stderr, /^Error: Cannot write/);
+    });
+
     assert.equal(existsSync(`${env.DOCKER_CONFIG}/cli-plugins/docker-orchestrate`), false);
   });
 });

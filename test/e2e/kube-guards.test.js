@@ -47,13 +47,16 @@ describe("a manifest", { concurrency: 3 }, () => {
     }
   });
 
-  it("runs with more CPUs than the host has, and hides a Secret's old value in its log", async (t) => {
+  it("runs a pod whose CPU limit is more than the host has", async (t) => {
+    const k = namespace(t);
+    await k.apply(deployment("web", sleeper({ resources: { limits: { cpu: "512" } } })));
+    assert.equal((await k.p.running("web")).length, 1);
+  });
+
+  it("hides a Secret's old value in a pod's log", async (t) => {
     const k = namespace(t);
     const command = ["sh", "-c", "echo pw=$P; trap 'exit 0' TERM; sleep 100000 & wait"];
-    await k.apply(
-      secret("hunter2-old"),
-      deployment("web", withSecret({ command, resources: { limits: { cpu: "512" } } })),
-    );
+    await k.apply(secret("hunter2-old"), deployment("web", withSecret({ command })));
     await k.apply(secret("hunter2-new"));
     assert.equal(await k.text("logs deployment/web"), "pw=<hidden>");
   });

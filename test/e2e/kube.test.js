@@ -91,7 +91,7 @@ describe("manifests", { concurrency: 3 }, () => {
     assert.equal(await p.docker("network", "ls", "-q", `--filter=name=${p.name}`), "");
   });
 
-  test("a Service reaches the ready pods of every deployment that it picks", async (t) => {
+  test("reaches the ready pods of every Deployment that it selects, and loses no request", async (t) => {
     const k = namespace(t);
     const nodePort = await freePort();
     const ports = [{ name: "web", containerPort: 8080 }];
@@ -131,35 +131,51 @@ describe("manifests", { concurrency: 3 }, () => {
     };
     const load = startLoad(nodePort, { clients: 4, pauseMs: 20 });
     t.after(load.stop);
-    await k.apply(canary);
-    await until(async () => (await answers()) === "canary,v1");
-    // HTTP/1.0 is carried as plain TCP.
-    const raw = 'const s = net.connect(80, "shop"); s.write("GET / HTTP/1.0\\r\\n\\r\\n"); s.pipe(process.stdout)';
-    const call = `wget -qO- http://shop.${k.p.name}.svc.cluster.local; echo; node -e '${raw}'`;
-    assert.match(await k.sh("deploy/canary", call, "-c", "gate"), /^(v1|canary)\nHTTP\/1.1 200/);
 
-    await k.sh("deploy/canary", "rm /tmp/ok", "-c", "gate");
-    await until(async () => (await answers()) === "v1");
-    await k.sh("deploy/canary", "touch /tmp/ok", "-c", "gate");
-    await until(async () => (await answers()) === "canary,v1");
+    await t.test("adds the pods of a second Deployment", async () => {
+      await k.apply(canary);
+      await until(async () => (await answers()) === "canary,v1");
+    });
 
-    // A lone container is probed from outside its network, so that nothing has to start before it.
-    const [lone] = await k.p.containers("stable");
-    assert.equal(lone.HostConfig.NetworkMode, `${k.p.name}_default`);
+    await t.test("answers to its cluster name, over HTTP and plain TCP", async () => {
+      // HTTP/1.0 is carried as plain TCP.
+      const raw = 'const s = net.connect(80, "shop"); s.write("GET / HTTP/1.0\\r\\n\\r\\n"); s.pipe(process.stdout)';
+      const call = `wget -qO- http://shop.${k.p.name}.svc.cluster.local; echo; node -e '${raw}'`;
+      assert.match(await k.sh("deploy/canary", call, "-c", "gate"), /^(v1|canary)\nHTTP\/1.1 200/);
+    });
 
-    const failed = await k.applying(1, stable({ VERSION: "bad", BROKEN: "1" }, { progressDeadlineSeconds: 3 }));
-    assert.match(failed.output, /did not pass within progressDeadlineSeconds/);
-    await k.apply(stable({ VERSION: "v2", BOOT_MS: "500" }));
-    await until(async () => (await answers()) === "canary,v2");
-    await k.text("delete deployment canary");
-    assert.equal(await answers(), "v2");
+    await t.test("leaves a pod out while it is not ready", async () => {
+      await k.sh("deploy/canary", "rm /tmp/ok", "-c", "gate");
+      await until(async () => (await answers()) === "v1");
+      await k.sh("deploy/canary", "touch /tmp/ok", "-c", "gate");
+      await until(async () => (await answers()) === "canary,v1");
+    });
+
+    await t.test("runs a pod's only container directly on the project's network", async () => {
+      // A lone container is probed from outside its network, so that nothing has to start before it.
+      const [lone] = await k.p.containers("stable");
+      assert.equal(lone.HostConfig.NetworkMode, `${k.p.name}_default`);
+    });
+
+    await t.test("moves to a new version only once that is ready", async () => {
+      const failed = await k.applying(1, stable({ VERSION: "bad", BROKEN: "1" }, { progressDeadlineSeconds: 3 }));
+      assert.match(failed.output, /did not pass within progressDeadlineSeconds/);
+      await k.apply(stable({ VERSION: "v2", BOOT_MS: "500" }));
+      await until(async () => (await answers()) === "canary,v2");
+    });
+
+    await t.test("drops the pods of a deleted Deployment", async () => {
+      await k.text("delete deployment canary");
+      assert.equal(await answers(), "v2");
+    });
+
     const tally = await load.stop();
     t.diagnostic(`${tally.sent} requests, ${tally.failed} failed`);
     assert.deepEqual(tally.errors, {});
     assert.equal((await k.p.containers()).length, 3, "a pod, its sandbox and the gateway");
   });
 
-  test("a pod gets its variables, files, hooks and limits, and no Secret leaks", async (t) => {
+  test("runs as its manifest says", async (t) => {
     const k = namespace(t);
     const { p } = k;
     const PASSWORD = "correct horse $(HOME)";
@@ -235,60 +251,78 @@ describe("manifests", { concurrency: 3 }, () => {
     output.push(await k.text("apply -f all"));
 
     const [pod] = await k.pods();
-    const script =
-      'echo "$URL"; echo $POD $IP $(hostname) $(id -u) $(id -G); cat /work/init /fast/note /run/db/in/pw /etc/colour; touch /x 2>&1; true';
-    assert.deepEqual((await k.sh(pod.name, script)).split("\n"), [
-      `db://${PASSWORD}@red/$(PW)/$(LATER)`,
-      `${pod.name} ${pod.addresses[0]} ${pod.name} 1000 2000 3000`,
-      ...["1", "2", "kept"],
-      `${PASSWORD}redtouch: /x: Read-only file system`,
-    ]);
-    const [{ HostConfig }] = await p.containers("app");
-    assert.deepEqual(
-      [HostConfig.Memory, HostConfig.CpuQuota, HostConfig.CapDrop, HostConfig.SecurityOpt],
-      [2 ** 26, 50_000, ["ALL"], ["no-new-privileges=true"]],
-    );
-    assert.equal(await k.text(`logs ${pod.name}`), "using <hidden>");
-    assert.equal(await k.text("logs -f deployment/app -c first"), "prepared");
-    await k.exits(7, ["exec", pod.name, "--", "sh", "-c", "exit 7"]);
 
-    assert.match(await k.apply(settings({ colour: "blue" })), /keep the old values of ConfigMap settings/);
-    assert.equal(await k.sh(pod.name, "echo $S_colour $(ls /etc/app) $(cat /etc/app/colour)"), "red colour blue");
-    await k.text("rollout restart deployment/app");
-    assert.equal(await k.sh("deploy/app", "echo $S_colour $(cat /work/init /out/last)"), "blue 1 2 1 2");
+    await t.test("has its variables, user, files and the work of its init containers", async () => {
+      const script =
+        'echo "$URL"; echo $POD $IP $(hostname) $(id -u) $(id -G); cat /work/init /fast/note /run/db/in/pw /etc/colour; touch /x 2>&1; true';
+      assert.deepEqual((await k.sh(pod.name, script)).split("\n"), [
+        `db://${PASSWORD}@red/$(PW)/$(LATER)`,
+        `${pod.name} ${pod.addresses[0]} ${pod.name} 1000 2000 3000`,
+        ...["1", "2", "kept"],
+        `${PASSWORD}redtouch: /x: Read-only file system`,
+      ]);
+    });
 
-    const views = [
-      "get all,secrets -o yaml",
-      "describe pods",
-      "describe secret db",
-      "rollout history app --revision=1 --show-secrets",
-    ];
-    output.push(...(await Promise.all(views.map((view) => k.text(view)))));
-    const [history] = JSON.parse(
-      await p.docker("inspect", await p.docker("network", "ls", "-q", `--filter=name=${p.name}.history`)),
-    );
-    output.push(
-      brotliDecompressSync(Buffer.from(history.Labels["docker-orchestrate.data"].slice(2), "base64")).toString(),
-    );
-    for (const text of output) assert.ok(!text.includes("horse") && !text.includes(btoa(PASSWORD)), text);
+    await t.test("has its limits and security settings", async () => {
+      const [{ HostConfig }] = await p.containers("app");
+      assert.deepEqual(
+        [HostConfig.Memory, HostConfig.CpuQuota, HostConfig.CapDrop, HostConfig.SecurityOpt],
+        [2 ** 26, 50_000, ["ALL"], ["no-new-privileges=true"]],
+      );
+    });
 
-    await k.text("delete -f all");
-    const secrets = await p.docker("volume", "ls", "-q", `--filter=name=${p.name}_secret`);
-    const left = await p.docker(
-      "run",
-      "--rm",
-      `-v=${p.name}_out:/v/out`,
-      `-v=${secrets}:/v/secret`,
-      APP,
-      "find",
-      "/v",
-      "-type",
-      "f",
-    );
-    assert.equal(left, "/v/out/last");
+    await t.test("shows the log of each container, with the Secret hidden", async () => {
+      assert.equal(await k.text(`logs ${pod.name}`), "using <hidden>");
+      assert.equal(await k.text("logs -f deployment/app -c first"), "prepared");
+    });
+
+    await t.test("gives `exec` the exit status of its command", async () => {
+      await k.exits(7, ["exec", pod.name, "--", "sh", "-c", "exit 7"]);
+    });
+
+    await t.test("gets a changed ConfigMap in its files at once, and in its variables after a restart", async () => {
+      assert.match(await k.apply(settings({ colour: "blue" })), /keep the old values of ConfigMap settings/);
+      assert.equal(await k.sh(pod.name, "echo $S_colour $(ls /etc/app) $(cat /etc/app/colour)"), "red colour blue");
+      await k.text("rollout restart deployment/app");
+      assert.equal(await k.sh("deploy/app", "echo $S_colour $(cat /work/init /out/last)"), "blue 1 2 1 2");
+    });
+
+    await t.test("shows the Secret in no output, and keeps it out of history", async () => {
+      const views = [
+        "get all,secrets -o yaml",
+        "describe pods",
+        "describe secret db",
+        "rollout history app --revision=1 --show-secrets",
+      ];
+      output.push(...(await Promise.all(views.map((view) => k.text(view)))));
+      const [history] = JSON.parse(
+        await p.docker("inspect", await p.docker("network", "ls", "-q", `--filter=name=${p.name}.history`)),
+      );
+      output.push(
+        brotliDecompressSync(Buffer.from(history.Labels["docker-orchestrate.data"].slice(2), "base64")).toString(),
+      );
+      for (const text of output) assert.ok(!text.includes("horse") && !text.includes(btoa(PASSWORD)), text);
+    });
+
+    await t.test("leaves its claim's data and no Secret file when it is deleted", async () => {
+      await k.text("delete -f all");
+      const secrets = await p.docker("volume", "ls", "-q", `--filter=name=${p.name}_secret`);
+      const left = await p.docker(
+        "run",
+        "--rm",
+        `-v=${p.name}_out:/v/out`,
+        `-v=${secrets}:/v/secret`,
+        APP,
+        "find",
+        "/v",
+        "-type",
+        "f",
+      );
+      assert.equal(left, "/v/out/last");
+    });
   });
 
-  test("a rollout keeps within its limits, and never shares a claim by default", async (t) => {
+  test("is updated by its strategy", async (t) => {
     const k = namespace(t);
     const volumes = [
       { name: "data", persistentVolumeClaim: { claimName: "data" } },
@@ -314,26 +348,41 @@ describe("manifests", { concurrency: 3 }, () => {
     await k.apply(...all("v1"));
     await k.sh("deploy/db", "echo rows >/data/table");
     const watched = k.p.watch();
-    assert.match(await k.apply(...all("v2")), /two pods at once could corrupt the claim data/);
+    const output = await k.apply(...all("v2"));
     const events = await watched();
-    assert.deepEqual(extremes(events, "limited", 4), { most: 5, fewest: 3 });
-    assert.deepEqual(extremes(events, "recreated", 2), { most: 2, fewest: 0 });
-    assert.deepEqual(extremes(events, "db", 1), { most: 1, fewest: 0 });
-    assert.equal(await k.sh("deploy/db", "echo $VERSION $(cat /data/table)"), "v2 rows");
-    assert.ok(existsSync(join(k.p.dir, "made")));
 
-    const [before] = await k.pods("db");
-    const init = { name: "migrate", image: APP, command: ["sh", "-c", "echo no such table; exit 3"] };
-    const broken = deployment("db", sleeper({ volumeMounts }), { pod: { volumes, initContainers: [init] } });
-    assert.match((await k.applying(1, broken)).output, /no such table.*init container migrate exited with status 3/s);
-    assert.deepEqual(
-      (await k.pods("db")).map(({ id, status }) => [id, status]),
-      [[before.id, "Running"]],
-    );
-    assert.deepEqual(await k.p.versions("limited"), ["v2", "v2", "v2", "v2"]);
+    await t.test("keeps within maxSurge and maxUnavailable", async () => {
+      assert.deepEqual(extremes(events, "limited", 4), { most: 5, fewest: 3 });
+    });
+
+    await t.test("stops every old pod first with Recreate", async () => {
+      assert.deepEqual(extremes(events, "recreated", 2), { most: 2, fewest: 0 });
+    });
+
+    await t.test("never runs two pods on one claim by default", async () => {
+      assert.match(output, /two pods at once could corrupt the claim data/);
+      assert.deepEqual(extremes(events, "db", 1), { most: 1, fewest: 0 });
+      assert.equal(await k.sh("deploy/db", "echo $VERSION $(cat /data/table)"), "v2 rows");
+    });
+
+    await t.test("creates a missing hostPath folder", async () => {
+      assert.ok(existsSync(join(k.p.dir, "made")));
+    });
+
+    await t.test("starts the old pod again when an init container of the new one fails", async () => {
+      const [before] = await k.pods("db");
+      const init = { name: "migrate", image: APP, command: ["sh", "-c", "echo no such table; exit 3"] };
+      const broken = deployment("db", sleeper({ volumeMounts }), { pod: { volumes, initContainers: [init] } });
+      assert.match((await k.applying(1, broken)).output, /no such table.*init container migrate exited with status 3/s);
+      assert.deepEqual(
+        (await k.pods("db")).map(({ id, status }) => [id, status]),
+        [[before.id, "Running"]],
+      );
+      assert.deepEqual(await k.p.versions("limited"), ["v2", "v2", "v2", "v2"]);
+    });
   });
 
-  test("a Deployment's own settings roll nothing", async (t) => {
+  test("replaces pods only for a new pod template or a restart", async (t) => {
     const k = namespace(t);
     await k.p.image("moving", "ENV VERSION=v1");
     const manifest = (spec, annotations) => ({
@@ -345,26 +394,38 @@ describe("manifests", { concurrency: 3 }, () => {
     });
     k.p.write("app.yaml", manifest({ paused: true, replicas: 1 }));
     const { stderr } = await k.p.ok("apply -f app.yaml");
-    assert.match(
-      stderr,
-      /ignored:\n {2}livenessProbe, which is never run.*app.yaml:\d+\)\n {2}nodeSelector \(app.yaml:\d+\)\n$/,
-    );
-    assert.deepEqual(await k.pods(), []);
+
+    await t.test("lists the fields that are ignored", async () => {
+      assert.match(
+        stderr,
+        /ignored:\n {2}livenessProbe, which is never run.*app.yaml:\d+\)\n {2}nodeSelector \(app.yaml:\d+\)\n$/,
+      );
+    });
+
+    await t.test("starts no pod while it is paused", async () => {
+      assert.deepEqual(await k.pods(), []);
+    });
+
     await k.apply(manifest());
     const [pod] = await k.pods();
 
-    await k.p.image("moving", "ENV VERSION=v2");
-    await k.apply(
-      manifest({ replicas: 2, strategy: { type: "Recreate" } }, { "kubernetes.io/change-cause": "ticket 7" }),
-    );
-    assert.ok(names(await k.pods()).includes(pod.name));
-    assert.deepEqual(await k.p.versions("app"), ["v1", "v1"]);
-    assert.match(await k.text("rollout history deploy/app"), /CHANGE-CAUSE\n1 +ticket 7$/);
-    await k.text("rollout restart deploy/app");
-    assert.deepEqual(await k.p.versions("app"), ["v2", "v2"]);
+    await t.test("keeps its pods and their image when replicas, strategy or annotations change", async () => {
+      await k.p.image("moving", "ENV VERSION=v2");
+      await k.apply(
+        manifest({ replicas: 2, strategy: { type: "Recreate" } }, { "kubernetes.io/change-cause": "ticket 7" }),
+      );
+      assert.ok(names(await k.pods()).includes(pod.name));
+      assert.deepEqual(await k.p.versions("app"), ["v1", "v1"]);
+      assert.match(await k.text("rollout history deploy/app"), /CHANGE-CAUSE\n1 +ticket 7$/);
+    });
+
+    await t.test("takes the image that the tag now names at a restart", async () => {
+      await k.text("rollout restart deploy/app");
+      assert.deepEqual(await k.p.versions("app"), ["v2", "v2"]);
+    });
   });
 
-  test("a pod fails for any of its containers, is mended, and gets no more than its grace", async (t) => {
+  test("with two containers", async (t) => {
     const k = namespace(t);
     const never = {
       exec: { command: ["sh", "-c", "echo not yet; false"] },
@@ -377,47 +438,69 @@ describe("manifests", { concurrency: 3 }, () => {
       deployment("app", [sleeper(), sleeper({ name: "side", ...side })], { pod: { terminationGracePeriodSeconds: 1 } });
     await k.apply(app());
     const [first] = await k.pods();
-    assert.match(
-      (await k.applying(1, app({ startupProbe: never }))).output,
-      /not yet.*startup probe of container side did not pass/s,
-    );
-    const crashing = app({ command: ["sh", "-c", "echo no licence; exit 4"] });
-    assert.match((await k.applying(1, crashing)).output, /no licence.*container side exited/s);
-    assert.deepEqual(names((await k.pods()).filter(({ ready }) => ready)), [first.name]);
 
-    await k.p.docker("stop", first.containers[1].id);
-    assert.deepEqual((await k.table("pods")).find(([name]) => name === first.name)[1], "1/2");
-    assert.match(await k.apply(app()), /a container of the pod has stopped/);
-    assert.deepEqual(
-      (await k.table("pods")).map(([, ready]) => ready),
-      ["READY", "2/2"],
-    );
+    await t.test("fails if the second one fails its startup probe", async () => {
+      assert.match(
+        (await k.applying(1, app({ startupProbe: never }))).output,
+        /not yet.*startup probe of container side did not pass/s,
+      );
+    });
 
-    await k.apply(app(stubborn));
-    assert.match((await k.exits(0, "delete deploy app")).output, /preStop hook of container side failed/);
-    assert.deepEqual(await k.p.containers(), []);
+    await t.test("fails if the second one exits, and the old pod stays ready", async () => {
+      const crashing = app({ command: ["sh", "-c", "echo no licence; exit 4"] });
+      assert.match((await k.applying(1, crashing)).output, /no licence.*container side exited/s);
+      assert.deepEqual(names((await k.pods()).filter(({ ready }) => ready)), [first.name]);
+    });
+
+    await t.test("is repaired by the next apply when one has stopped", async () => {
+      await k.p.docker("stop", first.containers[1].id);
+      assert.deepEqual((await k.table("pods")).find(([name]) => name === first.name)[1], "1/2");
+      assert.match(await k.apply(app()), /a container of the pod has stopped/);
+      assert.deepEqual(
+        (await k.table("pods")).map(([, ready]) => ready),
+        ["READY", "2/2"],
+      );
+    });
+
+    await t.test("gets no more than its grace period for a preStop hook", async () => {
+      await k.apply(app(stubborn));
+      assert.match((await k.exits(0, "delete deploy app")).output, /preStop hook of container side failed/);
+      assert.deepEqual(await k.p.containers(), []);
+    });
   });
 
-  test("what cannot be honoured changes nothing", async (t) => {
+  test("is refused before anything changes", async (t) => {
     const k = namespace(t);
     const { p } = k;
-    const settings = object("ConfigMap", "settings", { data: { a: "b" } });
-    const cases = [
-      [{ envFrom: [{ secretRef: { name: "db" } }] }, /input:\d+: .*envFrom\[0\].secretRef.name needs Secret db/],
-      [{ securityContext: { runAsNonRoot: true } }, /has runAsNonRoot, but its image/],
-      [{ image: `${p.name}:absent`, imagePullPolicy: "Never" }, /is not on the engine/],
-    ];
-    for (const [container, complaint] of cases)
-      assert.match((await k.applying(2, settings, deployment("app", sleeper(container)))).stderr, complaint);
-    p.write("big.yaml", `#${" ".repeat(10 * 2 ** 20)}`);
-    assert.match((await k.exits(2, "apply -f big.yaml")).stderr, /big.yaml is larger than 10 MB/);
+
+    await t.test("for a missing Secret, a root image under runAsNonRoot or a missing image", async () => {
+      const settings = object("ConfigMap", "settings", { data: { a: "b" } });
+      const cases = [
+        [{ envFrom: [{ secretRef: { name: "db" } }] }, /input:\d+: .*envFrom\[0\].secretRef.name needs Secret db/],
+        [{ securityContext: { runAsNonRoot: true } }, /has runAsNonRoot, but its image/],
+        [{ image: `${p.name}:absent`, imagePullPolicy: "Never" }, /is not on the engine/],
+      ];
+      for (const [container, complaint] of cases)
+        assert.match((await k.applying(2, settings, deployment("app", sleeper(container)))).stderr, complaint);
+    });
+
+    await t.test("for a file of more than 10 MB", async () => {
+      p.write("big.yaml", `#${" ".repeat(10 * 2 ** 20)}`);
+      assert.match((await k.exits(2, "apply -f big.yaml")).stderr, /big.yaml is larger than 10 MB/);
+    });
+
     assert.equal(await p.docker("network", "ls", "-q", `--filter=name=${p.name}`), "");
 
-    // These only read, so they are safe beside a user's own `default`.
-    assert.match((await p.exits(2, `describe deployment ${p.name}`)).stderr, /Project default has no deployment/);
-    assert.match((await p.exits(2, "down --dry-run")).stderr, /no Compose file/);
-    p.write("compose.yaml", { services: { app: idle() } });
-    await p.compose("up -d");
-    assert.match((await k.applying(2, deployment("app", sleeper()))).stderr, /is taken by a Compose service/);
+    await t.test("when a command has neither -n nor a Compose file", async () => {
+      // These only read, so they are safe beside a user's own `default`.
+      assert.match((await p.exits(2, `describe deployment ${p.name}`)).stderr, /Project default has no deployment/);
+      assert.match((await p.exits(2, "down --dry-run")).stderr, /no Compose file/);
+    });
+
+    await t.test("for a name that a Compose service has", async () => {
+      p.write("compose.yaml", { services: { app: idle() } });
+      await p.compose("up -d");
+      assert.match((await k.applying(2, deployment("app", sleeper()))).stderr, /is taken by a Compose service/);
+    });
   });
 });

@@ -19,20 +19,26 @@ describe("messages", { concurrency: 2 }, () => {
     );
   });
 
-  it("after a failure repeat what was typed, and star the revision that serves", async (t) => {
+  it("after a failed deploy", async (t) => {
     const p = project(t, { services: { web: idle() } });
     await p.ok("deploy");
     const { output } = await p.exits(1, ["deploy", "--pull", "never", "web", "-m", "new look"], BROKEN);
-    assert.match(output, /docker orchestrate deploy --pull never web -m 'new look' {2}# try again/);
-    assert.match((await p.ok("rollout history web")).stdout, /^1 \* .*\n2 {3}.*failed/m);
-    const { revisions } = await p.json("rollout history web --format json");
-    assert.deepEqual(
-      revisions.map(({ current, serving }) => ({ current, serving })),
-      [
-        { current: false, serving: true },
-        { current: true, serving: false },
-      ],
-    );
+
+    await t.test("repeat the command as it was typed", async () => {
+      assert.match(output, /docker orchestrate deploy --pull never web -m 'new look' {2}# try again/);
+    });
+
+    await t.test("mark the revision that serves with a star", async () => {
+      assert.match((await p.ok("rollout history web")).stdout, /^1 \* .*\n2 {3}.*failed/m);
+      const { revisions } = await p.json("rollout history web --format json");
+      assert.deepEqual(
+        revisions.map(({ current, serving }) => ({ current, serving })),
+        [
+          { current: false, serving: true },
+          { current: true, serving: false },
+        ],
+      );
+    });
   });
 
   it("are not given when a signal ends a command that only reads", async (t) => {

@@ -48,7 +48,7 @@ describe("a mounted file that changes", { concurrency: 2 }, () => {
     assert.match((await p.ok("deploy")).stdout, /web: skip/);
   });
 
-  it("rolls for source and settings without :ro, not for its own writes as it starts, nor for an init script", async (t) => {
+  it("and is mounted without :ro, or is an init script", async (t) => {
     const web = idle({
       command: ["sh", "-c", "hostname > /state.yaml; touch /tmp/ok; trap 'exit 0' TERM; sleep 100000 & wait"],
       healthcheck: { test: ["CMD", "test", "-e", "/tmp/ok"], interval: "300ms" },
@@ -62,12 +62,18 @@ describe("a mounted file that changes", { concurrency: 2 }, () => {
     const files = { "state.yaml": "", "app.toml": "1", "settings.py": "1", "init.sql": "1" };
     const p = project(t, { services: { web } }, { files });
     await p.ok("deploy");
-    for (const file of ["app.toml", "settings.py"]) {
-      p.write(file, "2");
-      assert.match((await p.ok("deploy")).stdout, new RegExp(`\\(the file \\S+${file} changed\\)`));
-    }
-    p.write("init.sql", "2");
-    assert.match((await p.ok("deploy")).stdout, /web: skip/);
+
+    await t.test("rolls for source and settings, but not for the service's own writes as it starts", async () => {
+      for (const file of ["app.toml", "settings.py"]) {
+        p.write(file, "2");
+        assert.match((await p.ok("deploy")).stdout, new RegExp(`\\(the file \\S+${file} changed\\)`));
+      }
+    });
+
+    await t.test("does not roll for a database init script", async () => {
+      p.write("init.sql", "2");
+      assert.match((await p.ok("deploy")).stdout, /web: skip/);
+    });
   });
 
   const nginx = (text) => `events {}\nhttp { server { listen 80; location / { return 200 ${text}; } } }\n`;

@@ -32,41 +32,48 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
   after(() => lab.down());
 
   describe("side by side", { concurrency: true }, () => {
-    it("updates and undoes behind a gateway on every node, and no request fails", async (t) => {
+    it("runs a service behind a gateway on every node", async (t) => {
       const environment = { ON_TERM: "drain", WORK_MS: "30" };
       const healthcheck = { ...app().healthcheck, start_period: "1m", start_interval: "1s", interval: "10s" };
       const ports = [{ target: 8080, published: "8001", mode: "host" }];
       const p = lab.project(t, { services: { web: onSwarm(app({ environment, healthcheck, ports })) } });
       await p.ok(FIRST);
       await p.ok(`expose web --http --image ${HAPROXY}`);
-      const handover = await p.ok("deploy");
-      assert.match(handover.stdout, /Port 8001 passes from web/);
-      await p.ok("scale web=3");
-      assert.match((await p.exits(2, "scale web-gateway=1")).stderr, /deploy.mode is global/);
-      for (const n of [1, 2, 3]) assert.equal(await lab.get(n, 8001), "v1");
 
-      const loads = [1, 2, 3].map((n) => lab.load(t, n, 8001));
-      const answered = (version) => Promise.all(loads.map((load) => load.answered(version)));
-      await answered("v1");
-      await p.ok("deploy", V2);
-      await answered("v2");
-      assert.deepEqual(await p.versions("web"), ["v2", "v2", "v2"]);
-      await p.ok("rollout undo web");
-      assert.deepEqual(await p.versions("web"), ["v1", "v1", "v1"]);
-      const tallies = await Promise.all(loads.map((load) => load.stop()));
-      t.diagnostic(JSON.stringify(tallies));
-      assert.deepEqual(
-        tallies.map(({ errors }) => errors),
-        [{}, {}, {}],
-      );
+      await t.test("hands the port over, and answers on every node", async () => {
+        const handover = await p.ok("deploy");
+        assert.match(handover.stdout, /Port 8001 passes from web/);
+        await p.ok("scale web=3");
+        assert.match((await p.exits(2, "scale web-gateway=1")).stderr, /deploy.mode is global/);
+        for (const n of [1, 2, 3]) assert.equal(await lab.get(n, 8001), "v1");
+      });
 
-      const pods = (await p.ok("get pods web-gateway -o wide")).stdout;
-      for (const n of [1, 2, 3]) assert.match(pods, new RegExp(lab.node(n)));
-      assert.match((await p.ok("describe pod web")).stdout, new RegExp(`Node:? +${lab.node("")}`));
-      assert.match((await p.ok("rollout status")).stdout, /web-gateway.*3 of 3 updated/);
+      await t.test("loses no request in an update and an undo", async () => {
+        const loads = [1, 2, 3].map((n) => lab.load(t, n, 8001));
+        const answered = (version) => Promise.all(loads.map((load) => load.answered(version)));
+        await answered("v1");
+        await p.ok("deploy", V2);
+        await answered("v2");
+        assert.deepEqual(await p.versions("web"), ["v2", "v2", "v2"]);
+        await p.ok("rollout undo web");
+        assert.deepEqual(await p.versions("web"), ["v1", "v1", "v1"]);
+        const tallies = await Promise.all(loads.map((load) => load.stop()));
+        t.diagnostic(JSON.stringify(tallies));
+        assert.deepEqual(
+          tallies.map(({ errors }) => errors),
+          [{}, {}, {}],
+        );
+      });
+
+      await t.test("shows the nodes in `get`, `describe` and `rollout status`", async () => {
+        const pods = (await p.ok("get pods web-gateway -o wide")).stdout;
+        for (const n of [1, 2, 3]) assert.match(pods, new RegExp(lab.node(n)));
+        assert.match((await p.ok("describe pod web")).stdout, new RegExp(`Node:? +${lab.node("")}`));
+        assert.match((await p.ok("rollout status")).stdout, /web-gateway.*3 of 3 updated/);
+      });
     });
 
-    it("goes back two revisions with their configs and secrets, and keeps no secret in history", async (t) => {
+    it("manages a project with configs and secrets", async (t) => {
       const model = (text) => ({
         services: { web: shell({ configs: ["inline", "plain"], secrets: ["token", "key"] }) },
         configs: { inline: { content: text }, plain: { environment: "PLAIN" } },
@@ -76,33 +83,51 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
         files: { ".env": "TOKEN=first-token\nPLAIN=p\n", "key.txt": "key-one" },
       });
       const read = () => p.sh("web", "cat /inline /plain /run/secrets/token /run/secrets/key");
-      assert.match((await p.ok(`${FIRST} --dry-run`)).stdout, /web: create 1 replica/);
-      assert.deepEqual(await p.objects(), []);
-      await p.ok(FIRST);
-      assert.match((await p.ok("deploy")).stdout, /Nothing to do/);
-      assert.match(await p.docker("stack", "ps", p.name), /_web\.1/);
 
-      p.write("compose.yaml", model("two"));
-      assert.match((await p.ok("deploy")).stdout, /config inline changed/);
-      p.write("key.txt", "key-two");
-      assert.match((await p.ok("deploy", { TOKEN: "second-token" })).stdout, /secret token, secret key changed/);
-      assert.equal(await read(), "twopsecond-tokenkey-two");
+      await t.test("creates nothing in a dry run", async () => {
+        assert.match((await p.ok(`${FIRST} --dry-run`)).stdout, /web: create 1 replica/);
+        assert.deepEqual(await p.objects(), []);
+      });
 
-      await p.ok(["rollout", "undo", "web", "--to-revision", "1", "-p", p.name], {}, { cwd: "/" });
-      assert.equal(await read(), "onepfirst-tokenkey-one");
-      assert.match((await p.ok("rollout history web")).stdout, /4 .*undo to revision 1/);
-      const [record] = (await p.objects(["config"])).filter((name) => name.includes(".history."));
-      const stored = Buffer.from(JSON.parse(await p.docker("config", "inspect", record))[0].Spec.Data, "base64");
-      const history = JSON.stringify((await import("../../src/history/journal.ts")).decode(String(stored), p.name));
-      assert.match(history, /"content":"two"/);
-      assert.doesNotMatch(history, /first-token|second-token|key-one|key-two/);
+      await t.test("deploys it as a stack, and then has nothing to do", async () => {
+        await p.ok(FIRST);
+        assert.match((await p.ok("deploy")).stdout, /Nothing to do/);
+        assert.match(await p.docker("stack", "ps", p.name), /_web\.1/);
+      });
 
-      assert.match((await p.exits(2, "deploy --target host")).stderr, /runs on the Swarm/);
-      await p.ok("down");
-      assert.deepEqual(await p.objects(), []);
+      await t.test("updates it when a config or a secret changes", async () => {
+        p.write("compose.yaml", model("two"));
+        assert.match((await p.ok("deploy")).stdout, /config inline changed/);
+        p.write("key.txt", "key-two");
+        assert.match((await p.ok("deploy", { TOKEN: "second-token" })).stdout, /secret token, secret key changed/);
+        assert.equal(await read(), "twopsecond-tokenkey-two");
+      });
+
+      await t.test("goes back two revisions with their configs and secrets", async () => {
+        await p.ok(["rollout", "undo", "web", "--to-revision", "1", "-p", p.name], {}, { cwd: "/" });
+        assert.equal(await read(), "onepfirst-tokenkey-one");
+        assert.match((await p.ok("rollout history web")).stdout, /4 .*undo to revision 1/);
+      });
+
+      await t.test("keeps no secret in history", async () => {
+        const [record] = (await p.objects(["config"])).filter((name) => name.includes(".history."));
+        const stored = Buffer.from(JSON.parse(await p.docker("config", "inspect", record))[0].Spec.Data, "base64");
+        const history = JSON.stringify((await import("../../src/history/journal.ts")).decode(String(stored), p.name));
+        assert.match(history, /"content":"two"/);
+        assert.doesNotMatch(history, /first-token|second-token|key-one|key-two/);
+      });
+
+      await t.test("refuses to deploy it as plain containers", async () => {
+        assert.match((await p.exits(2, "deploy --target host")).stderr, /runs on the Swarm/);
+      });
+
+      await t.test("removes all of it with `down`", async () => {
+        await p.ok("down");
+        assert.deepEqual(await p.objects(), []);
+      });
     });
 
-    it("fails on a broken version, time after time, and the old one goes on serving", async (t) => {
+    it("keeps the old version serving when a broken one fails, under each failure_action", async (t) => {
       const update = { failure_action: "${ACTION:-pause}", parallelism: "${BATCH:-1}" };
       const p = lab.project(t, { services: { web: shell({ replicas: 2 }, { update_config: update }) } });
       await p.ok(FIRST);
@@ -158,29 +183,37 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       assert.match((await p.ok("rollout status web")).stdout, /revision 2 is rolled out/);
     });
 
-    it("holds a canary, pauses a running rollout, resumes and restarts", async (t) => {
+    it("pauses and resumes a rollout", async (t) => {
       const web = shell({ replicas: 4, update: { delay: "${DELAY:-0s}", parallelism: "${BATCH:-0}" } });
       const p = lab.project(t, { services: { web } });
       await p.ok(FIRST);
-      await p.ok("deploy --pause-after 1", V2);
-      assert.deepEqual(await p.versions("web"), ["v1", "v1", "v1", "v2"]);
-      assert.match((await p.exits(2, "scale web=5")).stderr, /middle of an update/);
-      await p.ok("rollout resume web");
-      assert.deepEqual(await p.versions("web"), ["v2", "v2", "v2", "v2"]);
 
-      const rolling = p.start("deploy", { ...V3, DELAY: "1h", BATCH: "1" });
-      await rolling.printed(/runs on/);
-      await p.ok("rollout pause web");
-      assert.match((await rolling.done).stdout, /web: paused/);
-      assert.deepEqual(await p.versions("web"), ["v2", "v2", "v3", "v3"]);
-      await p.ok("rollout undo web");
-      const ids = await p.ids("web");
-      await p.ok("rollout restart web");
-      assert.deepEqual(await p.versions("web"), ["v2", "v2", "v2", "v2"]);
-      assert.ok((await p.ids("web")).every((id) => !ids.includes(id)));
+      await t.test("holds a canary until it is resumed", async () => {
+        await p.ok("deploy --pause-after 1", V2);
+        assert.deepEqual(await p.versions("web"), ["v1", "v1", "v1", "v2"]);
+        assert.match((await p.exits(2, "scale web=5")).stderr, /middle of an update/);
+        await p.ok("rollout resume web");
+        assert.deepEqual(await p.versions("web"), ["v2", "v2", "v2", "v2"]);
+      });
+
+      await t.test("pauses a running rollout, which can then be undone", async () => {
+        const rolling = p.start("deploy", { ...V3, DELAY: "1h", BATCH: "1" });
+        await rolling.printed(/runs on/);
+        await p.ok("rollout pause web");
+        assert.match((await rolling.done).stdout, /web: paused/);
+        assert.deepEqual(await p.versions("web"), ["v2", "v2", "v3", "v3"]);
+        await p.ok("rollout undo web");
+      });
+
+      await t.test("replaces every task with `rollout restart`", async () => {
+        const ids = await p.ids("web");
+        await p.ok("rollout restart web");
+        assert.deepEqual(await p.versions("web"), ["v2", "v2", "v2", "v2"]);
+        assert.ok((await p.ids("web")).every((id) => !ids.includes(id)));
+      });
     });
 
-    it("deploys in order with jobs and hooks, stops at a failed job, and removes what is gone", async (t) => {
+    it("deploys a project with dependencies, a job and a hook", async (t) => {
       const after = (service, condition) => ({ depends_on: { [service]: { condition } } });
       const hook = { "x-post-deploy-host-command": "echo hook of {{.ServiceName}}" };
       const services = {
@@ -193,19 +226,27 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       };
       const p = lab.project(t, { services: { ...services, extra: shell() } });
       const { stdout } = await p.ok(FIRST);
-      assert.match(stdout, /db: .* runs on.*migrate \| migrating.*web: .* runs on.*hook of web/s);
+
+      await t.test("runs them in dependency order", async () => {
+        assert.match(stdout, /db: .* runs on.*migrate \| migrating.*web: .* runs on.*hook of web/s);
+      });
+
       const old = await p.ids("web");
 
-      const failed = await p.exits(1, "deploy", { ...V2, STATUS: "3" });
-      assert.equal(failed.stdout.match(/migrating/g).length, 2);
-      assert.match(failed.stdout, /migrate: failed.*non-zero exit \(3\).*web: not started/s);
-      assert.deepEqual(await p.ids("web"), old);
+      await t.test("stops at a failed job", async () => {
+        const failed = await p.exits(1, "deploy", { ...V2, STATUS: "3" });
+        assert.equal(failed.stdout.match(/migrating/g).length, 2);
+        assert.match(failed.stdout, /migrate: failed.*non-zero exit \(3\).*web: not started/s);
+        assert.deepEqual(await p.ids("web"), old);
+      });
 
-      p.write("compose.yaml", { services });
-      await p.ok("deploy");
-      assert.deepEqual(await p.ids("web"), old);
-      const names = ["db", "migrate", "web"].map((service) => `${p.name}_${service}`);
-      assert.deepEqual((await p.objects(["service"])).sort(), names);
+      await t.test("removes a service that is gone from the file", async () => {
+        p.write("compose.yaml", { services });
+        await p.ok("deploy");
+        assert.deepEqual(await p.ids("web"), old);
+        const names = ["db", "migrate", "web"].map((service) => `${p.name}_${service}`);
+        assert.deepEqual((await p.objects(["service"])).sort(), names);
+      });
     });
 
     it("keeps a service with a volume on its node, through a failure, kill -9 and down", async (t) => {
@@ -270,19 +311,25 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       assert.deepEqual(await p.versions("web"), ["v1"]);
     });
 
-    it("refuses a subnet that is taken, and fails on one that is full", async (t) => {
+    it("reports a subnet that cannot be used", async (t) => {
       const on = (subnet) => ({
         services: { web: shell({ replicas: 8 }) },
         networks: { default: { ipam: { config: [{ subnet }] } } },
       });
       const p = lab.project(t, on("10.0.0.128/25"));
-      assert.match((await p.exits(2, FIRST)).stderr, /10.0.0.128\/25 overlaps 10.0.0.0\/24 of network ingress/);
-      assert.deepEqual(await p.objects(), []);
-      p.write("compose.yaml", on("10.201.0.0/29"));
-      assert.match((await p.exits(1, FIRST)).stdout, /Swarm gives it no address/);
+
+      await t.test("refuses one that is taken", async () => {
+        assert.match((await p.exits(2, FIRST)).stderr, /10.0.0.128\/25 overlaps 10.0.0.0\/24 of network ingress/);
+        assert.deepEqual(await p.objects(), []);
+      });
+
+      await t.test("fails on one that is full", async () => {
+        p.write("compose.yaml", on("10.201.0.0/29"));
+        assert.match((await p.exits(1, FIRST)).stdout, /Swarm gives it no address/);
+      });
     });
 
-    it("pushes a build, runs it by digest from a private registry, and survives an image that a node lacks", async (t) => {
+    it("deploys built images through a private registry", async (t) => {
       await lab.startRegistry();
       const workers = {
         update_config: { order: "${ORDER:-start-first}" },
@@ -295,25 +342,49 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
         p.write("page", text);
         return p.ok(`${FIRST} --build`, variables);
       };
-      await build("first");
-      const { Image } = (await p.service("web")).Spec.TaskTemplate.ContainerSpec;
-      assert.match(Image, /site:latest@sha256:/);
-      assert.match((await build("second", { ORDER: "stop-first" })).stdout, /getting its image onto the nodes/);
-      assert.equal(await p.sh("web", "cat /page"), "second");
-      await p.ok("rollout undo web");
-      assert.equal(await p.sh("web", "cat /page"), "first");
+
+      await t.test("pushes the build, and runs it by digest", async () => {
+        await build("first");
+        const { Image } = (await p.service("web")).Spec.TaskTemplate.ContainerSpec;
+        assert.match(Image, /site:latest@sha256:/);
+      });
+
+      await t.test("gets the image onto the nodes before a stop-first update", async () => {
+        assert.match((await build("second", { ORDER: "stop-first" })).stdout, /getting its image onto the nodes/);
+        assert.equal(await p.sh("web", "cat /page"), "second");
+      });
+
+      await t.test("goes back to the first image, although the tag has moved", async () => {
+        await p.ok("rollout undo web");
+        assert.equal(await p.sh("web", "cat /page"), "first");
+      });
 
       await p.docker("tag", APP, `${REGISTRY}/${p.name}:unpushed`);
-      const failed = await p.exits(1, "deploy", { IMAGE: `${REGISTRY}/${p.name}:unpushed` });
-      assert.match(failed.stdout, /the node cannot get the image/);
-      assert.equal(await p.sh("web", "cat /page"), "first");
-      const old = await p.ids("web");
-      const stopFirst = await p.exits(2, "deploy", { IMAGE: `${REGISTRY}/${p.name}:unpushed`, ORDER: "stop-first" });
-      assert.match(stopFirst.stderr, /the node cannot get the image/);
-      await p.docker("tag", APP, `${REGISTRY}/site:latest`);
-      assert.match((await p.exits(2, "deploy")).stderr, /was never pushed/);
-      assert.deepEqual(await p.ids("web"), old);
-      assert.match((await p.exits(2, "deploy --build", { IMAGE: "local" })).stderr, /the others cannot get it/);
+
+      await t.test("keeps the old version when a node cannot get the image", async () => {
+        const failed = await p.exits(1, "deploy", { IMAGE: `${REGISTRY}/${p.name}:unpushed` });
+        assert.match(failed.stdout, /the node cannot get the image/);
+        assert.equal(await p.sh("web", "cat /page"), "first");
+      });
+
+      await t.test(
+        "refuses such an image before a stop-first update stops anything, and one that was never pushed",
+        async () => {
+          const old = await p.ids("web");
+          const stopFirst = await p.exits(2, "deploy", {
+            IMAGE: `${REGISTRY}/${p.name}:unpushed`,
+            ORDER: "stop-first",
+          });
+          assert.match(stopFirst.stderr, /the node cannot get the image/);
+          await p.docker("tag", APP, `${REGISTRY}/site:latest`);
+          assert.match((await p.exits(2, "deploy")).stderr, /was never pushed/);
+          assert.deepEqual(await p.ids("web"), old);
+        },
+      );
+
+      await t.test("refuses to build an image that names no registry", async () => {
+        assert.match((await p.exits(2, "deploy --build", { IMAGE: "local" })).stderr, /the others cannot get it/);
+      });
     });
 
     it("takes over a stack when asked to, and can undo that", async (t) => {
@@ -331,7 +402,7 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       assert.deepEqual(await p.versions("web"), ["v1"]);
     });
 
-    it("never runs a renamed service beside its old self, and makes its folder as Compose would", async (t) => {
+    it("never runs a renamed service beside the old one on a bind-mounted folder", async (t) => {
       // It fails if it finds the lock that the other holds while it runs.
       const command = [
         "sh",
@@ -347,18 +418,30 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       assert.deepEqual(await p.objects(["service"]), [`${p.name}_pg`]);
     });
 
-    it("refuses a second database, asks before it shares other data, and before it leaves data behind", async (t) => {
+    it("guards the data in volumes", async (t) => {
       const services = {
         db: shell({ volumes: ["data:/var/lib/mysql"] }),
         web: shell({ volumes: ["${FILES:-files}:/uploads"] }),
       };
       const p = lab.project(t, { services, volumes: { data: null, files: null, fresh: null } });
       await p.ok(FIRST);
-      assert.match((await p.exits(2, "scale db=2 --yes")).stderr, /two databases/);
-      assert.match((await p.exits(2, "scale web=2")).stderr, /to itself/);
-      assert.match((await p.exits(2, "deploy", { FILES: "fresh" })).stderr, /without that data/);
-      await p.ok("scale web=2 --yes");
-      assert.deepEqual([await p.versions("db"), await p.versions("web")], [["v1"], ["v1", "v1"]]);
+
+      await t.test("refuses a second database, even with --yes", async () => {
+        assert.match((await p.exits(2, "scale db=2 --yes")).stderr, /two databases/);
+      });
+
+      await t.test("asks before two replicas share other data", async () => {
+        assert.match((await p.exits(2, "scale web=2")).stderr, /to itself/);
+      });
+
+      await t.test("asks before it leaves data behind", async () => {
+        assert.match((await p.exits(2, "deploy", { FILES: "fresh" })).stderr, /without that data/);
+      });
+
+      await t.test("shares the data with --yes", async () => {
+        await p.ok("scale web=2 --yes");
+        assert.deepEqual([await p.versions("db"), await p.versions("web")], [["v1"], ["v1", "v1"]]);
+      });
     });
 
     it("runs a failed post-deploy command again at the next deploy", async (t) => {
@@ -380,18 +463,24 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       assert.deepEqual(await p.versions("web"), ["v2", "v2"]);
     });
 
-    it("asks before a stack's anonymous volume goes, and refuses a bridge's private address", async (t) => {
+    it("checks a stack before it takes it over", async (t) => {
       const p = lab.project(t, { services: { db: shell({ volumes: ["/data"] }) } });
       await p.docker("stack", "deploy", "--detach", "--resolve-image=never", "-c", "compose.yaml", p.name);
       const model = { services: { db: shell({ volumes: ["data:/data"] }) }, volumes: { data: null } };
       p.write("compose.yaml", model);
-      assert.match((await p.exits(2, FIRST)).stderr, /keeps \/data in an anonymous volume/);
-      const driver_opts = { "com.docker.network.bridge.host_binding_ipv4": "127.0.0.1" };
-      p.write("compose.yaml", { ...model, networks: { default: { driver_opts } } });
-      assert.match((await p.exits(2, `${FIRST} --yes`)).stderr, /cannot honour networks.default.driver_opts/);
+
+      await t.test("asks before an anonymous volume is lost", async () => {
+        assert.match((await p.exits(2, FIRST)).stderr, /keeps \/data in an anonymous volume/);
+      });
+
+      await t.test("refuses a network option that binds ports to one address", async () => {
+        const driver_opts = { "com.docker.network.bridge.host_binding_ipv4": "127.0.0.1" };
+        p.write("compose.yaml", { ...model, networks: { default: { driver_opts } } });
+        assert.match((await p.exits(2, `${FIRST} --yes`)).stderr, /cannot honour networks.default.driver_opts/);
+      });
     });
 
-    it("applies manifests, reaches them through their Service, updates, undoes and deletes", async (t) => {
+    it("runs Kubernetes manifests", async (t) => {
       const p = lab.project(t, undefined, { env: { ORCHESTRATE_GATEWAY_IMAGE: HAPROXY } });
       const k = (status, args, input) => p.exits(status, ["-n", p.name, ...args.split(" ")], {}, { input });
       const volumes = [
@@ -418,47 +507,70 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
         );
       const answers = (version) => until(async () => (await lab.get(1, 30080)) === version, `${version} to answer`);
 
-      const hooked = manifests("v1", { lifecycle: { preStop: { exec: { command: ["true"] } } } });
-      const refused = await k(2, "apply -f - --target swarm", hooked);
-      assert.match(refused.stderr, /containers\[0\].lifecycle.preStop cannot be honoured on a Swarm/);
-      assert.deepEqual(await p.objects(), []);
+      await t.test("refuses a preStop hook before anything changes", async () => {
+        const hooked = manifests("v1", { lifecycle: { preStop: { exec: { command: ["true"] } } } });
+        const refused = await k(2, "apply -f - --target swarm", hooked);
+        assert.match(refused.stderr, /containers\[0\].lifecycle.preStop cannot be honoured on a Swarm/);
+        assert.deepEqual(await p.objects(), []);
+      });
 
-      await k(0, "apply -f - --target swarm", manifests("v1"));
-      await answers("v1");
-      const inside = `wget -qO- -Y off http://web http://web.${p.name}.svc.cluster.local`;
-      assert.equal((await k(0, `exec deployment/web -- ${inside}`)).stdout, "v1v1");
-      assert.match((await k(0, "apply -f -", manifests("v1"))).stdout, /web unchanged\nservice\/web unchanged/);
-      await p.sh("web", "touch /mnt/data/kept /mnt/scratch/lost");
+      await t.test("reaches the pods through their Service", async () => {
+        await k(0, "apply -f - --target swarm", manifests("v1"));
+        await answers("v1");
+        const inside = `wget -qO- -Y off http://web http://web.${p.name}.svc.cluster.local`;
+        assert.equal((await k(0, `exec deployment/web -- ${inside}`)).stdout, "v1v1");
+      });
 
-      await k(0, "apply -f -", manifests("v2"));
-      await answers("v2");
-      const read = () => p.sh("web", "cd /mnt; cat token/value settings/VERSION; find data scratch -type f");
-      assert.equal(await read(), "hush-v2v2data/kept");
-      await k(0, "rollout undo deployment/web");
-      await answers("v1");
-      assert.equal(await read(), "hush-v1v1data/kept");
-      assert.match((await k(0, "get pods -l app=web")).stdout, /_web\.1\.\w+ +1\/1 +Running/);
+      await t.test("changes nothing at a second apply", async () => {
+        assert.match((await k(0, "apply -f -", manifests("v1"))).stdout, /web unchanged\nservice\/web unchanged/);
+      });
 
-      const [record] = (await p.objects(["config"])).filter((name) => name.includes(".history."));
-      const stored = Buffer.from(JSON.parse(await p.docker("config", "inspect", record))[0].Spec.Data, "base64");
-      const history = JSON.stringify((await import("../../src/history/journal.ts")).decode(String(stored), p.name));
-      assert.match(history, /VERSION=v2/);
-      assert.doesNotMatch(history + JSON.stringify(await p.service("web")), /hush-|aHVzaC/);
+      await t.test("updates and undoes with the ConfigMap, the Secret and the claim", async () => {
+        await p.sh("web", "touch /mnt/data/kept /mnt/scratch/lost");
 
-      await k(0, "delete -f -", manifests("v1"));
-      assert.deepEqual(await p.objects(), []);
+        await k(0, "apply -f -", manifests("v2"));
+        await answers("v2");
+        const read = () => p.sh("web", "cd /mnt; cat token/value settings/VERSION; find data scratch -type f");
+        assert.equal(await read(), "hush-v2v2data/kept");
+        await k(0, "rollout undo deployment/web");
+        await answers("v1");
+        assert.equal(await read(), "hush-v1v1data/kept");
+        assert.match((await k(0, "get pods -l app=web")).stdout, /_web\.1\.\w+ +1\/1 +Running/);
+      });
+
+      await t.test("keeps the Secret out of history and the service's spec", async () => {
+        const [record] = (await p.objects(["config"])).filter((name) => name.includes(".history."));
+        const stored = Buffer.from(JSON.parse(await p.docker("config", "inspect", record))[0].Spec.Data, "base64");
+        const history = JSON.stringify((await import("../../src/history/journal.ts")).decode(String(stored), p.name));
+        assert.match(history, /VERSION=v2/);
+        assert.doesNotMatch(history + JSON.stringify(await p.service("web")), /hush-|aHVzaC/);
+      });
+
+      await t.test("deletes all that it made", async () => {
+        await k(0, "delete -f -", manifests("v1"));
+        assert.deepEqual(await p.objects(), []);
+      });
     });
 
     it("refuses before anything changes", async (t) => {
       const p = lab.project(t, { services: { first: shell(), web: shell({ ports: ["127.0.0.1:8002:80"] }) } });
-      assert.match((await p.exits(2, FIRST)).stderr, /Service web: .*127\.0\.0\.1 in ports/);
-      assert.match((await p.exits(2, FIRST, lab.envOf(2))).stderr, /needs a Swarm manager/);
+
+      await t.test("a port that is bound to one address", async () => {
+        assert.match((await p.exits(2, FIRST)).stderr, /Service web: .*127\.0\.0\.1 in ports/);
+      });
+
+      await t.test("a deploy from a worker", async () => {
+        assert.match((await p.exits(2, FIRST, lab.envOf(2))).stderr, /needs a Swarm manager/);
+      });
+
       assert.deepEqual(await p.objects(), []);
 
-      p.write("compose.yaml", { services: { web: idle() } });
-      await p.compose("up -d");
-      assert.match((await p.exits(2, FIRST)).stderr, /runs as plain containers/);
-      assert.deepEqual(await p.objects(["service", "config"]), []);
+      await t.test("a project that runs as plain containers", async () => {
+        p.write("compose.yaml", { services: { web: idle() } });
+        await p.compose("up -d");
+        assert.match((await p.exits(2, FIRST)).stderr, /runs as plain containers/);
+        assert.deepEqual(await p.objects(["service", "config"]), []);
+      });
     });
 
     it("gives the container what the file says", async (t) => {
@@ -474,44 +586,54 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       );
       const p = lab.project(t, { services: { web } });
       await p.ok(FIRST);
-      const script = `echo $(id -u) $(pwd) $(hostname) $(ulimit -n) $(cat /proc/sys/net/core/somaxconn) "$FORMAT" $SLOT
-        id -G; grep far /etc/hosts; grep NoNewPrivs /proc/1/status; grep -E ' /(dev/shm|run) ' /proc/mounts`;
-      const seen = await p.sh("web", script);
-      assert.match(seen, /^65534 \/tmp box 777 99 \{\{ name \}\} \$HOME 1\n.*\b7\b/);
-      for (const part of [/192.0.2.77\sfar/, /NoNewPrivs:\s1/, /shm .*size=8192k/, /run .*size=1024k/])
-        assert.match(seen, part);
-      const { Resources, ContainerSpec } = (await p.service("web")).Spec.TaskTemplate;
-      assert.deepEqual(
-        [Resources.Limits, ContainerSpec.StopGracePeriod],
-        [{ NanoCPUs: 5e8, MemoryBytes: 2 ** 26 }, 7e9],
-      );
 
-      await p.docker("service", "update", "--detach", "--env-add=BY_HAND=1", `${p.name}_web`);
-      assert.match((await p.ok("deploy")).stdout, /last set by `docker stack` or `docker service`/);
-      assert.equal(await p.sh("web", "echo ${BY_HAND:-gone}"), "gone");
+      await t.test("its user, limits, mounts and variables", async () => {
+        const script = `echo $(id -u) $(pwd) $(hostname) $(ulimit -n) $(cat /proc/sys/net/core/somaxconn) "$FORMAT" $SLOT
+          id -G; grep far /etc/hosts; grep NoNewPrivs /proc/1/status; grep -E ' /(dev/shm|run) ' /proc/mounts`;
+        const seen = await p.sh("web", script);
+        assert.match(seen, /^65534 \/tmp box 777 99 \{\{ name \}\} \$HOME 1\n.*\b7\b/);
+        for (const part of [/192.0.2.77\sfar/, /NoNewPrivs:\s1/, /shm .*size=8192k/, /run .*size=1024k/])
+          assert.match(seen, part);
+        const { Resources, ContainerSpec } = (await p.service("web")).Spec.TaskTemplate;
+        assert.deepEqual(
+          [Resources.Limits, ContainerSpec.StopGracePeriod],
+          [{ NanoCPUs: 5e8, MemoryBytes: 2 ** 26 }, 7e9],
+        );
+      });
+
+      await t.test("again after a change with `docker service update`", async () => {
+        await p.docker("service", "update", "--detach", "--env-add=BY_HAND=1", `${p.name}_web`);
+        assert.match((await p.ok("deploy")).stdout, /last set by `docker stack` or `docker service`/);
+        assert.equal(await p.sh("web", "echo ${BY_HAND:-gone}"), "gone");
+      });
     });
   });
 
-  it("finishes a rollout in the middle of which a worker is lost, and any manager knows of it", async (t) => {
+  it("copes with changes to its nodes", async (t) => {
     const p = lab.project(t, { services: { web: shell({ replicas: 3, update: { delay: "2s" } }) } });
     await p.ok(FIRST);
-    const rolling = p.start("deploy", V2);
-    await rolling.printed(/runs on/);
-    const lost = await p.docker("node", "inspect", "--format={{.ID}}", lab.node(3));
-    t.after(() => lab.mend(3));
-    await lab.cut(3);
-    const { status, output } = await rolling.done;
-    assert.equal(status, 0, output);
-    await until(
-      async () => (await p.tasks("web")).every(({ NodeID }) => NodeID !== lost),
-      "the lost node's tasks to move",
-    );
-    await p.serves("web", ["v2", "v2", "v2"]);
 
-    await p.docker("node", "promote", lab.node(2));
-    t.after(() => lab.docker(1, "node", "demote", lab.node(2)));
-    await until(() => lab.docker(2, "node", "ls"), "a second manager");
-    assert.match((await p.ok("rollout status web", lab.envOf(2))).stdout, /3 of 3 updated, 3 ready/);
-    assert.match((await p.ok("deploy", { ...V2, ...lab.envOf(2) })).stdout, /Nothing to do/);
+    await t.test("finishes a rollout during which a worker is lost", async () => {
+      const rolling = p.start("deploy", V2);
+      await rolling.printed(/runs on/);
+      const lost = await p.docker("node", "inspect", "--format={{.ID}}", lab.node(3));
+      t.after(() => lab.mend(3));
+      await lab.cut(3);
+      const { status, output } = await rolling.done;
+      assert.equal(status, 0, output);
+      await until(
+        async () => (await p.tasks("web")).every(({ NodeID }) => NodeID !== lost),
+        "the lost node's tasks to move",
+      );
+      await p.serves("web", ["v2", "v2", "v2"]);
+    });
+
+    await t.test("knows of the rollout on a newly promoted manager", async () => {
+      await p.docker("node", "promote", lab.node(2));
+      t.after(() => lab.docker(1, "node", "demote", lab.node(2)));
+      await until(() => lab.docker(2, "node", "ls"), "a second manager");
+      assert.match((await p.ok("rollout status web", lab.envOf(2))).stdout, /3 of 3 updated, 3 ready/);
+      assert.match((await p.ok("deploy", { ...V2, ...lab.envOf(2) })).stdout, /Nothing to do/);
+    });
   });
 });

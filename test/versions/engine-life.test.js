@@ -29,7 +29,7 @@ describe("engines", { skip: NO_LAB, concurrency: 2 }, () => {
         assert.deepEqual(await p.names(), ["web-1"]);
       });
 
-      it("revives no kept container with a restart, and keeps history through that and a prune", async (t) => {
+      it("recovers from an engine restart", async (t) => {
         const model = { services: { web: idle({ restart: "always", update: { order: "stop-first" } }) } };
         const [failed, killed, running] = [0, 1, 2].map(() => project(t, model, engine));
         await Promise.all([failed, killed, running].map((p) => p.ok("deploy")));
@@ -41,18 +41,29 @@ describe("engines", { skip: NO_LAB, concurrency: 2 }, () => {
 
         await engine.stop();
         await engine.up();
-        assert.deepEqual([await failed.versions(), await killed.versions()], [["v2"], ["slow"]]);
-        assert.equal((await survivor.done).status, 1);
-        assert.deepEqual(await running.versions(), ["v1"]);
-        await killed.ok("deploy", V3);
-        assert.deepEqual([await killed.names(), await killed.versions()], [["web-1"], ["v3"]]);
 
-        await failed.docker("system", "prune", "-af", "--volumes");
-        await failed.ok("rollout undo web --to-revision 1");
-        assert.deepEqual(await failed.versions(), ["v1"]);
+        await t.test("the restart starts no container that a deploy had stopped", async () => {
+          assert.deepEqual([await failed.versions(), await killed.versions()], [["v2"], ["slow"]]);
+        });
+
+        await t.test("a deploy that was running fails, and restores the old version", async () => {
+          assert.equal((await survivor.done).status, 1);
+          assert.deepEqual(await running.versions(), ["v1"]);
+        });
+
+        await t.test("the next deploy cleans up after one that was killed", async () => {
+          await killed.ok("deploy", V3);
+          assert.deepEqual([await killed.names(), await killed.versions()], [["web-1"], ["v3"]]);
+        });
+
+        await t.test("history survives the restart and a prune", async () => {
+          await failed.docker("system", "prune", "-af", "--volumes");
+          await failed.ok("rollout undo web --to-revision 1");
+          assert.deepEqual(await failed.versions(), ["v1"]);
+        });
       });
 
-      it("keeps the images of kept revisions from `image prune`, and lets them go with them", async (t) => {
+      it("holds the images of the revisions in history", async (t) => {
         const p = project(
           t,
           { services: { web: idle({ image: "${PROJECT}:latest", "x-revision-history-limit": 1 }) } },
@@ -70,16 +81,25 @@ describe("engines", { skip: NO_LAB, concurrency: 2 }, () => {
           return id;
         };
         const [first, second] = [await release(1), await release(2)];
-        assert.equal(await has(first), true);
-        const third = await release(3);
-        assert.deepEqual([await has(first), await has(second)], [false, true]);
-        await p.ok("rollout undo web");
-        assert.equal((await p.running())[0].Image, second);
 
-        await p.docker("rmi", "-f", third);
-        const ids = await p.ids();
-        assert.match((await p.exits(2, "rollout undo web --to-revision 3")).stderr, /is gone.*Nothing was changed/);
-        assert.deepEqual(await p.ids(), ids);
+        await t.test("`image prune` leaves the image of a kept revision", async () => {
+          assert.equal(await has(first), true);
+        });
+
+        const third = await release(3);
+
+        await t.test("an image goes with its revision, and the kept one still serves an undo", async () => {
+          assert.deepEqual([await has(first), await has(second)], [false, true]);
+          await p.ok("rollout undo web");
+          assert.equal((await p.running())[0].Image, second);
+        });
+
+        await t.test("an undo is refused if its image was removed by force", async () => {
+          await p.docker("rmi", "-f", third);
+          const ids = await p.ids();
+          assert.match((await p.exits(2, "rollout undo web --to-revision 3")).stderr, /is gone.*Nothing was changed/);
+          assert.deepEqual(await p.ids(), ids);
+        });
       });
     });
   }

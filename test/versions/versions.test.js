@@ -146,23 +146,31 @@ describe("older versions", { concurrency: 2 }, () => {
     );
   });
 
-  it("refuses a Compose before 2.32.4, and does not ask for its version with nothing to do", async (t) => {
+  it("checks the version of Compose", async (t) => {
     const p = project(t, { "x-pre-deploy-host-command": "touch hooked", services: { web: idle() } });
     const script = `echo "$*" >> ${p.dir}/calls\n[ "$2" = version ] && echo "$CLAIM" || exec ${PLUGINS.compose} "$@"`;
     p.write("compose.sh", `#!/bin/sh\n${script}\n`, 0o755);
     const us = asPlugin(t, p, dockerConfig(t, { compose: `${p.dir}/compose.sh` }));
-    for (const CLAIM of ["2.32.3", "v2.4.9-desktop.1"])
-      assert.match(
-        (await us.exits(2, "deploy", { CLAIM })).stderr,
-        /Compose 2\.\d+\.\d is too old\. Version 2\.32\.4 or/,
-      );
-    assert.deepEqual(await p.ids(), []);
-    assert.ok(!existsSync(`${p.dir}/hooked`));
 
-    await us.ok("deploy", { CLAIM: "dev" });
-    assert.ok(existsSync(`${p.dir}/hooked`));
-    p.write("calls", "");
-    await us.ok("deploy");
-    assert.match(readFileSync(`${p.dir}/calls`, "utf8"), /^(compose config.*\n)+$/);
+    await t.test("refuses one before 2.32.4, before any hook runs", async () => {
+      for (const CLAIM of ["2.32.3", "v2.4.9-desktop.1"])
+        assert.match(
+          (await us.exits(2, "deploy", { CLAIM })).stderr,
+          /Compose 2\.\d+\.\d is too old\. Version 2\.32\.4 or/,
+        );
+      assert.deepEqual(await p.ids(), []);
+      assert.ok(!existsSync(`${p.dir}/hooked`));
+    });
+
+    await t.test("accepts a development build", async () => {
+      await us.ok("deploy", { CLAIM: "dev" });
+      assert.ok(existsSync(`${p.dir}/hooked`));
+    });
+
+    await t.test("does not ask for it when there is nothing to do", async () => {
+      p.write("calls", "");
+      await us.ok("deploy");
+      assert.match(readFileSync(`${p.dir}/calls`, "utf8"), /^(compose config.*\n)+$/);
+    });
   });
 });
