@@ -1,7 +1,7 @@
 import { connect } from "node:net";
 import { freePort } from "../../test/support/project.js";
 import { figure, medians, section, table } from "../figures.js";
-import { FRONTS } from "../fronts.js";
+import { ROUTERS } from "../routers.js";
 import { EXPOSE, OURS, serves, site } from "../site.js";
 
 const DURATION_MS = 1500;
@@ -36,7 +36,7 @@ async function hammer(port, connections) {
 
 async function prepared(...commands) {
   const port = await freePort();
-  const p = site({ services: FRONTS.port(port) });
+  const p = site({ services: ROUTERS.port(port) });
   for (const command of commands) await p.timed(command, { ORDER: "stop-first" });
   await serves(port, "v1");
   // The app is slow until Node has compiled it.

@@ -2,13 +2,13 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { send } from "../../test/support/load.js";
 import { freePort } from "../../test/support/project.js";
 import { atMost, medians, section, targets } from "../figures.js";
-import { FRONTS } from "../fronts.js";
+import { ROUTERS } from "../routers.js";
 import { COMPOSE, cleanUp, EXPOSE, OURS, serves, site } from "../site.js";
 
 /** The longest time between two answers, to a client that asks again 5 ms after each try. */
 async function gap() {
   const port = await freePort();
-  const p = site({ services: FRONTS.port(port) });
+  const p = site({ services: ROUTERS.port(port) });
   for (const command of [COMPOSE, EXPOSE]) await p.timed(command);
   await serves(port, "v1");
   let [last, longest, over] = [performance.now(), 0, false];

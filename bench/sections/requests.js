@@ -4,7 +4,7 @@ import { PLUGINS } from "../../test/support/plugins.js";
 import { freePort } from "../../test/support/project.js";
 import { docker, until } from "../../test/support/run.js";
 import { atMost, figure, medians, section, table, targets } from "../figures.js";
-import { FRONTS, NGINX_CONF } from "../fronts.js";
+import { NGINX_CONF, ROUTERS } from "../routers.js";
 import { COMPOSE, cleanUp, EXPOSE, OURS, scope, serves, site } from "../site.js";
 import { asStack, CAN_SWARM, joinSwarm, stackDeploy } from "../stack.js";
 
@@ -28,13 +28,13 @@ const TOOLS = {
   "`docker rollout`": {
     first: () => [COMPOSE],
     update: () => "rollout web",
-    cannot: (front) => (PLUGINS.rollout ? front === "port" && "cannot: the port is in use" : "not installed"),
+    cannot: (router) => (PLUGINS.rollout ? router === "port" && "cannot: the port is in use" : "not installed"),
   },
 };
 
-async function updates(front, tool, repeats) {
+async function updates(router, tool, repeats) {
   const port = await freePort();
-  const services = tool.swarm ? asStack(FRONTS[front](port, "swarm")) : FRONTS[front](port);
+  const services = tool.swarm ? asStack(ROUTERS[router](port, "swarm")) : ROUTERS[router](port);
   const p = site({ services }, { "nginx.conf": NGINX_CONF });
   if (tool.swarm) await joinSwarm(p);
   let variables = { RELEASE: "v1", ORDER: tool.gateway ? "start-first" : "stop-first" };
@@ -42,7 +42,7 @@ async function updates(front, tool, repeats) {
 
   const update = async (INTERVAL) => {
     // The last run may have left nginx with addresses that are gone.
-    if (front === "nginx") {
+    if (router === "nginx") {
       const proxy = () => docker("ps", "-q", `--filter=name=${p.name}.proxy`);
       await until(async () => docker("exec", await proxy(), "sh", "-c", "nginx -s reload && echo done"));
     }
@@ -60,22 +60,26 @@ async function updates(front, tool, repeats) {
     if (failed > 0) console.error(`  failures: ${JSON.stringify(errors)}`);
     return { sent, failed, slowestMs, seconds };
   };
-  return medians(repeats, Object.fromEntries(INTERVALS[front].map((seconds) => [seconds, () => update(seconds)])));
+  return medians(repeats, Object.fromEntries(INTERVALS[router].map((seconds) => [seconds, () => update(seconds)])));
 }
 
 export async function measure(repeats) {
   const rows = [];
   let lost = 0;
-  for (const [front, intervals] of Object.entries(INTERVALS)) {
+  for (const [router, intervals] of Object.entries(INTERVALS)) {
     const results = [];
     for (const [name, tool] of Object.entries(TOOLS)) {
-      console.error(`${front}: ${name}`);
-      results.push([name, tool.cannot?.(front) || (await updates(front, tool, repeats))]);
+      console.error(`${router}: ${name}`);
+      results.push([name, tool.cannot?.(router) || (await updates(router, tool, repeats))]);
       await cleanUp();
     }
     for (const interval of intervals) {
       for (const [name, result] of results) {
-        const start = [front === "port" ? "published port, 1 replica" : `${front}, 3 replicas`, `${interval} s`, name];
+        const start = [
+          router === "port" ? "published port, 1 replica" : `${router}, 3 replicas`,
+          `${interval} s`,
+          name,
+        ];
         if (typeof result === "string") {
           rows.push([...start, result, "", ""]);
           continue;
@@ -88,7 +92,7 @@ export async function measure(repeats) {
   }
   return section(
     "Requests during an update",
-    table(["Front", "Health interval", "Tool", "Failed requests", "Slowest request (ms)", "Seconds"], rows),
+    table(["Router", "Health interval", "Tool", "Failed requests", "Slowest request (ms)", "Seconds"], rows),
     targets([atMost("Our failed requests, in all runs together", lost, 0, 0)]),
   );
 }

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
-import { cutter, saboteur } from "../support/cutter.js";
+import { callKiller, faultProxy } from "../support/fault-proxy.js";
 import { BROKEN, HANGING, idle, partlyBroken, project, V2, V3, versionOf } from "../support/project.js";
 import { until } from "../support/run.js";
 
@@ -13,7 +13,11 @@ async function assertClean(p, count, version) {
     facts,
     Array.from({ length: count }, (_, n) => [`/${p.name}-web-${n + 1}`, version, true, "always"]),
   );
-  assert.equal((await p.docker("ps", "-aq", `--filter=name=${p.name}`)).split("\n").length, count, "a stray container");
+  assert.equal(
+    (await p.docker("ps", "-aq", `--filter=name=${p.name}`)).split("\n").length,
+    count,
+    "an orphan container",
+  );
 }
 
 describe("kill -9 at each call to the engine", { concurrency: 3 }, () => {
@@ -26,14 +30,14 @@ describe("kill -9 at each call to the engine", { concurrency: 3 }, () => {
   ]) {
     it(`in a ${order} update is repaired by the next deploy or undo`, async (t) => {
       const p = project(t, { services: { web: service } });
-      const cutAt = await cutter(t, p, EVERY_CALL);
+      const killAt = await callKiller(t, p, EVERY_CALL);
       await p.ok("deploy", { VERSION: "first" });
       await p.sh("web", "mkdir -p /data; echo row > /data/table");
       await p.ok("deploy");
       let count = 1;
       for (; ; count++) {
         const VERSION = `v${count + 1}`;
-        const call = await cutAt(count, "deploy", { VERSION });
+        const call = await killAt(count, "deploy", { VERSION });
         if (!call) break;
         await t.test(`after ${call.replace(/\?.*/, "")}`, async () => {
           const running = (await p.running()).length;
@@ -58,7 +62,7 @@ describe("kill -9 at each call to the engine", { concurrency: 3 }, () => {
 
   it("as it stops a failed container leaves none that a reboot would start", async (t) => {
     const p = project(t, { services: { web: idle({ restart: "always" }) } });
-    const { kill } = await saboteur(t, p);
+    const { kill } = await faultProxy(t, p);
     await p.ok("deploy");
     await kill(1, "deploy", { variables: BROKEN, counted: (call) => /\/stop\b/.test(call) });
     assert.deepEqual(
@@ -75,12 +79,12 @@ describe("kill -9 at each call to the engine", { concurrency: 3 }, () => {
     const p = project(t, {
       services: { web: partlyBroken({ replicas: 2, restart: "always", update, rollback: { delay: "0s" } }) },
     });
-    const cutAt = await cutter(t, p, EVERY_CALL);
+    const killAt = await callKiller(t, p, EVERY_CALL);
     // A restarted container takes another turn.
     const good = { GOOD: "999" };
     await p.ok("deploy", good);
     let count = 1;
-    for (; await cutAt(count, "deploy", { VERSION: `bad${count}`, GOOD: "1" }, /failed/); count++) {
+    for (; await killAt(count, "deploy", { VERSION: `bad${count}`, GOOD: "1" }, /failed/); count++) {
       assert.ok((await p.running()).length >= 1);
       const { revisions } = await p.json("rollout history web --format json");
       await p.ok(count % 2 === 0 && revisions.at(-1).current ? "rollout undo web" : "deploy", good);

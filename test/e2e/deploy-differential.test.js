@@ -209,7 +209,7 @@ const MODELS = {
 const LISTING =
   "for f in /inline /mounted /etc/deep/er/variable /run/secrets/* /tmp/hook; do stat -c '%n %a %u %g' $f; cat $f; done";
 
-describe("what we start is what Compose starts", { concurrency: 2 }, () => {
+describe("a deploy starts the same containers as Compose", { concurrency: 2 }, () => {
   for (const [title, model] of Object.entries(MODELS)) {
     it(`with ${title}`, async (t) => {
       const p = project(t, await model(), { files: FILES, env: { TOKEN: "from the environment", SETTING: "a=$b" } });

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
-import { saboteur } from "../support/cutter.js";
+import { faultProxy } from "../support/fault-proxy.js";
 import { APP, extremes, idle, job, project, V2, V3 } from "../support/project.js";
 import { expectStatus, until } from "../support/run.js";
 
@@ -403,7 +403,7 @@ describe("deploy", { concurrency: 3 }, () => {
     const label = `--label=com.docker.compose.project=${neighbour.name}`;
     // If this fails, another test's project was quicker, which does as well.
     const take = () => p.docker("network", "create", label, `--subnet=${subnet}`, neighbour.name).catch(() => {});
-    const result = await (await saboteur(t, p)).holdAt(NETWORK_GOES, "deploy", { MTU: "large" }, take);
+    const result = await (await faultProxy(t, p)).holdAt(NETWORK_GOES, "deploy", { MTU: "large" }, take);
     assert.match(expectStatus(result, 1).output, /its containers run as before/);
     await p.sh("db", "ping -c1 site");
   });
@@ -412,7 +412,7 @@ describe("deploy", { concurrency: 3 }, () => {
     const p = project(t, withMtu);
     await p.ok("deploy");
     const remove = () => p.docker("rm", `${p.name}-web-1`);
-    const result = await (await saboteur(t, p)).holdAt(NETWORK_GOES, "deploy", { MTU: "1300" }, remove);
+    const result = await (await faultProxy(t, p)).holdAt(NETWORK_GOES, "deploy", { MTU: "1300" }, remove);
     await p.sh("db", "ping -c1 db");
     assert.match(expectStatus(result, 1).output, /Not all containers of network/);
   });
@@ -426,7 +426,7 @@ describe("deploy", { concurrency: 3 }, () => {
       const p = project(t, withMtu);
       await p.ok("deploy");
       const kill = async (command) => command.signal("SIGKILL");
-      const result = await (await saboteur(t, p)).holdAt(call, "deploy", { MTU: "1300" }, kill);
+      const result = await (await faultProxy(t, p)).holdAt(call, "deploy", { MTU: "1300" }, kill);
       expectStatus(result, "SIGKILL");
       await p.ok("deploy", { MTU: "1300" });
       await p.sh("db", "ping -c1 site");

@@ -26,7 +26,7 @@ async function load(t, port, options) {
 
 const assertNoneFailed = async (running) => assert.deepEqual((await running.stop()).errors, {});
 const answered = (running, version) => until(() => running.tally.answers[version], `an answer from ${version}`);
-const listening = (front, endpoint) => until(() => front.accepts(endpoint), "the replica to listen");
+const listening = (router, endpoint) => until(() => router.accepts(endpoint), "the replica to listen");
 
 /** A streamed response that has begun, and ends when its replica is told to finish. */
 async function heldRequest(port) {
@@ -40,10 +40,10 @@ describe("the gateway", { concurrency: 2 }, () => {
     const { engine, gateway, port, tcpPort, endpoints, add, remove } = await behindGateway(t);
     const traffic = await load(t, port);
     const [v1] = await endpoints();
-    let front = await openFront(engine, gateway, [v1]);
+    let router = await openFront(engine, gateway, [v1]);
     const v2 = await add({ VERSION: "v2" });
     let serving;
-    await listening(front, v2);
+    await listening(router, v2);
 
     await t.test("sends nothing to a replica before it is admitted", async () => {
       await moreRequests(traffic, 200);
@@ -51,35 +51,35 @@ describe("the gateway", { concurrency: 2 }, () => {
     });
 
     await t.test("switches to the new replica, and back in a rollback", async () => {
-      assert.deepEqual(await Promise.all([front.admit(v2), front.drain(v1, 30_000)]), [undefined, true]);
+      assert.deepEqual(await Promise.all([router.admit(v2), router.drain(v1, 30_000)]), [undefined, true]);
       assert.deepEqual(await send(tcpPort), { body: "v2" });
-      await Promise.all([front.admit(v1), front.drain(v2, 30_000)]);
+      await Promise.all([router.admit(v1), router.drain(v2, 30_000)]);
       assert.deepEqual(await send(port), { body: "v1" });
       await remove(v2);
-      assert.equal(await front.accepts(v2), false);
+      assert.equal(await router.accepts(v2), false);
     });
 
     await t.test("holds requests in a stop-first update, although the address is reused", async () => {
-      await front.drain(v1, 30_000);
+      await router.drain(v1, 30_000);
       await remove(v1);
       const waiting = [send(port, { method: "POST" }), send(tcpPort)];
       serving = await add({ VERSION: "v3" });
       assert.equal(serving.address, v1.address);
-      await listening(front, serving);
-      await front.admit(serving);
-      assert.equal(await front.drain(v1, 30_000), true);
+      await listening(router, serving);
+      await router.admit(serving);
+      assert.equal(await router.drain(v1, 30_000), true);
       assert.deepEqual(await Promise.all(waiting), [{ body: "v3" }, { body: "v3" }]);
     });
 
     await t.test("switches replicas 50 times in a row", async () => {
       let spare = await add({ VERSION: "v4" });
-      await listening(front, spare);
-      await front.close();
+      await listening(router, spare);
+      await router.close();
       for (let round = 0; round < 50; round++) {
-        front = await openFront(engine, gateway, [serving]);
-        await front.admit(spare);
-        assert.equal(await front.drain(serving, 30_000), true);
-        await front.close();
+        router = await openFront(engine, gateway, [serving]);
+        await router.admit(spare);
+        assert.equal(await router.drain(serving, 30_000), true);
+        await router.close();
         [serving, spare] = [spare, serving];
       }
     });
@@ -128,9 +128,9 @@ describe("the gateway", { concurrency: 2 }, () => {
       await assert.rejects(reloadGateway(engine, gateway, misspelt), /retrys/);
     });
 
-    const front = await openFront(engine, gateway, [v1]);
+    const router = await openFront(engine, gateway, [v1]);
     const v2 = await add({ VERSION: "v2" });
-    await listening(front, v2);
+    await listening(router, v2);
 
     await t.test("applies a valid one without admitting a waiting replica", async () => {
       const marked = files((text) => text.replace("bind :80", "bind :80\n  http-request set-header x-edit yes"));
@@ -141,13 +141,13 @@ describe("the gateway", { concurrency: 2 }, () => {
     });
 
     await t.test("drains a request that began before the reload", async () => {
-      await front.admit(v2);
-      assert.equal(await front.drain(v1, 200), false);
+      await router.admit(v2);
+      assert.equal(await router.drain(v1, 200), false);
       await finishHeld(p, v1);
-      assert.equal(await front.drain(v1, 30_000), true);
+      assert.equal(await router.drain(v1, 30_000), true);
       await remove(v1);
       assert.equal(await inOldWorker.body, "begun ended");
-      await front.close();
+      await router.close();
       assert.deepEqual(await send(port, { agent: idle }), { body: "v2" });
     });
 
@@ -164,18 +164,18 @@ describe("the gateway", { concurrency: 2 }, () => {
     });
 
     await t.test("keeps a broken replica out after a restart and a dropped control connection", async () => {
-      const front = await openFront(engine, gateway, await endpoints());
-      await listening(front, await add({ BROKEN: "1" }));
+      const router = await openFront(engine, gateway, await endpoints());
+      await listening(router, await add({ BROKEN: "1" }));
       await p.docker("restart", gateway);
       const traffic = await load(t, port);
       await p.docker("exec", gateway, "sh", "-c", "kill $(pidof nc)");
       const v2 = await add({ VERSION: "v2" });
-      await listening(front, v2);
-      await front.admit(v2);
+      await listening(router, v2);
+      await router.admit(v2);
       await answered(traffic, "v2");
       await moreRequests(traffic, 200);
       await assertNoneFailed(traffic);
-      await front.close();
+      await router.close();
     });
   });
 
@@ -301,13 +301,13 @@ describe("expose", { concurrency: 2 }, () => {
       const { gateway, endpoints, add, remove } = await replicasOf(p);
       const loads = [await load(t, traefikPort), await load(t, nginxPort)];
       const [v1] = await endpoints();
-      const front = await openFront(engine, gateway, [v1]);
+      const router = await openFront(engine, gateway, [v1]);
       const v2 = await add({ VERSION: "v2" });
-      await listening(front, v2);
-      await front.admit(v2);
-      await front.drain(v1, 30_000);
+      await listening(router, v2);
+      await router.admit(v2);
+      await router.drain(v1, 30_000);
       await remove(v1);
-      await front.close();
+      await router.close();
       for (const traffic of loads) {
         await moreRequests(traffic);
         await answered(traffic, "v2");

@@ -20,7 +20,7 @@ const LISTENING = {
   start_interval: "500ms",
   start_period: "90s",
 };
-const FRONTS = {
+const ROUTERS = {
   "a published port": (port, options) => ({ web: web({ ports: [`127.0.0.1:${port}:8080`], ...options }) }),
   Traefik: (port, options) => ({
     web: web({
@@ -61,11 +61,11 @@ const FRONTS = {
 const NGINX_CONF =
   "user nobody nogroup;\nevents {}\nhttp {\n  access_log off;\n  server {\n    listen 80;\n    location / { proxy_pass http://web:8080; }\n  }\n}\n";
 
-async function site(t, front, options) {
+async function site(t, router, options) {
   const port = await freePort();
   const p = project(
     t,
-    { services: FRONTS[front](port, options), volumes: { data: null } },
+    { services: ROUTERS[router](port, options), volumes: { data: null } },
     { files: { "nginx.conf": NGINX_CONF } },
   );
   return Object.assign(p, {
@@ -75,8 +75,8 @@ async function site(t, front, options) {
   });
 }
 
-async function exposed(t, front, options, variables) {
-  const p = await site(t, front, options);
+async function exposed(t, router, options, variables) {
+  const p = await site(t, router, options);
   await p.ok(`${EXPOSE} --http`);
   await p.ok("deploy", variables);
   await p.serves("v1");
@@ -102,18 +102,18 @@ async function lossless(t, p, steps) {
 describe("not one failed request", { concurrency: 3 }, () => {
   // The full matrix takes some minutes more.
   const full = Boolean(process.env.FULL_MATRIX);
-  const matrix = Object.keys(FRONTS).flatMap((front) => [
-    [front, 1],
-    [front, 3],
+  const matrix = Object.keys(ROUTERS).flatMap((router) => [
+    [router, 1],
+    [router, 3],
   ]);
-  for (const [front, count] of matrix.filter(
-    ([front, count]) => full || (front === "a published port") === (count === 3),
+  for (const [router, count] of matrix.filter(
+    ([router, count]) => full || (router === "a published port") === (count === 3),
   )) {
-    it(`with ${count} of web behind ${front}, through every kind of rollout`, async (t) => {
+    it(`with ${count} of web behind ${router}, through every kind of rollout`, async (t) => {
       const N = String(count);
       // With FAIL_AT set, the host's check turns that container of the rollout down after the others have served.
       const check = 'test -z "$$FAIL_AT" || { echo >> checks; test $$(wc -l < checks) -lt "$$FAIL_AT"; }';
-      const p = await exposed(t, front, { update: { ...SETTINGS, "x-healthcheck-host-command": check } }, { N });
+      const p = await exposed(t, router, { update: { ...SETTINGS, "x-healthcheck-host-command": check } }, { N });
       const tally = await lossless(t, p, {
         "an update": () => p.ok("deploy", { N, ...V2 }),
         "a stop-first update": () => p.ok("deploy", { N, ...V3, ORDER: "stop-first", BATCH: "0" }),
@@ -136,10 +136,10 @@ describe("not one failed request", { concurrency: 3 }, () => {
     });
   }
 
-  for (const [front, count] of full ? matrix : [matrix[0]]) {
-    it(`with ${count} of web behind ${front}, through 50 deploys in a row`, async (t) => {
+  for (const [router, count] of full ? matrix : [matrix[0]]) {
+    it(`with ${count} of web behind ${router}, through 50 deploys in a row`, async (t) => {
       const variables = { N: String(count), BATCH: "0" };
-      const p = await exposed(t, front, { update: SETTINGS }, variables);
+      const p = await exposed(t, router, { update: SETTINGS }, variables);
       const deploys = Array.from({ length: 50 }, (_, n) => [
         `deploy ${n}`,
         () => p.ok("deploy", { ...variables, VERSION: `n${n}` }),

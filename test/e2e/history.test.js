@@ -8,8 +8,8 @@ import { APP, BROKEN, idle, job, project, ROOT, V2, V3 } from "../support/projec
 
 const outcomes = async (p, service = "web") =>
   (await p.json(`rollout history ${service} --format json`)).revisions.map((r) => `${r.revision} ${r.outcome}`);
-/** Runs a command far from the project's files. */
-const afar = (p, command, status = 0, variables = {}) =>
+/** Runs a command in a folder that has none of the project's files. */
+const withoutFiles = (p, command, status = 0, variables = {}) =>
   p.exits(status, `${command} -p ${p.name}`, variables, { cwd: tmpdir() });
 const storeHistory = (p, data) => {
   const labels = Object.entries({ project: p.name, kind: "history", generation: 1, data }).map(
@@ -107,7 +107,7 @@ describe("history", { concurrency: 3 }, () => {
     rmSync(`${p.dir}/compose.yaml`);
 
     await t.test("a dry run says what goes back and what cannot", async () => {
-      const { stdout } = await afar(p, "rollout undo --dry-run");
+      const { stdout } = await withoutFiles(p, "rollout undo --dry-run");
       assert.match(stdout, /Environment that goes back: VERSION\..*not restored: \S+\/static/s);
       assert.deepEqual(await p.versions(), ["v2"]);
     });
@@ -134,8 +134,8 @@ describe("history", { concurrency: 3 }, () => {
     });
 
     await t.test("a new replica is refused once no container holds the secret", async () => {
-      await afar(p, "scale web=0");
-      assert.match((await afar(p, "scale web=1", 2)).stderr, /needs secret token/);
+      await withoutFiles(p, "scale web=0");
+      assert.match((await withoutFiles(p, "scale web=1", 2)).stderr, /needs secret token/);
     });
   });
 
@@ -194,14 +194,14 @@ describe("history", { concurrency: 3 }, () => {
   it("records changes during a pause, scales meanwhile, and rolls the latest out once", async (t) => {
     const p = project(t, { services: { web: idle() } });
     await p.ok("deploy");
-    await afar(p, "rollout pause web");
+    await withoutFiles(p, "rollout pause web");
     assert.match((await p.ok("deploy", V2)).stdout, /paused, so this is recorded but not rolled out/);
     await p.ok("deploy", V3);
-    await afar(p, "scale web=2");
+    await withoutFiles(p, "scale web=2");
     assert.deepEqual(await p.versions(), ["v1", "v1"]);
     assert.match((await p.exits(1, "rollout status web")).stdout, /revision 3 is paused/);
     const events = p.watch();
-    await afar(p, "rollout resume web");
+    await withoutFiles(p, "rollout resume web");
     assert.deepEqual(await events(), Array(2).fill(["start web v3", "die web v1"]).flat());
     assert.deepEqual(await outcomes(p), ["1 complete", "2 superseded", "3 complete"]);
     await p.exits(2, "rollout resume web");
@@ -254,7 +254,7 @@ describe("history", { concurrency: 3 }, () => {
 
     await t.test("`rollout restart` replaces every replica, and leaves a deploy nothing to do", async () => {
       const before = await p.ids("web");
-      await afar(p, "rollout restart web");
+      await withoutFiles(p, "rollout restart web");
       const after = await p.ids("web");
       assert.deepEqual([after.length, after.some((id) => before.includes(id))], [2, false]);
       assert.match((await p.ok("deploy")).stdout, /Nothing to do/);
@@ -274,19 +274,19 @@ describe("history", { concurrency: 3 }, () => {
     await p.ok("deploy", { TOKEN: "secret" });
 
     await t.test("saves an invalid edit to a file", async () => {
-      const { stderr } = await afar(p, "edit web", 2, { EDITOR: "sed -i s/environment:/enviroment:/" });
+      const { stderr } = await withoutFiles(p, "edit web", 2, { EDITOR: "sed -i s/environment:/enviroment:/" });
       const [, kept] = /kept in (\S+)\./.exec(stderr);
       assert.match(readFileSync(kept, "utf8"), /enviroment:/);
       rmSync(kept.replace(/[^/]*$/, ""), { recursive: true });
     });
 
     await t.test("changes nothing for an empty edit", async () => {
-      assert.match((await afar(p, "edit web", 0, { EDITOR: "true" })).stdout, /Nothing was changed/);
+      assert.match((await withoutFiles(p, "edit web", 0, { EDITOR: "true" })).stdout, /Nothing was changed/);
     });
 
     await t.test("rolls out a valid edit, which the next deploy from the file replaces", async () => {
       assert.match(
-        (await afar(p, "edit web", 0, { EDITOR: "sed -i s/v1/edited/" })).stdout,
+        (await withoutFiles(p, "edit web", 0, { EDITOR: "sed -i s/v1/edited/" })).stdout,
         /next deploy from it will replace/,
       );
       assert.equal(await p.sh("web", "echo $VERSION $PRICE $(cat /run/secrets/token)"), "edited $5 secret");
@@ -317,7 +317,7 @@ describe("history", { concurrency: 3 }, () => {
 
     await t.test("ends with `down`, which removes everything but the volumes", async () => {
       const events = p.watch();
-      await afar(p, "down");
+      await withoutFiles(p, "down");
       assert.deepEqual(await events(), ["die web v2", "die db v2"]);
       assert.deepEqual([await p.ids(), await p.docker("network", "ls", "-q", `--filter=name=${p.name}`)], [[], ""]);
       await p.docker("volume", "inspect", `${p.name}_data`);
@@ -338,7 +338,7 @@ describe("history", { concurrency: 3 }, () => {
   it("reads everything in a stored record of format 1", async (t) => {
     const p = project(t);
     await storeHistory(p, readFileSync(`${ROOT}/test/fixtures/history-format-1.txt`, "utf8").trim());
-    const read = async (command) => JSON.parse((await afar(p, `${command} --format json`)).stdout);
+    const read = async (command) => JSON.parse((await withoutFiles(p, `${command} --format json`)).stdout);
     const { revisions } = await read("rollout history web");
     assert.deepEqual(
       revisions.map(({ outcome, cause }) => `${outcome}: ${cause}`),

@@ -10,7 +10,7 @@ import { namespace, sleeper } from "../support/namespace.js";
 import { APP, extremes, freePort, idle } from "../support/project.js";
 import { until } from "../support/run.js";
 
-const names = (pods) => pods.map(({ name }) => name).sort();
+const podNames = (pods) => pods.map(({ name }) => name).sort();
 const HEALTH = { httpGet: { path: "/health", port: 8080 }, periodSeconds: 60, timeoutSeconds: 10 };
 const web = (variables, rest) => ({ image: APP, env: env(variables), readinessProbe: HEALTH, ...rest });
 
@@ -71,13 +71,13 @@ describe("manifests", { concurrency: 3 }, () => {
     assert.match(await k.text("rollout history deployment kuard"), /REVISION +CHANGE-CAUSE\n1 .*\n2 .*\n3 .*undo/);
     assert.match(await k.text("rollout history deployment kuard --revision=2"), /^-.*image: .*:1\n\+.*image: .*:2$/m);
 
-    const before = names(await k.pods());
+    const before = podNames(await k.pods());
     await k.apply(manifest(1, { revisionHistoryLimit: 0 }));
     assert.deepEqual(await sets(), ["2/2"]);
     assert.match((await k.exits(2, "rollout undo deployment kuard")).stderr, /revisionHistoryLimit is 0/);
     await k.text("rollout pause deployment kuard");
     await k.text(`set image deployment/kuard kuard=${p.name}:2`);
-    assert.deepEqual(names(await k.pods()), before);
+    assert.deepEqual(podNames(await k.pods()), before);
     await k.text("rollout resume deployment kuard");
     assert.equal(await k.text("rollout status deployment kuard"), 'deployment "kuard" successfully rolled out');
     await k.text("scale deployment kuard --replicas=3");
@@ -414,7 +414,7 @@ describe("manifests", { concurrency: 3 }, () => {
       await k.apply(
         manifest({ replicas: 2, strategy: { type: "Recreate" } }, { "kubernetes.io/change-cause": "ticket 7" }),
       );
-      assert.ok(names(await k.pods()).includes(pod.name));
+      assert.ok(podNames(await k.pods()).includes(pod.name));
       assert.deepEqual(await k.p.versions("app"), ["v1", "v1"]);
       assert.match(await k.text("rollout history deploy/app"), /CHANGE-CAUSE\n1 +ticket 7$/);
     });
@@ -449,7 +449,7 @@ describe("manifests", { concurrency: 3 }, () => {
     await t.test("fails if the second one exits, and the old pod stays ready", async () => {
       const crashing = app({ command: ["sh", "-c", "echo no licence; exit 4"] });
       assert.match((await k.applying(1, crashing)).output, /no licence.*container side exited/s);
-      assert.deepEqual(names((await k.pods()).filter(({ ready }) => ready)), [first.name]);
+      assert.deepEqual(podNames((await k.pods()).filter(({ ready }) => ready)), [first.name]);
     });
 
     await t.test("is repaired by the next apply when one has stopped", async () => {

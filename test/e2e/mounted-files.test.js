@@ -48,7 +48,7 @@ describe("a mounted file that changes", { concurrency: 2 }, () => {
     assert.match((await p.ok("deploy")).stdout, /web: skip/);
   });
 
-  it("and is mounted without :ro, or is an init script", async (t) => {
+  it("rolls its service or not by the kind of file", async (t) => {
     const web = idle({
       command: ["sh", "-c", "hostname > /state.yaml; touch /tmp/ok; trap 'exit 0' TERM; sleep 100000 & wait"],
       healthcheck: { test: ["CMD", "test", "-e", "/tmp/ok"], interval: "300ms" },

@@ -1,7 +1,7 @@
 // What a project on a server that has been in use for a while brings with it.
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
-import { saboteur } from "../support/cutter.js";
+import { faultProxy } from "../support/fault-proxy.js";
 import { APP, app, idle, job, NGINX, project, V2 } from "../support/project.js";
 import { until } from "../support/run.js";
 
@@ -11,7 +11,7 @@ describe("a rollout", { concurrency: 2 }, () => {
     await p.ok("deploy");
     const started = [];
     let crash;
-    const result = await (await saboteur(t, p)).cutEvents(1, "deploy --force", (call, command) => {
+    const result = await (await faultProxy(t, p)).cutEvents(1, "deploy --force", (call, command) => {
       const [, id] = /^POST \S*\/containers\/([^/]+)\/start/.exec(call) ?? [];
       if (!id || started.push(id) !== 2) return;
       command.signal("SIGSTOP");
@@ -131,14 +131,14 @@ describe("networks", { concurrency: 2 }, () => {
       const host = qualified ? `shop.${networks.default.name}` : "shop";
       const content = `events {}\nhttp { server { location / { proxy_pass http://${host}:8080; } } }`;
       const nginx = { image: NGINX, configs: [{ source: "site", target: "/etc/nginx/nginx.conf" }] };
-      const front = project(t, { services: { nginx }, networks, configs: { site: { content } } });
+      const proxy = project(t, { services: { nginx }, networks, configs: { site: { content } } });
       await shop.docker("network", "create", networks.default.name);
       await shop.ok("deploy");
-      await front.compose("up -d");
-      const answer = () => front.sh("nginx", "timeout 5 wget -qO- 127.0.0.1");
+      await proxy.compose("up -d");
+      const answer = () => proxy.sh("nginx", "timeout 5 wget -qO- 127.0.0.1");
       await until(answer);
       assert.match((await shop.ok("deploy", V2)).stdout, /nginx in \S+, which is not of this project, names it/);
       assert.equal(await answer(), "v2");
-      await front.compose("down -t 0");
+      await proxy.compose("down -t 0");
     });
 });

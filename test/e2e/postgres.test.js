@@ -63,7 +63,7 @@ it("examples/postgres loses no acknowledged row", async (t) => {
     assert.deepEqual([await serving(), await columns()], ["1.0.0", "4"]);
   });
 
-  // Whether requests fail here depends on the app's patience, and so on the machine's speed.
+  // Whether requests fail here depends on how long the app retries, and so on the machine's speed.
   await t.test("a change of the database's configuration, and its undo, never run two servers", async () => {
     const events = p.watch();
     await p.ok("deploy db", { MAX_CONNECTIONS: "150" });

@@ -5,7 +5,7 @@ import { send } from "../support/load.js";
 import { freePort, HAPROXY, project, ROOT } from "../support/project.js";
 
 /** A terminal shows progress in place, and no two runs take the same time. */
-const settled = (text) => text.replace(/^\d{4}-\S+Z .*\n/gm, "").replace(/, [\d.]+s\)/g, ")");
+const withoutTimes = (text) => text.replace(/^\d{4}-\S+Z .*\n/gm, "").replace(/, [\d.]+s\)/g, ")");
 
 it("the README's walk-through prints what the README shows", async (t) => {
   const [p, port] = [project(t, undefined, { env: { ORCHESTRATE_GATEWAY_IMAGE: HAPROXY } }), await freePort()];
@@ -20,7 +20,7 @@ it("the README's walk-through prints what the README shows", async (t) => {
   for (const step of block("console").split(/^\$ /m).slice(1)) {
     const [, TAG, command, shown] = /^(?:TAG=(\S+) )?docker orchestrate (.*?)(?: +#.*)?\n([\s\S]*)/.exec(step);
     const { stdout } = await p.ok(command, { TAG });
-    if (shown !== "…\n") assert.equal(settled(stdout), settled(shown));
+    if (shown !== "…\n") assert.equal(withoutTimes(stdout), withoutTimes(shown));
     if (!command.startsWith("expose")) answers.push((await send(port)).body);
   }
   assert.deepEqual(answers, ["v1", "v2", "v1"]);

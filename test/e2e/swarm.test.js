@@ -277,7 +277,7 @@ describe("on a Swarm of three engines", { skip: NO_SWARM }, () => {
       await kept();
     });
 
-    // The engine's own accident cannot be brought about. A missing folder of this name gets a task the same error.
+    // A real cancelled start cannot be provoked. A missing folder of this name gets a task the same error.
     const CANCELLED = "context canceled";
     const onWorker = (order, volumes) => ({
       services: {

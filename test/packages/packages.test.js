@@ -35,13 +35,13 @@ describe("packages", { concurrency: 2 }, () => {
   it("the executable updates and undoes with no failed request, on the socket and over TCP", async (t) => {
     const [env, port] = await Promise.all([installBinary(t), freePort()]);
     const p = project(t, { services: { web: app({ ports: [`127.0.0.1:${port}:8080`] }) } });
-    const us = asPlugin(t, p, env);
-    await us.ok(`expose web --http --image ${HAPROXY}`);
-    await us.ok("deploy");
+    const plugin = asPlugin(t, p, env);
+    await plugin.ok(`expose web --http --image ${HAPROXY}`);
+    await plugin.ok("deploy");
     const load = startLoad(port, { clients: 4, pauseMs: 20 });
     t.after(() => load.stop());
-    await us.ok("deploy", V2);
-    await us.exits(1, "deploy", BROKEN);
+    await plugin.ok("deploy", V2);
+    await plugin.exits(1, "deploy", BROKEN);
     expectStatus(await run("docker", ["context", "create", "far", `--docker=${await tlsEndpoint(t)}`], { env }), 0);
     await asPlugin(t, p, env, ["--context", "far"]).ok("rollout undo web --to-revision 1");
     await moreRequests(load, 8);

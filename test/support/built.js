@@ -23,7 +23,7 @@ function built(t, engine, services) {
 
 /** `engine` gives the options of a project on the engine under test. */
 export function builtImageTests(engine = () => ({})) {
-  it("deploys, fails, scales, restarts and undoes, through prunes and a build by hand", async (t) => {
+  it("keeps the images that it needs to scale, restart and undo, through a failed build, a prune and `compose build`", async (t) => {
     const p = built(t, engine);
     await p.build("one");
     await p.build("two");
@@ -40,7 +40,7 @@ export function builtImageTests(engine = () => ({})) {
     assert.deepEqual(await p.releases(), ["one", "one"]);
   });
 
-  it("goes back to what Compose ran, although a build by hand has taken its tag", async (t) => {
+  it("goes back to what Compose ran, although `compose build` has moved its tag", async (t) => {
     const p = built(t, engine);
     p.release("one");
     await p.compose("up -d --build");

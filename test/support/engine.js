@@ -1,4 +1,4 @@
-// Engines of a test's own, for what must not be done to the one that is there: restarts, prunes, other versions.
+// Engines of a test's own, for what must not be done to the shared one: restarts, prunes, other versions.
 import { randomBytes } from "node:crypto";
 import { existsSync } from "node:fs";
 import { join } from "node:path";

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { BIN } from "./project.js";
 import { docker, expectStatus, start } from "./run.js";
 
-/** The address of the engine that is there, and the programs of the user's plugins, by name. */
+/** The address of the current engine, and the programs of the user's plugins, by name. */
 export const ENDPOINT = await docker("context", "inspect", "--format={{.Endpoints.docker.Host}}");
 export const PLUGINS = Object.fromEntries(
   JSON.parse(await docker("info", "--format={{json .ClientInfo.Plugins}}"))

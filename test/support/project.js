@@ -48,7 +48,7 @@ export function app({ replicas, update, rollback, environment, ...rest } = {}) {
 
 export const V2 = { VERSION: "v2" };
 export const V3 = { VERSION: "v3" };
-/** A version whose health check never passes, and that is soon given up. */
+/** A version whose health check never passes, and that the deploy soon gives up on. */
 export const BROKEN = { VERSION: "bad", BROKEN: "1", MONITOR: "300ms" };
 
 /** The cheapest service: a shell that is healthy at once (never with BROKEN=1) and stops at once. */

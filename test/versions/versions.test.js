@@ -26,28 +26,28 @@ async function site(t, { env, image = APP } = {}) {
   return Object.assign(project(t, { services: { web } }, { env, files: { "hold/none": "" } }), { port });
 }
 
-/** The core of the product. `during` runs in the middle of the rollout behind the gateway. */
-async function core(t, p, us, { enter = [], during } = {}) {
+/** What every set-up must be able to do. `during` runs in the middle of the rollout behind the gateway. */
+async function mainStory(t, p, plugin, { enter = [], during } = {}) {
   await p.compose("up -d --wait");
   const found = await p.ids();
-  await us.ok("deploy");
+  await plugin.ok("deploy");
   assert.deepEqual(await p.ids(), found);
 
-  await us.ok("deploy", V2);
+  await plugin.ok("deploy", V2);
   assert.deepEqual(await p.versions(), ["v2"]);
-  await us.exits(1, "deploy", BROKEN);
+  await plugin.exits(1, "deploy", BROKEN);
   assert.deepEqual(await p.versions(), ["v2"]);
-  await us.ok("rollout undo web --to-revision 1");
+  await plugin.ok("rollout undo web --to-revision 1");
   assert.deepEqual(await p.versions(), ["v1"]);
 
-  await us.ok(`expose web --http --image ${HAPROXY}`);
-  await us.ok("deploy");
+  await plugin.ok(`expose web --http --image ${HAPROXY}`);
+  await plugin.ok("deploy");
   const [program, ...args] = [...enter, process.execPath, `${ROOT}/test/support/load-process.js`, p.port];
   const load = start(program, args);
   t.after(() => load.signal("SIGKILL"));
   await load.printed(/answer v1/);
   p.write("hold/v3", "");
-  const rollout = us.start("deploy", { ...V3, MONITOR: "5m" });
+  const rollout = plugin.start("deploy", { ...V3, MONITOR: "5m" });
   await rollout.printed(/web: starting/);
   await until(async () => (await p.versions("web")).includes("v3"));
   await during?.();
@@ -71,13 +71,13 @@ describe("a project is taken over, updated, broken, undone and put behind a gate
     const engine = await ownEngine("bookworm", [APP, HAPROXY]);
     const p = await site(t, engine).finally(() => t.after(engine.down));
     assert.match(await p.docker("version", "--format={{.Server.Version}}"), /^20\.10\./);
-    await core(t, p, asPlugin(t, p, { ...dockerConfig(t), ...engine.env }), engine);
+    await mainStory(t, p, asPlugin(t, p, { ...dockerConfig(t), ...engine.env }), engine);
   });
 
   it("over ssh, with every connection dropped in mid-rollout", { skip: NO_LAB_ENGINE }, async (t) => {
     const [p, ssh] = await Promise.all([site(t), sshEndpoint(t)]);
     const during = () => assert.ok(ssh.drop(2) > 0);
-    await core(t, p, await throughContext(t, p, ssh.docker, ssh.env), { during });
+    await mainStory(t, p, await throughContext(t, p, ssh.docker, ssh.env), { during });
   });
 
   it("from a registry, with a moved tag and an image that is gone", { skip: NO_LAB_ENGINE }, async (t) => {
@@ -100,28 +100,28 @@ describe("a project is taken over, updated, broken, undone and put behind a gate
     };
     const image = async () => (await p.running("web"))[0].Image;
     const first = await publish(1);
-    const us = asPlugin(t, p, dockerConfig(t));
-    await core(t, p, us);
-    assert.match((await us.ok("deploy web --pull always", { ...V3, MONITOR: "5m" })).stdout, /web: skip/);
+    const plugin = asPlugin(t, p, dockerConfig(t));
+    await mainStory(t, p, plugin);
+    assert.match((await plugin.ok("deploy web --pull always", { ...V3, MONITOR: "5m" })).stdout, /web: skip/);
 
     const second = await publish(2);
-    await us.ok("deploy web --pull always", { ...V3, MONITOR: "5m" });
+    await plugin.ok("deploy web --pull always", { ...V3, MONITOR: "5m" });
     assert.equal(await image(), second);
     await p.docker("rmi", "-f", first);
-    assert.match((await us.ok("rollout undo web")).stdout, /pulling \S+@sha256:/);
+    assert.match((await plugin.ok("rollout undo web")).stdout, /pulling \S+@sha256:/);
     assert.deepEqual([await image(), await p.docker("inspect", "--format={{.Id}}", tag)], [first, second]);
   });
 
   it("with the oldest Compose 2", { skip: NO_LAB }, async (t) => {
     const env = dockerConfig(t, { compose: OLDEST_COMPOSE });
     const p = await site(t, { env });
-    await core(t, p, asPlugin(t, p, env));
+    await mainStory(t, p, asPlugin(t, p, env));
     assert.match((await p.running())[0].Config.Labels["com.docker.compose.version"], /^2\./);
   });
 
   it("over TCP with TLS", { skip: !ENDPOINT.startsWith("unix:") && "needs an engine on a socket" }, async (t) => {
     const p = await site(t);
-    await core(t, p, await throughContext(t, p, await tlsEndpoint(t)));
+    await mainStory(t, p, await throughContext(t, p, await tlsEndpoint(t)));
   });
 });
 
@@ -150,12 +150,12 @@ describe("older versions", { concurrency: 2 }, () => {
     const p = project(t, { "x-pre-deploy-host-command": "touch hooked", services: { web: idle() } });
     const script = `echo "$*" >> ${p.dir}/calls\n[ "$2" = version ] && echo "$CLAIM" || exec ${PLUGINS.compose} "$@"`;
     p.write("compose.sh", `#!/bin/sh\n${script}\n`, 0o755);
-    const us = asPlugin(t, p, dockerConfig(t, { compose: `${p.dir}/compose.sh` }));
+    const plugin = asPlugin(t, p, dockerConfig(t, { compose: `${p.dir}/compose.sh` }));
 
     await t.test("refuses one before 2.32.4, before any hook runs", async () => {
       for (const CLAIM of ["2.32.3", "v2.4.9-desktop.1"])
         assert.match(
-          (await us.exits(2, "deploy", { CLAIM })).stderr,
+          (await plugin.exits(2, "deploy", { CLAIM })).stderr,
           /Compose 2\.\d+\.\d is too old\. Version 2\.32\.4 or/,
         );
       assert.deepEqual(await p.ids(), []);
@@ -163,13 +163,13 @@ describe("older versions", { concurrency: 2 }, () => {
     });
 
     await t.test("accepts a development build", async () => {
-      await us.ok("deploy", { CLAIM: "dev" });
+      await plugin.ok("deploy", { CLAIM: "dev" });
       assert.ok(existsSync(`${p.dir}/hooked`));
     });
 
     await t.test("does not ask for it when there is nothing to do", async () => {
       p.write("calls", "");
-      await us.ok("deploy");
+      await plugin.ok("deploy");
       assert.match(readFileSync(`${p.dir}/calls`, "utf8"), /^(compose config.*\n)+$/);
     });
   });

@@ -12,15 +12,15 @@ const ENGINE_RESTART = {
   name: "an engine restart",
   weight: 1,
   starts: true,
-  async run({ engine, journal }) {
+  async run({ engine, log }) {
     await engine.stop();
     await engine.up();
-    journal.command("(the engine restarts)", { status: 0, output: "" });
+    log.command("(the engine restarts)", { status: 0, output: "" });
   },
 };
 
 /** Runs one of our steps, with `launch` in place of the plain start of its first command that changes the project. */
-async function sabotage(walk, run, launch) {
+async function withFault(walk, run, launch) {
   walk.intercept = (command) => {
     if (!CHANGING.test(command)) return undefined;
     walk.intercept = undefined;
@@ -42,8 +42,8 @@ const pickStep = ({ random }, steps, trait) =>
 /** Kills the step's command at its `count`th call, and then often starts whatever that left. */
 async function kill(walk, step, count, counted) {
   try {
-    await sabotage(walk, step.run, async (command) => {
-      const result = await walk.saboteur.kill(count, command, { counted });
+    await withFault(walk, step.run, async (command) => {
+      const result = await walk.faultProxy.kill(count, command, { counted });
       if (!result.call) return result;
       walk.record(`${command} (${step.name}, killed at ${result.call.slice(0, 120)})`, result);
       throw new Killed();
@@ -60,7 +60,7 @@ const isHandover = (call) => /^POST \S*\/containers\/[^/]+\/(start|stop|update|r
 
 /** With no events to tell of it, the first new replica of web dies as the second one starts. */
 async function crashUnseen(walk) {
-  const { site, model, observer, saboteur } = walk;
+  const { site, model, observer, faultProxy } = walk;
   await settle(walk);
   const old = versionsOf(model.settled, "web");
   site.newVersion("web");
@@ -76,7 +76,7 @@ async function crashUnseen(walk) {
   };
   model.disturb();
   const deploy = () => walk.ours("deploy", [1]);
-  await sabotage(walk, deploy, (command) => saboteur.cutEvents(1, command, watch));
+  await withFault(walk, deploy, (command) => faultProxy.cutEvents(1, command, watch));
   await crash;
   const serving = runningOf(await walk.look(), "web").filter(({ version }) => version === old[0]);
   assert.ok(serving.length > 0, "Unseen crash: no old replica of web serves.");
@@ -92,7 +92,7 @@ export const ACCIDENTS = [
     },
   },
   {
-    name: "kill -9 as data changes hands",
+    name: "kill -9 as a volume passes to another container",
     weight: 6,
     run: (walk) => kill(walk, pickStep(walk, OUR_STEPS, "movesData"), walk.random.between(1, 4), isHandover),
   },
@@ -102,7 +102,7 @@ export const ACCIDENTS = [
     run(walk) {
       const step = pickStep(walk, OUR_STEPS, "calls");
       const count = walk.random.between(1, step.calls);
-      return sabotage(walk, step.run, (command) => walk.saboteur.cutEvents(count, command));
+      return withFault(walk, step.run, (command) => walk.faultProxy.cutEvents(count, command));
     },
   },
   { name: "a cut event stream and a crash", weight: 1, run: crashUnseen },

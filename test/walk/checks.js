@@ -78,7 +78,7 @@ export async function checkStatus(walk) {
       const healthy = runningOf(containers, service).filter(({ health }) => health === "healthy");
       return desired === 0 || (healthy.length >= desired && new Set(versions).size === 1 && !versions.some(isBroken));
     };
-    // Health can change while the command runs, so either look may bear it out.
+    // Health can change while the command runs, so either look may confirm it.
     assert.ok(isComplete(before) || isComplete(after), `False status: ${service} is said to be complete.`);
   }
 }

@@ -1,4 +1,4 @@
-// Steps that run our commands. Each tells the model the worst before its command, which a kill may end at any call.
+// Steps that run our commands. Each updates the model before its command, since a kill may end that at any call.
 // `calls` is about how many changes the command asks of the engine, for steps that may be killed.
 // `movesData` marks those that give a volume to another container.
 import assert from "node:assert/strict";
@@ -49,7 +49,7 @@ async function deployWhilePaused(walk, command, paused, release) {
 export async function goodDeploy(walk, { build } = {}) {
   const { model, site, observer } = walk;
   const before = model.settled;
-  site.mend();
+  site.repair();
   const tagged = await observer.releaseOf(site.webImage);
   // The user's own build, or one of ours that was killed, can leave the tag on a broken image.
   const builds = build || (tagged && isBroken(tagged));
@@ -92,7 +92,7 @@ async function brokenDeploy(walk, service, command) {
 
 function brokenVersion(walk, service) {
   const { site, random } = walk;
-  site.mend();
+  site.repair();
   site.newVersion(roleOf(service), random.pick(["exits", "unhealthy"]));
   return brokenDeploy(walk, service, random.pick(["deploy", "deploy --format json", `deploy ${service}`]));
 }
@@ -185,7 +185,7 @@ export const OUR_STEPS = [
     weight: 2,
     calls: 24,
     run(walk) {
-      walk.site.mend();
+      walk.site.repair();
       walk.site.newRelease(true);
       return brokenDeploy(walk, "web", walk.random.pick(["deploy --build", "deploy --build web"]));
     },
@@ -225,7 +225,7 @@ export const OUR_STEPS = [
       const { model, site } = walk;
       const before = model.maybePaused.size === 0 && model.settled;
       const statuses = model.tainted ? [0, 1] : [0];
-      site.mend();
+      site.repair();
       site.newVersion("web");
       model.disturb();
       for (const service of site.services) model.maybePaused.add(service);

@@ -87,7 +87,7 @@ export class Site {
     for (const role of ROLES) this.newVersion(role);
   }
 
-  mend() {
+  repair() {
     for (const role of ROLES) if (this[role].fault) this.newVersion(role);
     if (isBroken(this.release)) this.newRelease();
   }

@@ -1,16 +1,16 @@
 import assert from "node:assert/strict";
-import { saboteur } from "../support/cutter.js";
+import { faultProxy } from "../support/fault-proxy.js";
 import { project } from "../support/project.js";
 import { run } from "../support/run.js";
 import { ACCIDENTS } from "./accidents.js";
 import { checkOutput } from "./checks.js";
-import { Journal } from "./journal.js";
 import { Ledger } from "./ledger.js";
 import { Model } from "./model.js";
 import { Observer } from "./observer.js";
 import { goodDeploy, OUR_STEPS } from "./our-steps.js";
 import { random } from "./random.js";
 import { Site } from "./site.js";
+import { StepLog } from "./step-log.js";
 import { USER_STEPS } from "./user-steps.js";
 
 const STEPS = [...OUR_STEPS, ...USER_STEPS, ...ACCIDENTS];
@@ -20,9 +20,9 @@ function checkExit(command, { status }, allowed) {
   assert.ok(allowed.includes(status), `Wrong exit: \`${command}\` gave ${status}, not ${allowed.join(" or ")}.`);
 }
 
-/** One project on the engine, and all that a step needs to act on it and to judge the result. */
+/** One project on the engine, and all that a step needs to act on it and to check the result. */
 export class Walk {
-  journal = new Journal();
+  log = new StepLog();
   /** Set by an accident: gives the result of a command that it runs itself, or nothing. */
   intercept;
 
@@ -40,7 +40,7 @@ export class Walk {
   /** Takes `length` random steps between two good deploys. */
   async go(length) {
     await this.site.create();
-    this.saboteur = await saboteur(this.t, this.p);
+    this.faultProxy = await faultProxy(this.t, this.p);
     for (let number = 0; number <= length + 1; number++) {
       // Each step draws afresh, so a kill that lands elsewhere on another run changes few of the later choices.
       this.random = random(`${this.seed}/${number}`);
@@ -50,15 +50,15 @@ export class Walk {
   }
 
   async #take(step, number) {
-    this.journal.begin(step.name);
+    this.log.begin(step.name);
     try {
       await step.run(this);
-      this.journal.end(await this.checkData());
+      this.log.end(await this.checkData());
     } catch (error) {
-      this.journal.end(await this.look().catch(() => []));
+      this.log.end(await this.look().catch(() => []));
       const where = `Seed ${this.seed}, step ${number} (${step.name})`;
       const reason = error instanceof assert.AssertionError ? error.message : error.stack;
-      assert.fail(`${where}: ${reason}\n${JSON.stringify(this.site.settings)}\n${this.journal}`);
+      assert.fail(`${where}: ${reason}\n${JSON.stringify(this.site.settings)}\n${this.log}`);
     }
   }
 
@@ -78,7 +78,7 @@ export class Walk {
 
   /** Notes what a command of ours printed, and checks that. */
   record(command, result) {
-    this.journal.command(`orchestrate ${command}`, result);
+    this.log.command(`orchestrate ${command}`, result);
     checkOutput(this, result);
   }
 
@@ -99,7 +99,7 @@ export class Walk {
   async docker(command, allowed) {
     this.site.write();
     const result = await run("docker", command.split(" "), { cwd: this.p.dir, env: this.engine.env });
-    this.journal.command(`docker ${command}`, result);
+    this.log.command(`docker ${command}`, result);
     checkExit(`docker ${command}`, result, allowed);
   }
 }

@@ -29,7 +29,7 @@ const traefik = (port, ...provider) => ({
   stop_signal: "SIGKILL",
 });
 
-export const FRONTS = {
+export const ROUTERS = {
   port: (port) => ({ web: web(1, { order: "${ORDER:-start-first}", ports: [`127.0.0.1:${port}:8080`] }) }),
   Traefik: (port, provider = "docker") => ({
     web: web(3, { labels: LABELS }),

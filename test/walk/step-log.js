@@ -16,7 +16,7 @@ function describeContainer({ id, name, version, state, health, restart, networks
   return `${id.slice(0, 12)} ${name} [${version}] ${state} ${health ?? "-"} restart=${restart} networks=${networks} ${mounts}`;
 }
 
-export class Journal {
+export class StepLog {
   steps = [];
 
   begin(name) {

@@ -3,8 +3,8 @@ import { connect, createServer } from "node:net";
 
 const isChange = (call) => !/^(GET|HEAD)/.test(call);
 
-/** A proxy on the engine's socket, for accidents that happen to a command at a chosen one of its calls. */
-export async function saboteur(t, p) {
+/** A proxy on the engine's socket, which kills, holds or disconnects a command at a chosen API call. */
+export async function faultProxy(t, p) {
   const host = await p.docker("context", "inspect", "--format={{.Endpoints.docker.Host}}");
   const path = `${p.dir}/proxy.sock`;
   const open = new Set();
@@ -50,7 +50,7 @@ export async function saboteur(t, p) {
   return {
     /**
      * Kills the command at its `count`th call after it has printed `from`. The call itself still reaches the engine.
-     * By default reads are not `counted`: a cut at one leaves what a cut at the change before it leaves.
+     * By default reads are not `counted`: a kill at a read leaves the same state as one at the change before it.
      * Resolves with the command's result and that `call`, if it came to it, once the engine has made every change.
      */
     async kill(count, args, { variables, from, counted = isChange } = {}) {
@@ -104,8 +104,8 @@ export async function saboteur(t, p) {
 }
 
 /** Gives a function that runs a command up to its `count`th call, and resolves with that call if it came to it. */
-export async function cutter(t, p, everyCall) {
-  const { kill } = await saboteur(t, p);
+export async function callKiller(t, p, everyCall) {
+  const { kill } = await faultProxy(t, p);
   const counted = everyCall ? () => true : isChange;
   return async (count, args, variables, from) => (await kill(count, args, { variables, from, counted })).call;
 }
