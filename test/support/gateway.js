@@ -1,10 +1,19 @@
+import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Engine } from "../../src/docker/engine.ts";
+import { detectMode } from "../../src/gateway/detect.ts";
 import { planExpose } from "../../src/gateway/expose.ts";
+import { LEASE_SECONDS } from "../../src/gateway/layout.ts";
+import { openFront } from "../../src/gateway/pinning.ts";
+import { checkGateway, reloadGateway } from "../../src/gateway/reload.ts";
 import { defineGateway } from "../../src/gateway/service.ts";
-import { APP, freePort, HAPROXY, project } from "./project.js";
+import { send, startLoad } from "./load.js";
+import { APP, freePort, HAPROXY, project, ROOT } from "./project.js";
 import { until } from "./run.js";
+
+// What the gateway's tests use of the source directly.
+export { checkGateway, detectMode, LEASE_SECONDS, openFront, reloadGateway };
 
 /** GATEWAY_IMAGE runs the gateway's tests on another HAProxy. */
 export const GATEWAY_IMAGE = process.env.GATEWAY_IMAGE ?? HAPROXY;
@@ -78,3 +87,20 @@ export function moreRequests({ tally }, count = 100) {
   const goal = tally.sent + count;
   return until(() => tally.sent >= goal, `${count} more requests`);
 }
+
+/** Settings that make a service run echo-app.cjs. */
+export const ECHO = {
+  command: ["node", "-e", readFileSync(`${ROOT}/test/support/echo-app.cjs`, "utf8").replaceAll("$", "$$$$")],
+};
+
+/** Starts load on the port once that answers. */
+export async function load(t, port, options) {
+  await until(async () => (await send(port)).body, "a first answer");
+  const running = startLoad(port, { clients: 4, pauseMs: 10, ...options });
+  t.after(() => running.stop());
+  return running;
+}
+
+export const assertNoneFailed = async (running) => assert.deepEqual((await running.stop()).errors, {});
+export const answered = (running, version) => until(() => running.tally.answers[version], `an answer from ${version}`);
+export const listening = (router, endpoint) => until(() => router.accepts(endpoint), "the replica to listen");

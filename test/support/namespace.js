@@ -35,3 +35,5 @@ export function namespace(t) {
   };
   return k;
 }
+
+export const podNames = (pods) => pods.map(({ name }) => name).sort();

@@ -1,3 +1,4 @@
+import assert from "node:assert/strict";
 import { randomBytes, randomInt } from "node:crypto";
 import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
@@ -211,4 +212,19 @@ export function extremes(events, service, initial) {
       return count;
     });
   return { most: Math.max(initial, ...counts), fewest: Math.min(initial, ...counts) };
+}
+
+/** Exactly `count` replicas of web run, with their own names and restart policy, and nothing else is left. */
+export async function assertClean(p, count, version) {
+  const containers = await p.containers();
+  const facts = containers.map((c) => [c.Name, versionOf(c), c.State.Running, c.HostConfig.RestartPolicy.Name]);
+  assert.deepEqual(
+    facts,
+    Array.from({ length: count }, (_, n) => [`/${p.name}-web-${n + 1}`, version, true, "always"]),
+  );
+  assert.equal(
+    (await p.docker("ps", "-aq", `--filter=name=${p.name}`)).split("\n").length,
+    count,
+    "an orphan container",
+  );
 }

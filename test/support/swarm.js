@@ -3,7 +3,7 @@ import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { stringify } from "yaml";
-import { project, ROOT } from "./project.js";
+import { idle, project, ROOT } from "./project.js";
 import { expectStatus, run, start, until } from "./run.js";
 
 const HOME = process.env.LAB_HOME ?? "/var/tmp/docker-orchestrate-lab";
@@ -90,6 +90,14 @@ export function swarm() {
       };
     },
 
+    /** The project's history as the Swarm stores it, decoded to JSON text. */
+    async storedHistory(p) {
+      const [record] = (await p.objects(["config"])).filter((name) => name.includes(".history."));
+      const stored = Buffer.from(JSON.parse(await p.docker("config", "inspect", record))[0].Spec.Data, "base64");
+      const history = JSON.stringify((await import("../../src/history/journal.ts")).decode(String(stored), p.name));
+      return history;
+    },
+
     /** A project whose commands go to the manager. Its services are removed after the test. */
     project(t, model, options = {}) {
       t.after(() => run("docker", ["stack", "rm", p.name], { env: envOf(1) }));
@@ -132,3 +140,23 @@ export function swarm() {
   };
   return self;
 }
+
+/** The first deploy of a project names its target. Later ones find it in history. */
+export const FIRST = "deploy --target swarm";
+/** A kernel without IPVS has no virtual IPs. `monitor` is left to Docker's own verdict on the health check. */
+export function onSwarm({ deploy, ...service }, more = {}) {
+  const update_config = { ...deploy?.update_config, monitor: undefined, ...more.update_config };
+  return { ...service, deploy: { ...deploy, endpoint_mode: "dnsrr", ...more, update_config } };
+}
+
+const CHECK = { test: ["CMD-SHELL", 'test -z "$$BROKEN"'], interval: "1s", retries: 2 };
+/** Like `idle`, for a Swarm. It logs its version. */
+export const shell = (options, deploy) =>
+  onSwarm(
+    idle({
+      command: ["sh", "-c", "echo this is $$VERSION; trap 'exit 0' TERM; sleep 100000 & wait"],
+      healthcheck: CHECK,
+      ...options,
+    }),
+    deploy,
+  );

@@ -1,0 +1,203 @@
+import assert from "node:assert/strict";
+import { existsSync, readFileSync } from "node:fs";
+import { describe, it } from "node:test";
+import {
+  answered,
+  assertNoneFailed,
+  connectEngine,
+  detectMode,
+  ECHO,
+  expose,
+  GATEWAY_IMAGE,
+  listening,
+  load,
+  moreRequests,
+  openFront,
+  replicasOf,
+} from "../../support/gateway.js";
+import { send } from "../../support/load.js";
+import { APP, app, BIN, BROKEN, freePort, NGINX, project, TRAEFIK, V2 } from "../../support/project.js";
+import { EXPOSE, site } from "../../support/routers.js";
+import { expectStatus, run, until } from "../../support/run.js";
+
+const COMPOSE_2 = `${process.env.LAB_HOME}/compose2/bin/docker-compose`;
+
+const NO_MOUNTS =
+  (await run("unshare", ["--mount", "true"]).catch(() => ({}))).status !== 0 && "it needs root on Linux";
+
+describe("expose", { concurrency: 3 }, () => {
+  for (const [title, options] of [
+    ["start-first", {}],
+    ["stop-first", { volumes: ["data:/data"] }],
+  ]) {
+    it(`edits files only, and the next deploy hands the port over, ${title}`, async (t) => {
+      const p = await site(t, "a published port", options);
+      assert.match((await p.exits(2, EXPOSE)).stderr, /--http or --tcp/);
+      await p.compose("up -d");
+      await p.serves("v1");
+      const ids = await p.ids();
+      assert.match((await p.ok(`${EXPOSE} --dry-run`)).stdout, /speaks HTTP.*^\+\+\+ b\/compose.web-gateway.yaml/ms);
+      assert.equal(existsSync(`${p.dir}/compose.web-gateway.yaml`), false);
+      await p.ok(EXPOSE);
+      assert.match((await p.ok(EXPOSE)).stdout, /already behind web-gateway/);
+      assert.deepEqual(await p.ids(), ids);
+
+      await p.exits(1, "deploy", BROKEN);
+      await p.serves("v1");
+      assert.deepEqual(
+        (await p.running()).map(({ Id }) => Id),
+        ids,
+      );
+
+      assert.match((await p.ok("deploy", V2)).stdout, /Port \d+ passes from \S+web-1. It is closed once/);
+      assert.deepEqual([await send(p.port), await p.names()], [{ body: "v2" }, ["web-1", "web-gateway-1"]]);
+      const deployed = await p.ids();
+      await p.compose("up -d", V2);
+      assert.deepEqual(await p.ids(), deployed);
+
+      await p.ok("rollout undo");
+      await p.serves("v1");
+      assert.deepEqual(await p.names(), ["web-1"]);
+    });
+  }
+
+  it("leaves the file alone where it cannot help", async (t) => {
+    const text = `x-ports: &ports ["1:8080"]\nservices:\n  web: {image: x, ports: *ports}\n  dns: {image: x, ports: ["53/udp"]}\n`;
+    const p = project(t, text);
+
+    await t.test("refuses a UDP port", async () => {
+      assert.match((await p.exits(2, "expose dns --tcp")).stderr, /UDP/);
+    });
+
+    await t.test("prints what to paste for ports that come from a YAML anchor", async () => {
+      assert.match((await p.exits(2, "expose web --http")).stdout, /Take the ports off web.*web-gateway:/s);
+    });
+
+    assert.equal(readFileSync(`${p.dir}/compose.yaml`, "utf8"), text);
+  });
+
+  it("leaves the files as they were on a full disk, and says so", { skip: NO_MOUNTS }, async (t) => {
+    const text = `services:\n  web:\n    image: ${APP}\n    ports: ["8080:8080"]\n`;
+    // One page to the byte, so that the edited file needs another.
+    const p = project(t, text.padEnd(4096, "#"), { files: { "disk/.keep": "" } });
+    const script = `mount -t tmpfs -o size=$1 tmpfs disk && cd disk && cp ../compose.yaml . &&
+      "$0" expose web --http -p ${p.name}; echo "status $?"; cmp compose.yaml ../compose.yaml && ls -A`;
+    for (const size of ["4k", "12k", "16k"]) {
+      const { stdout, stderr } = await run("unshare", ["--mount", "sh", "-c", script, BIN, size], { cwd: p.dir });
+      assert.match(stderr, /the files are as they were.*no space left/);
+      assert.equal(stdout, "status 2\ncompose.yaml\n");
+    }
+  });
+
+  it("routes Traefik and nginx through the gateway", async (t) => {
+    const [engine, traefikPort, nginxPort] = await Promise.all([connectEngine(t), freePort(), freePort()]);
+    const p = project(t);
+    const socket = process.env.DOCKER_HOST?.replace("unix://", "") ?? "/var/run/docker.sock";
+    const proxyPass =
+      "events {} http { access_log off; server { listen 80; location / { proxy_pass http://web:8080; } } }";
+    p.write("compose.yaml", {
+      services: {
+        web: app({ ...ECHO, expose: [8080], labels: { "traefik.enable": "true" } }),
+        traefik: {
+          image: TRAEFIK,
+          labels: ["traefik.enable=false"],
+          command: [
+            "traefik",
+            "--entrypoints.web.address=:80",
+            "--providers.providersThrottleDuration=100ms",
+            `--providers.docker.constraints=Label(\`com.docker.compose.project\`,\`${p.name}\`)`,
+            "--providers.docker.defaultRule=Host(`{{ normalize .Name }}`) || Host(`127.0.0.1`)",
+          ],
+          ports: [`${traefikPort}:80`],
+          volumes: [`${socket}:/var/run/docker.sock`],
+          stop_signal: "SIGKILL",
+        },
+        nginx: {
+          image: NGINX,
+          labels: ["traefik.enable=false"],
+          ports: [`${nginxPort}:80`],
+          configs: [{ source: "nginx", target: "/etc/nginx/nginx.conf" }],
+        },
+      },
+      configs: { nginx: { content: proxyPass } },
+    });
+    const byDefaultName = { path: "/headers", headers: { host: `web-${p.name}` } };
+    const forwarded = async () => {
+      const headers = JSON.parse(await until(async () => (await send(traefikPort, byDefaultName)).body, "a route"));
+      return [headers["x-forwarded-for"], headers["x-forwarded-proto"], headers["x-forwarded-host"]];
+    };
+    await p.compose("up -d web traefik");
+    const before = await forwarded();
+    assert.deepEqual((await expose(p, ["compose.yaml"])).notes, []);
+    await p.compose("up -d --wait");
+
+    await t.test("the app sees Traefik's forwarding headers as before", async () => {
+      assert.deepEqual(await forwarded(), before);
+    });
+
+    await t.test("an update loses no request through either", async () => {
+      const { gateway, endpoints, add, remove } = await replicasOf(p);
+      const loads = [await load(t, traefikPort), await load(t, nginxPort)];
+      const [v1] = await endpoints();
+      const router = await openFront(engine, gateway, [v1]);
+      const v2 = await add({ VERSION: "v2" });
+      await listening(router, v2);
+      await router.admit(v2);
+      await router.drain(v1, 30_000);
+      await remove(v1);
+      await router.close();
+      for (const traffic of loads) {
+        await moreRequests(traffic);
+        await answered(traffic, "v2");
+        await assertNoneFailed(traffic);
+      }
+    });
+  });
+
+  for (const [version, command] of Object.entries({ installed: ["docker", "compose"], 2: [COMPOSE_2] })) {
+    it(`works with networks and an override file on Compose ${version}`, {
+      skip: version === "2" && !existsSync(COMPOSE_2),
+    }, async (t) => {
+      const [port, otherPort] = await Promise.all([freePort(), freePort()]);
+      const p = project(
+        t,
+        {
+          services: { web: { image: APP, ports: ["${PORT}:8080"], networks: ["back"] } },
+          networks: { back: { labels: { a: "b" } } },
+        },
+        {
+          files: {
+            ".env": `PORT=${port}`,
+            "compose.override.yaml": { services: { web: { ports: [`${otherPort}:8080`] } } },
+          },
+        },
+      );
+      const names = ["compose.yaml", "compose.override.yaml"];
+      assert.equal((await expose(p, names)).kind, "edit");
+      assert.equal((await expose(p, names)).kind, "already-exposed");
+      const compose = async (...args) =>
+        expectStatus(await run(command[0], [...command.slice(1), ...args], { cwd: p.dir }), 0);
+      await compose("up", "-d", "--wait", "--scale", "web=2");
+      assert.deepEqual([await send(port), await send(otherPort)], [{ body: "v1" }, { body: "v1" }]);
+      await compose("down");
+      assert.deepEqual(await p.ids(), []);
+    });
+  }
+
+  it("tells HTTP from TCP by trying a replica", async (t) => {
+    const script = `
+      const { createServer } = require("node:net");
+      createServer((socket) => socket.on("error", () => {}).write("220 ready")).listen(25);
+      createServer((socket) => socket.on("data", () => socket.destroy())).listen(26);
+      createServer((socket) => socket.on("error", () => {})).listen(27);
+      require("/app.js");`;
+    const p = project(t, { services: { web: app({ command: ["node", "-e", script] }) } });
+    const engine = await connectEngine(t);
+    await p.compose("up -d --wait");
+    const [replica] = await p.ids("web");
+    const modes = await Promise.all(
+      [8080, 25, 26, 27, 28].map((port) => detectMode(engine, replica, port, GATEWAY_IMAGE)),
+    );
+    assert.deepEqual(modes, ["http", "tcp", "tcp", undefined, undefined]);
+  });
+});

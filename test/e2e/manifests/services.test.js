@@ -1,0 +1,103 @@
+import assert from "node:assert/strict";
+import { describe, it } from "node:test";
+import { send, startLoad } from "../../support/load.js";
+import { deployment, env, service } from "../../support/manifests.js";
+import { namespace } from "../../support/namespace.js";
+import { APP, freePort } from "../../support/project.js";
+import { until } from "../../support/run.js";
+
+const HEALTH = { httpGet: { path: "/health", port: 8080 }, periodSeconds: 60, timeoutSeconds: 10 };
+const web = (variables, rest) => ({ image: APP, env: env(variables), readinessProbe: HEALTH, ...rest });
+
+describe("a Service", { concurrency: 3 }, () => {
+  it("reaches the ready pods of every Deployment that it selects, and loses no request", async (t) => {
+    const k = namespace(t);
+    const nodePort = await freePort();
+    const ports = [{ name: "web", containerPort: 8080 }];
+    // Its image loses every tool before the app starts.
+    const bare = { command: ["sh", "-c", "rm /bin/busybox; exec node /app.js"] };
+    const stable = (variables, spec) =>
+      deployment("stable", web(variables, { ports, ...bare }), { labels: { app: "shop", track: "stable" }, ...spec });
+    const gate = {
+      name: "gate",
+      image: APP,
+      command: ["sh", "-c", "touch /tmp/ok; trap 'exit 0' TERM; httpd -f -p 81 -h /tmp & wait"],
+    };
+    const canary = deployment(
+      "canary",
+      [
+        web({ VERSION: "canary" }, { ports, readinessProbe: { tcpSocket: { port: "web" } } }),
+        {
+          ...gate,
+          readinessProbe: {
+            httpGet: { path: "/ok", port: 81 },
+            periodSeconds: 1,
+            failureThreshold: 1,
+            timeoutSeconds: 10,
+          },
+        },
+      ],
+      { labels: { app: "shop", track: "canary" } },
+    );
+    await k.apply(
+      stable({ VERSION: "v1" }),
+      service("shop", { app: "shop" }, [{ port: 80, targetPort: "web", nodePort }], "NodePort"),
+    );
+    const answers = async () => {
+      const seen = new Set();
+      for (let n = 0; n < 8; n++) seen.add((await send(nodePort)).body);
+      return [...seen].sort().join();
+    };
+    const load = startLoad(nodePort, { clients: 4, pauseMs: 20 });
+    t.after(load.stop);
+
+    await t.test("adds the pods of a second Deployment", async () => {
+      await k.apply(canary);
+      await until(async () => (await answers()) === "canary,v1");
+    });
+
+    await t.test("answers to its cluster name, over HTTP and plain TCP", async () => {
+      // HTTP/1.0 is carried as plain TCP.
+      const raw = 'const s = net.connect(80, "shop"); s.write("GET / HTTP/1.0\\r\\n\\r\\n"); s.pipe(process.stdout)';
+      const call = `wget -qO- http://shop.${k.p.name}.svc.cluster.local; echo; node -e '${raw}'`;
+      assert.match(await k.sh("deploy/canary", call, "-c", "gate"), /^(v1|canary)\nHTTP\/1.1 200/);
+    });
+
+    await t.test("leaves a pod out while it is not ready", async () => {
+      await k.sh("deploy/canary", "rm /tmp/ok", "-c", "gate");
+      await until(async () => (await answers()) === "v1");
+      await k.sh("deploy/canary", "touch /tmp/ok", "-c", "gate");
+      await until(async () => (await answers()) === "canary,v1");
+    });
+
+    await t.test("runs a pod's only container directly on the project's network", async () => {
+      // A lone container is probed from outside its network, so that nothing has to start before it.
+      const [lone] = await k.p.containers("stable");
+      assert.equal(lone.HostConfig.NetworkMode, `${k.p.name}_default`);
+    });
+
+    await t.test("moves to a new version only once that is ready", async () => {
+      const failed = await k.applying(1, stable({ VERSION: "bad", BROKEN: "1" }, { progressDeadlineSeconds: 3 }));
+      assert.match(failed.output, /did not pass within progressDeadlineSeconds/);
+      await k.apply(stable({ VERSION: "v2", BOOT_MS: "500" }));
+      await until(async () => (await answers()) === "canary,v2");
+    });
+
+    await t.test("drops the pods of a deleted Deployment", async () => {
+      await k.text("delete deployment canary");
+      assert.equal(await answers(), "v2");
+    });
+
+    const tally = await load.stop();
+    t.diagnostic(`${tally.sent} requests, ${tally.failed} failed`);
+    assert.deepEqual(tally.errors, {});
+    assert.equal((await k.p.containers()).length, 3, "a pod, its sandbox and the gateway");
+  });
+
+  it("has a gateway that `logs` and `exec` can reach", async (t) => {
+    const k = namespace(t);
+    await k.apply(service("web", { app: "web" }, [{ port: 80 }]));
+    await k.exits(0, "logs web_service");
+    assert.equal(await k.sh("web_service", "echo inside"), "inside");
+  });
+});
