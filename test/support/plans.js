@@ -1,9 +1,14 @@
 // Facts for the planner, without an engine.
 
+import { manifestKind } from "../../src/kinds/all.ts";
+import { toStored } from "../../src/kinds/stored-object.ts";
 import { namerFor } from "../../src/plan/names.ts";
 import { sharedSources } from "../../src/plan/writers.ts";
 import { declare } from "../../src/sources/compose/workloads.ts";
 import { planOnHost } from "../../src/targets/host/plan.ts";
+
+/** A ConfigMap, Secret or claim as `apply` stores it. */
+export const stored = (object, before) => toStored(object, manifestKind(object.manifest.kind).store(object), before);
 
 const origin = { directory: "/srv", files: [], envFiles: [] };
 

@@ -1,18 +1,20 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { respelled } from "../../src/cli/kubectl.ts";
+import { writeObjects } from "../../src/history/objects.ts";
+import { withFollowingObjects } from "../../src/kinds/all.ts";
 import { byNamespace, ignoredText, readBundle } from "../../src/kinds/bundle.ts";
 import { deploymentWorkload } from "../../src/kinds/deployment.ts";
+import { SECRET } from "../../src/kinds/secret.ts";
 import { serviceWorkload, withNodePorts } from "../../src/kinds/service.ts";
-import { toManifest, toStored } from "../../src/kinds/stored-object.ts";
 import { withSettingsOf } from "../../src/model/workload.ts";
 import { planRollout } from "../../src/plan/batches.ts";
 import { choosePolicy } from "../../src/plan/policy.ts";
-import { withServices } from "../../src/session/workloads.ts";
 import { readText } from "../../src/sources/kubernetes/files.ts";
 import { amountOf } from "../../src/sources/kubernetes/quantity.ts";
 import { expand } from "../../src/sources/kubernetes/values.ts";
 import { deployment, env, object, service, yaml } from "../support/manifests.js";
+import { stored } from "../support/plans.js";
 
 const read = (text) => readBundle([{ file: "app.yaml", text }]);
 const located = (manifest) => read(typeof manifest === "string" ? manifest : yaml(manifest)).objects[0];
@@ -25,7 +27,7 @@ function translate(text) {
   for (const object of read(text).objects) {
     if (object.manifest.kind === "Deployment") deploymentWorkload(object, "shop", "tools");
     else if (object.manifest.kind === "Service") serviceWorkload(object, "shop", [workload(web())], "tools");
-    else toStored(object, undefined, "now");
+    else stored(object);
   }
 }
 
@@ -260,17 +262,24 @@ test("the namespace is the one asked for, else the manifest's, else default", ()
   assert.throws(() => byNamespace(objects, "other"), /repeats Deployment web of app.yaml:1/);
 });
 
-test("a Secret is shown without its values, in a form that cannot overwrite them", () => {
+test("a Secret is shown without its values, in a form that cannot overwrite them", async () => {
   const annotations = { "kubectl.kubernetes.io/last-applied-configuration": "hunter2" };
   const secret = {
     ...object("Secret", "db", { stringData: { a: "hunter2" }, immutable: true }),
     metadata: { name: "db", annotations },
   };
-  const stored = toStored(located(secret), undefined, "now");
-  const shown = yaml(toManifest(stored, "shop"));
+  const before = stored(located(secret));
+  const entries = { objects: [], secrets: [] };
+  const records = {
+    list: async (kind) => entries[kind],
+    create: async (kind, _, data) => entries[kind].push({ data }),
+  };
+  await writeObjects(records, { "Secret/db": before });
+  const [{ manifest }] = await SECRET.viewer.list({ session: { project: "shop", locking: { records } } });
+  const shown = yaml(manifest);
   assert.doesNotMatch(shown, new RegExp(`hunter2|${btoa("hunter2")}`));
   assert.throws(() => translate(shown), /data.a is not base64/);
-  assert.throws(() => toStored(located({ ...secret, stringData: { a: "other" } }), stored, "now"), /is immutable/);
+  assert.throws(() => stored(located({ ...secret, stringData: { a: "other" } }), before), /is immutable/);
 });
 
 test("a node port is free, and stays", () => {
@@ -310,7 +319,9 @@ test("an undo takes back only the template, and Services follow it", () => {
     store: { history: { services: { web: record(current), web_service: record(gateway) } } },
   };
   const added = (request) =>
-    withServices(session, { goals: [], removals: {}, ...request }).goals.filter(({ workload }) => workload.fronts);
+    withFollowingObjects(session, { goals: [], removals: {}, ...request }).goals.filter(
+      ({ workload }) => workload.fronts,
+    );
   assert.deepEqual(added({ goals: [{ workload: current }] }), []);
   assert.match(JSON.stringify(added({ goals: [{ workload: undone }] })), /web_pods:8080/);
   assert.deepEqual(added({ removals: { web: "deleted" } })[0].workload.fronts, []);

@@ -3,13 +3,13 @@ import { describe, it } from "node:test";
 import { readBundle } from "../../src/kinds/bundle.ts";
 import { deploymentWorkload } from "../../src/kinds/deployment.ts";
 import { serviceWorkload } from "../../src/kinds/service.ts";
-import { toStored } from "../../src/kinds/stored-object.ts";
 import { mountedFiles } from "../../src/targets/swarm/resources/files.ts";
 import { lower, refuseInexpressible } from "../../src/targets/swarm/translate/manifests.ts";
 import { refuseUnsupported } from "../../src/targets/swarm/translate/refusals.ts";
 import { asClustered, translate } from "../../src/targets/swarm/translate/service.ts";
 import { paceOf } from "../../src/targets/swarm/translate/spec.ts";
 import { deployment, env, object, service, yaml } from "../support/manifests.js";
+import { stored } from "../support/plans.js";
 
 const IMAGE = { reference: "web@sha256:1", id: "sha256:1", volumes: ["/declared"], hasCheck: true };
 const BINARY = Buffer.from([0xff, 0xfe, 0, 1]);
@@ -20,7 +20,7 @@ const OBJECTS = Object.fromEntries(
     object("ConfigMap", "settings", { data: { A: "1", B: "2" } }),
     object("Secret", "token", { data: { key: BINARY.toString("base64"), word: btoa("hush-hush") } }),
     object("PersistentVolumeClaim", "data", { spec: {} }),
-  ].map((each) => [`${each.kind}/${each.metadata.name}`, toStored(located(each), undefined, "now")]),
+  ].map((each) => [`${each.kind}/${each.metadata.name}`, stored(located(each))]),
 );
 
 const web = (container, options) => deployment("web", { image: "web:1", ...container }, options);
@@ -34,7 +34,7 @@ const CLAIM = { persistentVolumeClaim: { claimName: "data" } };
 function checked(manifest) {
   const found = located(manifest);
   const workload = deploymentWorkload(found, "shop", "tools");
-  refuseInexpressible(found.manifest, workload.pod, found.at);
+  refuseInexpressible(found.manifest.spec, workload.pod, found.at);
   return workload;
 }
 

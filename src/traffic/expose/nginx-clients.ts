@@ -1,5 +1,4 @@
 import type { ComposeModel, ServiceDefinition } from "#model/definition";
-import { ofService } from "#model/replica";
 import { gatewayName } from "../gateway/layout.ts";
 import { isNginx, portsUsed } from "../proxies/nginx.ts";
 
@@ -27,7 +26,7 @@ export function nginxClients(model: ComposeModel, service: string, mounted: read
     if (!isNginx({ image: definition.image, command: name })) continue;
     const text = [
       ...(definition.configs ?? []).map(({ source }) => model.configs?.[source]?.content ?? ""),
-      ofService(...mounted, name).map((file) => file.text),
+      ...mounted.filter((file) => file.service === name).map((file) => file.text),
     ]
       .join("\n")
       .replace(/#.*/g, "");

@@ -1,0 +1,168 @@
+// A replica driver and a router with no engine behind them, and a way to deploy through the real planner and loop.
+import { withStepBegun } from "../../src/converge/record-step.ts";
+import { withResult } from "../../src/history/recording.ts";
+import { withRecord } from "../../src/history/revisions.ts";
+import { outcomeOf } from "../../src/model/events.ts";
+import { forcedReplicas } from "../../src/plan/changes.ts";
+import { namerFor } from "../../src/plan/names.ts";
+import { planService } from "../../src/plan/service.ts";
+import { healthGate, pauseGate } from "../../src/rollout/gates.ts";
+import { rollOut } from "../../src/rollout/loop.ts";
+import { failure, Problem } from "../../src/util/errors.ts";
+import { running } from "./plans.js";
+
+const SERVICE = "web";
+
+/** All that outlives a run: the replicas and history. A version whose name begins with "broken" never turns ready. */
+export class FakeEngine {
+  replicas = new Map();
+  history = { changes: 0, services: {} };
+  /** The IDs that get requests while a run steers the router. With no run, every replica that runs does. */
+  admitted;
+  /** What happened, in order. */
+  log = [];
+  now = 0;
+  #made = 0;
+
+  get running() {
+    return [...this.replicas.values()].filter(({ state }) => state === "running");
+  }
+
+  get serving() {
+    return this.running.filter(({ id, health }) => health === "healthy" && (this.admitted?.has(id) ?? true));
+  }
+
+  add(version, number, replaces) {
+    const id = `${version}.${++this.#made}`;
+    const more = { id, name: id, state: "created", replaces, createdAt: this.#made };
+    this.replicas.set(id, running(SERVICE, number, version, more));
+    return { id, name: id };
+  }
+
+  set(id, change) {
+    if (this.replicas.has(id)) this.replicas.set(id, { ...this.replicas.get(id), ...change });
+  }
+
+  stop(id, more) {
+    this.set(id, { state: "stopped", health: undefined, ...more });
+  }
+}
+
+/** The calls of one run. `events` holds the IDs of the replicas that the engine has said something of. */
+function seams(engine, version, events) {
+  const boot = (id) => engine.set(id, { state: "running", health: "starting" });
+  const driver = {
+    list: () => [...engine.replicas.values()],
+    prepare() {},
+    create: ({ number, predecessor }) => engine.add(version, number, predecessor?.id),
+    start: ({ id }) => boot(id),
+    awaitReady({ id }) {
+      const { state, hash } = engine.replicas.get(id);
+      if (state !== "running") throw failure("exited");
+      engine.set(id, { health: hash.startsWith("broken") ? "unhealthy" : "healthy" });
+      if (hash.startsWith("broken")) throw failure("turned unhealthy");
+      return { finished: false };
+    },
+    check({ id }) {
+      events.delete(id);
+      return engine.replicas.get(id)?.health === "healthy" ? undefined : "exited";
+    },
+    diagnose: ({ name }, reason) => ({ replica: name, reason, logs: [], probes: [] }),
+    stop: ({ id }) => engine.stop(id),
+    suspend: ({ id }, fenced) => engine.stop(id, { fenced }),
+    release: ({ id }) => engine.set(id, { fenced: false }),
+    resume({ id }) {
+      engine.set(id, { state: "running", health: "healthy", fenced: false });
+      return true;
+    },
+    remaining: (replicas) => replicas.filter(({ id }) => engine.replicas.has(id)),
+    discard: ({ id }, kept) => (kept ? engine.stop(id) : engine.replicas.delete(id)),
+    remove: (replicas) => replicas.map(({ id }) => engine.replicas.delete(id)),
+    rename() {},
+    holders: () => [],
+    handOver() {},
+  };
+  const router = {
+    open(serving) {
+      engine.admitted = new Set(serving.map(({ id }) => id));
+    },
+    admit: ({ id }) => engine.admitted.add(id),
+    drain: ({ id }) => engine.admitted.delete(id),
+    refresh() {},
+    close() {
+      engine.admitted = undefined;
+    },
+  };
+  return { driver, router };
+}
+
+/** Gives `beforeCall` and `afterCall` a turn around each call. After `kill`, no call is made or returns. */
+function intercepted(calls, engine, run, { beforeCall, afterCall }) {
+  const wrap =
+    (name, act) =>
+    async (subject, ...rest) => {
+      await undefined;
+      const call = { name, subject, index: run.calls++ };
+      if (!run.killed) beforeCall?.(call, run);
+      if (run.killed) return new Promise(() => {});
+      const result = act(subject, ...rest);
+      if (subject?.id) engine.log.push(`${name} ${subject.id}`);
+      afterCall?.(call, run);
+      return run.killed ? new Promise(() => {}) : result;
+    };
+  return Object.fromEntries(Object.entries(calls).map(([name, act]) => [name, wrap(name, act)]));
+}
+
+/** Plans and records as a deploy does. Resolves with the plan, and with the outcome unless the run was killed. */
+export async function deploy(engine, { workload, version, count, ...more }, hooks = {}) {
+  const pinned = { hashes: [version], imageId: "id", files: {} };
+  const goal = { workload, pinned, count, hooks: {}, origin: { files: [] }, ...more };
+  const replicas = [...engine.replicas.values()];
+  const before = engine.history.services[SERVICE];
+  const plan = planService({
+    ...{ goal, replicas, identity: pinned, record: before, project: replicas, imageVolumes: [] },
+    forced: forcedReplicas(replicas, before, goal.force),
+    nameOf: namerFor("p", workload),
+  });
+  const assessment = { plan: { services: [plan] }, goals: [goal], findings: {}, replicas };
+  const planned = { request: {}, wanted: assessment, final: assessment, before: engine.history };
+  engine.history = withStepBegun(engine.history, plan, planned, {});
+  if (plan.action === "skip") return { plan, calls: 0, outcome: { state: "complete", failures: [] } };
+
+  const [events, interruption] = [new Set(), new AbortController()];
+  const run = { calls: 0, events, interrupt: () => interruption.abort(new Problem("interrupted", "Interrupted.")) };
+  const killed = new Promise((resolve) => {
+    run.kill = () => {
+      run.killed = true;
+      // The gateway's lease runs out.
+      engine.admitted = undefined;
+      resolve();
+    };
+  });
+  const calls = seams(engine, version, events);
+  const driver = { ...intercepted(calls.driver, engine, run, hooks), hasNewEvents: ({ id }) => events.has(id) };
+  const history = { before, current: () => engine.history, paused: async () => Boolean(run.paused), addEvent() {} };
+  const rollout = rollOut({
+    ...{ plan, goal, driver, history, policy: plan.policy, signal: interruption.signal, emit() {} },
+    serving: new Set(engine.running.map(({ id }) => id)),
+    router: { ...intercepted(calls.router, engine, run, hooks), noticeMs: () => 0 },
+    gates: [healthGate(driver), pauseGate(history), ...(hooks.gates ?? [])],
+    clock: {
+      now: () => engine.now,
+      async sleep(ms, signal) {
+        signal.throwIfAborted();
+        engine.now += ms;
+      },
+    },
+  });
+  const outcome = await Promise.race([rollout.catch(outcomeOf), killed]);
+  // Even a router that could not be told lets go when its lease runs out.
+  engine.admitted = undefined;
+  if (outcome)
+    engine.history = withRecord(
+      engine.history,
+      SERVICE,
+      withResult(engine.history.services[SERVICE], goal, outcome, [], before),
+    );
+  return { plan, outcome, calls: run.calls };
+}
