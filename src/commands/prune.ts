@@ -2,7 +2,7 @@ import type { ChangeFlags, Context } from "#session/context";
 import { type Session, withFiles } from "#session/session";
 import type { Project } from "#sources/compose/project";
 import { runCompose } from "#sources/compose/run";
-import type { Pruned } from "#targets/target";
+import type { Pruned } from "#targets/shared/target";
 
 export async function pruneProjectImages(session: Session, files: Project): Promise<Pruned[]> {
   const { stdout } = await runCompose(files.compose, ["--profile=*", "config", "--no-consistency", "--images"]);

@@ -9,7 +9,7 @@ import { withFailedRevisionNotes } from "#plan/comebacks";
 import { sensitiveValues } from "#secrets/sensitive";
 import type { ChangeRequest } from "#session/request";
 import type { Session } from "#session/session";
-import type { Proposal } from "#targets/target";
+import type { Proposal } from "#targets/shared/target";
 import { unique } from "#util/data";
 import { isProblem, messageOf, refusal } from "#util/errors";
 import { execute } from "./execution.ts";

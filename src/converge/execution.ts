@@ -5,7 +5,7 @@ import { type Assessment, goalOf } from "#model/goal";
 import type { ServicePlan } from "#model/plan";
 import type { ChangeRequest } from "#session/request";
 import type { Session } from "#session/session";
-import type { Proposal } from "#targets/target";
+import type { Proposal } from "#targets/shared/target";
 import { withStepBegun } from "./record-step.ts";
 import { serviceResults } from "./results.ts";
 import { type Scheduling, schedule } from "./schedule.ts";

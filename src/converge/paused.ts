@@ -5,7 +5,7 @@ import { ofService } from "#model/replica";
 import type { ChangeRequest } from "#session/request";
 import type { Session } from "#session/session";
 import { servingRevision } from "#session/stored";
-import type { Proposal } from "#targets/target";
+import type { Proposal } from "#targets/shared/target";
 
 /** Plans again for paused services: they keep the revision that serves, and only their count follows the goal. */
 export async function holdPaused(

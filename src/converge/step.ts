@@ -10,7 +10,7 @@ import type { ServicePlan } from "#model/plan";
 import { ofService } from "#model/replica";
 import { forcedReplicas } from "#plan/changes";
 import type { Session } from "#session/session";
-import type { StepRunner } from "#targets/target";
+import type { StepRunner } from "#targets/shared/target";
 import { type Author, type RunPlan, revisionsInUse, withStepBegun } from "./record-step.ts";
 
 export const authorOf = ({ context, run, flags }: Session): Author => ({

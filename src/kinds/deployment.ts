@@ -39,7 +39,7 @@ import {
 } from "#sources/kubernetes/pod/template";
 import { flag, matching, numberOr, object, oneOf, refused, whole } from "#sources/kubernetes/shape";
 import { firstMissing } from "#sources/kubernetes/values";
-import { chosenGatewayImage } from "#targets/target";
+import { chosenGatewayImage } from "#targets/shared/target";
 import { DEFAULT_IMAGE } from "#traffic/gateway/service";
 import { digest, mapValues, omit } from "#util/data";
 import { DEPLOYMENTS } from "#views/deployments";

@@ -31,7 +31,7 @@ import {
   whole,
 } from "#sources/kubernetes/shape";
 import { shownManifest } from "#sources/kubernetes/shown";
-import { chosenGatewayImage } from "#targets/target";
+import { chosenGatewayImage } from "#targets/shared/target";
 import { OWN_PORT } from "#traffic/gateway/layout";
 import { DEFAULT_IMAGE, defineGateway, type GatewayPort } from "#traffic/gateway/service";
 import { digest, omit, same, unique } from "#util/data";

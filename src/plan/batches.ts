@@ -1,5 +1,5 @@
 import { type Move, type Policy, type ReplicaRef, type RolloutPlan, toRef } from "#model/plan";
-import { chunks } from "#util/data";
+import { chunks, unique } from "#util/data";
 
 /** A replica, as far as the order of a rollout depends on it. */
 export interface ReplicaStatus extends ReplicaRef {
@@ -20,6 +20,8 @@ export interface RolloutInput {
   readonly replicas: readonly ReplicaStatus[];
   readonly count: number;
   readonly policy: Policy;
+  /** The count that was wanted before this run. */
+  readonly formerCount?: number;
   /** How many replicas are to be new, if not all. */
   readonly limit?: number;
   /** Numbers of places that this run has given up. Their replicas are not in the list, nor in the count. */
@@ -80,7 +82,10 @@ export function planRollout(input: RolloutInput): RolloutPlan {
     return [{ number: replica.number, incoming: toRef(replica), outgoing: outgoing && toRef(outgoing), stopFirst }];
   });
 
-  const batches = batch(arrivals.slice(0, replaced.length), arrivals.slice(replaced.length), policy);
+  // A slot that is empty and should not be counts as unavailable, where one that is only now added does not.
+  const slots = Math.min(count, Math.max(input.formerCount ?? 0, unique(replicas.map(({ number }) => number)).length));
+  const missing = Math.max(0, slots - kept.length - old.length);
+  const batches = batch(arrivals.slice(0, replaced.length), arrivals.slice(replaced.length), policy, missing);
   // The surplus makes room for the first batch, unless it is to go on serving in case of a rollback.
   const makesRoom = batches.length > 0 && !(policy.keepOld && policy.surge > 0);
   if (makesRoom)
@@ -151,13 +156,14 @@ function numberPlaces(
   });
 }
 
-function batch(replacements: readonly Move[], additions: readonly Move[], policy: Policy): Move[][] {
+function batch(replacements: readonly Move[], additions: readonly Move[], policy: Policy, missing: number): Move[][] {
   const batches = chunks(replacements, Math.max(1, policy.surge + policy.unavailable)).map((moves) =>
     moves.map((move, index) => ({ ...move, stopFirst: index < moves.length - policy.surge })),
   );
   if (additions.length === 0) return batches;
   // Additions go first and alone, to make up the count, unless one batch that overlaps no versions does it all.
   const [only] = batches;
-  const together = only && batches.length === 1 && (policy.surge === 0 || only.every((move) => !move.stopFirst));
+  const room = policy.surge === 0 ? policy.unavailable - missing : 0;
+  const together = only && batches.length === 1 && only.filter((move) => move.stopFirst).length <= room;
   return together ? [[...only, ...additions]] : [[...additions], ...batches];
 }

@@ -66,7 +66,13 @@ export function planService(facts: ServiceFacts): ServicePlan {
   };
   const { policy, order, notes } = choosePolicy(workload, policyFacts);
   if (policy.keepOld) choosePolicy(workload, policyFacts, "rollback");
-  const rollout = planRollout({ replicas: statuses, count, policy, limit: goal.pauseAfter });
+  const rollout = planRollout({
+    replicas: statuses,
+    count,
+    policy,
+    formerCount: record?.count,
+    limit: goal.pauseAfter,
+  });
   const absent = count > 0 && from === 0;
   const reruns = absent && finishes && intact;
   const whyAbsent = replicas.length > 0 ? "no container runs" : "first deploy";

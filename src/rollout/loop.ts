@@ -30,12 +30,14 @@ async function observe({ driver, plan, goal, history }: RolloutContext): Promise
   return { replicas, statuses: replicaStatuses(replicas, baseline) };
 }
 
-/** Those that may have requests at the start: none that an earlier run left unchecked, and the ready ones if any are. */
+/** Those that have requests at the start, the ready ones if any are. An unchecked replica waits if its predecessor runs. */
 function servingIn({ replicas, statuses }: Observation): Replica[] {
-  const trusted = replicas.filter(({ id }) =>
-    statuses.some((one) => one.id === id && one.live && (one.proven || one.stale)),
+  const live = replicas.filter(isLive);
+  const unchecked = new Set(statuses.flatMap(({ id, proven, stale }) => (proven || stale ? [] : id)));
+  const serving = live.filter(
+    ({ id, replaces }) => !(unchecked.has(id) && live.some((other) => other.id === replaces)),
   );
-  return trusted.some(isReady) ? trusted.filter(isReady) : trusted;
+  return serving.some(isReady) ? serving.filter(isReady) : serving;
 }
 
 export async function rollOut(context: RolloutContext): Promise<RolloutResult> {

@@ -15,6 +15,8 @@ export class Progress {
   readonly waits: Promise<unknown>[] = [];
   /** A gate has said to hold. */
   held = false;
+  /** A replica that served has not come back, so going on would leave too few. */
+  weakened = false;
 
   constructor(private readonly context: RolloutContext) {}
 
@@ -28,7 +30,7 @@ export class Progress {
     const { onFailure, maxFailureRatio } = workload.strategy;
     // Compose keeps the ratio as a 32-bit float.
     const tolerated = goesBack ? 0 : onFailure === "continue" ? Infinity : count * maxFailureRatio + 1e-6;
-    return this.failures.length > tolerated;
+    return this.weakened || this.failures.length > tolerated;
   }
 
   outcome(state: Outcome["state"]): Outcome {
@@ -56,7 +58,7 @@ export class Progress {
 
   /** What is left to plan. Slots that already failed or finished in this run are left out. */
   remaining(statuses: readonly ReplicaStatus[]): RolloutInput {
-    const { goal, policy, plan } = this.context;
+    const { goal, policy, plan, history } = this.context;
     const [failed = [], finished = [], ready = []] = (["failed", "finished", "ready"] as const).map((phase) =>
       this.replacements.filter((one) => one.is(phase)),
     );
@@ -71,6 +73,7 @@ export class Progress {
         .map((status) => (passed.has(status.id) ? { ...status, live: true, proven: true, stale: undefined } : status)),
       count: goal.count - ended.length,
       policy,
+      formerCount: history.before?.count,
       limit: this.held ? 0 : goal.pauseAfter,
       reserved: ended.map(({ move }) => move.number),
     };

@@ -2,7 +2,7 @@
 
 import { hasWorked } from "#model/history";
 import { revisionOf } from "#model/identity";
-import { isLive, ofService } from "#model/replica";
+import { isLive, isReady, ofService } from "#model/replica";
 import { isSettled } from "#plan/changes";
 import { choosePolicy } from "#plan/policy";
 import { allDone, chunks, unique } from "#util/data";
@@ -54,15 +54,19 @@ export async function rollBack(rollout: Rollout): Promise<void> {
     // Ctrl-C hurries a rollback; it does not stop it.
     if (index > 0) await clock.sleep(policy.delayMs, signal).catch(() => {});
     say(rollout, `rolling back ${batch.map(({ state, outgoing }) => (state.incoming ?? outgoing)?.name).join(", ")}`);
-    await revert(rollout, batch, order === "stop-first");
+    await revert(rollout, batch, () => order === "stop-first");
   }
 }
 
-/** The outgoing replicas serve again and the incoming ones go, under `stopFirst` before the others start. */
+/** Whether the incoming replica must stop before the others start again, as it had to start after they stopped. */
+const startedLast = ({ policy, plan }: Rollout, { move, outgoing }: Replacement): boolean =>
+  policy.surge === 0 || plan.evicts.length > 0 || (move.stopFirst && outgoing !== undefined && isLive(outgoing));
+
+/** The outgoing replicas serve again, and the incoming ones go. Those that work serve until then, unless `stopsFirst`. */
 async function revert(
   rollout: Rollout,
   replacements: readonly Replacement[],
-  stopFirst: boolean = replacements.some(({ move, outgoing }) => move.stopFirst && outgoing),
+  stopsFirst = (one: Replacement): boolean => startedLast(rollout, one),
 ): Promise<void> {
   const { driver, router } = rollout;
   // `docker compose start` would run a kept container beside the old one, on the same data.
@@ -76,12 +80,15 @@ async function revert(
   // A replica that works is better than none, so it stays if its predecessor has been removed by hand.
   const remaining = await driver.remaining(outgoingOf(replacements));
   const reverting = replacements.filter((one) => !one.outgoing || remaining.includes(one.outgoing) || !works(one));
-  const last = reverting.filter((one) => !stopFirst && works(one));
+  const last = reverting.filter((one) => works(one) && !stopsFirst(one));
+  // The surplus stopped to make room for them.
+  const surplus = reverting.filter(({ move }) => last.length > 0 && !move.incoming);
 
   await allDone(reverting.filter((one) => !last.includes(one)).map(discard));
-  await allDone(reverting.map((one) => resumeOutgoing(rollout, one)));
+  await allDone(reverting.filter((one) => !surplus.includes(one)).map((one) => resumeOutgoing(rollout, one)));
   if (last.length > 0) await router.refresh();
   await allDone(last.map(discard));
+  await allDone(surplus.map((one) => resumeOutgoing(rollout, one)));
   for (const one of replacements) reverting.includes(one) ? one.reverted() : one.close();
   if (reverting.length > 0) await router.refresh();
 }
@@ -94,6 +101,7 @@ async function resumeOutgoing(rollout: Rollout, replacement: Replacement): Promi
   try {
     if ((await driver.resume(outgoing)) && outgoing.service === plan.service) await router.admit(outgoing);
   } catch (error) {
+    rollout.progress.weakened ||= isReady(outgoing);
     const text = `${outgoing.name} did not come back: ${messageOf(error)}`;
     if (error !== signal.reason) emit({ type: "warning", service: plan.service, text });
   }

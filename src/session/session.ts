@@ -4,7 +4,7 @@ import { describeHolder, Lock, type LockSetting } from "#history/lock";
 import { HistoryStore } from "#history/store";
 import { loadProject, type Project, type ProjectFlags } from "#sources/compose/project";
 import { chooseTarget, swarmRole, TARGETS } from "#targets/choose";
-import type { Host, Target } from "#targets/target";
+import type { Host, Target } from "#targets/shared/target";
 import { allDone } from "#util/data";
 import type { ChangeFlags, Context } from "./context.ts";
 import { learnFiles, learnHistory } from "./known-secrets.ts";

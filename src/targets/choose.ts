@@ -6,11 +6,11 @@ import { listNodes, listServices, listSwarmObjects } from "#docker/swarm";
 import { configRecords, configRecordsExist, networkRecords, type RecordStore } from "#history/record-store";
 import { COMPOSE_LABEL, projectLabel } from "#model/labels";
 import { HostTarget } from "#targets/host/target";
+import type { Host, Target } from "#targets/shared/target";
 import { stackLabel } from "#targets/swarm/cluster";
 import { SWARM_LABEL } from "#targets/swarm/labels";
 import { SwarmTarget } from "#targets/swarm/target";
 import { refusal } from "#util/errors";
-import type { Host, Target } from "./target.ts";
 
 export type TargetName = "host" | "swarm";
 

@@ -269,10 +269,10 @@ test("a Secret is shown without its values, in a form that cannot overwrite them
     metadata: { name: "db", annotations },
   };
   const before = stored(located(secret));
-  const entries = { objects: [], secrets: [] };
+  const entries = {};
   const records = {
-    list: async (kind) => entries[kind],
-    create: async (kind, _, data) => entries[kind].push({ data }),
+    list: async (kind) => entries[kind] ?? [],
+    create: async (kind, _, data) => (entries[kind] = [{ data }]),
   };
   await writeObjects(records, { "Secret/db": before });
   const [{ manifest }] = await SECRET.viewer.list({ session: { project: "shop", locking: { records } } });

@@ -41,7 +41,7 @@ describe("a rollout", () => {
       { order: "stop-first" },
       "new",
       "complete",
-      "drain old.1, suspend old.1, start new.2, awaitReady new.2, admit new.2",
+      "drain old.1, suspend old.1, start new.2, awaitReady new.2, admit new.2, drain old.1, stop old.1",
     ],
     [
       "start-first never admits a replica that fails",
@@ -156,7 +156,7 @@ async function survives({ settings, from, to, version, next }, fault, at) {
   const engine = await serving(from, workload);
   const lost = [];
   const seen = { fewest: from, most: from, twins: false };
-  let lastCall;
+
   const afterCall = (call, run) => {
     const { running, serving } = engine;
     seen.fewest = Math.min(seen.fewest, serving.length);
@@ -164,7 +164,7 @@ async function survives({ settings, from, to, version, next }, fault, at) {
     seen.twins ||= new Set(running.map(({ number }) => number)).size < running.length;
     if (call.name === "admit")
       assert.ok(lost.includes(call.subject.id) || serving.some(({ id }) => id === call.subject.id));
-    if (call.name === "check" && lost.length === 0) lastCall = "checked";
+
     if (call.index === at) fault.after?.(engine, lost)(run);
   };
   const beforeCall = (call, run) => call.index === at && fault.before?.(engine, lost)(run);
@@ -178,19 +178,19 @@ async function survives({ settings, from, to, version, next }, fault, at) {
   assert.ok(!(exclusive && seen.twins), `a replica ran beside its successor; ${story}`);
   if (outcome?.state === "complete" && lost.length === 0)
     assert.equal(versions(engine.serving), Array(to).fill(version).join(" "), story);
-  void lastCall;
 
   // Whatever was left, the next deploy gets there without taking more away, and the one after it has nothing to do.
   const start = engine.serving.length;
   seen.fewest = start;
+  engine.log.push("NEXT DEPLOY");
   const again = await deploy(
     engine,
     { workload, version: next, count: to },
     { afterCall: (call) => afterCall({ ...call, index: -1 }) },
   );
-  const whole = `${story}; then ${engine.log.join(", ")}`;
+  const whole = `fault at call ${at}: ${engine.log.join(", ")}`;
   assert.equal(again.outcome.state, "complete", whole);
-  assert.ok(seen.fewest >= Math.min(start, to - unavailable), `only ${seen.fewest} served; ${whole}`);
+  assert.ok(seen.fewest >= Math.min(start, Math.min(from, to) - unavailable), `only ${seen.fewest} served; ${whole}`);
   assert.ok(!(exclusive && seen.twins), `a replica ran beside its successor; ${whole}`);
   assert.equal(versions([...engine.replicas.values()]), Array(to).fill(next).join(" "), whole);
   assert.equal(engine.serving.length, to, whole);

@@ -23,7 +23,7 @@ import type { ProjectFacts } from "#plan/project";
 import { dataOf, type ServiceFacts } from "#plan/service";
 import { sharedSources, sharesOf, type Writers } from "#plan/writers";
 import { type ImageTask, identityOf, imageSteps, imageTask, sideImageTasks } from "#sources/compose/images";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { withUpstreams } from "#traffic/proxies/nginx";
 import { same, unique } from "#util/data";
 import { possibleHashes } from "./containers/adopt.ts";

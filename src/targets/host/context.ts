@@ -3,7 +3,7 @@ import { type DesiredState, goalOf } from "#model/goal";
 import { currentWorkload, type ServiceHistory } from "#model/history";
 import type { ReplicaRef, ServicePlan } from "#model/plan";
 import type { Replica } from "#model/replica";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import type { StopSettings } from "./containers/lifecycle.ts";
 import type { ContainerEvents } from "./replicas/events.ts";
 

@@ -8,7 +8,7 @@ import { isLive } from "#model/replica";
 import { containerTemplate } from "#model/workload";
 import { startOrStop } from "#rollout/batch";
 import { say } from "#rollout/progress";
-import { NOT_A_ONE_SHOT, oneShotLimitMs, oneShotTimedOut } from "#targets/one-shots";
+import { NOT_A_ONE_SHOT, oneShotLimitMs, oneShotTimedOut } from "#targets/shared/one-shots";
 import { allDone } from "#util/data";
 import { failure, messageOf } from "#util/errors";
 import { ContainerDriver } from "./containers/driver.ts";

@@ -12,7 +12,7 @@ import { containerTemplate, manifestOf, type Pinned } from "#model/workload";
 import { dataOf, type ServiceFacts } from "#plan/service";
 import { mergedResources } from "#sources/compose/hash";
 import { fetchImages, registryDigest } from "#sources/compose/images";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { checkGateway } from "#traffic/gateway/reload";
 import { unique } from "#util/data";
 import { refusal } from "#util/errors";

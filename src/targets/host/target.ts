@@ -19,7 +19,7 @@ import {
   type Pruned,
   type StepRunner,
   type Target,
-} from "#targets/target";
+} from "#targets/shared/target";
 import { allDone } from "#util/data";
 import { assessHost, type HostAssessment, leftovers } from "./assess.ts";
 import { adopt } from "./containers/adopt.ts";

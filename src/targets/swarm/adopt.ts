@@ -4,7 +4,7 @@ import { parseEnvironment } from "#model/definition";
 import type { History } from "#model/history";
 import { COMPOSE_LABEL } from "#model/labels";
 import { DEFAULT_HISTORY_LIMIT, DEFAULT_STRATEGY, type SwarmTemplate, type Workload } from "#model/workload";
-import type { Adoption } from "#targets/target";
+import type { Adoption } from "#targets/shared/target";
 import type { Observed } from "./cluster.ts";
 import { hasIdentity, isJob, isMidUpdate, isOurs, markOf, onEveryNode, servingTasks } from "./tasks.ts";
 

@@ -3,7 +3,7 @@
 import { tolerate } from "#docker/engine";
 import { inspectService, listNodes, listServices, listTasks } from "#docker/swarm";
 import type { SwarmNode, SwarmService, Task } from "#model/engine-api";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { STACK_LABEL } from "./labels.ts";
 
 /** One project on one Swarm, reached through a manager, for the length of a command. */

@@ -9,7 +9,7 @@ import { currentRevision, type History, type StandIns } from "#model/history";
 import { stepOf } from "#model/plan";
 import type { Replica, ReplicaDetails } from "#model/replica";
 import { swarmTemplate } from "#model/workload";
-import type { Adoption, Hints, Proposal, Target } from "#targets/target";
+import type { Adoption, Hints, Proposal, Target } from "#targets/shared/target";
 import type { ExposeInput } from "#traffic/expose/plan";
 import { allDone } from "#util/data";
 import { refusal } from "#util/errors";

@@ -20,7 +20,7 @@ import {
 import { isSettled } from "#plan/changes";
 import { configHashes } from "#sources/compose/hash";
 import { registryDigest } from "#sources/compose/images";
-import type { Adoption, Hints, Host } from "#targets/target";
+import type { Adoption, Hints, Host } from "#targets/shared/target";
 import { mapValues, omit, unique } from "#util/data";
 import { manifestHash } from "../pods/template.ts";
 import { joinedByHand } from "../replicas/joined-networks.ts";

@@ -13,7 +13,7 @@ import { parentsOf, serviceIn } from "#model/traits";
 import { type ContainerTemplate, containerTemplate, type Pinned, type Workload } from "#model/workload";
 import type { Namer } from "#plan/names";
 import { configHashes } from "#sources/compose/hash";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { mapValues, omit, same, unique } from "#util/data";
 import { failure } from "#util/errors";
 import { listReplicas } from "../replicas/list.ts";

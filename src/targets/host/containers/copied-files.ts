@@ -7,7 +7,7 @@ import { fileDigest } from "#model/identity";
 import { isLive, type Replica } from "#model/replica";
 import { type CopiedFile, copiedFiles } from "#model/traits";
 import type { Identity, Workload } from "#model/workload";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { refusal } from "#util/errors";
 
 const contentOf = (file: CopiedFile, goal: Pick<Goal, "secrets">): string | undefined =>

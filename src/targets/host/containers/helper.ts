@@ -4,7 +4,7 @@ import { logLines } from "#docker/logs";
 import { connectNetwork } from "#docker/networks";
 import type { ContainerRequest, EndpointConfig, HostConfig } from "#model/engine-api";
 import { LABEL } from "#model/labels";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 
 export interface Helper {
   readonly Config: Omit<ContainerRequest, "HostConfig">;

@@ -11,7 +11,7 @@ import { COMPOSE_LABEL } from "#model/labels";
 import type { ReplicaRef } from "#model/plan";
 import { graceOf } from "#model/traits";
 import { DEFAULT_GRACE_MS, type Workload } from "#model/workload";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { formatDuration } from "#util/duration";
 import { failure, messageOf } from "#util/errors";
 

@@ -1,6 +1,6 @@
 import { environmentList } from "#model/definition";
 import type { ReplicaRef } from "#model/plan";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { failure } from "#util/errors";
 import type { ResolvedTemplate } from "./clone.ts";
 import { runHelper } from "./helper.ts";

@@ -5,7 +5,7 @@ import type { History, Revision } from "#model/history";
 import type { Replica } from "#model/replica";
 import { copiedFiles } from "#model/traits";
 import { containerTemplate, type Workload } from "#model/workload";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { joinNetworks } from "../replicas/joined-networks.ts";
 import { removeReplica } from "../replicas/lifecycle.ts";
 import { withDetails } from "../replicas/observe.ts";

@@ -13,7 +13,7 @@ import { API_SOCKET_CONFIG, NAMESPACE_KEYS, serviceIn } from "#model/traits";
 import type { ContainerTemplate } from "#model/workload";
 import { LOCAL_KEYS, mergedResources } from "#sources/compose/hash";
 import { type Compose, onModel, runCompose } from "#sources/compose/run";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { mapValues, omit } from "#util/data";
 import { failure } from "#util/errors";
 import { templateOf } from "./template.ts";

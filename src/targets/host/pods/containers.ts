@@ -4,7 +4,7 @@ import { containerIn, inspectContainer, listContainers } from "#docker/container
 import type { Container, ListedContainer } from "#model/engine-api";
 import { LABEL, projectLabel } from "#model/labels";
 import type { ReplicaRef } from "#model/plan";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { troubleWith } from "../replicas/readiness.ts";
 
 /** No container of a manifest can have this name. */

@@ -30,7 +30,7 @@ import {
 } from "#model/pod";
 import type { ReplicaRequest } from "#rollout/seams";
 import { resolveVariables, withVariables } from "#sources/kubernetes/values";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { reportersName } from "#traffic/gateway/readiness";
 import { digest, filterEntries } from "#util/data";
 import { FAST_PROBE_API, hasCheck } from "../containers/probe.ts";

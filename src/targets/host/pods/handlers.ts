@@ -4,7 +4,7 @@ import { EngineError } from "#docker/engine";
 import { exec } from "#docker/exec";
 import type { Container } from "#model/engine-api";
 import type { Handler } from "#model/pod";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { sleep } from "#util/clock";
 import { formatDuration } from "#util/duration";
 import { SANDBOX } from "./containers.ts";

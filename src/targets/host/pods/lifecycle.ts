@@ -6,7 +6,7 @@ import type { Container } from "#model/engine-api";
 import { COMPOSE_LABEL, LABEL } from "#model/labels";
 import type { ReplicaRef } from "#model/plan";
 import { type Handler, joinsSandbox, type Pod, type PodContainer } from "#model/pod";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { sleep } from "#util/clock";
 import { allDone } from "#util/data";
 import { formatDuration } from "#util/duration";

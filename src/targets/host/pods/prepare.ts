@@ -14,7 +14,7 @@ import type { ServiceFacts } from "#plan/service";
 import { mergedResources } from "#sources/compose/hash";
 import { type ImageTask, imageTask, registryDigest } from "#sources/compose/images";
 import { firstMissing, secretTexts } from "#sources/kubernetes/values";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { omit } from "#util/data";
 import { refusal } from "#util/errors";
 import type { HostAssessment } from "../assess.ts";

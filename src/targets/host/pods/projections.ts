@@ -6,7 +6,7 @@ import { createVolume, listVolumes } from "#docker/volumes";
 import { COMPOSE_LABEL, LABEL, projectLabel } from "#model/labels";
 import { type Objects, objectKey, type Projection } from "#model/pod";
 import { projectedFiles } from "#sources/kubernetes/values";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { digest } from "#util/data";
 import { removeFiles, withVolume } from "./volume-files.ts";
 

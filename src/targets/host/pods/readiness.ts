@@ -4,7 +4,7 @@ import { availableLogLines } from "#docker/logs";
 import type { Container } from "#model/engine-api";
 import type { ReplicaRef } from "#model/plan";
 import { mainOf, type Pod, type Probe } from "#model/pod";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { sleep } from "#util/clock";
 import { formatDuration } from "#util/duration";
 import { failure } from "#util/errors";

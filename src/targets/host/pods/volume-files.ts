@@ -6,7 +6,7 @@ import { runDocker } from "#docker/cli";
 import { awaitExitStatus, startContainer, withContainer } from "#docker/containers";
 import { findImage } from "#docker/images";
 import { LABEL } from "#model/labels";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { failure } from "#util/errors";
 
 const ROOT = "orchestrate-volume";

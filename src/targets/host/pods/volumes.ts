@@ -5,7 +5,7 @@ import { createVolume } from "#docker/volumes";
 import type { HostConfig, MountSpec, VolumeRequest } from "#model/engine-api";
 import { COMPOSE_LABEL, LABEL } from "#model/labels";
 import { claimVolumeName, type Pod, type PodContainer, type PodVolume } from "#model/pod";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { projectionVolume } from "./projections.ts";
 import { withVolume } from "./volume-files.ts";
 

@@ -10,7 +10,7 @@ import { isLive, type Replica } from "#model/replica";
 import { parentsOf } from "#model/traits";
 import { say } from "#rollout/progress";
 import type { Readiness, ReplicaDriver, ReplicaRequest } from "#rollout/seams";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import type { GatewayRouter } from "#traffic/gateway/router";
 import type { ServiceRun } from "../context.ts";
 import { joinNetworks, networksFor } from "./joined-networks.ts";

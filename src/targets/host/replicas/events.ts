@@ -3,7 +3,7 @@ import type { IncomingMessage } from "node:http";
 import { createInterface } from "node:readline";
 import { streamEvents } from "#docker/containers";
 import { projectLabel } from "#model/labels";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 
 /** The longest that a wait lasts without a fresh look, in case the stream of events has broken. */
 const RECHECK_MS = 500;

@@ -6,7 +6,7 @@ import { EngineError, tolerate } from "#docker/engine";
 import { connectNetwork, disconnectNetwork } from "#docker/networks";
 import type { Container } from "#model/engine-api";
 import type { ReplicaRef } from "#model/plan";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { inspectPod } from "../pods/containers.ts";
 
 /** The engine's error names it: "network … not found". */

@@ -1,7 +1,7 @@
 import { text } from "node:stream/consumers";
 import { inspectContainer, streamEvents } from "#docker/containers";
 import type { Replica } from "#model/replica";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 
 /** The engine remembers only its last events. One that ran for longer than this was more likely stopped. */
 const LONGEST_JOB_MS = 10 * 60_000;

@@ -5,7 +5,7 @@ import type { Container } from "#model/engine-api";
 import { COMPOSE_LABEL } from "#model/labels";
 import type { ReplicaRef } from "#model/plan";
 import { isLive, type JoinedNetwork, type Replica } from "#model/replica";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { networkHolder } from "../pods/containers.ts";
 import { FENCE } from "./fence.ts";
 

@@ -5,7 +5,7 @@ import type { RestartPolicy } from "#model/engine-api";
 import { LABEL } from "#model/labels";
 import type { ReplicaRef } from "#model/plan";
 import type { Workload } from "#model/workload";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { type StopSettings, startWithHooks, stopWithHooks } from "../containers/lifecycle.ts";
 import { otherMembers } from "../pods/containers.ts";
 import { startPod, stopPod } from "../pods/lifecycle.ts";

@@ -5,7 +5,7 @@ import { toReplica } from "#docker/replicas";
 import type { ListedContainer } from "#model/engine-api";
 import { COMPOSE_LABEL, LABEL, projectLabel } from "#model/labels";
 import type { Replica } from "#model/replica";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { asPod } from "../pods/members.ts";
 
 /** Not one that `compose run` made, nor one that only has the labels of an image that Compose built. */

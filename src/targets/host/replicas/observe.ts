@@ -4,7 +4,7 @@ import { fileDigest, filesLabel, revisionOf } from "#model/identity";
 import { isLive, type Replica } from "#model/replica";
 import { copiedFiles, networkNames, parentsOf } from "#model/traits";
 import type { Workload } from "#model/workload";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { mapValues } from "#util/data";
 import { readCopiedFiles } from "../containers/copied-files.ts";
 import { networkHolder } from "../pods/containers.ts";

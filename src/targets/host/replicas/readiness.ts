@@ -4,7 +4,7 @@ import type { Container } from "#model/engine-api";
 import type { ReplicaFailure } from "#model/events";
 import type { ReplicaRef } from "#model/plan";
 import { DEFAULT_MONITOR_MS } from "#model/workload";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { unique } from "#util/data";
 import { formatDuration } from "#util/duration";
 import { failure } from "#util/errors";

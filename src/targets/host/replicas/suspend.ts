@@ -8,7 +8,7 @@ import { parentsOf } from "#model/traits";
 import { containerTemplate } from "#model/workload";
 import { isSettled } from "#plan/changes";
 import type { ServiceFacts } from "#plan/service";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { failure } from "#util/errors";
 import { readCopiedFiles } from "../containers/copied-files.ts";
 import { lacksParent, recreate } from "../containers/reparent.ts";

@@ -9,7 +9,7 @@ import { dataFolderIn, type ImageDefaults } from "#model/programs";
 import type { ForeignContainer, Mount } from "#model/replica";
 import { declaredMounts, isData, locate, overlap, type Places } from "#model/storage";
 import { containerTemplate } from "#model/workload";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 
 export const defaultsOf = (image: Image | undefined): ImageDefaults => ({
   command: [image?.Config?.Entrypoint ?? [], image?.Config?.Cmd ?? []].flat().join(" "),

@@ -6,7 +6,7 @@ import { runs } from "#model/identity";
 import type { Replica } from "#model/replica";
 import { gatewayFor } from "#model/traits";
 import type { Identity } from "#model/workload";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { CADDY } from "#traffic/proxies/caddy";
 import { NGINX } from "#traffic/proxies/nginx";
 import type { Reloadable } from "#traffic/proxies/reloadable";

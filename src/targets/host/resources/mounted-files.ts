@@ -17,7 +17,7 @@ import {
   isSystemPath,
 } from "#model/storage";
 import { manifestOf, type Workload } from "#model/workload";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { canonical } from "#util/data";
 
 /** A larger file is told by its size and time alone. */

@@ -6,7 +6,7 @@ import { currentWorkload, type History } from "#model/history";
 import type { ResourceStep } from "#model/plan";
 import { isLive, type Replica } from "#model/replica";
 import type { Workload } from "#model/workload";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { allDone } from "#util/data";
 import { failure, messageOf, refusal } from "#util/errors";
 import { templateOf } from "../containers/template.ts";

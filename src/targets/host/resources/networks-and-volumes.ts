@@ -10,7 +10,7 @@ import type { ResourceStep } from "#model/plan";
 import { manifestOf } from "#model/workload";
 import { mergedResources } from "#sources/compose/hash";
 import { onModel, runCompose } from "#sources/compose/run";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { filterEntries } from "#util/data";
 import { refusal } from "#util/errors";
 import { networkDifference } from "./network-difference.ts";

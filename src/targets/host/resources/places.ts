@@ -6,7 +6,7 @@ import type { Labels } from "#model/definition";
 import type { Goal } from "#model/goal";
 import type { Mount } from "#model/replica";
 import { declaredMounts, isData, type Places } from "#model/storage";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import { unique } from "#util/data";
 
 /** The folder or the NFS export that the local driver's options make a volume stand for. */

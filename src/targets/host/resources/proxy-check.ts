@@ -6,7 +6,7 @@ import { exec } from "#docker/exec";
 import type { Goal } from "#model/goal";
 import type { Replica } from "#model/replica";
 import type { DeclaredMount } from "#model/storage";
-import type { Host } from "#targets/target";
+import type { Host } from "#targets/shared/target";
 import type { Reloadable } from "#traffic/proxies/reloadable";
 import { omit } from "#util/data";
 import { refusal } from "#util/errors";

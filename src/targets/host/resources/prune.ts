@@ -4,7 +4,7 @@ import { imagesIn, isHeldByAnother, pinsOf } from "#history/images";
 import type { History } from "#model/history";
 import { shortId } from "#model/images";
 import { projectLabel } from "#model/labels";
-import type { Host, Pruned } from "#targets/target";
+import type { Host, Pruned } from "#targets/shared/target";
 
 /** Removes the images that Compose built for the project, but for those that the files, history or a container need. */
 export async function pruneBuiltImages(

@@ -15,7 +15,7 @@ import { copiedFiles } from "#model/traits";
 import type { Workload } from "#model/workload";
 import type { ServiceFacts } from "#plan/service";
 import { identityOf } from "#sources/compose/images";
-import type { Hints, Host } from "#targets/target";
+import type { Hints, Host } from "#targets/shared/target";
 import { listReplicas } from "../replicas/list.ts";
 
 export async function holdRunning(host: Host, hints: Hints, history: History): Promise<StandIns> {

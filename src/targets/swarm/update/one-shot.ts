@@ -1,7 +1,7 @@
 import type { Task } from "#model/engine-api";
 import { COMPLETE, type Outcome } from "#model/events";
 import { isGlobal } from "#model/traits";
-import { oneShotLimitMs, oneShotTimedOut } from "#targets/one-shots";
+import { oneShotLimitMs, oneShotTimedOut } from "#targets/shared/one-shots";
 import { sleep } from "#util/clock";
 import { failure } from "#util/errors";
 import { type Observed, observeService } from "../cluster.ts";
