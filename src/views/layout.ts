@@ -1,7 +1,6 @@
 // The building blocks of listings and descriptions.
 
 import type { Labels } from "#model/definition";
-import type { Item } from "./survey.ts";
 import { age, indent, table } from "./text.ts";
 
 export type Cell = string | number | undefined;
@@ -39,7 +38,7 @@ export const several = (title: string, values: readonly string[]): Field[] =>
 export const section = (title: string, body: string | false): string =>
   `${title}:${body ? `\n${indent(body, 2)}` : " <none>"}`;
 
-export const nameAndLabels = ({ name, labels }: Item): Field[] => [
+export const nameAndLabels = ({ name, labels }: { readonly name: string; readonly labels?: Labels }): Field[] => [
   ["Name", name],
   ...several("Labels", labelsText(labels)),
 ];

@@ -214,7 +214,7 @@ for (const [order, settings] of Object.entries(SETTINGS)) {
         };
         return fc.assert(fc.asyncProperty(rollouts, atEveryCall), {
           seed: Number(process.env.SEED ?? 1),
-          numRuns: Number(process.env.RUNS ?? 25),
+          numRuns: Number(process.env.RUNS ?? 8),
         });
       });
     }

@@ -37,9 +37,9 @@ export async function makeTemplates(host: Host, goals: readonly Goal[]): Promise
   );
   return new Map(
     goals.map((goal) => {
-      const mould = containers.find(({ Config }) => Config.Labels[COMPOSE_LABEL.service] === goal.workload.name);
-      if (!mould) throw failure(`Compose made no container for service ${goal.workload.name}.`);
-      return [goal.workload.name, restore(templateOf(mould, goal.workload.definition), goal, host.project)];
+      const template = containers.find(({ Config }) => Config.Labels[COMPOSE_LABEL.service] === goal.workload.name);
+      if (!template) throw failure(`Compose made no container for service ${goal.workload.name}.`);
+      return [goal.workload.name, restore(templateOf(template, goal.workload.definition), goal, host.project)];
     }),
   );
 }
@@ -56,8 +56,8 @@ export function apiSocketCredentials(host: Host, image: string): Promise<Buffer 
   };
   const inject = (compose: Compose): Promise<unknown> =>
     runCompose(compose, ["up", "--detach", "--pull=never"]).catch(() => {});
-  return withTemplateContainers(host, { credentials: service }, {}, undefined, inject, ([mould]) =>
-    readContainerFile(host.engine, mould?.Id ?? "-", API_SOCKET_CONFIG),
+  return withTemplateContainers(host, { credentials: service }, {}, undefined, inject, ([template]) =>
+    readContainerFile(host.engine, template?.Id ?? "-", API_SOCKET_CONFIG),
   );
 }
 
@@ -69,10 +69,10 @@ async function withTemplateContainers<T>(
   make: (compose: Compose) => Promise<unknown>,
   use: (containers: Container[]) => Promise<T>,
 ): Promise<T> {
-  const name = `${host.project}-mould-${randomBytes(3).toString("hex")}`;
+  const name = `${host.project}-template-${randomBytes(3).toString("hex")}`;
   const services = mapValues(definitions, (service) => ({
     ...service,
-    labels: { ...service.labels, [LABEL.mould]: host.project },
+    labels: { ...service.labels, [LABEL.template]: host.project },
   }));
   const made = (): Promise<ListedContainer[]> => listContainers(host.engine, projectLabel(name));
   try {
@@ -81,20 +81,20 @@ async function withTemplateContainers<T>(
       onModel(host.cli, { name, services, ...resources }, directory && existsSync(directory) ? directory : undefined),
     );
     const containers = await Promise.all((await made()).map(({ Id }) => inspectContainer(host.engine, Id)));
-    return await use(containers.filter((mould) => mould !== undefined));
+    return await use(containers.filter((template) => template !== undefined));
   } finally {
     await removeTemporary(host, await made());
   }
 }
 
 export const isTemporary = (project: string, { Labels }: ListedContainer): boolean =>
-  Labels[LABEL.mould] === project || Labels[LABEL.helper] === project;
+  Labels[LABEL.template] === project || Labels[LABEL.helper] === project;
 
 /** A mould never ran, so its anonymous volumes hold nothing. They are the only volumes that we ever delete. */
 export async function removeTemporary({ engine }: Host, containers: readonly ListedContainer[]): Promise<void> {
   await Promise.all(
     containers.map(({ Id, Labels, State }) =>
-      removeContainer(engine, Id, LABEL.mould in Labels && State === "created"),
+      removeContainer(engine, Id, LABEL.template in Labels && State === "created"),
     ),
   );
 }

@@ -15,7 +15,7 @@ const PER_CONTAINER_LABELS = [
   LABEL.hash,
   LABEL.files,
   LABEL.replaces,
-  LABEL.mould,
+  LABEL.template,
 ];
 
 const bareMac = (address: string | null | undefined): string | undefined =>

@@ -5,7 +5,8 @@ import { createNetwork } from "#docker/networks";
 import { readObjects } from "#history/objects";
 import { networkRecords } from "#history/record-store";
 import type { ServiceDefinition } from "#model/definition";
-import type { DesiredState, Goal } from "#model/goal";
+import type { Image } from "#model/engine-api";
+import type { Assessment, DesiredState, Goal } from "#model/goal";
 import { COMPOSE_LABEL } from "#model/labels";
 import { type ResourceStep, stepOf } from "#model/plan";
 import { mainOf, needsSandbox, type Pod, type PodContainer } from "#model/pod";
@@ -17,7 +18,6 @@ import { firstMissing, secretTexts } from "#sources/kubernetes/values";
 import type { Host } from "#targets/shared/target";
 import { omit } from "#util/data";
 import { refusal } from "#util/errors";
-import type { HostAssessment } from "../assess.ts";
 import { hasWork } from "../plan.ts";
 import { writeProjection } from "./projections.ts";
 import { templateFrom } from "./template.ts";
@@ -61,11 +61,11 @@ export async function podImageTasks(
 /** Resolves with the steps that it has done. */
 export async function prepareManifests(
   host: Host,
-  { facts, plan, images }: HostAssessment,
+  { goals: all, plan, images }: Assessment & { readonly images: ReadonlyMap<string, Image | undefined> },
   desired: DesiredState,
 ): Promise<ResourceStep[]> {
   const { engine, project } = host;
-  const goals = facts.map(({ goal }) => goal).filter(({ workload }) => manifestOf(workload));
+  const goals = all.filter(({ workload }) => manifestOf(workload));
   if (goals.length === 0) return [];
   await checkPods(
     host,
