@@ -1,10 +1,10 @@
 import type { Emit } from "#model/events";
-import { type DesiredState, goalOf } from "#model/goal";
+import { type DesiredState, goalOf, type HostHooks } from "#model/goal";
 import { currentWorkload, type ServiceHistory } from "#model/history";
 import type { ReplicaRef, ServicePlan } from "#model/plan";
 import type { Replica } from "#model/replica";
+import type { Workload } from "#model/workload";
 import type { Host } from "#targets/shared/target";
-import type { StopSettings } from "./containers/lifecycle.ts";
 import type { ContainerEvents } from "./replicas/events.ts";
 
 /** What the services of one run know of each other. */
@@ -14,7 +14,7 @@ export interface HostRun {
   readonly events: ContainerEvents;
   /** The IDs of the replicas that ran when the run was planned. */
   readonly serving: ReadonlySet<string>;
-  /** Replicas that gave a port up before their own service's turn, with the one that took it. */
+  /** Replicas that gave a port up before their own service's step, with those that took it. */
   readonly evicted: Map<string, { readonly holder: Replica; readonly takers: readonly ReplicaRef[] }>;
   /** The copied files of replicas that could not be fenced and so were removed, by ID, in case they must come back. */
   readonly removed: Map<string, Readonly<Record<string, string>>>;
@@ -25,6 +25,15 @@ export interface ServiceRun extends HostRun {
   readonly plan: ServicePlan;
   readonly history: ServiceHistory;
   readonly desired: DesiredState;
+}
+
+export interface StopSettings {
+  readonly workload?: Workload;
+  readonly hooks?: HostHooks;
+  /** Overrides `stop_grace_period`. */
+  readonly graceMs?: number;
+  /** Ctrl-C during a hook leaves the container running. */
+  readonly interruptible?: boolean;
 }
 
 /** As in Compose, the wanted definition says how the present containers are stopped. */

@@ -9,8 +9,7 @@ import { ALREADY_STARTED, awaitReady } from "./replicas/readiness.ts";
 
 /** A dependency that this run left alone may still be starting, or be unhealthy. Compose would wait, or refuse. */
 export async function awaitDependencies(run: ServiceRun, { definition }: Workload): Promise<void> {
-  const { host, events, plan } = run;
-
+  const { host, plan } = run;
   for (const [service, { condition, required }] of Object.entries(definition.depends_on ?? {})) {
     if (condition !== "service_healthy" || !plan.after.includes(service)) continue;
     const replicas = (await listReplicas(host, service)).filter(isLive);
@@ -19,7 +18,7 @@ export async function awaitDependencies(run: ServiceRun, { definition }: Workloa
       throw failure(`It depends on ${service}, which is not running.`);
     for (const replica of replicas.filter(({ health }) => health && health !== "healthy")) {
       say(run, `waiting for ${replica.name} to be healthy`);
-      await awaitReady(host, events, replica.id, ALREADY_STARTED, host.signal).catch((error) => {
+      await awaitReady(run, replica.id, ALREADY_STARTED, host.signal).catch((error) => {
         if (!isProblem(error, "failed")) throw error;
         if (required !== false) throw failure(`It depends on ${replica.name}, which ${messageOf(error)}.`);
       });

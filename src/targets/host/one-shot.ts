@@ -5,13 +5,14 @@ import type { PinnedGoal } from "#model/goal";
 import { revisionOf } from "#model/identity";
 import type { ReplicaRef } from "#model/plan";
 import { isLive } from "#model/replica";
-import { containerTemplate } from "#model/workload";
+import { namerFor } from "#plan/names";
 import { startOrStop } from "#rollout/batch";
 import { say } from "#rollout/progress";
 import { NOT_A_ONE_SHOT, oneShotLimitMs, oneShotTimedOut } from "#targets/shared/one-shots";
 import { allDone } from "#util/data";
 import { failure, messageOf } from "#util/errors";
-import { ContainerDriver } from "./containers/driver.ts";
+import { containerDriver } from "./containers/driver.ts";
+import { restartPolicyOf } from "./containers/template.ts";
 import type { ServiceRun } from "./context.ts";
 import { removeReplica, setRestartPolicy, stopReplica } from "./replicas/lifecycle.ts";
 import { listReplicas } from "./replicas/list.ts";
@@ -44,7 +45,7 @@ export async function runOneShot(run: ServiceRun, goal: PinnedGoal): Promise<Out
       // Two migrations at once could do harm, and so could stopping one.
       else await finish(replica, host.engine.now() / 1000);
     }
-    const driver = new ContainerDriver(run, goal);
+    const driver = containerDriver(run, goal);
     const { reuses } = run.plan;
     const create = (number: number): Promise<ReplicaRef> =>
       driver.create({
@@ -57,10 +58,11 @@ export async function runOneShot(run: ServiceRun, goal: PinnedGoal): Promise<Out
     if (!reuses) await allDone(earlier.map((replica) => removeReplica(host, replica)));
     await driver.rename([], true);
     host.signal.throwIfAborted();
+    const nameOf = namerFor(host.project, workload, goal.nameTemplate);
     await allDone(
       replicas.map(async ({ id }, index) => {
-        const replica = { id, name: driver.nameOf(index + 1) };
-        const endless = /always|unless-stopped/.test(containerTemplate(goal.pinned).HostConfig.RestartPolicy.Name);
+        const replica = { id, name: nameOf(index + 1) };
+        const endless = /always|unless-stopped/.test(restartPolicyOf(goal).Name);
         if (endless) await setRestartPolicy(host, replica, { Name: "no" });
         const since = reuses ? await afterLastOutput(run, id) : undefined;
         await startOrStop(driver, replica);

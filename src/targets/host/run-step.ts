@@ -18,14 +18,14 @@ import { systemClock } from "#util/clock";
 import { allDone } from "#util/data";
 import { failure } from "#util/errors";
 import { containerFiles } from "./containers/copied-files.ts";
-import { ContainerDriver } from "./containers/driver.ts";
+import { containerDriver } from "./containers/driver.ts";
 import { hasCheck } from "./containers/probe.ts";
 import { pinnedData } from "./containers/template.ts";
 import { type ServiceRun, stopSettings } from "./context.ts";
 import { awaitDependencies } from "./dependencies.ts";
 import { runOneShot } from "./one-shot.ts";
 import { networkHolder } from "./pods/containers.ts";
-import { PodDriver } from "./pods/driver.ts";
+import { podDriver } from "./pods/driver.ts";
 import { stopReplica } from "./replicas/lifecycle.ts";
 import { listReplicas } from "./replicas/list.ts";
 import { removeReplicas } from "./replicas/retire.ts";
@@ -62,9 +62,7 @@ function rolloutContext(run: ServiceRun, goal: PinnedGoal): RolloutContext {
   };
   const gateway = new GatewayRouter(routing);
   const driver =
-    workload.kind === "Deployment"
-      ? new PodDriver(run, goal, gateway, workload.pod)
-      : new ContainerDriver(run, goal, gateway);
+    workload.kind === "Deployment" ? podDriver(run, goal, workload.pod, gateway) : containerDriver(run, goal, gateway);
   const checked =
     hasCheck(containerTemplate(goal.pinned).Config.Healthcheck) ||
     workload.strategy.upForMs !== undefined ||

@@ -32,7 +32,7 @@ import { checkReconfigured, checksProxiesLate, prepareHost } from "./prepare.ts"
 import { ContainerEvents } from "./replicas/events.ts";
 import { withFinished } from "./replicas/finished.ts";
 import { listReplicas } from "./replicas/list.ts";
-import { restorePolicies, reviveStranded } from "./replicas/suspend.ts";
+import { restorePolicies, reviveEvicted } from "./replicas/suspend.ts";
 import { replaceNetwork } from "./resources/network-change.ts";
 import { pruneBuiltImages } from "./resources/prune.ts";
 import { holdRunning } from "./resources/running-images.ts";
@@ -125,7 +125,7 @@ export class HostTarget implements Target {
   }
 
   async end(history: History | undefined): Promise<void> {
-    if (this.run && history) await reviveStranded(this.run, history);
+    if (this.run && history) await reviveEvicted(this.run, history);
     await holdOnly(this.host, pinsOf(history).flatMap(imagesIn));
   }
 

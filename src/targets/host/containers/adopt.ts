@@ -25,7 +25,7 @@ import { mapValues, omit, unique } from "#util/data";
 import { manifestHash } from "../pods/template.ts";
 import { joinedByHand } from "../replicas/joined-networks.ts";
 import { listReplicas } from "../replicas/list.ts";
-import { firstOf } from "./clone.ts";
+import { firstReplicaOf } from "./clone.ts";
 import { readCopiedFiles } from "./copied-files.ts";
 import { templateOf } from "./template.ts";
 
@@ -44,14 +44,14 @@ export async function possibleHashes(
   workloads: readonly Workload[],
   replicas: readonly Replica[],
 ): Promise<Record<string, string[]>> {
-  const tied = workloads.filter(({ definition }) => parentsOf(definition).length > 0 || definition.volumes_from);
+  const sharing = workloads.filter(({ definition }) => parentsOf(definition).length > 0 || definition.volumes_from);
   const [plain, resolved] = await Promise.all([
     configHashes(
       host.cli,
       host.project,
       workloads.filter(({ kind }) => kind === "Compose"),
     ),
-    configHashes(host.cli, host.project, tied, (service) => firstOf(replicas, service)?.id),
+    configHashes(host.cli, host.project, sharing, (service) => firstReplicaOf(replicas, service)?.id),
   ]);
   const own = workloads.flatMap((workload) =>
     manifestOf(workload) ? [[workload.name, [manifestHash(workload)]]] : [],

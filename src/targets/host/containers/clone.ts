@@ -4,14 +4,14 @@ import { createContainer, renameContainer } from "#docker/containers";
 import { findImage } from "#docker/images";
 import { connectNetwork } from "#docker/networks";
 import type { EndpointConfig, Healthcheck, MountSpec } from "#model/engine-api";
+import type { PinnedGoal } from "#model/goal";
 import { filesLabel } from "#model/identity";
 import { COMPOSE_LABEL, LABEL } from "#model/labels";
 import type { ReplicaRef } from "#model/plan";
-import { isLive, type Mount, type Replica } from "#model/replica";
+import { isLive, type Mount, ofService, type Replica } from "#model/replica";
 import { anonymousPaths } from "#model/storage";
 import { parentsOf, serviceIn } from "#model/traits";
-import { type ContainerTemplate, containerTemplate, type Pinned, type Workload } from "#model/workload";
-import type { Namer } from "#plan/names";
+import { type ContainerTemplate, containerTemplate, type Workload } from "#model/workload";
 import { configHashes } from "#sources/compose/hash";
 import type { Host } from "#targets/shared/target";
 import { mapValues, omit, same, unique } from "#util/data";
@@ -27,39 +27,36 @@ export interface ResolvedTemplate {
   readonly workload: Workload;
   readonly template: ContainerTemplate;
   readonly files: readonly ContainerFile[];
-  readonly nameOf: Namer;
   /** The replicas of the services that it links to. */
   readonly linked: readonly Replica[];
 }
 
-/** One replica's particulars. */
+/** What differs from one replica of a template to the next. */
 export interface CloneRequest {
+  readonly name: string;
   readonly number: number;
   readonly predecessor?: string;
   /** The mounts to take anonymous volumes over from. */
   readonly inherited: readonly Mount[];
   readonly healthcheck?: Healthcheck;
   /** Another replica runs while it starts. */
-  readonly accompanied: boolean;
+  readonly besideOthers: boolean;
 }
 
-export const firstOf = (replicas: readonly Replica[], service: string): Replica | undefined =>
-  replicas
-    .filter((replica) => replica.service === service)
-    .sort((a, b) => Number(isLive(b)) - Number(isLive(a)) || a.name.localeCompare(b.name))[0];
+export const firstReplicaOf = (replicas: readonly Replica[], service: string): Replica | undefined =>
+  ofService(replicas, service).sort((a, b) => Number(isLive(b)) - Number(isLive(a)) || a.name.localeCompare(b.name))[0];
 
 export async function resolveTemplate(
   host: Host,
-  workload: Workload,
-  pinned: Pinned,
-  rest: Pick<ResolvedTemplate, "files" | "nameOf">,
+  { workload, pinned }: Pick<PinnedGoal, "workload" | "pinned">,
+  files: readonly ContainerFile[],
 ): Promise<ResolvedTemplate> {
   const { Config, HostConfig, Endpoints } = containerTemplate(pinned);
   const { definition, name } = workload;
-  const tied = parentsOf(definition).length > 0;
-  const others = tied || definition.links ? await listReplicas(host) : [];
+  const hasParents = parentsOf(definition).length > 0;
+  const others = hasParents || definition.links ? await listReplicas(host) : [];
   const containerOf = (service: string): string => {
-    const parent = firstOf(others, service);
+    const parent = firstReplicaOf(others, service);
     if (!parent) throw failure(`Service ${name} shares a container of ${service}, and ${service} has none.`);
     return parent.id;
   };
@@ -68,8 +65,8 @@ export async function resolveTemplate(
     return parent ? prefix + containerOf(parent) : mode;
   };
   const [hash = ""] = pinned.hashes;
-  const rehash = definition.volumes_from || tied;
-  const resolved =
+  const rehash = definition.volumes_from || hasParents;
+  const hashes =
     rehash && !workload.reconstructed ? await configHashes(host.cli, host.project, [workload], containerOf) : {};
   const tagged = await findImage(host.engine, Config.Image);
   const sharesNetwork = /^(service|container):/.test(HostConfig.NetworkMode);
@@ -82,7 +79,7 @@ export async function resolveTemplate(
       Entrypoint: Config.Entrypoint ?? [""],
       Labels: {
         ...Config.Labels,
-        [COMPOSE_LABEL.hash]: resolved[name] ?? hash,
+        [COMPOSE_LABEL.hash]: hashes[name] ?? hash,
         [LABEL.hash]: hash,
         [LABEL.files]: filesLabel(pinned.files),
       },
@@ -96,30 +93,30 @@ export async function resolveTemplate(
     },
     Endpoints,
   };
-  return { ...rest, workload, template, linked: others };
+  return { workload, template, files, linked: others };
 }
 
 export const temporaryName = (name: string): string => `${name}-${randomBytes(3).toString("hex")}`;
 
 /** Creates a stopped replica. It takes a temporary name if its own is still held, and answers to both. */
-export async function createReplica(host: Host, pattern: ResolvedTemplate, request: CloneRequest): Promise<ReplicaRef> {
-  const { template, workload } = pattern;
-  const { number, predecessor, healthcheck } = request;
-  const name = pattern.nameOf(number);
-  const links = linksOf(host.project, pattern, number);
+export async function createReplica(
+  host: Host,
+  resolved: ResolvedTemplate,
+  request: CloneRequest,
+): Promise<ReplicaRef> {
+  const { template, workload } = resolved;
+  const { name, number, predecessor, healthcheck } = request;
+  const links = linksOf(host.project, resolved, number);
   const aliases = Object.values(template.Endpoints).flatMap((endpoint) => endpoint.Aliases ?? []);
   const self = temporaryName("self");
-  const shared = request.accompanied && aliases.length > 0 && hasCheck(healthcheck);
+  const shared = request.besideOthers && aliases.length > 0 && hasCheck(healthcheck);
   const check = shared ? aimedAt(self, healthcheck, unique([name, ...aliases])) : healthcheck;
   const endpoints = mapValues(template.Endpoints, (endpoint): EndpointConfig => {
     // Only a network of the user's has aliases.
     if (!endpoint.Aliases?.length) return endpoint;
     const Aliases = unique([name, ...endpoint.Aliases, ...(same(check, healthcheck) ? [] : [self])]);
-    return {
-      ...endpoint,
-      Aliases,
-      Links: links.length > 0 ? unique([...links, ...(endpoint.Links ?? [])]) : endpoint.Links,
-    };
+    const Links = links.length > 0 ? unique([...links, ...(endpoint.Links ?? [])]) : endpoint.Links;
+    return { ...endpoint, Aliases, Links };
   });
   const later = Object.keys(endpoints).filter(
     (network) =>
@@ -135,32 +132,30 @@ export async function createReplica(host: Host, pattern: ResolvedTemplate, reque
     },
     HostConfig: {
       ...template.HostConfig,
-      Mounts: withInherited(pattern, request.inherited),
+      Mounts: withInherited(resolved, request.inherited),
       Links: aliases.length > 0 ? undefined : [...links, ...(template.HostConfig.Links ?? [])],
     },
     NetworkingConfig: { EndpointsConfig: omit(endpoints, ...later) },
   };
 
-  // Always a name of its own at first: a call that is sent again then meets its own container, and no other.
+  // The first name is always unique, so that a call that is sent again finds its own container and no other.
   const first = temporaryName(name);
   const id = await createContainer(host.engine, body, { name: first, platform: workload.definition.platform });
   for (const network of later) await connectNetwork(host.engine, network, id, endpoints[network]);
-  await writeContainerFiles(host.engine, id, pattern.files);
-  const named =
-    !predecessor &&
-    (await renameContainer(host.engine, id, name).then(
-      () => true,
-      () => false,
-    ));
-  return { id, name: named ? name : first };
+  await writeContainerFiles(host.engine, id, resolved.files);
+  if (predecessor) return { id, name: first };
+  return renameContainer(host.engine, id, name).then(
+    () => ({ id, name }),
+    () => ({ id, name: first }),
+  );
 }
 
 /** Compose gives a linked container three names. */
 function linksOf(project: string, { workload, linked }: ResolvedTemplate, number: number): string[] {
-  return (workload.definition.links ?? []).flatMap((history) => {
-    const [service, alias = service] = history.split(":");
-    return linked
-      .filter((replica) => replica.service === service && isLive(replica))
+  return (workload.definition.links ?? []).flatMap((link) => {
+    const [service = "", alias = service] = link.split(":");
+    return ofService(linked, service)
+      .filter(isLive)
       .flatMap(({ name }) =>
         [alias, `${service}-${number}`, `${project}-${service}-${number}`].map((as) => `${name}:${as}`),
       );
@@ -172,17 +167,14 @@ function withInherited({ workload, template }: ResolvedTemplate, inherited: read
   // As in Compose, whatever was mounted at such a path stays, a named volume or a folder too.
   const taken = inherited.filter((mount) => paths.includes(mount.target) && ["volume", "bind"].includes(mount.type));
   const own = template.HostConfig.Mounts ?? [];
-  const at =
-    (target: string) =>
-    (mount: MountSpec): boolean =>
-      mount.Target.replace(/\/+$/, "") === target;
+  const pathOf = (mount: MountSpec): string => mount.Target.replace(/\/+$/, "");
   const mounts = [
-    ...own.filter((mount) => !taken.some(({ target }) => at(target)(mount))),
+    ...own.filter((mount) => !taken.some(({ target }) => target === pathOf(mount))),
     ...taken.map(({ type, source, target }) => ({
       Type: type,
       Source: source,
       Target: target,
-      ReadOnly: own.find(at(target))?.ReadOnly,
+      ReadOnly: own.find((mount) => pathOf(mount) === target)?.ReadOnly,
     })),
   ];
   return mounts.length > 0 ? mounts : undefined;

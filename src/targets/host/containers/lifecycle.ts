@@ -4,9 +4,9 @@ import { containerNetworks, startContainer, stopContainer } from "#docker/contai
 import { type ExecOptions, exec } from "#docker/exec";
 import { findImage } from "#docker/images";
 import { interpreterOf, runHostCommand } from "#hooks/host-command";
-import { type ContainerHook, environmentList } from "#model/definition";
+import { environmentList } from "#model/definition";
 import type { Container } from "#model/engine-api";
-import type { HostCommand, HostHooks } from "#model/goal";
+import type { HostCommand } from "#model/goal";
 import { COMPOSE_LABEL } from "#model/labels";
 import type { ReplicaRef } from "#model/plan";
 import { graceOf } from "#model/traits";
@@ -14,22 +14,23 @@ import { DEFAULT_GRACE_MS, type Workload } from "#model/workload";
 import type { Host } from "#targets/shared/target";
 import { formatDuration } from "#util/duration";
 import { failure, messageOf } from "#util/errors";
+import type { StopSettings } from "../context.ts";
+import type { ResolvedTemplate } from "./clone.ts";
+import { runHelper } from "./helper.ts";
 
 /** A container's hooks can run while nothing serves, and in CI nobody presses Ctrl-C. */
 const HOOK_LIMIT_MS = 10 * 60_000;
 
-async function bounded<T>(
+async function timeLimited<T>(
   label: string,
-  signal: AbortSignal | undefined,
+  signal: AbortSignal,
   run: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
   const limit = new AbortController();
-  const timer = setTimeout(
-    () => limit.abort(failure(`${label} did not finish in ${formatDuration(HOOK_LIMIT_MS)}`)),
-    HOOK_LIMIT_MS,
-  );
+  const abort = (): void => limit.abort(failure(`${label} did not finish in ${formatDuration(HOOK_LIMIT_MS)}`));
+  const timer = setTimeout(abort, HOOK_LIMIT_MS);
   try {
-    return await run(AbortSignal.any([limit.signal, ...(signal ? [signal] : [])]));
+    return await run(AbortSignal.any([limit.signal, signal]));
   } finally {
     clearTimeout(timer);
   }
@@ -41,9 +42,9 @@ async function runInside(
   service: string,
   label: string,
   command: readonly string[],
-  options: ExecOptions,
+  options: ExecOptions & { readonly signal: AbortSignal },
 ): Promise<void> {
-  const { status, output } = await bounded(label, options.signal, (signal) =>
+  const { status, output } = await timeLimited(label, options.signal, (signal) =>
     exec(host.engine, id, command, { ...options, signal }),
   );
   for (const text of output.split("\n").filter(Boolean)) host.emit({ type: "output", service, text });
@@ -57,24 +58,15 @@ async function runComposeHooks(
   key: "post_start" | "pre_stop",
   signal: AbortSignal,
 ): Promise<void> {
-  const hooks: readonly ContainerHook[] = workload?.definition[key] ?? [];
-  for (const { command = [], user, privileged, working_dir: workingDir, environment } of hooks) {
-    await runInside(host, id, workload?.name ?? "", key, command, {
-      user,
-      privileged,
-      workingDir,
-      env: environmentList(environment),
-      signal,
-    });
+  if (!workload) return;
+  for (const hook of workload.definition[key] ?? []) {
+    const { command = [], user, privileged, working_dir: workingDir } = hook;
+    const env = environmentList(hook.environment);
+    await runInside(host, id, workload.name, key, command, { user, privileged, workingDir, env, signal });
   }
 }
 
-export function runContainerHook(
-  host: Host,
-  hook: HostCommand,
-  container: Container,
-  signal: AbortSignal,
-): Promise<void> {
+export function runHostHook(host: Host, hook: HostCommand, container: Container, signal: AbortSignal): Promise<void> {
   const service = container.Config.Labels[COMPOSE_LABEL.service];
   const networks = containerNetworks(container);
   const own = networks[container.HostConfig.NetworkMode] ?? Object.values(networks)[0];
@@ -85,26 +77,43 @@ export function runContainerHook(
     ProjectName: host.project,
     ServiceName: service,
   };
-  return bounded(hook.key, signal, (limited) =>
+  return timeLimited(hook.key, signal, (limited) =>
     runHostCommand(hook, values, host.hooks, (text) => host.emit({ type: "output", service, text }), limited),
   );
 }
 
-/** After Ctrl-C, what puts things back still runs its hooks, but not for ever. */
+/** A revert after Ctrl-C still runs its hooks, but only for a short time. */
 const hookSignal = ({ signal }: Host): AbortSignal => (signal.aborted ? AbortSignal.timeout(DEFAULT_GRACE_MS) : signal);
+
+/** Runs the service's `pre_start` hooks, each in a container of its own that has the replica's volumes and networks. */
+export async function runPreStart(
+  host: Host,
+  { workload, template }: ResolvedTemplate,
+  replica: ReplicaRef,
+): Promise<void> {
+  for (const hook of workload.definition.pre_start ?? []) {
+    const Config = {
+      Image: !hook.image || hook.image === workload.image ? template.Config.Image : hook.image,
+      Cmd: hook.command,
+      User: hook.user,
+      WorkingDir: hook.working_dir,
+      Env: environmentList({ ...workload.definition.environment, ...hook.environment }),
+    };
+    const HostConfig = {
+      Privileged: hook.privileged,
+      VolumesFrom: [replica.id],
+      NetworkMode: template.HostConfig.NetworkMode,
+    };
+    const status = await runHelper(host, { Config, HostConfig, Endpoints: template.Endpoints }, (text) =>
+      host.emit({ type: "output", service: workload.name, text }),
+    );
+    if (status !== 0) throw failure(`pre_start exited with status ${status}`);
+  }
+}
 
 export async function startWithHooks(host: Host, { id }: ReplicaRef, workload: Workload | undefined): Promise<void> {
   await startContainer(host.engine, id);
   await runComposeHooks(host, id, workload, "post_start", hookSignal(host));
-}
-
-export interface StopSettings {
-  readonly workload?: Workload;
-  readonly hooks?: HostHooks;
-  /** Overrides `stop_grace_period`. */
-  readonly graceMs?: number;
-  /** Ctrl-C during a hook leaves the container running. */
-  readonly interruptible?: boolean;
 }
 
 /** Writes no file, so that it works in a read-only container: a shell takes the script with -c, others as input. */
@@ -129,17 +138,15 @@ export async function stopWithHooks(
   const attempt = (hook: Promise<void> | undefined): Promise<void> | undefined =>
     hook?.catch((error) => host.emit({ type: "warning", service, text: `${name}: ${messageOf(error)}` }));
 
-  await attempt(hooks.preStop && runContainerHook(host, hooks.preStop, container, signal));
+  await attempt(hooks.preStop && runHostHook(host, hooks.preStop, container, signal));
   const script = workload?.strategy.preStopScript;
   if (script && !container.State.Restarting) {
-    const [command, input] = scriptCall(
-      script,
-      (await findImage(host.engine, container.Image))?.Config?.Shell ?? undefined,
-    );
+    const image = await findImage(host.engine, container.Image);
+    const [command, input] = scriptCall(script, image?.Config?.Shell ?? undefined);
     await attempt(runInside(host, container.Id, service, "x-pre-stop-command", command, { input, signal }));
   }
   await attempt(runComposeHooks(host, container.Id, workload, "pre_stop", signal));
   if (settings.interruptible) host.signal.throwIfAborted();
   await stopContainer(host.engine, container.Id, settings.graceMs ?? graceOf(workload));
-  await attempt(hooks.postStop && runContainerHook(host, hooks.postStop, container, hookSignal(host)));
+  await attempt(hooks.postStop && runHostHook(host, hooks.postStop, container, hookSignal(host)));
 }

@@ -1,9 +1,9 @@
-// A container that shared one which has since been replaced cannot start again. A copy of it can.
+// A container cannot start again once the one whose namespaces or volumes it shared is gone. A copy of it can.
 
 import { inspectContainer } from "#docker/containers";
 import type { History, Revision } from "#model/history";
 import type { Replica } from "#model/replica";
-import { copiedFiles } from "#model/traits";
+import { copiedFiles, parentsOf } from "#model/traits";
 import { containerTemplate, type Workload } from "#model/workload";
 import type { Host } from "#targets/shared/target";
 import { joinNetworks } from "../replicas/joined-networks.ts";
@@ -19,6 +19,7 @@ export async function lacksParent(
   workload: Workload,
   history: History,
 ): Promise<boolean> {
+  if (parentsOf(workload.definition).length === 0) return false;
   const { parents } = await withDetails(host, { ...replica, state: "running" }, workload, history);
   return (await Promise.all(parents.map((id) => inspectContainer(host.engine, id)))).includes(undefined);
 }
@@ -32,16 +33,14 @@ export async function recreate(
 ): Promise<void> {
   const contents = saved ?? (await readCopiedFiles(host, workload, replica));
   const secrets = Object.fromEntries(copiedFiles(workload).map(({ source, path }) => [source, contents[path] ?? ""]));
-  const pattern = await resolveTemplate(host, workload, pinned, {
-    files: containerFiles({ workload, secrets }),
-    nameOf: () => replica.name,
-  });
-  const copy = await createReplica(host, pattern, {
+  const resolved = await resolveTemplate(host, { workload, pinned }, containerFiles({ workload, secrets }));
+  const copy = await createReplica(host, resolved, {
+    name: replica.name,
     number: replica.number,
     predecessor: replica.id,
     inherited: replica.mounts,
     healthcheck: containerTemplate(pinned).Config.Healthcheck,
-    accompanied: false,
+    besideOthers: false,
   });
   await joinNetworks(host, copy, replica.joined ?? []);
   await startWithHooks(host, copy, workload);

@@ -2,7 +2,7 @@
 
 import { containerIn } from "#docker/containers";
 import type { ServiceDefinition } from "#model/definition";
-import type { Container } from "#model/engine-api";
+import type { Container, RestartPolicy } from "#model/engine-api";
 import type { PinnedGoal } from "#model/goal";
 import { COMPOSE_LABEL, LABEL } from "#model/labels";
 import { type PrivateData, privateData } from "#model/storage";
@@ -117,3 +117,6 @@ function tidy(value: unknown): unknown {
 
 export const pinnedData = (goal: PinnedGoal): PrivateData | undefined =>
   privateData(goal, Object.keys(containerTemplate(goal.pinned).Config.Volumes ?? {}));
+
+export const restartPolicyOf = ({ pinned }: Pick<PinnedGoal, "pinned">): RestartPolicy =>
+  containerTemplate(pinned).HostConfig.RestartPolicy;

@@ -1,6 +1,5 @@
 // Waits until a new pod may have traffic.
 
-import { availableLogLines } from "#docker/logs";
 import type { Container } from "#model/engine-api";
 import type { ReplicaRef } from "#model/plan";
 import { mainOf, type Pod, type Probe } from "#model/pod";
@@ -9,7 +8,7 @@ import { sleep } from "#util/clock";
 import { formatDuration } from "#util/duration";
 import { failure } from "#util/errors";
 import type { ServiceRun } from "../context.ts";
-import { LOG_LINES, troubleWith } from "../replicas/readiness.ts";
+import { lastLogLines, troubleWith } from "../replicas/readiness.ts";
 import { inspectPod, roleOf, SANDBOX } from "./containers.ts";
 import { runHandler } from "./handlers.ts";
 
@@ -85,11 +84,9 @@ export async function awaitPod(
         troubleWith({ ...container, State: { ...State, Health: undefined } }, undefined) ??
         (restarted && "exited, and was restarted");
       if (!trouble || (mayRestart && State.Running && RestartCount < MOST_RESTARTS && Date.now() <= deadline)) continue;
-      // The summary has only the main container's.
-      for await (const text of roleOf(container) === "main"
-        ? []
-        : availableLogLines(host.engine, container, { tail: LOG_LINES }))
-        host.emit({ type: "output", service: plan.service, text });
+      // The summary has only the main container's logs.
+      const logs = roleOf(container) === "main" ? [] : await lastLogLines(host.engine, container);
+      for (const text of logs) host.emit({ type: "output", service: plan.service, text });
       throw failure(`container ${name} ${trouble}`);
     }
     return containers;

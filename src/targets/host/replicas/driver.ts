@@ -2,143 +2,113 @@
 
 import { inspectContainer } from "#docker/containers";
 import type { Container } from "#model/engine-api";
-import type { ReplicaFailure } from "#model/events";
-import { goalOf, type PinnedGoal } from "#model/goal";
+import { type Goal, goalOf, type PinnedGoal } from "#model/goal";
 import { revisionOf } from "#model/identity";
 import type { ReplicaRef } from "#model/plan";
 import { isLive, type Replica } from "#model/replica";
 import { parentsOf } from "#model/traits";
 import { say } from "#rollout/progress";
-import type { Readiness, ReplicaDriver, ReplicaRequest } from "#rollout/seams";
-import type { Host } from "#targets/shared/target";
+import type { ReplicaDriver } from "#rollout/seams";
 import type { GatewayRouter } from "#traffic/gateway/router";
 import type { ServiceRun } from "../context.ts";
 import { joinNetworks, networksFor } from "./joined-networks.ts";
 import { removeReplica, setRestartPolicy, stopReplica } from "./lifecycle.ts";
 import { listReplicas } from "./list.ts";
 import { withDetails } from "./observe.ts";
-import { ALREADY_STARTED, awaitReady, postMortem, timeToHealthy, troubleWith } from "./readiness.ts";
+import { ALREADY_STARTED, awaitReady, diagnose, timeToHealthy, troubleWith } from "./readiness.ts";
 import { removeReplicas } from "./retire.ts";
 import { release, revive, suspend } from "./suspend.ts";
 
+/** How long a replica may take to accept the gateway's connections. */
 export const ACCEPT_MS = 60_000;
 
-export abstract class HostDriver implements ReplicaDriver {
-  protected readonly host: Host;
-  /** How many events each new replica had had at its last check. */
-  private readonly seen = new Map<string, number>();
-  /** When each new replica that passed had started. */
-  private readonly startedAt = new Map<string, string>();
-
-  constructor(
-    protected readonly run: ServiceRun,
-    protected readonly goal: PinnedGoal,
-    protected readonly gateway?: GatewayRouter,
-  ) {
-    this.host = run.host;
-  }
-
-  abstract prepare(): Promise<void>;
-  abstract start(replica: ReplicaRef): Promise<void>;
-  abstract rename(aside: readonly string[], succeeded: boolean): Promise<void>;
-  protected abstract createStopped(request: ReplicaRequest): Promise<ReplicaRef>;
+/** The steps in which containers and pods differ. */
+export interface DriverSteps extends Pick<ReplicaDriver, "prepare" | "create" | "start" | "rename"> {
   /** Resolves with the replica's main container. */
-  protected abstract awaitChecks(replica: ReplicaRef, startedEarlier: boolean, signal: AbortSignal): Promise<Container>;
+  awaitChecks(replica: ReplicaRef, startedEarlier: boolean, signal: AbortSignal): Promise<Container>;
+  /** Why a replica is no longer ready although its main container is. */
+  checkMembers?(replica: ReplicaRef): Promise<string | undefined>;
+}
 
-  async list(): Promise<Replica[]> {
-    const { workload } = this.goal;
-    const replicas = await listReplicas(
-      this.host,
-      parentsOf(workload.definition).length > 0 ? undefined : workload.name,
-    );
-    return Promise.all(
-      replicas.map((replica) => withDetails(this.host, replica, workload, this.run.history.current())),
-    );
-  }
+export function hostDriver(
+  run: ServiceRun,
+  goal: PinnedGoal,
+  steps: DriverSteps,
+  gateway?: GatewayRouter,
+): ReplicaDriver {
+  const { host, events, history, plan } = run;
+  const { workload } = goal;
+  /** How many events each new replica had had at its last check. */
+  const seen = new Map<string, number>();
+  /** When each new replica that passed had started. */
+  const startedAt = new Map<string, string>();
+  return {
+    ...steps,
+    async list() {
+      const replicas = await listReplicas(host, parentsOf(workload.definition).length > 0 ? undefined : workload.name);
+      return Promise.all(replicas.map((replica) => withDetails(host, replica, workload, history.current())));
+    },
+    async create(request) {
+      const replica = await steps.create(request);
+      await joinNetworks(host, replica, networksFor(request.predecessor, request.others));
+      return replica;
+    },
+    async awaitReady(replica, startedEarlier, signal) {
+      seen.set(replica.id, events.seen(replica.id));
+      const container = await steps.awaitChecks(replica, startedEarlier, signal);
+      startedAt.set(replica.id, container.State.StartedAt);
+      return { finished: !container.State.Running, readyMs: startedEarlier ? undefined : timeToHealthy(container) };
+    },
+    async check(replica) {
+      seen.set(replica.id, events.seen(replica.id));
+      const container = await inspectContainer(host.engine, replica.id);
+      return troubleWith(container, startedAt.get(replica.id)) ?? steps.checkMembers?.(replica);
+    },
+    hasNewEvents: ({ id }) => seen.get(id) !== events.seen(id),
+    diagnose: (replica, reason) => diagnose(host, replica, reason),
+    stop: (replica) => stopReplica(host, replica, goal),
+    suspend: (replica, fenced) => suspend(run, replica, fenced),
+    release: (replica) => release(host, replica, revisionOf(replica, history.current().services[replica.service])),
+    resume: (replica) => resume(run, goal, replica, gateway),
+    remove: (replicas) => removeReplicas(run, replicas),
+    async remaining(replicas) {
+      // The engine's own shutdown may be what the new replicas died of.
+      await host.engine.outlastShutdown();
+      const found = await Promise.all(
+        replicas.map(({ id }) => run.removed.has(id) || inspectContainer(host.engine, id)),
+      );
+      return replicas.filter((_, index) => found[index]);
+    },
+    async discard(replica, kept) {
+      // First, since a kill after the stop would leave a container that the next reboot revives.
+      await setRestartPolicy(host, replica, { Name: "no" });
+      await stopReplica(host, replica, goal);
+      // Something may have started it again while its stop hook ran.
+      await (kept ? stopReplica(host, replica, {}) : removeReplica(host, replica));
+    },
+    async holders() {
+      const project = plan.evicts.length > 0 ? await listReplicas(host) : [];
+      return project.filter((one) => plan.evicts.some(({ id, forData }) => id === one.id && (forData || isLive(one))));
+    },
+    async handOver(holder, takers) {
+      // A holder is removed if it has a successor. Otherwise its own service's step is still to come.
+      const siblings = await listReplicas(host, holder.service);
+      if (siblings.some((one) => isLive(one) && one.replaces === holder.id)) await removeReplica(host, holder);
+      else if (isLive(holder) && goalOf(run.desired, holder.service)) run.evicted.set(holder.id, { holder, takers });
+    },
+  };
+}
 
-  async create(request: ReplicaRequest): Promise<ReplicaRef> {
-    const replica = await this.createStopped(request);
-    await joinNetworks(this.host, replica, networksFor(request.predecessor, request.others));
-    return replica;
-  }
-
-  async awaitReady(replica: ReplicaRef, startedEarlier: boolean, signal: AbortSignal): Promise<Readiness> {
-    this.seen.set(replica.id, this.run.events.seen(replica.id));
-    const container = await this.awaitChecks(replica, startedEarlier, signal);
-    this.startedAt.set(replica.id, container.State.StartedAt);
-    return { finished: !container.State.Running, readyMs: startedEarlier ? undefined : timeToHealthy(container) };
-  }
-
-  async check({ id }: ReplicaRef): Promise<string | undefined> {
-    this.seen.set(id, this.run.events.seen(id));
-    return troubleWith(await inspectContainer(this.host.engine, id), this.startedAt.get(id));
-  }
-
-  hasNewEvents({ id }: ReplicaRef): boolean {
-    return this.seen.get(id) !== this.run.events.seen(id);
-  }
-
-  diagnose(replica: ReplicaRef, reason: string): Promise<ReplicaFailure> {
-    return postMortem(this.host, replica, reason);
-  }
-
-  stop(replica: ReplicaRef): Promise<void> {
-    return stopReplica(this.host, replica, this.goal);
-  }
-
-  suspend(replica: Replica, fenced: boolean): Promise<void> {
-    return suspend(this.run, replica, fenced);
-  }
-
-  release(replica: Replica): Promise<void> {
-    return release(this.host, replica, revisionOf(replica, this.run.history.current().services[replica.service]));
-  }
-
-  async resume(replica: Replica): Promise<boolean> {
-    const { run, host, gateway } = this;
-    const container = await inspectContainer(host.engine, replica.id);
-    if (container?.State.Running) return true;
-    say(run, `starting ${replica.name} again`);
-    if (!(await revive(run, replica, run.history.current()))) return false;
-    const { monitorMs } = this.goal.workload.strategy.rollback;
-    const expected = { ...ALREADY_STARTED, check: container?.Config.Healthcheck, monitorMs, upForMs: 0 };
-    // It has served before, so behind a gateway it need not wait for a slow probe.
-    if (gateway?.present && replica.service === run.plan.service) await gateway.awaitAccepting(replica, ACCEPT_MS);
-    else if (!host.signal.aborted) await awaitReady(host, run.events, replica.id, expected, host.signal);
-    return true;
-  }
-
-  async remaining(replicas: readonly Replica[]): Promise<Replica[]> {
-    const { engine } = this.host;
-    // The engine's own shutdown may be what the new replicas died of.
-    await engine.outlastShutdown();
-    const found = await Promise.all(replicas.map(({ id }) => this.run.removed.has(id) || inspectContainer(engine, id)));
-    return replicas.filter((_, index) => found[index]);
-  }
-
-  async discard(replica: ReplicaRef, kept: boolean): Promise<void> {
-    // First, since a kill after the stop would leave a container that the next reboot revives.
-    await setRestartPolicy(this.host, replica, { Name: "no" });
-    await this.stop(replica);
-    // Something may have started it again while its stop hook ran.
-    await (kept ? stopReplica(this.host, replica, {}) : removeReplica(this.host, replica));
-  }
-
-  remove(replicas: readonly Replica[]): Promise<void> {
-    return removeReplicas(this.run, replicas);
-  }
-
-  async holders(): Promise<Replica[]> {
-    const { evicts } = this.run.plan;
-    const project = evicts.length > 0 ? await listReplicas(this.host) : [];
-    return project.filter((one) => evicts.some(({ id, forData }) => id === one.id && (forData || isLive(one))));
-  }
-
-  /** A holder goes if it has a successor. Otherwise its own service's turn is still to come. */
-  async handOver(holder: Replica, takers: readonly ReplicaRef[]): Promise<void> {
-    const siblings = await listReplicas(this.host, holder.service);
-    if (siblings.some((one) => isLive(one) && one.replaces === holder.id)) await removeReplica(this.host, holder);
-    else if (isLive(holder) && goalOf(this.run.desired, holder.service))
-      this.run.evicted.set(holder.id, { holder, takers });
-  }
+async function resume(run: ServiceRun, goal: Goal, replica: Replica, gateway?: GatewayRouter): Promise<boolean> {
+  const { host } = run;
+  const container = await inspectContainer(host.engine, replica.id);
+  if (container?.State.Running) return true;
+  say(run, `starting ${replica.name} again`);
+  if (!(await revive(run, replica, run.history.current()))) return false;
+  const { monitorMs } = goal.workload.strategy.rollback;
+  const expected = { ...ALREADY_STARTED, check: container?.Config.Healthcheck, monitorMs, upForMs: 0 };
+  // It has served before, so behind a gateway it need not wait for a slow probe.
+  if (gateway?.present && replica.service === run.plan.service) await gateway.awaitAccepting(replica, ACCEPT_MS);
+  else if (!host.signal.aborted) await awaitReady(run, replica.id, expected, host.signal);
+  return true;
 }

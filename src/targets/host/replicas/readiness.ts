@@ -1,4 +1,5 @@
 import { inspectContainer } from "#docker/containers";
+import type { Engine } from "#docker/engine";
 import { availableLogLines } from "#docker/logs";
 import type { Container } from "#model/engine-api";
 import type { ReplicaFailure } from "#model/events";
@@ -9,10 +10,10 @@ import { unique } from "#util/data";
 import { formatDuration } from "#util/duration";
 import { failure } from "#util/errors";
 import { deadlineMs, type ProbeTiming } from "../containers/probe.ts";
-import type { ContainerEvents } from "./events.ts";
+import type { HostRun } from "../context.ts";
 
-export const LOG_LINES = 20;
-const LONGER = "If it only needs longer, raise healthcheck.start_period or deploy.update_config.monitor.";
+const LOG_LINES = 20;
+const NEEDS_LONGER_HINT = "If it only needs longer, raise healthcheck.start_period or deploy.update_config.monitor.";
 
 export interface Expectations extends ProbeTiming {
   /** With no health check, how long it must stay up, if not for `monitor`. */
@@ -45,8 +46,7 @@ export function troubleWith(container: Container | undefined, startedAt: string 
 
 /** Resolves with the container once it is ready, or has finished. Throws with the reason if it fails. */
 export async function awaitReady(
-  host: Host,
-  events: ContainerEvents,
+  { host, events }: HostRun,
   id: string,
   expected: Expectations,
   signal: AbortSignal,
@@ -54,26 +54,30 @@ export async function awaitReady(
   const monitorMs = expected.monitorMs ?? DEFAULT_MONITOR_MS;
   const upForMs = expected.upForMs ?? monitorMs;
   const began = Date.now();
-  let life: { readonly startedAt: string; readonly since: number } | undefined;
+  let lastStart: { readonly startedAt: string; readonly since: number } | undefined;
   for (;;) {
     const seen = events.seen(id);
     const container = await inspectContainer(host.engine, id);
     if (!container) throw failure("was removed");
     const { State, RestartCount } = container;
     if (expected.mayFinish && State.Status === "exited" && State.ExitCode === 0) return container;
-    const forgiven = expected.mayRestart && !State.Health && State.Running;
-    if (!life || (forgiven && life.startedAt !== State.StartedAt)) {
-      const age = !life && expected.startedEarlier ? host.engine.now() - Date.parse(State.StartedAt) : 0;
-      life = { startedAt: State.StartedAt, since: Date.now() - Math.max(0, age) };
+    const restartAllowed = expected.mayRestart && !State.Health && State.Running;
+    if (!lastStart || (restartAllowed && lastStart.startedAt !== State.StartedAt)) {
+      const age = !lastStart && expected.startedEarlier ? host.engine.now() - Date.parse(State.StartedAt) : 0;
+      lastStart = { startedAt: State.StartedAt, since: Date.now() - Math.max(0, age) };
     }
     const restartedUnseen = !expected.startedEarlier && RestartCount > 0;
     const trouble =
-      troubleWith(container, life.startedAt) ?? (restartedUnseen ? "exited, and was restarted" : undefined);
+      troubleWith(container, lastStart.startedAt) ?? (restartedUnseen ? "exited, and was restarted" : undefined);
     const turnedUnhealthy =
-      State.Running && !State.Restarting && State.StartedAt === life.startedAt && State.Health?.Status === "unhealthy";
-    if (trouble && !forgiven) throw failure(trouble, turnedUnhealthy && !expected.startedEarlier ? LONGER : undefined);
+      State.Running &&
+      !State.Restarting &&
+      State.StartedAt === lastStart.startedAt &&
+      State.Health?.Status === "unhealthy";
+    if (trouble && !restartAllowed)
+      throw failure(trouble, turnedUnhealthy && !expected.startedEarlier ? NEEDS_LONGER_HINT : undefined);
 
-    const upMs = Date.now() - life.since;
+    const upMs = Date.now() - lastStart.since;
     if (!State.Health) {
       if (upMs >= upForMs && !State.Restarting) return container;
       if (trouble && Date.now() - began > 2 * (monitorMs + (expected.upForMs ?? 0))) throw failure("keeps restarting");
@@ -83,7 +87,7 @@ export async function awaitReady(
     if (State.Health.Status === "healthy") return container;
     const last = State.Health.Log?.findLast((probe) => Date.parse(probe.Start) >= Date.parse(State.StartedAt));
     const limitMs = deadlineMs(expected, last && Date.parse(last.End) - Date.parse(last.Start));
-    if (last && upMs > limitMs) throw failure(`was not healthy after ${formatDuration(limitMs)}`, LONGER);
+    if (last && upMs > limitMs) throw failure(`was not healthy after ${formatDuration(limitMs)}`, NEEDS_LONGER_HINT);
     await events.after(id, seen, last ? limitMs - upMs : Infinity, signal);
   }
 }
@@ -95,11 +99,16 @@ export function timeToHealthy({ State }: Container): number | undefined {
   return first && Math.round(Date.parse(first.End) - startedAt);
 }
 
+export async function lastLogLines(engine: Engine, container: Container): Promise<string[]> {
+  const lines: string[] = [];
+  for await (const line of availableLogLines(engine, container, { tail: LOG_LINES })) lines.push(line);
+  return lines;
+}
+
 /** What the user needs to see of a failed container. */
-export async function postMortem({ engine }: Host, replica: ReplicaRef, reason: string): Promise<ReplicaFailure> {
+export async function diagnose({ engine }: Host, replica: ReplicaRef, reason: string): Promise<ReplicaFailure> {
   const container = await inspectContainer(engine, replica.id);
-  const logs: string[] = [];
-  for await (const line of container ? availableLogLines(engine, container, { tail: LOG_LINES }) : []) logs.push(line);
+  const logs = container ? await lastLogLines(engine, container) : [];
   const probes = (container?.State.Health?.Log ?? [])
     .filter((probe) => probe.ExitCode !== 0)
     .map(({ ExitCode, Output }) => `exit ${ExitCode}: ${Output.trim().slice(0, 500) || "no output"}`);

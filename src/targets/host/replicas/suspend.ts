@@ -1,17 +1,16 @@
-// Keeps a replica stopped while its successor proves itself, and brings it back if that fails.
+// Keeps a replica stopped while its successor is checked, and brings it back if that fails.
 
 import { inspectContainer } from "#docker/containers";
 import type { History, Revision } from "#model/history";
 import { revisionOf } from "#model/identity";
 import { isLive, type Replica } from "#model/replica";
-import { parentsOf } from "#model/traits";
-import { containerTemplate } from "#model/workload";
 import { isSettled } from "#plan/changes";
 import type { ServiceFacts } from "#plan/service";
 import type { Host } from "#targets/shared/target";
 import { failure } from "#util/errors";
 import { readCopiedFiles } from "../containers/copied-files.ts";
 import { lacksParent, recreate } from "../containers/reparent.ts";
+import { restartPolicyOf } from "../containers/template.ts";
 import { type HostRun, type ServiceRun, stopSettings } from "../context.ts";
 import { fence, liftFence } from "./fence.ts";
 import { removeReplica, restartReplica, setRestartPolicy, stopReplica } from "./lifecycle.ts";
@@ -34,7 +33,7 @@ export async function suspend(run: ServiceRun, replica: Replica, fenced: boolean
   throw failure(`${replica.name} is started again each time that it is stopped.`);
 }
 
-/** Only its absence keeps such a container from being started. Putting it back makes a copy. */
+/** A container that cannot be fenced is removed, so that nothing can start it. `revive` then makes a copy. */
 async function removeForNow(run: ServiceRun, replica: Replica): Promise<void> {
   const workload = revisionOf(replica, run.history.current().services[replica.service])?.workload;
   run.removed.set(replica.id, workload ? await readCopiedFiles(run.host, workload, replica) : {});
@@ -50,20 +49,13 @@ export async function revive(run: HostRun, replica: Replica, history: History): 
   for (const taker of run.evicted.get(replica.id)?.takers ?? []) {
     await stopReplica(host, taker, {});
     await removeReplica(host, taker);
-    host.emit({
-      type: "warning",
-      service: replica.service,
-      text: `${taker.name} was removed again, to give ${replica.name} its port back.`,
-    });
+    const text = `${taker.name} was removed again, to give ${replica.name} its port back.`;
+    host.emit({ type: "warning", service: replica.service, text });
   }
   run.evicted.delete(replica.id);
   await release(host, replica, revision);
   const saved = run.removed.get(replica.id);
-  const lost =
-    revision &&
-    (saved ||
-      (parentsOf(revision.workload.definition).length > 0 &&
-        (await lacksParent(host, replica, revision.workload, history))));
+  const lost = revision && (saved || (await lacksParent(host, replica, revision.workload, history)));
   if (lost) await recreate(host, replica, revision, saved);
   else await restartReplica(host, replica, revision?.workload);
   return !lost;
@@ -71,26 +63,23 @@ export async function revive(run: HostRun, replica: Replica, history: History): 
 
 /** Lets a replica that was kept stopped be started again. */
 export async function release(host: Host, replica: Replica, revision: Revision | undefined): Promise<void> {
-  if (revision) await setRestartPolicy(host, replica, containerTemplate(revision.pinned).HostConfig.RestartPolicy);
+  if (revision) await setRestartPolicy(host, replica, restartPolicyOf(revision));
   await liftFence(host, replica);
 }
 
 /** A killed or failed run may have cleared the restart policy of a container that has been started since. */
 export async function restorePolicies(host: Host, { replicas, record }: ServiceFacts): Promise<void> {
-  for (const replica of isSettled(record) ? [] : replicas.filter(isLive)) {
+  if (isSettled(record)) return;
+  for (const replica of replicas.filter(isLive)) {
     const revision = revisionOf(replica, record);
     const policy = (await inspectContainer(host.engine, replica.id))?.HostConfig.RestartPolicy;
-    if (
-      revision &&
-      !revision.workload.oneShot &&
-      policy?.Name !== containerTemplate(revision.pinned).HostConfig.RestartPolicy.Name
-    )
+    if (revision && !revision.workload.oneShot && policy?.Name !== restartPolicyOf(revision).Name)
       await release(host, replica, revision);
   }
 }
 
-/** For a run that ends between a port's handover and the turn of the service that gave it up. */
-export async function reviveStranded(run: HostRun, history: History): Promise<void> {
+/** Starts the replicas that gave a port up, if the run ended before their own service's step. */
+export async function reviveEvicted(run: HostRun, history: History): Promise<void> {
   for (const { holder } of [...run.evicted.values()]) {
     const replicas = await listReplicas(run.host, holder.service);
     const exists = run.removed.has(holder.id) || replicas.some(({ id }) => id === holder.id);
