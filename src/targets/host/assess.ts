@@ -29,7 +29,7 @@ import { same, unique } from "#util/data";
 import { possibleHashes } from "./containers/adopt.ts";
 import { fileDigests, refuseMissingSecret, withSecrets } from "./containers/copied-files.ts";
 import { isTemporary } from "./containers/template-container.ts";
-import { hasWork, planOnHost } from "./plan.ts";
+import { planOnHost, startingGoals } from "./plan.ts";
 import { orphanedMembers } from "./pods/members.ts";
 import { podImageTasks } from "./pods/prepare.ts";
 import { isReplicaOf, replicasIn } from "./replicas/list.ts";
@@ -230,19 +230,21 @@ export async function assessHost(
         ...facts.flatMap(({ task }) => task ?? []),
         ...(await podImageTasks(host, goals, desired)),
       ];
+  const assessed = facts.map(({ goal }) => goal);
   const plan = await planWithProxies(host, {
-    ...{ ...world, project },
-    goals: facts.map(({ goal }) => goal),
+    ...world,
+    project,
+    goals: assessed,
     services: facts,
     order: desired.order,
     resources: [...imageSteps(tasks), ...resources],
   });
-  for (const { goal } of facts) if (hasWork(stepOf(plan, goal.workload.name))) refuseMissingSecret(goal);
+  for (const goal of startingGoals(assessed, plan)) refuseMissingSecret(goal);
   const byService = <T>(of: (service: HostFacts) => T): Record<string, T> =>
     Object.fromEntries(facts.map((service) => [service.goal.workload.name, of(service)]));
   return {
     ...{ ...observed, plan, facts, tasks, images },
-    goals: facts.map(({ goal }) => goal),
+    goals: assessed,
     identities: byService(({ identity }) => identity),
     findings: byService(({ goal, files }) => ({ shares: sharesOf(goal, world), ...(files && { mounted: files.had }) })),
   };

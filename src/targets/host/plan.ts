@@ -2,7 +2,7 @@
 
 import type { Goal } from "#model/goal";
 import { LABEL } from "#model/labels";
-import { type ProjectPlan, type ServicePlan, startsReplicas, toRef } from "#model/plan";
+import { type ProjectPlan, type ServicePlan, startsReplicas, stepOf, toRef } from "#model/plan";
 import { isLive, ofService } from "#model/replica";
 import { fixedPorts, gatewayFor, networkNames, parentsOf, traefikLabels } from "#model/traits";
 import { backendsOf, podOf } from "#model/workload";
@@ -18,8 +18,12 @@ import { refusal } from "#util/errors";
 
 type HostWorld = ProjectFacts<ServiceFacts>;
 
-export const hasWork = (plan: ServicePlan | undefined): boolean =>
+const hasWork = (plan: ServicePlan | undefined): boolean =>
   plan !== undefined && (startsReplicas(plan) || plan.action === "run");
+
+/** The goals whose step starts a container. */
+export const startingGoals = (goals: readonly Goal[], plan: ProjectPlan): Goal[] =>
+  goals.filter(({ workload }) => hasWork(stepOf(plan, workload.name)));
 
 export function planOnHost(world: HostWorld): ProjectPlan {
   const lenders = new Set(world.goals.flatMap(({ workload }) => parentsOf(workload.definition)));

@@ -43,7 +43,7 @@ export async function prepareHost(
 
   const anyImage = [...images.values()].find(Boolean)?.Id;
   const missing = plan.resources.filter((step) => step.action === "create");
-  const made = await prepareManifests(host, fetched, desired);
+  const made = await prepareManifests(host, desired, fetched, anyImage ?? "");
   const rest = missing.filter((step) => !made.includes(step));
   if (anyImage) await createResources(host, mergedResources(facts.map(({ goal }) => goal.workload)), rest, anyImage);
   if (!checksProxiesLate(plan)) for (const service of facts) await checkReconfigured(host, service);

@@ -6,28 +6,17 @@ import { parseEnvironment } from "#model/definition";
 import type { DesiredState } from "#model/goal";
 import type { History, StandIns } from "#model/history";
 import { projectLabel } from "#model/labels";
-import { stepOf } from "#model/plan";
 import type { Objects } from "#model/pod";
 import { isLive, type Replica, type ReplicaDetails } from "#model/replica";
 import { mergedResources } from "#sources/compose/hash";
-import {
-  type Adoption,
-  chosenGatewayImage,
-  type Hints,
-  type Host,
-  type Proposal,
-  type Pruned,
-  type StepRunner,
-  type Target,
-} from "#targets/shared/target";
+import type { Adoption, Hints, Host, Proposal, Pruned, StepRunner, Target } from "#targets/shared/target";
 import { allDone } from "#util/data";
 import { assessHost, type HostAssessment, leftovers } from "./assess.ts";
 import { adopt } from "./containers/adopt.ts";
 import { removeTemporary } from "./containers/template-container.ts";
 import type { HostRun } from "./context.ts";
-import { hasWork } from "./plan.ts";
-import { projectFiles } from "./pods/prepare.ts";
-import { refreshProjections } from "./pods/projections.ts";
+import { startingGoals } from "./plan.ts";
+import { refreshProjections, writeProjections } from "./pods/projections.ts";
 import { checkReconfigured, checksProxiesLate, prepareHost } from "./prepare.ts";
 import { ContainerEvents } from "./replicas/events.ts";
 import { withFinished } from "./replicas/finished.ts";
@@ -96,13 +85,10 @@ export class HostTarget implements Target {
   ): Promise<StepRunner> {
     const { host } = this;
     await allDone(facts.map((service) => restorePolicies(host, service)));
-    const starting = goals.filter(({ workload }) => hasWork(stepOf(plan, workload.name)));
-    await holdImages(
-      host,
-      starting.flatMap(({ pinned }) => (pinned ? imagesIn(pinned) : [])),
-      [],
-    );
-    await projectFiles(host, starting);
+    const starting = startingGoals(goals, plan);
+    const images = starting.flatMap(({ pinned }) => (pinned ? imagesIn(pinned) : []));
+    await holdImages(host, images, []);
+    await writeProjections(host, starting);
     const resources = mergedResources(goals.filter((goal) => !goal.follower).map((goal) => goal.workload));
     const image = goals.find((goal) => goal.pinned)?.pinned?.imageId ?? "";
     for (const step of plan.resources)
@@ -140,7 +126,7 @@ export class HostTarget implements Target {
   }
 
   updateFiles(objects: Objects, changed: readonly string[]): Promise<void> {
-    return refreshProjections(this.host, objects, changed, chosenGatewayImage(this.host));
+    return refreshProjections(this.host, objects, changed);
   }
 
   close(): void {

@@ -1,4 +1,4 @@
-// Creates the stopped containers of one pod. Only here do the values of ConfigMaps and Secrets meet its template.
+// Creates the stopped containers of one pod. The values of ConfigMaps and Secrets are filled in only here.
 
 import { randomInt, randomUUID } from "node:crypto";
 import {
@@ -13,8 +13,8 @@ import { engineInfo } from "#docker/swarm";
 import { readObjects } from "#history/objects";
 import { networkRecords } from "#history/record-store";
 import { environmentList, type Labels, type ServiceDefinition } from "#model/definition";
-import type { HostConfig } from "#model/engine-api";
-import type { PinnedGoal } from "#model/goal";
+import type { ContainerRequest, Healthcheck, HostConfig } from "#model/engine-api";
+import type { Goal, PinnedGoal } from "#model/goal";
 import { setName } from "#model/identity";
 import { COMPOSE_LABEL, LABEL } from "#model/labels";
 import type { ReplicaRef } from "#model/plan";
@@ -33,8 +33,9 @@ import { resolveVariables, withVariables } from "#sources/kubernetes/values";
 import type { Host } from "#targets/shared/target";
 import { reportersName } from "#traffic/gateway/readiness";
 import { digest, filterEntries } from "#util/data";
+import { NS_PER_MS } from "#util/duration";
 import { FAST_PROBE_API, hasCheck } from "../containers/probe.ts";
-import { SANDBOX } from "./containers.ts";
+import { SANDBOX } from "./members.ts";
 import { pinOf } from "./prepare.ts";
 import { sandboxDefinition } from "./sandbox.ts";
 import { templateFrom } from "./template.ts";
@@ -59,10 +60,10 @@ const LONGEST_START_MS = 24 * 3_600_000;
 
 /** Where a pod's sandbox and its other containers get their network from. */
 function networksOf(
-  { workload }: PinnedGoal,
+  { workload }: Goal,
   pod: Pod,
   name: string,
-): { readonly sandbox: ServiceDefinition; readonly main: ServiceDefinition; readonly init: ServiceDefinition } {
+): Record<"sandbox" | "main" | "init", ServiceDefinition> {
   const hostNetwork = workload.definition.network_mode === "host";
   const settings: ServiceDefinition = {
     ...filterEntries(workload.definition, (key) => NETWORK_KEYS.includes(key)),
@@ -95,7 +96,9 @@ async function podFields(
   name: string,
   sandbox: string | false,
 ): Promise<Partial<Record<PodField, string>>> {
-  const fields = { name, uid: randomUUID(), node: await nodeName(host, pod) };
+  const variables = pod.containers.flatMap((container) => container.variables);
+  const usesNode = variables.some((variable) => variable.kind === "field" && variable.field === "node");
+  const fields = { name, uid: randomUUID(), node: usesNode ? (await engineInfo(host.engine)).Name : undefined };
   if (!sandbox || !usesOwnAddress(pod)) return fields;
   await startContainer(host.engine, sandbox);
   const started = await inspectContainer(host.engine, sandbox);
@@ -107,7 +110,7 @@ export async function createPod(host: Host, goal: PinnedGoal, pod: Pod, request:
   const objects = await readObjects(networkRecords(engine, project));
   const suffix = Array.from({ length: SUFFIX_LENGTH }, () => SUFFIX_LETTERS[randomInt(SUFFIX_LETTERS.length)]).join("");
   const name = `${setName(goal.workload.name, goal.pinned)}-${suffix}`;
-  const made: string[] = [];
+  const created: string[] = [];
   const create = async (
     container: string,
     role: string,
@@ -116,8 +119,9 @@ export async function createPod(host: Host, goal: PinnedGoal, pod: Pod, request:
   ): Promise<string> => {
     const labels = { ...definition.labels, [LABEL.pod]: name, [LABEL.container]: container, [LABEL.role]: role };
     const fullName = `${project}-${name}${role === "main" ? "" : `-${container}`}`;
-    const id = await createMember(host, fullName, { ...definition, labels }, more, pod, request);
-    made.push(id);
+    const body = containerRequest(project, { ...definition, labels }, more, startPeriod(host, pod, request));
+    const id = await createContainer(engine, body, { name: fullName });
+    created.push(id);
     return id;
   };
 
@@ -126,13 +130,13 @@ export async function createPod(host: Host, goal: PinnedGoal, pod: Pod, request:
     const networks = networksOf(goal, pod, name);
     const joins = joinsSandbox(pod);
     // `timeout` leaves orphans, as may containers that share its processes, so the sandbox has an init.
-    const holding = {
+    const sandboxConfig = {
       IpcMode: "shareable",
       Init: true,
       Tmpfs: { "/tmp": "size=64k" },
       Mounts: joins ? heldMounts(pod, volumes) : [],
     };
-    const sandbox = needsSandbox(pod) && (await create(SANDBOX, "sandbox", networks.sandbox, holding));
+    const sandbox = needsSandbox(pod) && (await create(SANDBOX, "sandbox", networks.sandbox, sandboxConfig));
     const fields = await podFields(host, pod, name, sandbox);
     // The main container comes last: once it exists, the pod is whole.
     const main = mainOf(pod);
@@ -149,16 +153,12 @@ export async function createPod(host: Host, goal: PinnedGoal, pod: Pod, request:
           ...(preStop && { [LABEL.preStop]: JSON.stringify(preStop) }),
         },
       };
-      await create(
-        container.name,
-        container === main ? "main" : container.role,
-        own,
-        mountsFor(container, pod, volumes),
-      );
+      const role = container === main ? "main" : container.role;
+      await create(container.name, role, own, mountsFor(container, pod, volumes));
     }
-    return { id: made.at(-1) ?? "", name };
+    return { id: created.at(-1) ?? "", name };
   } catch (error) {
-    for (const id of made.reverse()) await removeContainer(engine, id);
+    for (const id of created.reverse()) await removeContainer(engine, id);
     throw error;
   }
 }
@@ -173,13 +173,6 @@ const replicaLabels = ({ workload, pinned }: PinnedGoal, { number, predecessor }
   ...(predecessor && { [LABEL.replaces]: predecessor.id }),
 });
 
-async function nodeName({ engine }: Host, pod: Pod): Promise<string | undefined> {
-  const asked = pod.containers.some(({ variables }) =>
-    variables.some((each) => "field" in each && each.field === "node"),
-  );
-  return asked ? (await engineInfo(engine)).Name : undefined;
-}
-
 async function imageAndUser(
   { engine }: Host,
   { image = "", user }: ServiceDefinition,
@@ -193,26 +186,24 @@ async function imageAndUser(
   };
 }
 
-async function createMember(
-  { engine, project }: Host,
-  name: string,
+/** Until its first success, a readiness probe is run often and its failures do not count. */
+const startPeriod = ({ engine }: Host, pod: Pod, { together }: ReplicaRequest): Healthcheck => ({
+  StartPeriod: Math.min(pod.deadlineMs, LONGEST_START_MS) * NS_PER_MS,
+  StartInterval: engine.api >= FAST_PROBE_API ? PROBE_MS * Math.ceil(together / 4) * NS_PER_MS : undefined,
+});
+
+function containerRequest(
+  project: string,
   definition: ServiceDefinition,
   more: Partial<HostConfig>,
-  pod: Pod,
-  { together }: ReplicaRequest,
-): Promise<string> {
+  starting: Healthcheck,
+): ContainerRequest {
   const { Config, HostConfig, Endpoints } = templateFrom(project, definition);
-  // Until its first success, a readiness probe is run often and its failures do not count.
-  const starting = hasCheck(Config.Healthcheck) && {
-    StartPeriod: Math.min(pod.deadlineMs, LONGEST_START_MS) * 1e6,
-    StartInterval: engine.api >= FAST_PROBE_API ? PROBE_MS * Math.ceil(together / 4) * 1e6 : undefined,
-  };
-  const body = {
+  return {
     ...Config,
     Env: environmentList(definition.environment),
-    Healthcheck: { ...Config.Healthcheck, ...starting },
+    Healthcheck: { ...Config.Healthcheck, ...(hasCheck(Config.Healthcheck) && starting) },
     HostConfig: { ...HostConfig, ...more },
     NetworkingConfig: { EndpointsConfig: Endpoints },
   };
-  return createContainer(engine, body, { name });
 }

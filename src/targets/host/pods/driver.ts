@@ -7,10 +7,9 @@ import type { ReplicaDriver } from "#rollout/seams";
 import type { GatewayRouter } from "#traffic/gateway/router";
 import type { ServiceRun } from "../context.ts";
 import { ACCEPT_MS, type DriverSteps, hostDriver } from "../replicas/driver.ts";
-import { troubleInPod } from "./containers.ts";
 import { createPod } from "./create.ts";
 import { startPod } from "./lifecycle.ts";
-import { awaitPod } from "./readiness.ts";
+import { awaitPod, troubleInPod } from "./readiness.ts";
 
 export function podDriver(run: ServiceRun, goal: PinnedGoal, pod: Pod, gateway: GatewayRouter): ReplicaDriver {
   const { host } = run;

@@ -7,22 +7,27 @@ import type { Handler } from "#model/pod";
 import type { Host } from "#targets/shared/target";
 import { sleep } from "#util/clock";
 import { formatDuration } from "#util/duration";
-import { SANDBOX } from "./containers.ts";
+import { SANDBOX } from "./members.ts";
 import { inSandbox, networkCheck } from "./sandbox.ts";
 
-/** What it takes the engine to start a process, which is not the handler's time. */
+/** The engine's time to start a process, which does not count against the handler. */
 const OVERHEAD_MS = 1000;
 /** Timers fire at once beyond this. */
 export const LONGEST_WAIT_MS = 2 ** 31 - 1;
 
+export interface PodContext {
+  readonly host: Host;
+  /** By their names in the manifest. */
+  readonly containers: ReadonlyMap<string, Container>;
+  readonly signal: AbortSignal;
+}
+
 /** Resolves with the reason if it fails. */
 export async function runHandler(
-  { engine }: Host,
-  containers: ReadonlyMap<string, Container>,
+  { host, containers, signal }: PodContext,
   owner: string,
   handler: Handler,
   limitMs: number,
-  signal: AbortSignal,
 ): Promise<string | undefined> {
   const limit = new AbortController();
   const abort = (): void => limit.abort();
@@ -32,9 +37,8 @@ export async function runHandler(
     if (handler.kind === "sleep") return void (await sleep(handler.ms, limit.signal));
     const [container, command] =
       handler.kind === "exec" ? [owner, handler.command] : [SANDBOX, inSandbox(networkCheck(handler, limitMs))];
-    const { status, output } = await exec(engine, containers.get(container)?.Id ?? "-", command, {
-      signal: limit.signal,
-    });
+    const id = containers.get(container)?.Id ?? "-";
+    const { status, output } = await exec(host.engine, id, command, { signal: limit.signal });
     return status === 0 ? undefined : `exit ${status}: ${output.trim() || "no output"}`;
   } catch (error) {
     signal.throwIfAborted();

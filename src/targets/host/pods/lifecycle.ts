@@ -5,61 +5,57 @@ import { availableLogLines } from "#docker/logs";
 import type { Container } from "#model/engine-api";
 import { COMPOSE_LABEL, LABEL } from "#model/labels";
 import type { ReplicaRef } from "#model/plan";
-import { type Handler, joinsSandbox, type Pod, type PodContainer } from "#model/pod";
+import { type Handler, joinsSandbox, type Pod } from "#model/pod";
 import type { Host } from "#targets/shared/target";
 import { sleep } from "#util/clock";
 import { allDone } from "#util/data";
 import { formatDuration } from "#util/duration";
 import { failure } from "#util/errors";
-import { inspectPod, roleOf, SANDBOX } from "./containers.ts";
 import { LONGEST_WAIT_MS, runHandler } from "./handlers.ts";
-import { awaitProbe } from "./readiness.ts";
+import { inspectPod, roleOf, SANDBOX } from "./members.ts";
+import { awaitProbe, type PodStart } from "./readiness.ts";
+import { inMemory } from "./volumes.ts";
 
 /** On a first rollout an init container may be waiting for another deployment, so it is run again after these. */
 const INIT_RETRIES_MS = [1000, 2000, 4000, 8000];
 /** What Kubernetes leaves a container whose preStop has used the grace period up. */
 const LAST_GRACE_MS = 2000;
 
-export async function startPod(host: Host, replica: ReplicaRef, pod: Pod, patient: boolean): Promise<void> {
-  // Putting a pod back does not heed Ctrl-C.
+export async function startPod(host: Host, replica: ReplicaRef, pod: Pod, first: boolean): Promise<void> {
+  // A revert starts pods after Ctrl-C, and must not be aborted by it.
   const signal = host.signal.aborted ? new AbortController().signal : host.signal;
   const deadline = Date.now() + pod.deadlineMs;
   const containers = await inspectPod(host, replica);
+  const start = { host, containers, deadline, signal };
   const sandbox = containers.get(SANDBOX);
   const startSandbox = async (): Promise<void> => sandbox && startContainer(host.engine, sandbox.Id);
   if (joinsSandbox(pod)) await startSandbox();
-  const lostMemory = Object.values(pod.volumes).some((volume) => volume.kind === "scratch" && volume.memory);
-  for (const spec of pod.containers) {
-    const { name, role, postStart, startup } = spec;
+  // A volume in memory was emptied when the pod stopped, so the init containers must run again.
+  const hasMemoryVolume = Object.values(pod.volumes).some(inMemory);
+  for (const { name, role, postStart, startup } of pod.containers) {
     const container = containers.get(name);
     if (!container) throw failure(`has lost its container ${name}`);
     if (role === "init") {
       const done = container.State.Status === "exited" && container.State.ExitCode === 0;
-      if (!done || lostMemory) await runInit(host, container, spec, patient ? INIT_RETRIES_MS : [], deadline, signal);
+      if (!done || hasMemoryVolume) await runInit(start, container, name, first ? INIT_RETRIES_MS : []);
       continue;
     }
     await startContainer(host.engine, container.Id);
-    // One that only probes comes second, when there is a name to look up.
+    // A sandbox that only probes starts second, once the pod's name can be looked up.
     if (!joinsSandbox(pod)) await startSandbox();
-    const complaint = postStart && (await runHandler(host, containers, name, postStart, deadline - Date.now(), signal));
-    if (complaint) {
+    const reason = postStart && (await runHandler(start, name, postStart, deadline - Date.now()));
+    if (reason) {
       // As output it has its secrets hidden, and stays out of history.
-      host.emit({ type: "output", service: container.Config.Labels[COMPOSE_LABEL.service], text: complaint });
+      host.emit({ type: "output", service: container.Config.Labels[COMPOSE_LABEL.service], text: reason });
       throw failure(`the postStart hook of container ${name} failed`);
     }
-    if (role === "sidecar" && startup)
-      await awaitProbe(host, containers, name, "startup", startup, { deadline, signal });
+    if (role === "sidecar" && startup) await awaitProbe(start, name, "startup", startup);
   }
 }
 
-async function runInit(
-  { engine, emit }: Host,
-  container: Container,
-  { name }: PodContainer,
-  retries: readonly number[],
-  deadline: number,
-  signal: AbortSignal,
-): Promise<void> {
+async function runInit(start: PodStart, container: Container, name: string, retries: readonly number[]): Promise<void> {
+  const { host, deadline, signal } = start;
+  const { engine, emit } = host;
   const service = container.Config.Labels[LABEL.pod];
   for (let attempt = 0; ; attempt++) {
     await startContainer(engine, container.Id);
@@ -76,9 +72,9 @@ async function runInit(
       await sleep(50, signal);
     }
     if (state?.ExitCode === 0) return;
-    const [waitMs, complaint] = [retries[attempt], `init container ${name} exited with status ${state?.ExitCode}`];
-    if (waitMs === undefined || Date.now() + waitMs > deadline) throw failure(complaint);
-    emit({ type: "progress", service, text: `${complaint}; trying again in ${formatDuration(waitMs)}` });
+    const [waitMs, reason] = [retries[attempt], `init container ${name} exited with status ${state?.ExitCode}`];
+    if (waitMs === undefined || Date.now() + waitMs > deadline) throw failure(reason);
+    emit({ type: "progress", service, text: `${reason}; trying again in ${formatDuration(waitMs)}` });
     await sleep(waitMs, signal);
   }
 }
@@ -86,17 +82,18 @@ async function runInit(
 /** Each container carries its own hook and grace period, so a pod stops as its own revision says. */
 export async function stopPod(host: Host, replica: ReplicaRef, graceMs: number | undefined): Promise<void> {
   const containers = await inspectPod(host, replica);
+  const context = { host, containers, signal: new AbortController().signal };
   const began = Date.now();
   const stop = async ([name, container]: [string, Container]): Promise<void> => {
     const { Labels, StopTimeout } = container.Config;
     const leftMs = (): number => began + (graceMs ?? (StopTimeout ?? 0) * 1000) - Date.now();
     const hook: Handler | undefined = Labels[LABEL.preStop] && JSON.parse(Labels[LABEL.preStop] ?? "");
     if (hook && !container.State.Restarting && leftMs() > 0) {
-      const complaint = await runHandler(host, containers, name, hook, leftMs(), new AbortController().signal);
-      if (complaint) {
+      const reason = await runHandler(context, name, hook, leftMs());
+      if (reason) {
         const service = Labels[COMPOSE_LABEL.service];
         host.emit({ type: "warning", service, text: `${replica.name}: the preStop hook of container ${name} failed.` });
-        host.emit({ type: "output", service, text: complaint });
+        host.emit({ type: "output", service, text: reason });
       }
     }
     await stopContainer(host.engine, container.Id, Math.max(leftMs(), hook ? LAST_GRACE_MS : 0));

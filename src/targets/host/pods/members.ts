@@ -1,8 +1,14 @@
-// A pod is a replica, its main container, and the containers that bear the same pod label.
+// A pod is one replica: its main container, and the other containers that have the same pod label.
 
-import type { ListedContainer } from "#model/engine-api";
-import { COMPOSE_LABEL, LABEL } from "#model/labels";
+import { containerIn, inspectContainer, listContainers } from "#docker/containers";
+import type { Container, ListedContainer } from "#model/engine-api";
+import { COMPOSE_LABEL, LABEL, projectLabel } from "#model/labels";
+import type { ReplicaRef } from "#model/plan";
 import type { Member, Replica } from "#model/replica";
+import type { Host } from "#targets/shared/target";
+
+/** No container of a manifest can have this name. */
+export const SANDBOX = "_sandbox";
 
 export function asPod(main: Replica, others: readonly Replica[]): Replica {
   const members = [main, ...others].map(
@@ -15,7 +21,7 @@ export function asPod(main: Replica, others: readonly Replica[]): Replica {
     }),
   );
   const sandbox = others.find(({ labels }) => labels[LABEL.role] === "sandbox");
-  // One that was removed by hand is missed as one that has stopped.
+  // A sandbox that was removed by hand counts as stopped.
   if (!sandbox && main.parents[0])
     members.push({ id: main.parents[0], name: "sandbox", role: "sandbox", state: "stopped" });
   const healths = members
@@ -35,7 +41,7 @@ export function asPod(main: Replica, others: readonly Replica[]): Replica {
   };
 }
 
-/** What a run left that was killed while it made a pod. */
+/** The containers of pods that have no main one, because a run was killed while it created them. */
 export function orphanedMembers(project: string, containers: readonly ListedContainer[]): ListedContainer[] {
   const own = containers.filter(({ Labels }) => LABEL.pod in Labels && Labels[COMPOSE_LABEL.project] === project);
   const whole = new Set(
@@ -43,3 +49,29 @@ export function orphanedMembers(project: string, containers: readonly ListedCont
   );
   return own.filter(({ Labels }) => !whole.has(Labels[LABEL.pod]));
 }
+
+/** None, for a replica that is no pod. */
+export async function otherMembers({ engine, project }: Host, id: string): Promise<ListedContainer[]> {
+  const pod = (await inspectContainer(engine, id))?.Config.Labels[LABEL.pod];
+  if (!pod) return [];
+  const all = await listContainers(engine, projectLabel(project), `${LABEL.pod}=${pod}`);
+  return all.filter(({ Id }) => Id !== id);
+}
+
+/** The pod's containers, by their names in the manifest. */
+export async function inspectPod(host: Host, { id }: ReplicaRef): Promise<Map<string, Container>> {
+  const ids = [id, ...(await otherMembers(host, id)).map(({ Id }) => Id)];
+  const found = await Promise.all(ids.map((each) => inspectContainer(host.engine, each)));
+  return new Map(
+    found.flatMap((container) => (container ? [[container.Config.Labels[LABEL.container] ?? "", container]] : [])),
+  );
+}
+
+/** The container that has the replica's address. */
+export async function networkHolder({ engine }: Host, id: string): Promise<Container | undefined> {
+  const container = await inspectContainer(engine, id);
+  const [sandbox] = container?.Config.Labels[LABEL.pod] ? containerIn(container.HostConfig.NetworkMode) : [];
+  return sandbox ? inspectContainer(engine, sandbox) : container;
+}
+
+export const roleOf = (container: Container): string | undefined => container.Config.Labels[LABEL.role];

@@ -5,10 +5,9 @@ import { createNetwork } from "#docker/networks";
 import { readObjects } from "#history/objects";
 import { networkRecords } from "#history/record-store";
 import type { ServiceDefinition } from "#model/definition";
-import type { Image } from "#model/engine-api";
 import type { Assessment, DesiredState, Goal } from "#model/goal";
 import { COMPOSE_LABEL } from "#model/labels";
-import { type ResourceStep, stepOf } from "#model/plan";
+import type { ResourceStep } from "#model/plan";
 import { mainOf, needsSandbox, type Pod, type PodContainer } from "#model/pod";
 import { manifestOf, type Pinned, podOf } from "#model/workload";
 import type { ServiceFacts } from "#plan/service";
@@ -18,19 +17,16 @@ import { firstMissing, secretTexts } from "#sources/kubernetes/values";
 import type { Host } from "#targets/shared/target";
 import { omit } from "#util/data";
 import { refusal } from "#util/errors";
-import { hasWork } from "../plan.ts";
-import { writeProjection } from "./projections.ts";
+import { startingGoals } from "../plan.ts";
 import { templateFrom } from "./template.ts";
 import { createOpenVolume } from "./volumes.ts";
 
 /** The first API version that mounts a part of a volume. Older engines would mount the whole. */
 const SUBPATH_API = 45;
 
-export const pinOf = (
-  pinned: Pinned | undefined,
-  pod: Pod,
-  container: PodContainer,
-): NonNullable<Pinned["others"]>[string] | undefined =>
+type ImagePin = Pick<Pinned, "imageId" | "imageDigest">;
+
+export const pinOf = (pinned: Pinned | undefined, pod: Pod, container: PodContainer): ImagePin | undefined =>
   container === mainOf(pod) ? pinned : pinned?.others?.[container.name];
 
 /** The pulls for each container of each pod. A deployment of no replicas needs them too, to have a revision. */
@@ -58,22 +54,18 @@ export async function podImageTasks(
   return (await Promise.all(tasks)).flat();
 }
 
-/** Resolves with the steps that it has done. */
+/** Resolves with the steps that it has done. `image` is any that the engine has. */
 export async function prepareManifests(
   host: Host,
-  { goals: all, plan, images }: Assessment & { readonly images: ReadonlyMap<string, Image | undefined> },
   desired: DesiredState,
+  { goals: all, plan }: Assessment,
+  image: string,
 ): Promise<ResourceStep[]> {
   const { engine, project } = host;
   const goals = all.filter(({ workload }) => manifestOf(workload));
   if (goals.length === 0) return [];
-  await checkPods(
-    host,
-    desired,
-    goals.filter(({ workload }) => hasWork(stepOf(plan, workload.name))),
-  );
+  await checkPods(host, desired, startingGoals(goals, plan));
   const { networks, volumes } = mergedResources(goals.map(({ workload }) => workload));
-  const image = [...images.values()].find(Boolean)?.Id ?? "";
   const done: ResourceStep[] = [];
   for (const step of plan.resources.filter(({ action }) => action === "create")) {
     const [key] =
@@ -87,11 +79,8 @@ export async function prepareManifests(
   return done;
 }
 
-async function checkPods(
-  { engine, project, emit }: Host,
-  desired: DesiredState,
-  goals: readonly Goal[],
-): Promise<void> {
+async function checkPods(host: Host, desired: DesiredState, goals: readonly Goal[]): Promise<void> {
+  const { engine, project, emit } = host;
   const objects = desired.objects ?? (await readObjects(networkRecords(engine, project)));
   emit({ type: "mask", values: secretTexts(objects) });
   for (const { workload, pinned } of goals) {
@@ -102,10 +91,10 @@ async function checkPods(
     if (missing) throw refusal(`Deployment ${name} needs ${missing.text}. Nothing was changed.`);
     for (const container of pod.containers) {
       const where = `Container ${container.name} of deployment ${name}`;
-      if (
-        engine.api < SUBPATH_API &&
-        container.mounts.some(({ subPath, volume }) => subPath && pod.volumes[volume]?.kind !== "host")
-      )
+      const hasSubPath = container.mounts.some(
+        ({ subPath, volume }) => subPath && pod.volumes[volume]?.kind !== "host",
+      );
+      if (hasSubPath && engine.api < SUBPATH_API)
         throw refusal(`${where} has a subPath, which needs Docker Engine 26 or later.`);
       const image = await findImage(engine, pinOf(pinned, pod, container)?.imageId ?? container.definition.image);
       for (const path of Object.keys(image?.Config?.Volumes ?? {})) refuseHiddenClaim(where, pod, container, path);
@@ -134,23 +123,11 @@ function refuseHiddenClaim(where: string, pod: Pod, { mounts }: PodContainer, de
   );
 }
 
-/** One by one, and before any pod starts: deployments can share such a volume. */
-export async function projectFiles(host: Host, goals: readonly Goal[]): Promise<void> {
-  if (!goals.some(({ workload }) => podOf(workload))) return;
-  const objects = await readObjects(networkRecords(host.engine, host.project));
-  for (const { workload, pinned } of goals) {
-    const pod = podOf(workload);
-    if (!pod || !pinned) continue;
-    for (const volume of Object.values(pod.volumes))
-      if (volume.kind === "files") await writeProjection(host, volume, objects, pinned.imageId, pod.toolsImage);
-  }
-}
-
 export async function pinManifests(
   { engine, project }: Host,
   services: readonly ServiceFacts[],
 ): Promise<Map<string, Pinned>> {
-  const pin = async (reference: string): Promise<Pick<Pinned, "imageId" | "imageDigest">> => {
+  const pin = async (reference: string): Promise<ImagePin> => {
     const image = await findImage(engine, reference);
     if (!image) throw refusal(`The engine still lacks the image ${reference}. Nothing was changed.`);
     return { imageId: image.Id, imageDigest: registryDigest(image, reference) };
@@ -159,7 +136,7 @@ export async function pinManifests(
   for (const { goal, identity } of services.filter(({ goal }) => manifestOf(goal.workload))) {
     const { name, image, definition } = goal.workload;
     const pod = podOf(goal.workload);
-    const others: Record<string, Awaited<ReturnType<typeof pin>>> = {};
+    const others: Record<string, ImagePin> = {};
     for (const container of pod?.containers ?? []) others[container.name] = await pin(container.definition.image);
     const labels = { ...definition.labels, [COMPOSE_LABEL.service]: name, [COMPOSE_LABEL.oneOff]: "False" };
     const template = templateFrom(project, { ...definition, labels });

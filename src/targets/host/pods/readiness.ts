@@ -8,50 +8,42 @@ import { sleep } from "#util/clock";
 import { formatDuration } from "#util/duration";
 import { failure } from "#util/errors";
 import type { ServiceRun } from "../context.ts";
-import { lastLogLines, troubleWith } from "../replicas/readiness.ts";
-import { inspectPod, roleOf, SANDBOX } from "./containers.ts";
-import { runHandler } from "./handlers.ts";
+import { type Expectations, lastLogLines, troubleWith } from "../replicas/readiness.ts";
+import { type PodContext, runHandler } from "./handlers.ts";
+import { inspectPod, roleOf, SANDBOX } from "./members.ts";
 
 const POLL_MS = 250;
 /** The engine doubles its wait each time, so this is about half a minute of crashing. */
 const MOST_RESTARTS = 9;
 
-interface Waiting {
+export interface PodStart extends PodContext {
   readonly deadline: number;
-  readonly signal: AbortSignal;
   /** Throws if there is no point in going on. */
   readonly check?: () => Promise<unknown>;
 }
 
-export interface PodExpectations {
-  readonly upForMs?: number;
-  readonly mayRestart: boolean;
-  readonly startedEarlier: boolean;
-}
-
 /** Runs a probe until it has passed often enough. Only a startup probe has a limit of its own. */
 export async function awaitProbe(
-  host: Host,
-  containers: ReadonlyMap<string, Container>,
+  start: PodStart,
   name: string,
   kind: "startup" | "readiness",
   probe: Probe,
-  { deadline, signal, check }: Waiting,
   startedAt: number = Date.now(),
 ): Promise<void> {
+  const { host, deadline, signal, check } = start;
   const first = startedAt + probe.delayMs;
   const limit = kind === "startup" ? first + probe.failures * probe.periodMs : Infinity;
-  let complaint: string | undefined;
+  let reason: string | undefined;
   for (let [passes, next] = [0, first]; passes < probe.successes; ) {
     await sleep(Math.min(POLL_MS, Math.max(0, next - Date.now())), signal);
     await check?.();
     if (Date.now() >= next) {
-      complaint = await runHandler(host, containers, name, probe.handler, probe.timeoutMs, signal);
-      passes = complaint ? 0 : passes + 1;
-      next = Date.now() + (complaint ? POLL_MS : probe.periodMs);
+      reason = await runHandler(start, name, probe.handler, probe.timeoutMs);
+      passes = reason ? 0 : passes + 1;
+      next = Date.now() + (reason ? POLL_MS : probe.periodMs);
     }
-    if (passes >= probe.successes || !((complaint && Date.now() > limit) || Date.now() > deadline)) continue;
-    if (complaint) host.emit({ type: "output", service: name, text: complaint });
+    if (passes >= probe.successes || !((reason && Date.now() > limit) || Date.now() > deadline)) continue;
+    if (reason) host.emit({ type: "output", service: name, text: reason });
     const within = Date.now() > limit ? formatDuration(limit - startedAt) : "progressDeadlineSeconds";
     throw failure(`the ${kind} probe of container ${name} did not pass within ${within}`);
   }
@@ -62,13 +54,13 @@ export async function awaitPod(
   { host, events, plan }: ServiceRun,
   replica: ReplicaRef,
   pod: Pod,
-  { upForMs = 0, mayRestart, startedEarlier }: PodExpectations,
+  { upForMs = 0, mayRestart, startedEarlier }: Pick<Expectations, "upForMs" | "mayRestart" | "startedEarlier">,
   signal: AbortSignal,
 ): Promise<Container> {
   const began = Date.now();
   const deadline = began + pod.deadlineMs;
-  const lives = new Map<string, { readonly startedAt: string; readonly since: number }>();
-  const look = async (): Promise<Map<string, Container>> => {
+  const lastStarts = new Map<string, { readonly startedAt: string; readonly since: number }>();
+  const inspectOrFail = async (): Promise<Map<string, Container>> => {
     const containers = await inspectPod(host, replica);
     const absent = pod.containers.find(({ name, role }) => role !== "init" && !containers.has(name));
     if (absent) throw failure(`has lost its container ${absent.name}`);
@@ -76,10 +68,10 @@ export async function awaitPod(
       const { State, RestartCount } = container;
       if (roleOf(container) === "init") continue;
       const restarted = startedEarlier
-        ? State.StartedAt !== (lives.get(name)?.startedAt ?? State.StartedAt)
+        ? State.StartedAt !== (lastStarts.get(name)?.startedAt ?? State.StartedAt)
         : RestartCount > 0;
-      if (lives.get(name)?.startedAt !== State.StartedAt)
-        lives.set(name, { startedAt: State.StartedAt, since: Date.now() });
+      if (lastStarts.get(name)?.startedAt !== State.StartedAt)
+        lastStarts.set(name, { startedAt: State.StartedAt, since: Date.now() });
       const trouble =
         troubleWith({ ...container, State: { ...State, Health: undefined } }, undefined) ??
         (restarted && "exited, and was restarted");
@@ -92,31 +84,45 @@ export async function awaitPod(
     return containers;
   };
 
-  const containers = await look();
-  const waiting = { deadline, signal, check: look };
+  const start = { host, containers: await inspectOrFail(), deadline, signal, check: inspectOrFail };
   for (const { name, role, startup, readiness } of pod.containers) {
-    if (startup && role === "app") await awaitProbe(host, containers, name, "startup", startup, waiting, began);
+    if (startup && role === "app") await awaitProbe(start, name, "startup", startup, began);
     // The engine's health check knows of no delay, and takes one success.
     if (readiness && (readiness.delayMs > 0 || readiness.successes > 1))
-      await awaitProbe(host, containers, name, "readiness", readiness, waiting, began);
+      await awaitProbe(start, name, "readiness", readiness, began);
   }
+  const isPending = ([name, container]: [string, Container]): boolean => {
+    const { Restarting, Health } = container.State;
+    const upMs = Date.now() - (lastStarts.get(name)?.since ?? 0);
+    return (
+      roleOf(container) !== "init" && (Restarting || (Health?.Status ?? "healthy") !== "healthy" || upMs < upForMs)
+    );
+  };
   for (;;) {
-    const now = await look();
-    const [name, late] =
-      [...now].find(
-        ([name, container]) =>
-          roleOf(container) !== "init" &&
-          (container.State.Restarting ||
-            (container.State.Health?.Status ?? "healthy") !== "healthy" ||
-            Date.now() - (lives.get(name)?.since ?? 0) < upForMs),
-      ) ?? [];
-    if (!late) return now.get(mainOf(pod).name) as Container;
+    const now = await inspectOrFail();
+    const [name, pending] = [...now].find(isPending) ?? [];
+    if (!pending) return now.get(mainOf(pod).name) as Container;
     if (Date.now() > deadline + upForMs) {
-      const text = late.State.Health?.Log?.findLast(({ ExitCode }) => ExitCode !== 0)?.Output.trim();
-      if (text && roleOf(late) !== "main") host.emit({ type: "output", service: plan.service, text });
+      const text = pending.State.Health?.Log?.findLast(({ ExitCode }) => ExitCode !== 0)?.Output.trim();
+      if (text && roleOf(pending) !== "main") host.emit({ type: "output", service: plan.service, text });
       const probe = name === SANDBOX ? "a readiness probe" : `the readiness probe of container ${name}`;
       throw failure(`${probe} did not pass within progressDeadlineSeconds (${formatDuration(pod.deadlineMs)})`);
     }
-    await events.after(late.Id, events.seen(late.Id), POLL_MS, signal);
+    await events.after(pending.Id, events.seen(pending.Id), POLL_MS, signal);
   }
+}
+
+/** Why a pod that was ready at `since` no longer is. */
+export async function troubleInPod(
+  host: Host,
+  replica: ReplicaRef,
+  since: number = Infinity,
+): Promise<string | undefined> {
+  for (const [name, container] of await inspectPod(host, replica)) {
+    if (roleOf(container) === "init") continue;
+    const restarted = container.RestartCount > 0 && Date.parse(container.State.StartedAt) > since;
+    const trouble = troubleWith(container, undefined) ?? (restarted && "exited, and was restarted");
+    if (trouble) return name === SANDBOX ? trouble : `container ${name} ${trouble}`;
+  }
+  return undefined;
 }

@@ -7,18 +7,18 @@ import { COMPOSE_LABEL, LABEL } from "#model/labels";
 import { claimVolumeName, type Pod, type PodContainer, type PodVolume } from "#model/pod";
 import type { Host } from "#targets/shared/target";
 import { projectionVolume } from "./projections.ts";
-import { withVolume } from "./volume-files.ts";
+import { volumeHas, volumeMount, withVolume, writeVolume } from "./volume-files.ts";
 
 /** Any user may write, as in a new emptyDir or a local claim. */
 const OPEN = 0o777;
 
 export async function createOpenVolume(host: Host, request: VolumeRequest, image: string): Promise<string> {
   const { Name } = await createVolume(host.engine, request);
-  await withVolume(host, Name, image, (files) => files.write([{ path: "", mode: OPEN }]));
+  await withVolume(host, Name, image, (helper) => writeVolume(host, helper, [{ path: "", mode: OPEN }]));
   return Name;
 }
 
-const inMemory = (volume: PodVolume | undefined): boolean => volume?.kind === "scratch" && volume.memory;
+export const inMemory = (volume: PodVolume | undefined): boolean => volume?.kind === "scratch" && volume.memory;
 
 const memoryOptions = (volume: PodVolume | undefined): string =>
   `mode=1777${volume?.kind === "scratch" && volume.bytes ? `,size=${volume.bytes}` : ""}`;
@@ -35,12 +35,9 @@ export async function createVolumes(
   const names = new Map<string, string>();
   for (const [key, volume] of Object.entries(pod.volumes)) {
     const uses = mounts.filter((mount) => mount.volume === key);
-    if (
-      uses.length === 0 ||
-      volume.kind === "host" ||
-      (inMemory(volume) && pod.containers.length === 1 && uses.length === 1)
-    )
-      continue;
+    // Memory that only one mount uses is a plain tmpfs.
+    const tmpfs = inMemory(volume) && pod.containers.length === 1 && uses.length === 1;
+    if (uses.length === 0 || volume.kind === "host" || tmpfs) continue;
     if (volume.kind === "files") names.set(key, projectionVolume(host.project, volume));
     else if (volume.kind === "claim") names.set(key, claimVolumeName(host.project, volume.claim));
     else {
@@ -50,8 +47,9 @@ export async function createVolumes(
     // The engine mounts only a part that exists.
     const parts = volume.kind === "files" ? [] : uses.flatMap(({ subPath }) => subPath ?? []);
     if (parts.length === 0) continue;
-    await withVolume(host, names.get(key) ?? "", image, async (files) => {
-      for (const path of parts) if (!(await files.has(path))) await files.write([{ path, mode: OPEN }]);
+    await withVolume(host, names.get(key) ?? "", image, async (helper) => {
+      for (const path of parts)
+        if (!(await volumeHas(host, helper, path))) await writeVolume(host, helper, [{ path, mode: OPEN }]);
     });
   }
   return names;
@@ -67,14 +65,7 @@ export function mountsFor(container: PodContainer, pod: Pod, names: ReadonlyMap<
       if (volume.create && !(Source + Target).includes(":"))
         Binds.push(`${Source}:${Target}:${ReadOnly ? "ro" : "rw"}`);
       else Mounts.push({ Type: "bind", Source, Target, ReadOnly });
-    } else if (name)
-      Mounts.push({
-        Type: "volume",
-        Source: name,
-        Target,
-        ReadOnly,
-        VolumeOptions: { NoCopy: true, Subpath: subPath },
-      });
+    } else if (name) Mounts.push(volumeMount(name, Target, ReadOnly, subPath));
     else Tmpfs[Target] = `${ReadOnly ? "ro" : "rw"},exec,${memoryOptions(volume)}`;
   }
   return { Mounts, Binds, Tmpfs };
@@ -84,10 +75,4 @@ export function mountsFor(container: PodContainer, pod: Pod, names: ReadonlyMap<
 export const heldMounts = (pod: Pod, names: ReadonlyMap<string, string>): MountSpec[] =>
   [...names]
     .filter(([key]) => inMemory(pod.volumes[key]))
-    .map(([key, Source]) => ({
-      Type: "volume",
-      Source,
-      Target: `/held/${key}`,
-      ReadOnly: true,
-      VolumeOptions: { NoCopy: true },
-    }));
+    .map(([key, name]) => volumeMount(name, `/held/${key}`, true));

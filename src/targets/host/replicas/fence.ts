@@ -7,7 +7,7 @@ import { connectNetwork, disconnectNetwork } from "#docker/networks";
 import type { Container } from "#model/engine-api";
 import type { ReplicaRef } from "#model/plan";
 import type { Host } from "#targets/shared/target";
-import { inspectPod } from "../pods/containers.ts";
+import { inspectPod } from "../pods/members.ts";
 
 /** The engine's error names it: "network … not found". */
 export const FENCE = "fenced-until-the-next-docker-orchestrate-deploy";

@@ -6,7 +6,7 @@ import { COMPOSE_LABEL } from "#model/labels";
 import type { ReplicaRef } from "#model/plan";
 import { isLive, type JoinedNetwork, type Replica } from "#model/replica";
 import type { Host } from "#targets/shared/target";
-import { networkHolder } from "../pods/containers.ts";
+import { networkHolder } from "../pods/members.ts";
 import { FENCE } from "./fence.ts";
 
 /** `declared` are the networks of the file that it was made from. Where that is unknown, Compose's aliases tell. */

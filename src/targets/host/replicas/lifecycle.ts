@@ -8,8 +8,8 @@ import type { Workload } from "#model/workload";
 import type { Host } from "#targets/shared/target";
 import { startWithHooks, stopWithHooks } from "../containers/lifecycle.ts";
 import type { StopSettings } from "../context.ts";
-import { otherMembers } from "../pods/containers.ts";
 import { startPod, stopPod } from "../pods/lifecycle.ts";
+import { otherMembers } from "../pods/members.ts";
 import { listReplicas } from "./list.ts";
 
 /** Starts a replica that has run before. It gets a new network namespace, which those that shared the old must join. */

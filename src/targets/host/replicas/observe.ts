@@ -7,7 +7,7 @@ import type { Workload } from "#model/workload";
 import type { Host } from "#targets/shared/target";
 import { mapValues } from "#util/data";
 import { readCopiedFiles } from "../containers/copied-files.ts";
-import { networkHolder } from "../pods/containers.ts";
+import { networkHolder } from "../pods/members.ts";
 import { withFinished } from "./finished.ts";
 import { joinedByHand } from "./joined-networks.ts";
 
