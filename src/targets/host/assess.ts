@@ -34,11 +34,10 @@ import { orphanedMembers } from "./pods/members.ts";
 import { podImageTasks } from "./pods/prepare.ts";
 import { isReplicaOf, replicasIn } from "./replicas/list.ts";
 import { withDetails } from "./replicas/observe.ts";
-import { defaultsOf, formerImageFolder, withDataFolder } from "./resources/data-folders.ts";
+import { defaultsOf, findPlaces, formerImageFolder, withDataFolder } from "./resources/data-locations.ts";
 import { fileChange, type MountChange } from "./resources/file-changes.ts";
 import { refuseForeignContainersOn } from "./resources/network-change.ts";
 import { planResources } from "./resources/networks-and-volumes.ts";
-import { findPlaces } from "./resources/places.ts";
 
 export interface HostFacts extends ServiceFacts {
   readonly task?: ImageTask;
@@ -49,11 +48,11 @@ export interface HostAssessment extends Assessment {
   readonly facts: readonly HostFacts[];
   readonly tasks: readonly ImageTask[];
   readonly images: ReadonlyMap<string, Image | undefined>;
-  /** Moulds and helpers that a killed run left. */
+  /** Template containers and helpers that a killed run left. */
   readonly temporary: readonly ListedContainer[];
 }
 
-interface Found {
+interface Resolved {
   readonly image?: Image;
   readonly task?: ImageTask;
   readonly stored?: Pinned;
@@ -72,7 +71,7 @@ async function factsOf(
   desired: DesiredState,
   world: Writers,
   wanted: Goal,
-  { image, task, stored, hashes }: Found,
+  { image, task, stored, hashes }: Resolved,
 ): Promise<HostFacts> {
   const { history } = world;
   const { workload } = wanted;
@@ -83,7 +82,7 @@ async function factsOf(
     ...(image && imageIdentity(wanted, image, [...replicas, ...(stored ? [stored] : [])])),
     files: fileDigests(wanted, history.key),
   };
-  // The same definition and image make the same container, so no mould is needed.
+  // The same definition and image make the same container, so no template container is needed.
   const reuses = !wanted.pinned && stored && stored.imageId === image?.Id && !task;
   const goal = {
     ...wanted,
@@ -116,8 +115,8 @@ async function factsOf(
   };
 }
 
-/** What history knows of this very definition, unless something runs that it cannot explain. */
-function recorded(goal: Goal, record: ServiceRecord | undefined, replicas: readonly Replica[]): Pinned | undefined {
+/** The current revision's pin, if the definition is unchanged and every live replica runs that revision. */
+function storedPin(goal: Goal, record: ServiceRecord | undefined, replicas: readonly Replica[]): Pinned | undefined {
   const revision = currentRevision(record);
   if (!revision || revision.workload.reconstructed || podOf(goal.workload)) return undefined;
   const parts = ({ workload }: Pick<Goal, "workload">): unknown[] => [
@@ -126,8 +125,8 @@ function recorded(goal: Goal, record: ServiceRecord | undefined, replicas: reado
     workload.resources,
     workload.image,
   ];
-  const explained = replicas.every((replica) => !isLive(replica) || revision.pinned.hashes.includes(replica.hash));
-  return explained && same(parts(revision), parts(goal)) && same(record?.origin, goal.origin)
+  const allCurrent = replicas.every((replica) => !isLive(replica) || revision.pinned.hashes.includes(replica.hash));
+  return allCurrent && same(parts(revision), parts(goal)) && same(record?.origin, goal.origin)
     ? revision.pinned
     : undefined;
 }
@@ -151,11 +150,8 @@ async function observeContainers(
     .filter((listing) => !isReplicaOf(project, listing) && !temporary.includes(listing))
     .filter(({ Labels }) => !(LABEL.pod in Labels && Labels[COMPOSE_LABEL.project] === project))
     .map(toForeign);
-  const places = await findPlaces(
-    host,
-    goals,
-    [...replicas, ...others].flatMap(({ mounts }) => mounts),
-  );
+  const mounts = [...replicas, ...others].flatMap((container) => container.mounts);
+  const places = await findPlaces(host, goals, mounts);
   const foreigners = await Promise.all(others.map((other) => withDataFolder(host, other, goals, places)));
   return { replicas, temporary, places, foreigners };
 }
@@ -183,14 +179,11 @@ export async function assessHost(
   const { engine, project } = host;
   const referenceOf = (goal: Goal): string => goal.pinned?.imageId ?? goal.workload.image;
   const references = unique(desired.goals.map(referenceOf));
+  const requested = desired.goals.filter((goal) => !goal.follower);
   const [containers, found, resources, objects] = await Promise.all([
     listContainers(engine),
     Promise.all(references.map((reference) => findImage(engine, reference))),
-    planResources(
-      host,
-      desired.goals.filter((goal) => !goal.follower),
-      history,
-    ),
+    planResources(host, requested, history),
     objectsFor(desired, networkRecords(engine, project)),
   ]);
   const images = new Map(
@@ -204,7 +197,7 @@ export async function assessHost(
   for (const goal of desired.goals) if (!goal.pinned) refuseMissingSecret(goal);
   const goals = await Promise.all(desired.goals.map((goal) => withSecrets(host, goal, own(goal), history.key)));
   const known = new Map(
-    goals.map((goal) => [goal, goal.pinned ?? recorded(goal, history.services[goal.workload.name], own(goal))]),
+    goals.map((goal) => [goal, goal.pinned ?? storedPin(goal, history.services[goal.workload.name], own(goal))]),
   );
   const unknown = goals.filter((goal) => !known.get(goal)).map((goal) => goal.workload);
   const hashes = await possibleHashes(host, unknown, observed.replicas);

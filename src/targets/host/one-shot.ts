@@ -25,11 +25,10 @@ export async function runOneShot(run: ServiceRun, goal: PinnedGoal): Promise<Out
   const inferred = limitMs !== undefined;
   const signal = inferred ? AbortSignal.any([host.signal, AbortSignal.timeout(limitMs)]) : host.signal;
   const failures: ReplicaFailure[] = [];
-  const blame = (replica: string, reason: string): void =>
-    void failures.push({ replica, reason, logs: [], probes: [] });
+  const fail = (replica: string, reason: string): void => void failures.push({ replica, reason, logs: [], probes: [] });
   const finish = async (replica: ReplicaRef, since?: number): Promise<number> => {
     say(run, `waiting for ${replica.name} to finish${inferred ? `, as it has restart: "no". ${NOT_A_ONE_SHOT}` : ""}`);
-    return follow(run, replica, since, signal).catch((error) => {
+    return followOutput(run, replica, since, signal).catch((error) => {
       host.signal.throwIfAborted();
       throw inferred && signal.aborted ? oneShotTimedOut(limitMs) : error;
     });
@@ -40,8 +39,8 @@ export async function runOneShot(run: ServiceRun, goal: PinnedGoal): Promise<Out
       (a, b) => Number(a.state === "created") - Number(b.state === "created"),
     );
     for (const replica of earlier.filter(isLive)) {
-      const was = revisionOf(replica, run.history.before)?.workload;
-      if (was && !was.oneShot) await stopReplica(host, replica, { workload: was });
+      const former = revisionOf(replica, run.history.before)?.workload;
+      if (former && !former.oneShot) await stopReplica(host, replica, { workload: former });
       // Two migrations at once could do harm, and so could stopping one.
       else await finish(replica, host.engine.now() / 1000);
     }
@@ -67,12 +66,12 @@ export async function runOneShot(run: ServiceRun, goal: PinnedGoal): Promise<Out
         const since = reuses ? await afterLastOutput(run, id) : undefined;
         await startOrStop(driver, replica);
         const status = await finish(replica, since);
-        if (status !== 0) blame(replica.name, `exited with status ${status}`);
+        if (status !== 0) fail(replica.name, `exited with status ${status}`);
       }),
     );
   } catch (error) {
     if (outcomeOf(error).state === "interrupted") return { state: "interrupted", failures };
-    blame(workload.name, messageOf(error));
+    fail(workload.name, messageOf(error));
   }
   return { state: failures.length > 0 ? "failed" : "complete", failures };
 }
@@ -85,7 +84,7 @@ async function afterLastOutput({ host }: ServiceRun, id: string): Promise<number
 }
 
 /** Shows a container's output until it has exited for good, which under `on-failure` may take several tries. */
-async function follow(
+async function followOutput(
   run: ServiceRun,
   replica: ReplicaRef,
   from: number | undefined,

@@ -26,11 +26,11 @@ export const startingGoals = (goals: readonly Goal[], plan: ProjectPlan): Goal[]
   goals.filter(({ workload }) => hasWork(stepOf(plan, workload.name)));
 
 export function planOnHost(world: HostWorld): ProjectPlan {
-  const lenders = new Set(world.goals.flatMap(({ workload }) => parentsOf(workload.definition)));
+  const parents = new Set(world.goals.flatMap(({ workload }) => parentsOf(workload.definition)));
   const plan = planProject(world, {
     planService: (facts, restart) => {
       const forced = { ...forcedReplicas(facts.replicas, undefined, restart), ...facts.forced };
-      return planService({ ...facts, forced, lent: lenders.has(facts.goal.workload.name) });
+      return planService({ ...facts, forced, lent: parents.has(facts.goal.workload.name) });
     },
     planRemoval: (service) => {
       const replicas = ofService(world.replicas, service);
@@ -55,7 +55,7 @@ export function planOnHost(world: HostWorld): ProjectPlan {
   checkContainerNames(world, new Set(plan.services.flatMap(({ service, changed }) => (changed ? service : []))));
   const facts = new Map(world.services.map((service) => [service.goal.workload.name, service]));
   const services = plan.services.map((step) => withProxies(step, facts.get(step.service), world));
-  return { ...plan, services, questions: [...plan.questions, ...bystanderQuestions(world)] };
+  return { ...plan, services, questions: [...plan.questions, ...sideEffectQuestions(world)] };
 }
 
 function proxyOrder({ goal: { workload }, reconfigured }: ServiceFacts, plans: Plans): Pair[] {
@@ -99,7 +99,7 @@ function portHandovers({ workload }: Goal, world: HostWorld, leaving: ReadonlySe
 }
 
 /** Risks to services that this command is to leave alone. */
-function bystanderQuestions(world: HostWorld): string[] {
+function sideEffectQuestions(world: HostWorld): string[] {
   const live = world.replicas.filter(isLive);
   const { goals } = world;
   const asked = (service: string): boolean =>
@@ -151,7 +151,7 @@ function withProxies(plan: ServicePlan, facts: ServiceFacts | undefined, world: 
   const neighbours = live.filter((replica) => networkNames(workload).some((network) => replica.networks[network]));
   const reloads = unique(neighbours.filter(isNginx).map((replica) => replica.service));
   const gateway = live.find((replica) => replica.labels[LABEL.gatewayFor] === plan.service);
-  const foreign = world.foreigners.filter((foreigner) => foreigner.proxiesTo?.includes(plan.service));
+  const foreign = world.foreigners.filter(({ proxiesTo }) => proxiesTo?.includes(plan.service));
   const routed = Object.keys(traefikLabels(workload.definition.labels)).length > 0;
   const notes = [
     gateway && `Traffic moves at ${gateway.service}: only to ready containers, and old ones finish their requests.`,
@@ -164,13 +164,8 @@ function withProxies(plan: ServicePlan, facts: ServiceFacts | undefined, world: 
       plan.order === "start-first" &&
       "Traefik gets time to see each new container before the old one stops.",
   ];
-  const foreignReloads = foreign.map(toRef);
-  return {
-    ...plan,
-    reloads,
-    foreignReloads,
-    notes: [...plan.notes, ...notes.filter((note) => typeof note === "string")],
-  };
+  const shown = notes.filter((note) => typeof note === "string");
+  return { ...plan, reloads, foreignReloads: foreign.map(toRef), notes: [...plan.notes, ...shown] };
 }
 
 function addressHandovers({ workload }: Goal, { replicas }: HostWorld, leaving: ReadonlySet<string>): Handover[] {

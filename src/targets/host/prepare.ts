@@ -16,13 +16,13 @@ import type { Host } from "#targets/shared/target";
 import { checkGateway } from "#traffic/gateway/reload";
 import { unique } from "#util/data";
 import { refusal } from "#util/errors";
-import { assessHost, type HostAssessment, type HostFacts } from "./assess.ts";
+import { assessHost, type HostAssessment } from "./assess.ts";
 import { containerFiles } from "./containers/copied-files.ts";
 import { equivalent } from "./containers/template.ts";
 import { makeTemplates, removeTemporary } from "./containers/template-container.ts";
 import { pinManifests, prepareManifests } from "./pods/prepare.ts";
+import { checkProxy } from "./resources/file-changes.ts";
 import { createResources } from "./resources/networks-and-volumes.ts";
-import { checkProxy } from "./resources/proxy-check.ts";
 import { keepUnchangedImages } from "./resources/running-images.ts";
 
 export async function prepareHost(
@@ -33,9 +33,9 @@ export async function prepareHost(
 ): Promise<HostAssessment> {
   await removeTemporary(host, first.temporary);
   await fetchImages(host, first.tasks, desired);
-  let fetched = first.tasks.length > 0 ? await assessHost(host, desired, history, true) : first;
-  if (await keepUnchangedImages(host, fetched.facts)) fetched = await assessHost(host, desired, history, true);
-  const { facts, images, plan } = fetched;
+  let assessment = first.tasks.length > 0 ? await assessHost(host, desired, history, true) : first;
+  if (await keepUnchangedImages(host, assessment.facts)) assessment = await assessHost(host, desired, history, true);
+  const { facts, images, plan } = assessment;
   const absent = facts.find(({ goal }) => goal.count > 0 && !goal.follower && !images.get(goal.workload.name))?.goal
     .workload;
   if (absent)
@@ -43,22 +43,20 @@ export async function prepareHost(
 
   const anyImage = [...images.values()].find(Boolean)?.Id;
   const missing = plan.resources.filter((step) => step.action === "create");
-  const made = await prepareManifests(host, desired, fetched, anyImage ?? "");
+  const made = await prepareManifests(host, desired, assessment, anyImage ?? "");
   const rest = missing.filter((step) => !made.includes(step));
   if (anyImage) await createResources(host, mergedResources(facts.map(({ goal }) => goal.workload)), rest, anyImage);
-  if (!checksProxiesLate(plan)) for (const service of facts) await checkReconfigured(host, service);
+  if (!checksProxiesLate(plan)) for (const service of facts) await checkProxy(host, service, service.files?.proxy);
   for (const { goal, replicas } of facts) {
     if (!gatewayFor(goal.workload) || stepOf(plan, goal.workload.name)?.action !== "reload") continue;
     for (const { id } of replicas.filter(isLive)) await checkGateway(host.engine, id, containerFiles(goal));
   }
 
   const unpinned = facts.filter(({ goal }) => !goal.pinned && images.get(goal.workload.name));
-  const templates = await makeTemplates(
-    host,
-    unpinned.flatMap(({ goal }) => (manifestOf(goal.workload) ? [] : goal)),
-  );
+  const fromCompose = unpinned.map(({ goal }) => goal).filter(({ workload }) => !manifestOf(workload));
+  const templates = await makeTemplates(host, fromCompose);
   const pins = await pinManifests(host, unpinned);
-  let differs = false;
+  let reassess = false;
   const goals = facts.map((service): Goal => {
     const { goal, identity } = service;
     const { name, image: reference } = goal.workload;
@@ -70,10 +68,10 @@ export async function prepareHost(
     const imageDigest = built ? undefined : registryDigest(image, reference);
     const pinned = { ...identity, imageId: image.Id, imageDigest, template };
     const same = sameAsRunning(service, pinned);
-    differs ||= same !== undefined;
+    reassess ||= same !== undefined;
     return { ...goal, pinned: same ?? pinned };
   });
-  const final = differs ? await assessHost(host, { ...desired, goals }, history, true) : fetched;
+  const final = reassess ? await assessHost(host, { ...desired, goals }, history, true) : assessment;
   const done = first.plan.resources.filter((step) => step.kind === "image");
   const services = final.plan.services.map((step) => ({ ...step, condition: undefined }));
   return { ...final, goals, plan: { ...final.plan, services, resources: unique([...done, ...plan.resources]) } };
@@ -83,21 +81,16 @@ export async function prepareHost(
 export const checksProxiesLate = ({ services }: ProjectPlan): boolean =>
   services.some(({ action, changed }) => action === "create" && changed);
 
-export async function checkReconfigured(host: Host, { goal, replicas, files }: HostFacts): Promise<void> {
-  const replica = replicas.find(isLive);
-  if (files?.proxy && replica) await checkProxy(host, files.proxy, replica, goal);
-}
-
-/** A service that keeps data is not restarted when only Compose's version, or an image's metadata, differs. */
+/** A service that keeps data is not restarted when only Compose's version, or an image's metadata, reassess. */
 function sameAsRunning(service: ServiceFacts, wanted: Pinned): Pinned | undefined {
   const running = service.replicas.filter(isLive).map((replica) => revisionOf(replica, service.record)?.pinned);
   const [had] = running;
   if (!had || running.some((other) => other !== had) || !dataOf(service)) return undefined;
   const version = (pinned: Pinned): string | undefined =>
     containerTemplate(pinned).Config.Labels[COMPOSE_LABEL.version];
-  const excused = had.hashes.some((hash) => wanted.hashes.includes(hash))
+  const minor = had.hashes.some((hash) => wanted.hashes.includes(hash))
     ? !sameImage(had, wanted)
     : version(had) !== version(wanted);
-  if (!excused || !equivalent(containerTemplate(had), containerTemplate(wanted))) return undefined;
+  if (!minor || !equivalent(containerTemplate(had), containerTemplate(wanted))) return undefined;
   return { ...had, hashes: unique([...had.hashes, ...wanted.hashes]), files: wanted.files };
 }

@@ -30,7 +30,7 @@ import { stopReplica } from "./replicas/lifecycle.ts";
 import { listReplicas } from "./replicas/list.ts";
 import { removeReplicas } from "./replicas/retire.ts";
 import type { MountChange } from "./resources/file-changes.ts";
-import { lookAtFiles, watchedMounts } from "./resources/mounted-files.ts";
+import { compareFiles, watchedMounts } from "./resources/mounted-files.ts";
 
 /** There is no goal for a removal. */
 export async function runStep(
@@ -104,9 +104,9 @@ async function reload(run: ServiceRun, goal: Goal, files: MountChange | undefine
 async function recordMountedFiles({ host, plan, history }: ServiceRun, workload: Workload): Promise<void> {
   if (watchedMounts(workload).length === 0) return;
   const running = (await listReplicas(host, plan.service)).filter(({ state }) => state === "running");
-  const look = await lookAtFiles(host, workload, running, history.before?.mounted, history.current().key);
+  const comparison = await compareFiles(host, workload, running, history.before?.mounted, history.current().key);
   // A writable file that has changed since new containers started was written by them.
-  const own = startsReplicas(plan) && look?.changed.every(({ writable }) => writable);
-  const mounted = own ? look?.present : look?.had;
-  if (look || history.before?.mounted) await history.amend(plan.service, (record) => ({ ...record, mounted }));
+  const own = startsReplicas(plan) && comparison?.changed.every(({ writable }) => writable);
+  const mounted = own ? comparison?.present : comparison?.had;
+  if (comparison || history.before?.mounted) await history.amend(plan.service, (record) => ({ ...record, mounted }));
 }

@@ -17,11 +17,12 @@ import { removeTemporary } from "./containers/template-container.ts";
 import type { HostRun } from "./context.ts";
 import { startingGoals } from "./plan.ts";
 import { refreshProjections, writeProjections } from "./pods/projections.ts";
-import { checkReconfigured, checksProxiesLate, prepareHost } from "./prepare.ts";
+import { checksProxiesLate, prepareHost } from "./prepare.ts";
 import { ContainerEvents } from "./replicas/events.ts";
-import { withFinished } from "./replicas/finished.ts";
 import { listReplicas } from "./replicas/list.ts";
+import { withFinished } from "./replicas/observe.ts";
 import { restorePolicies, reviveEvicted } from "./replicas/suspend.ts";
+import { checkProxy } from "./resources/file-changes.ts";
 import { replaceNetwork } from "./resources/network-change.ts";
 import { pruneBuiltImages } from "./resources/prune.ts";
 import { holdRunning } from "./resources/running-images.ts";
@@ -105,7 +106,7 @@ export class HostTarget implements Target {
         removed: new Map(),
       };
       const own = facts.find(({ goal }) => goal.workload.name === step.service);
-      if (own && checksProxiesLate(plan)) await checkReconfigured(host, own);
+      if (own && checksProxiesLate(plan)) await checkProxy(host, own, own.files?.proxy);
       return runStep({ ...this.run, plan: step, history, desired }, goal, own?.files);
     };
   }

@@ -31,7 +31,7 @@ export type Hints = Readonly<Record<string, Workload | undefined>>;
 /** Carries out one service's step. There is no goal for a removal. */
 export type StepRunner = (step: ServicePlan, goal: Goal | undefined, history: ServiceHistory) => Promise<RolloutResult>;
 
-/** An assessment, with the way from it to a run. */
+/** An assessment that can be prepared, and then run. */
 export interface Proposal extends Assessment {
   /** Gets images and pins every goal that has work, touching nothing that runs. Returns the final plan. */
   prepare(desired: DesiredState, history: History): Promise<Proposal>;
@@ -77,7 +77,7 @@ export interface Host {
   readonly engine: Engine;
   readonly cli: DockerCli;
   readonly emit: Emit;
-  /** Aborts on Ctrl-C, or when the lock is lost. Putting things back does not heed it. */
+  /** Aborts on Ctrl-C, or when the lock is lost. Reverting ignores it. */
   readonly signal: AbortSignal;
   readonly hooks: HookSetting;
 }

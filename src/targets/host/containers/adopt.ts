@@ -3,12 +3,12 @@
 import { inspectContainer, subpathOf } from "#docker/containers";
 import { findImage } from "#docker/images";
 import { type FileDefinition, type MountDefinition, parseEnvironment, type ServiceDefinition } from "#model/definition";
-import type { Container, Image } from "#model/engine-api";
+import type { Image } from "#model/engine-api";
 import { currentRevision, type History } from "#model/history";
 import { fileDigest, runs } from "#model/identity";
 import { COMPOSE_LABEL, LABEL } from "#model/labels";
-import { isAnonymous, isLive, isReady, type Replica } from "#model/replica";
-import { copiedFiles, networkNames, parentsOf, serviceIn } from "#model/traits";
+import { isAnonymous, isLive, isReady, ofService, type Replica } from "#model/replica";
+import { type CopiedFile, copiedFiles, networkNames, parentsOf, serviceIn } from "#model/traits";
 import {
   type ContainerTemplate,
   DEFAULT_HISTORY_LIMIT,
@@ -21,7 +21,7 @@ import { isSettled } from "#plan/changes";
 import { configHashes } from "#sources/compose/hash";
 import { registryDigest } from "#sources/compose/images";
 import type { Adoption, Hints, Host } from "#targets/shared/target";
-import { mapValues, omit, unique } from "#util/data";
+import { filterEntries, mapValues, omit, unique } from "#util/data";
 import { manifestHash } from "../pods/template.ts";
 import { joinedByHand } from "../replicas/joined-networks.ts";
 import { listReplicas } from "../replicas/list.ts";
@@ -45,12 +45,9 @@ export async function possibleHashes(
   replicas: readonly Replica[],
 ): Promise<Record<string, string[]>> {
   const sharing = workloads.filter(({ definition }) => parentsOf(definition).length > 0 || definition.volumes_from);
+  const fromCompose = workloads.filter(({ kind }) => kind === "Compose");
   const [plain, resolved] = await Promise.all([
-    configHashes(
-      host.cli,
-      host.project,
-      workloads.filter(({ kind }) => kind === "Compose"),
-    ),
+    configHashes(host.cli, host.project, fromCompose),
     configHashes(host.cli, host.project, sharing, (service) => firstReplicaOf(replicas, service)?.id),
   ]);
   const own = workloads.flatMap((workload) =>
@@ -64,8 +61,8 @@ export async function adopt(host: Host, hints: Hints, history: History): Promise
   const all = (await listReplicas(host)).filter(({ members }) => !members);
   const unknown = Object.keys(hints).flatMap((service) => {
     const record = history.services[service];
-    const live = all.filter((replica) => replica.service === service && isLive(replica));
-    // After a failure or a pause, an older revision runs by right.
+    const live = ofService(all, service).filter(isLive);
+    // After a failure or a pause, an older revision is expected to run.
     const expected =
       record?.state === "complete" && !record.paused
         ? [currentRevision(record) ?? []].flat()
@@ -79,19 +76,19 @@ export async function adopt(host: Host, hints: Hints, history: History): Promise
   const complete = unknown.flatMap(({ sample }) => hints[sample.service] ?? []).filter((hint) => !hint.reconstructed);
   const hashes = await possibleHashes(host, complete, all);
   const adoptions = await Promise.all(
-    unknown.map(async ({ sample, live }): Promise<Adoption[]> => {
+    unknown.map(async ({ sample, live }): Promise<Adoption | undefined> => {
       const [container, image] = await Promise.all([
         inspectContainer(host.engine, sample.id),
         findImage(host.engine, sample.imageId),
       ]);
-      if (!container) return [];
+      if (!container) return undefined;
       const hint = hints[sample.service];
       const fits = hint && hashes[sample.service]?.includes(sample.hash);
       const whole = templateOf(container, hint?.definition, (id) => all.find((replica) => replica.id === id)?.service);
       const joined = joinedByHand(container, fits ? networkNames(hint) : undefined).map(({ name }) => name);
       const template = { ...whole, Endpoints: omit(whole.Endpoints, ...joined) };
       const contents = hint ? await readCopiedFiles(host, hint, sample) : {};
-      const workload = withContents(fits ? hint : reconstruct(sample, container, template, image, hint), contents);
+      const workload = withContents(fits ? hint : reconstruct(sample, template, image, hint), contents);
       const pinned = {
         hashes: (fits && hashes[sample.service]) || [sample.hash],
         imageId: sample.imageId,
@@ -100,48 +97,36 @@ export async function adopt(host: Host, hints: Hints, history: History): Promise
         files: mapValues(contents, (content) => fileDigest(history.key, content)),
         template,
       };
-      return [
-        {
-          workload,
-          pinned,
-          origin: originOf(sample),
-          count: live.length,
-          ready: sample.state === "running",
-          createdAt: sample.createdAt,
-          startedBy: "Docker Compose",
-        },
-      ];
+      return {
+        workload,
+        pinned,
+        origin: originOf(sample),
+        count: live.length,
+        ready: sample.state === "running",
+        createdAt: sample.createdAt,
+        startedBy: "Docker Compose",
+      };
     }),
   );
-  return adoptions.flat();
+  return adoptions.filter((adoption) => adoption !== undefined);
 }
 
 /** The workload with the configs that its container really has, and without the files that it lacks. */
 function withContents(workload: Workload, contents: Readonly<Record<string, string>>): Workload {
   const files = copiedFiles(workload);
-  const actual =
-    (kind: string) =>
-    (definition: FileDefinition, key: string): FileDefinition => {
+  const actual = (kind: CopiedFile["kind"]): Record<string, FileDefinition> =>
+    mapValues(workload.resources[`${kind}s`], (definition, key) => {
       const file = files.find((candidate) => candidate.kind === kind && candidate.source === key);
       if (!file) return workload.reconstructed ? {} : definition;
       if (contents[file.path] === undefined) return workload.reconstructed ? {} : { ...definition, content: undefined };
       return kind === "config" ? { ...definition, content: contents[file.path] } : definition;
-    };
-  const { configs, secrets } = workload.resources;
-  return {
-    ...workload,
-    resources: {
-      ...workload.resources,
-      configs: mapValues(configs, actual("config")),
-      secrets: mapValues(secrets, actual("secret")),
-    },
-  };
+    });
+  return { ...workload, resources: { ...workload.resources, configs: actual("config"), secrets: actual("secret") } };
 }
 
 /** As much of a definition as planning needs. What a container cannot show, such as its hooks, comes from the hint. */
 function reconstruct(
   replica: Replica,
-  container: Container,
   template: ContainerTemplate,
   image: Image | undefined,
   hint: Workload | undefined,
@@ -163,10 +148,9 @@ function reconstruct(
     image: Config.Image,
     container_name: new RegExp(`[-_]${replica.number}$`).test(replica.name) ? undefined : replica.name,
     environment: parseEnvironment(Config.Env?.filter((entry) => entry.includes("=") && !inherited(entry))),
-    labels: Object.fromEntries(
-      Object.entries(Config.Labels).filter(
-        ([key]) => !key.startsWith("com.docker.compose.") && !image?.Config?.Labels?.[key],
-      ),
+    labels: filterEntries(
+      Config.Labels,
+      (key) => !key.startsWith("com.docker.compose.") && !image?.Config?.Labels?.[key],
     ),
     ports: Object.entries(HostConfig.PortBindings ?? {}).flatMap(([port, bindings]) =>
       (bindings ?? []).map(({ HostIp, HostPort }) => ({
@@ -199,8 +183,7 @@ function reconstruct(
     volumes_from: HostConfig.VolumesFrom?.length
       ? HostConfig.VolumesFrom.map((from) => serviceIn(from) ?? `container:${from}`)
       : undefined,
-    stop_grace_period:
-      typeof container.Config.StopTimeout === "number" ? `${container.Config.StopTimeout}s` : undefined,
+    stop_grace_period: typeof Config.StopTimeout === "number" ? `${Config.StopTimeout}s` : undefined,
     ...{ configs, secrets, post_start, pre_stop, depends_on },
   };
   const strategy = hint?.strategy ?? DEFAULT_STRATEGY;

@@ -40,7 +40,7 @@ export async function readCopiedFiles(
   return found;
 }
 
-export const missingSecret = (goal: Goal): CopiedFile | undefined =>
+const missingSecret = (goal: Goal): CopiedFile | undefined =>
   copiedFiles(goal.workload).find((file) => contentOf(file, goal) === undefined);
 
 export function refuseMissingSecret(goal: Goal): void {
@@ -56,7 +56,7 @@ export function refuseMissingSecret(goal: Goal): void {
   );
 }
 
-/** Finds a stored revision's secrets, in the files at hand or in the service's containers. */
+/** Finds a stored revision's secrets, in the local files or in the service's containers. */
 export async function withSecrets(host: Host, goal: Goal, replicas: readonly Replica[], key: string): Promise<Goal> {
   const { pinned, workload } = goal;
   const wanted = copiedFiles(workload).filter((file) => file.kind === "secret");

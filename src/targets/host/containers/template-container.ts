@@ -90,7 +90,7 @@ async function withTemplateContainers<T>(
 export const isTemporary = (project: string, { Labels }: ListedContainer): boolean =>
   Labels[LABEL.template] === project || Labels[LABEL.helper] === project;
 
-/** A mould never ran, so its anonymous volumes hold nothing. They are the only volumes that we ever delete. */
+/** A template container never ran, so its anonymous volumes hold nothing. They are the only volumes that we ever delete. */
 export async function removeTemporary({ engine }: Host, containers: readonly ListedContainer[]): Promise<void> {
   await Promise.all(
     containers.map(({ Id, Labels, State }) =>
@@ -99,12 +99,12 @@ export async function removeTemporary({ engine }: Host, containers: readonly Lis
   );
 }
 
-/** The definition without what ties it to other containers, or to a network that is yet to be replaced. */
+/** The definition without its dependencies on other containers, or on a network that is yet to be replaced. */
 function standAlone({ workload: { definition, image } }: Goal): ServiceDefinition {
   const shared = NAMESPACE_KEYS.filter((key) => serviceIn(definition[key]));
-  const ties = ["container_name", "depends_on", "links", "volumes_from", ...shared];
+  const references = ["container_name", "depends_on", "links", "volumes_from", ...shared];
   return {
-    ...omit(definition, ...ties, "build", "pull_policy", "scale", "develop", "pre_start", ...LOCAL_KEYS),
+    ...omit(definition, ...references, "build", "pull_policy", "scale", "develop", "pre_start", ...LOCAL_KEYS),
     image,
     ...(shared.includes("network_mode") && { network_mode: "none" }),
     networks:

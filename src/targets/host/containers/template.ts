@@ -1,4 +1,4 @@
-// A container's specification, less all that belongs to that one container. Whatever we do not name passes through.
+// A container's specification, without all that belongs to that one container. Whatever we do not name passes through.
 
 import { containerIn } from "#docker/containers";
 import type { ServiceDefinition } from "#model/definition";
@@ -7,7 +7,7 @@ import type { PinnedGoal } from "#model/goal";
 import { COMPOSE_LABEL, LABEL } from "#model/labels";
 import { type PrivateData, privateData } from "#model/storage";
 import { type ContainerTemplate, containerTemplate } from "#model/workload";
-import { canonical, filterEntries, isRecord, mapValues, omit } from "#util/data";
+import { canonical, filterEntries, isRecord, mapValues, omit, unique } from "#util/data";
 
 const PER_CONTAINER_LABELS = [
   COMPOSE_LABEL.number,
@@ -74,14 +74,14 @@ export function templateOf(
 
 /** Whether two templates make the same container, whichever version of Compose wrote them. */
 export function equivalent(a: ContainerTemplate, b: ContainerTemplate): boolean {
-  const essence = ({ Config, HostConfig, Endpoints }: ContainerTemplate): string => {
+  const normalized = ({ Config, HostConfig, Endpoints }: ContainerTemplate): string => {
     const binds = (HostConfig.Binds ?? []).map((bind) => {
       const [Source, Target, options = ""] = bind.split(":");
       return { Source, Target, ReadOnly: options.split(",").includes("ro"), more: options.replace(/\br[ow]\b,?/, "") };
     });
     const mounts = (HostConfig.Mounts ?? []).map((mount) => omit(mount, "Type"));
     return canonical(
-      tidy({
+      withoutEmpty({
         ...Config,
         Env: Config.Env?.toSorted(),
         Labels: filterEntries(
@@ -92,26 +92,26 @@ export function equivalent(a: ContainerTemplate, b: ContainerTemplate): boolean 
           ...HostConfig,
           ExtraHosts: HostConfig.ExtraHosts?.toSorted(),
           Binds: undefined,
-          Mounts: [...binds, ...mounts].map((mount) => canonical(tidy(mount))).sort(),
+          Mounts: [...binds, ...mounts].map((mount) => canonical(withoutEmpty(mount))).sort(),
         },
         Endpoints: mapValues(Endpoints, (endpoint) => ({
           ...endpoint,
-          Aliases: [...new Set(endpoint.Aliases)].sort(),
+          Aliases: unique(endpoint.Aliases ?? []).sort(),
         })),
-        // These maps have only keys, which `tidy` would drop.
+        // These maps have only keys, which `withoutEmpty` would drop.
         ExposedPorts: Object.keys(Config.ExposedPorts ?? {}).sort(),
         Volumes: Object.keys(Config.Volumes ?? {}).sort(),
       }),
     );
   };
-  return essence(a) === essence(b);
+  return normalized(a) === normalized(b);
 }
 
 /** Drops what is empty, since Go writes nothing, null and an empty value interchangeably. */
-function tidy(value: unknown): unknown {
-  if (Array.isArray(value)) return value.length > 0 ? value.map(tidy) : undefined;
+function withoutEmpty(value: unknown): unknown {
+  if (Array.isArray(value)) return value.length > 0 ? value.map(withoutEmpty) : undefined;
   if (!isRecord(value)) return value || undefined;
-  const rest = filterEntries(mapValues(value, tidy), (_, item) => item !== undefined);
+  const rest = filterEntries(mapValues(value, withoutEmpty), (_, item) => item !== undefined);
   return Object.keys(rest).length > 0 ? rest : undefined;
 }
 

@@ -5,7 +5,7 @@ import { streamEvents } from "#docker/containers";
 import { projectLabel } from "#model/labels";
 import type { Host } from "#targets/shared/target";
 
-/** The longest that a wait lasts without a fresh look, in case the stream of events has broken. */
+/** The longest that a wait lasts without a new inspection, in case the stream of events has broken. */
 const RECHECK_MS = 500;
 
 /** Tells at once when something happens to one of the project's containers. It only wakes: the caller then inspects. */

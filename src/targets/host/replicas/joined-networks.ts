@@ -22,7 +22,7 @@ export function joinedByHand(container: Container, declared: readonly string[] |
   });
 }
 
-/** A further replica joins those that all the others are on, with an address of the engine's choosing. */
+/** A replica with no predecessor joins the networks that all the others are on, and the engine picks its address. */
 export function networksFor(predecessor: Replica | undefined, others: readonly Replica[]): readonly JoinedNetwork[] {
   if (predecessor) return predecessor.joined ?? [];
   const live = others.filter(isLive);

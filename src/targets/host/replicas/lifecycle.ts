@@ -28,13 +28,13 @@ export async function stopReplica(host: Host, replica: ReplicaRef, settings: Sto
   else if (container?.State.Running) await stopWithHooks(host, replica.name, container, settings);
 }
 
-/** Kept stopped, a container must have none: `always` would revive it with the engine, beside its replacement. */
+/** A suspended container needs the policy `no`: `always` would start it with the engine, beside its successor. */
 export async function setRestartPolicy(host: Host, replica: ReplicaRef, policy: RestartPolicy): Promise<void> {
   const others = (await otherMembers(host, replica.id)).filter(({ Labels }) => Labels[LABEL.role] !== "init");
   for (const id of [replica.id, ...others.map(({ Id }) => Id)]) await updateRestartPolicy(host.engine, id, policy);
 }
 
-/** Never its volumes. */
+/** Its volumes are never removed. */
 export async function removeReplica(host: Host, replica: ReplicaRef): Promise<void> {
   await Promise.all((await otherMembers(host, replica.id)).map(({ Id }) => removeContainer(host.engine, Id)));
   await removeContainer(host.engine, replica.id);

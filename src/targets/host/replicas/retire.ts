@@ -19,25 +19,30 @@ export async function rememberVolumes(
 ): Promise<void> {
   const staying = all.filter((replica) => !leaving.some(({ id }) => id === replica.id));
   const held = new Set(staying.flatMap((replica) => replica.mounts.map((mount) => mount.source)));
-  const loose = leaving.flatMap(({ id, number, mounts, members }) =>
+  const unheld = leaving.flatMap(({ id, number, mounts, members }) =>
     (members ? [] : mounts)
       .filter((mount) => isAnonymous(mount) && !held.has(mount.source))
       .map((mount) => {
-        const rivals = staying.filter(
+        const sameSlot = staying.filter(
           (other) => other.number === number && other.mounts.some(({ target }) => target === mount.target),
         );
-        return { number, mount, free: rivals.length === 0, succeeded: rivals.some(({ replaces }) => replaces === id) };
+        return {
+          number,
+          mount,
+          free: sameSlot.length === 0,
+          succeeded: sameSlot.some(({ replaces }) => replaces === id),
+        };
       }),
   );
   const service = leaving[0]?.service ?? "";
   const known = Object.values(history.current().services[service]?.detached ?? {}).flat();
-  if (loose.length === 0 && !known.some(({ source }) => held.has(source))) return;
+  if (unheld.length === 0 && !known.some(({ source }) => held.has(source))) return;
   await history.amend(service, (record) => {
     const detached = mapValues(record.detached, (mounts) => mounts.filter(({ source }) => !held.has(source)));
-    // What a failed or stray container had must not take the place of the replica's real volume.
-    for (const { number, mount } of loose.filter(({ free }) => free))
+    // What a failed or leftover container had must not take the place of the replica's real volume.
+    for (const { number, mount } of unheld.filter(({ free }) => free))
       detached[number] = [...(detached[number] ?? []).filter(({ target }) => target !== mount.target), mount];
-    const former = loose
+    const former = unheld
       .filter(({ succeeded }) => succeeded)
       .map(({ number, mount }) => ({ number, mount, until: record.current }));
     return {
@@ -66,7 +71,7 @@ export async function removeReplicas(run: ServiceRun, leaving: readonly Replica[
 
 /**
  * `aside` are replicas that still exist but no longer count, and so give their names up. After a success, so does a
- * replica of another service, which the plan has seen to be on its way out.
+ * replica of another service, which the plan is going to remove or replace.
  */
 export async function renameReplicas(
   run: ServiceRun,
@@ -74,12 +79,10 @@ export async function renameReplicas(
   aside: readonly string[],
   succeeded: boolean,
 ): Promise<void> {
-  const project = await listReplicas(
-    run.host,
-    goalOf(run.desired, run.plan.service)?.workload.definition.container_name ? undefined : run.plan.service,
-  );
-  const all = ofService(project, run.plan.service);
-
+  const { service } = run.plan;
+  const fixedName = goalOf(run.desired, service)?.workload.definition.container_name;
+  const project = await listReplicas(run.host, fixedName ? undefined : service);
+  const all = ofService(project, service);
   const counted = all.filter(
     (replica) => !aside.includes(replica.id) && (isLive(replica) || !all.some(({ id }) => id === replica.replaces)),
   );

@@ -7,7 +7,7 @@ import { exec } from "#docker/exec";
 import type { FileState, Findings } from "#model/history";
 import { fileDigest } from "#model/identity";
 import { holdsDatabase, programOf } from "#model/programs";
-import type { Replica } from "#model/replica";
+import type { Mount, Replica } from "#model/replica";
 import {
   type DeclaredMount,
   declaredMounts,
@@ -20,7 +20,7 @@ import { manifestOf, type Workload } from "#model/workload";
 import type { Host } from "#targets/shared/target";
 import { canonical } from "#util/data";
 
-/** A larger file is told by its size and time alone. */
+/** A larger file is compared by its size and time alone. */
 const LARGEST_BYTES = 4 * 1024 * 1024;
 /** A proxy reads these folders once. Any other folder is taken to be read as it changes. */
 const PROXY_FOLDER = /^\/(etc\/(nginx|caddy)|usr\/local\/openresty\/nginx\/conf)(\/|$)/;
@@ -29,10 +29,10 @@ const INIT_SCRIPTS = /^\/docker-entrypoint-initdb\.d(\/|$)/;
 /** Restarting would lose what the container wrote to its own copy. */
 const DATABASE_FILE = /\.(db|sqlite3?|rdb|aof|log)$/;
 
-export interface FileLook {
-  /** The files that some replica has yet to take up. */
+export interface FileComparison {
+  /** The files of which some replica still has an old version. */
   readonly changed: readonly DeclaredMount[];
-  /** What the replicas have now, and what they will have once they have taken those up. */
+  /** What the replicas have now, and what they will have after a reload or a replacement. */
   readonly had: Findings["mounted"];
   readonly present: Findings["mounted"];
 }
@@ -44,19 +44,15 @@ interface FileSnapshot {
   readonly state?: FileState;
 }
 
-export const watchedMounts = (workload: Workload): DeclaredMount[] =>
-  manifestOf(workload) || workload.oneShot
-    ? []
-    : [
-        ...fileMounts(workload),
-        ...declaredMounts(workload)
-          .filter((mount) => mount.type === "bind" && !isSocket(mount) && !isSystemPath(mount))
-          .filter(
-            ({ target, writable }) =>
-              !(writable && (DATABASE_FILE.test(target) || holdsDatabase(programOf(workload), target))),
-          )
-          .map((mount) => ({ ...mount, title: `the file ${mount.source}` })),
-      ].filter(({ target }) => !INIT_SCRIPTS.test(target));
+export function watchedMounts(workload: Workload): DeclaredMount[] {
+  if (manifestOf(workload) || workload.oneShot) return [];
+  const isDatabase = ({ target, writable }: Mount): boolean =>
+    writable && (DATABASE_FILE.test(target) || holdsDatabase(programOf(workload), target));
+  const binds = declaredMounts(workload)
+    .filter((mount) => mount.type === "bind" && !isSocket(mount) && !isSystemPath(mount) && !isDatabase(mount))
+    .map((mount) => ({ ...mount, title: `the file ${mount.source}` }));
+  return [...fileMounts(workload), ...binds].filter(({ target }) => !INIT_SCRIPTS.test(target));
+}
 
 async function snapshot(
   { engine }: Host,
@@ -83,31 +79,35 @@ async function snapshot(
   };
 }
 
-/** The paths at which the container holds on to a file that the host has deleted, as git does to replace one. */
-export async function deletedMounts({ engine }: Host, { id }: Replica): Promise<string[] | undefined> {
-  const { status, output } = await exec(engine, id, ["cat", "/proc/self/mountinfo"]).catch(() => ({
-    status: 1,
-    output: "",
-  }));
-  if (status !== 0) return undefined;
-  return [...output.matchAll(/\/\/deleted (\S+)/g)].map(([, path = ""]) => path.replaceAll("\\040", " "));
+/** A file as the running container sees it. Undefined if `cat` cannot read it there. */
+export async function readInside({ engine }: Host, { id }: Replica, path: string): Promise<string | undefined> {
+  const result = await exec(engine, id, ["cat", path]).catch(() => undefined);
+  return result?.status === 0 ? result.output : undefined;
 }
 
-/** `replicas` run, and have the workload's mounts. `known` is what the last look found. */
-export async function lookAtFiles(
+/** The paths at which the container holds on to a file that the host has deleted, as git does to replace one. */
+export async function deletedMounts(host: Host, replica: Replica): Promise<string[] | undefined> {
+  const mounts = await readInside(host, replica, "/proc/self/mountinfo");
+  if (mounts === undefined) return undefined;
+  return [...mounts.matchAll(/\/\/deleted (\S+)/g)].map(([, path = ""]) => path.replaceAll("\\040", " "));
+}
+
+/** `replicas` run, and have the workload's mounts. `known` is what the last comparison found. */
+export async function compareFiles(
   host: Host,
   workload: Workload,
   replicas: readonly Replica[],
   known: Findings["mounted"],
   key: string,
-): Promise<FileLook | undefined> {
+): Promise<FileComparison | undefined> {
   const [first] = replicas;
+  if (!first) return undefined;
   const declared = fileMounts(workload).map(({ target }) => target);
   const snapshots: FileSnapshot[] = [];
-  for (const mount of first ? watchedMounts(workload) : []) {
+  for (const mount of watchedMounts(workload)) {
     const found = await snapshot(
       host,
-      first?.id ?? "",
+      first.id,
       mount,
       declared.includes(mount.target),
       key,

@@ -20,15 +20,15 @@ export function refuseForeignContainersOn(
   project: string,
   containers: readonly ListedContainer[],
 ): void {
-  const foreigner = containers.find(
+  const foreign = containers.find(
     (container) =>
       container.State === "running" &&
       container.NetworkSettings.Networks?.[network] &&
       !isReplicaOf(project, container),
   );
-  if (!foreigner) return;
+  if (!foreign) return;
   throw refusal(
-    `Network ${network} has changed, but container ${containerName(foreigner)}, which is not one of the project's, is on it.`,
+    `Network ${network} has changed, but container ${containerName(foreign)}, which is not one of the project's, is on it.`,
     "Disconnect that container, or give the network a new name.",
   );
 }
@@ -39,7 +39,7 @@ async function recreate({ engine }: Host, network: Network): Promise<void> {
   await create(network.IPAM).catch(() => create({ ...network.IPAM, Config: [] }));
 }
 
-/** A stopped container keeps the network's name, and this ties it to the new ID. */
+/** A stopped container keeps the network's name, and this connects it to the new ID. */
 async function rejoin({ engine }: Host, network: string, container: Container): Promise<void> {
   const endpoint = templateOf(container, undefined).Endpoints[network];
   const Aliases = container.NetworkSettings.Networks?.[network]?.Aliases;
@@ -62,14 +62,13 @@ export async function replaceNetwork(
   const old = await inspectNetwork(engine, step.name);
   if (!old) throw failure(`Network ${step.name} was removed meanwhile.`, "Deploy again.");
   const members = (await listReplicas(host)).filter((replica) => replica.networks[step.name]);
-  const containers = (await Promise.all(members.map(({ id }) => inspectContainer(engine, id)))).filter(
-    (found) => found !== undefined,
-  );
+  const inspected = await Promise.all(members.map(({ id }) => inspectContainer(engine, id)));
+  const containers = inspected.filter((container) => container !== undefined);
   const workloadOf = (replica: Replica): Workload | undefined => currentWorkload(history.services[replica.service]);
   const live = members.filter(isLive);
   emit({ type: "progress", text: `replacing network ${step.name}` });
 
-  let complaint: unknown;
+  let replaceError: unknown;
   try {
     await allDone(live.map((replica) => stopReplica(host, replica, { workload: workloadOf(replica) })));
     await removeNetwork(engine, step.name);
@@ -78,16 +77,16 @@ export async function replaceNetwork(
       throw error;
     });
   } catch (error) {
-    complaint = error;
+    replaceError = error;
   }
   // One container that cannot join must not keep the others stopped.
   await allDone(containers.map((container) => rejoin(host, step.name, container)))
     .finally(() => allDone(live.map((replica) => restartReplica(host, replica, workloadOf(replica)))))
     .catch((error) => {
-      throw failure(`Not all containers of network ${step.name} run on it again. ${messageOf(complaint ?? error)}`);
+      throw failure(`Not all containers of network ${step.name} run on it again. ${messageOf(replaceError ?? error)}`);
     });
-  if (complaint)
+  if (replaceError)
     throw failure(
-      `Network ${step.name} could not be replaced, and its containers run as before. ${messageOf(complaint)}`,
+      `Network ${step.name} could not be replaced, and its containers run as before. ${messageOf(replaceError)}`,
     );
 }

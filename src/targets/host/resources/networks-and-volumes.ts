@@ -22,9 +22,8 @@ export async function planResources(
 ): Promise<ResourceStep[]> {
   const { networks, volumes } = mergedResources(goals.map((goal) => goal.workload));
   // A stored revision may be older than a network's definition, so only the files can change one.
-  const declared = mergedResources(
-    goals.filter((goal) => !goal.pinned && !manifestOf(goal.workload)).map((goal) => goal.workload),
-  ).networks;
+  const fromFiles = goals.filter((goal) => !goal.pinned && !manifestOf(goal.workload));
+  const declared = mergedResources(fromFiles.map((goal) => goal.workload)).networks;
   const deployed = goals
     .flatMap(({ workload }) => currentRevision(history.services[workload.name]) ?? [])
     .flatMap(({ workload }) => Object.values(workload.resources.networks ?? {}));
@@ -47,22 +46,12 @@ export async function planResources(
       const actual = existing.find(({ Name }) => Name === wanted.name);
       if (!actual) return [missing("network", wanted)];
       const ours = !wanted.external && actual.Labels?.[COMPOSE_LABEL.project] === project;
-      const difference =
-        ours &&
-        declared[key] &&
-        networkDifference(
-          declared[key],
-          actual,
-          deployed.find(({ name }) => name === wanted.name),
-        );
+      const { name } = wanted;
+      const before = deployed.find((network) => network.name === name);
+      const difference = ours && declared[key] && networkDifference(declared[key], actual, before);
       if (!difference) return [];
       return [
-        {
-          kind: "network",
-          name: wanted.name,
-          action: "replace",
-          cause: `${difference} changed; its containers stop meanwhile`,
-        },
+        { kind: "network", name, action: "replace", cause: `${difference} changed; its containers stop meanwhile` },
       ];
     }),
     ...Object.values(volumes).flatMap((wanted) =>
@@ -78,12 +67,10 @@ export async function createResources(
   steps: readonly ResourceStep[],
   image: string,
 ): Promise<void> {
-  const listed =
-    (kind: string) =>
-    (_: string, { name }: { name: string }) =>
-      steps.some((step) => step.kind === kind && step.name === name);
-  const networks = filterEntries(all.networks, listed("network"));
-  const volumes = filterEntries(all.volumes, listed("volume"));
+  const listed = (kind: string, name: string): boolean =>
+    steps.some((step) => step.kind === kind && step.name === name);
+  const networks = filterEntries(all.networks, (_, { name }) => listed("network", name));
+  const volumes = filterEntries(all.volumes, (_, { name }) => listed("volume", name));
   const keys = Object.keys(networks);
   if (keys.length + Object.keys(volumes).length === 0) return;
   const user = {

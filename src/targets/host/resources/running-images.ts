@@ -1,4 +1,4 @@
-// Secures the images that run, before a build or a prune can take them away.
+// Holds the images that run, before a build or a prune can take them away.
 
 import { once } from "node:events";
 import { text } from "node:stream/consumers";
@@ -20,14 +20,10 @@ import { listReplicas } from "../replicas/list.ts";
 
 export async function holdRunning(host: Host, hints: Hints, history: History): Promise<StandIns> {
   const [all, held] = await Promise.all([listReplicas(host), heldImages(host)]);
-  const running = new Map(
-    all
-      .filter((replica) => isLive(replica) && Object.hasOwn(hints, replica.service))
-      .map((replica) => [
-        revisionOf(replica, history.services[replica.service])?.pinned.imageId ?? replica.imageId,
-        replica,
-      ]),
-  );
+  const imageOf = (replica: Replica): string =>
+    revisionOf(replica, history.services[replica.service])?.pinned.imageId ?? replica.imageId;
+  const live = all.filter((replica) => isLive(replica) && Object.hasOwn(hints, replica.service));
+  const running = new Map(live.map((replica) => [imageOf(replica), replica]));
   const standIns: Record<string, string> = {};
   for (const gone of await holdImages(host, [...running.keys()], held)) {
     const replica = running.get(gone) as Replica;
@@ -56,14 +52,11 @@ async function standInFor(
   const secret =
     workload && (workload.definition.use_api_socket || copiedFiles(workload).some(({ kind }) => kind === "secret"));
   emit({ type: "progress", service, text: `the image of ${replica.name} is gone, so its files are saved as one` });
-  const complaint = secret ? "Its files hold a secret, which no image may." : await exportAs(host, replica.id, name);
+  const reason = secret ? "Its files hold a secret, which no image may." : await exportAs(host, replica.id, name);
   emit({ type: "finished", service });
-  if (!complaint) return (await findImage(engine, name))?.Id;
-  emit({
-    type: "warning",
-    service,
-    text: `The image of ${replica.name} is gone, so an undo cannot come back to it. ${complaint}`,
-  });
+  if (!reason) return (await findImage(engine, name))?.Id;
+  const text = `The image of ${replica.name} is gone, so an undo cannot come back to it. ${reason}`;
+  emit({ type: "warning", service, text });
 }
 
 /** A commit would need the image's layers, which went with it. Resolves with the reason if it fails. */
@@ -74,15 +67,15 @@ async function exportAs({ cli, signal }: Host, container: string, name: string):
   ];
   source.stdout.pipe(sink.stdin.on("error", () => source.kill()));
   sink.stdout.resume();
-  const complaints = await Promise.all(
+  const reasons = await Promise.all(
     [source, sink].map(async (child) => {
-      const [complaint, [status]] = await Promise.all([text(child.stderr), once(child, "close")]);
-      return status === 0 ? undefined : complaint.trim() || "It could not be saved.";
+      const [stderr, [status]] = await Promise.all([text(child.stderr), once(child, "close")]);
+      return status === 0 ? undefined : stderr.trim() || "It could not be saved.";
     }),
   ).finally(() => signal.throwIfAborted());
   // An export that broke off can still be imported.
-  if (complaints[0]) await runDocker(cli, ["rmi", name]);
-  return complaints.find(Boolean);
+  if (reasons[0]) await runDocker(cli, ["rmi", name]);
+  return reasons.find(Boolean);
 }
 
 /** A build that changed nothing gives its tag back to the image that runs, since Compose before 5.4 compares IDs. */
@@ -90,15 +83,9 @@ export async function keepUnchangedImages({ engine }: Host, facts: readonly Serv
   let moved = false;
   for (const { goal, identity, replicas } of facts) {
     const { image, definition } = goal.workload;
-    const twin = replicas.find((replica) => isLive(replica) && sameImage(replica, identity));
-    if (
-      definition.build &&
-      !goal.pinned &&
-      twin &&
-      twin.imageId !== identity.imageId &&
-      (await tagImage(engine, twin.imageId, image))
-    )
-      moved = true;
+    const running = replicas.find((replica) => isLive(replica) && sameImage(replica, identity));
+    if (!definition.build || goal.pinned || !running || running.imageId === identity.imageId) continue;
+    if (await tagImage(engine, running.imageId, image)) moved = true;
   }
   return moved;
 }
