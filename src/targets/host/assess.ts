@@ -10,7 +10,6 @@ import type { Assessment, DesiredState, Goal } from "#model/goal";
 import { currentRevision, type History, type ServiceRecord } from "#model/history";
 import { filesLabel } from "#model/identity";
 import { type ImageIdentity, imageDigests, sameImage } from "#model/images";
-import { COMPOSE_LABEL, LABEL } from "#model/labels";
 import { type ProjectPlan, stepOf } from "#model/plan";
 import { sharableVolumes } from "#model/pod";
 import { isLive, ofService, type Replica } from "#model/replica";
@@ -28,9 +27,10 @@ import { withUpstreams } from "#traffic/proxies/nginx";
 import { same, unique } from "#util/data";
 import { possibleHashes } from "./containers/adopt.ts";
 import { fileDigests, refuseMissingSecret, withSecrets } from "./containers/copied-files.ts";
+import { volumePaths } from "./containers/template.ts";
 import { isTemporary } from "./containers/template-container.ts";
 import { planOnHost, startingGoals } from "./plan.ts";
-import { orphanedMembers } from "./pods/members.ts";
+import { isPodMember, orphanedMembers } from "./pods/members.ts";
 import { podImageTasks } from "./pods/prepare.ts";
 import { isReplicaOf, replicasIn } from "./replicas/list.ts";
 import { withDetails } from "./replicas/observe.ts";
@@ -52,7 +52,7 @@ export interface HostAssessment extends Assessment {
   readonly temporary: readonly ListedContainer[];
 }
 
-interface Resolved {
+interface Lookups {
   readonly image?: Image;
   readonly task?: ImageTask;
   readonly stored?: Pinned;
@@ -71,7 +71,7 @@ async function factsOf(
   desired: DesiredState,
   world: Writers,
   wanted: Goal,
-  { image, task, stored, hashes }: Resolved,
+  { image, task, stored, hashes }: Lookups,
 ): Promise<HostFacts> {
   const { history } = world;
   const { workload } = wanted;
@@ -90,9 +90,7 @@ async function factsOf(
     imageDefaults: defaultsOf(image),
     ...(reuses && { pinned: { ...stored, ...identity, imageId: stored.imageId } }),
   };
-  const imageVolumes = Object.keys(
-    (goal.pinned ? containerTemplate(goal.pinned).Config : image?.Config)?.Volumes ?? {},
-  );
+  const imageVolumes = volumePaths(goal.pinned ? containerTemplate(goal.pinned).Config : image?.Config);
   const passive = goal.follower || goal.scaleOnly;
   const files = passive ? undefined : await fileChange(host, goal, identity, replicas, history);
   const renews = goal.renewsVolumes && anonymousPaths(workload.definition, imageVolumes).length > 0;
@@ -148,7 +146,7 @@ async function observeContainers(
   const temporary = leftovers(project, containers);
   const others = containers
     .filter((listing) => !isReplicaOf(project, listing) && !temporary.includes(listing))
-    .filter(({ Labels }) => !(LABEL.pod in Labels && Labels[COMPOSE_LABEL.project] === project))
+    .filter((listing) => !isPodMember(project, listing))
     .map(toForeign);
   const mounts = [...replicas, ...others].flatMap((container) => container.mounts);
   const places = await findPlaces(host, goals, mounts);
@@ -201,13 +199,8 @@ export async function assessHost(
   );
   const unknown = goals.filter((goal) => !known.get(goal)).map((goal) => goal.workload);
   const hashes = await possibleHashes(host, unknown, observed.replicas);
-  const world = {
-    ...observed,
-    goals,
-    history,
-    removals: desired.removals,
-    sharable: sharableVolumes(project, objects),
-  };
+  const sharable = sharableVolumes(project, objects);
+  const world = { ...observed, goals, history, removals: desired.removals, sharable };
   const facts = await Promise.all(
     goals.map((goal) => {
       const { name } = goal.workload;

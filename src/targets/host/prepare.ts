@@ -16,7 +16,7 @@ import type { Host } from "#targets/shared/target";
 import { checkGateway } from "#traffic/gateway/reload";
 import { unique } from "#util/data";
 import { refusal } from "#util/errors";
-import { assessHost, type HostAssessment } from "./assess.ts";
+import { assessHost, type HostAssessment, type HostFacts } from "./assess.ts";
 import { containerFiles } from "./containers/copied-files.ts";
 import { equivalent } from "./containers/template.ts";
 import { makeTemplates, removeTemporary } from "./containers/template-container.ts";
@@ -36,8 +36,9 @@ export async function prepareHost(
   let assessment = first.tasks.length > 0 ? await assessHost(host, desired, history, true) : first;
   if (await keepUnchangedImages(host, assessment.facts)) assessment = await assessHost(host, desired, history, true);
   const { facts, images, plan } = assessment;
-  const absent = facts.find(({ goal }) => goal.count > 0 && !goal.follower && !images.get(goal.workload.name))?.goal
-    .workload;
+  const lacksImage = ({ goal }: HostFacts): boolean =>
+    goal.count > 0 && !goal.follower && !images.get(goal.workload.name);
+  const absent = facts.find(lacksImage)?.goal.workload;
   if (absent)
     throw refusal(`Service ${absent.name}: the engine still lacks the image ${absent.image}. Nothing was changed.`);
 
@@ -81,16 +82,16 @@ export async function prepareHost(
 export const checksProxiesLate = ({ services }: ProjectPlan): boolean =>
   services.some(({ action, changed }) => action === "create" && changed);
 
-/** A service that keeps data is not restarted when only Compose's version, or an image's metadata, reassess. */
+/** A service that keeps data is not restarted when only Compose's version, or an image's metadata, differs. */
 function sameAsRunning(service: ServiceFacts, wanted: Pinned): Pinned | undefined {
   const running = service.replicas.filter(isLive).map((replica) => revisionOf(replica, service.record)?.pinned);
   const [had] = running;
   if (!had || running.some((other) => other !== had) || !dataOf(service)) return undefined;
   const version = (pinned: Pinned): string | undefined =>
     containerTemplate(pinned).Config.Labels[COMPOSE_LABEL.version];
-  const minor = had.hashes.some((hash) => wanted.hashes.includes(hash))
+  const onlyMetadata = had.hashes.some((hash) => wanted.hashes.includes(hash))
     ? !sameImage(had, wanted)
     : version(had) !== version(wanted);
-  if (!minor || !equivalent(containerTemplate(had), containerTemplate(wanted))) return undefined;
+  if (!onlyMetadata || !equivalent(containerTemplate(had), containerTemplate(wanted))) return undefined;
   return { ...had, hashes: unique([...had.hashes, ...wanted.hashes]), files: wanted.files };
 }

@@ -50,9 +50,7 @@ export async function possibleHashes(
     configHashes(host.cli, host.project, fromCompose),
     configHashes(host.cli, host.project, sharing, (service) => firstReplicaOf(replicas, service)?.id),
   ]);
-  const own = workloads.flatMap((workload) =>
-    manifestOf(workload) ? [[workload.name, [manifestHash(workload)]]] : [],
-  );
+  const own = workloads.filter(manifestOf).map((workload) => [workload.name, [manifestHash(workload)]]);
   return { ...mapValues(plain, (hash, name) => unique([hash, resolved[name] ?? hash])), ...Object.fromEntries(own) };
 }
 

@@ -18,6 +18,7 @@ import { mapValues, omit, same, unique } from "#util/data";
 import { failure } from "#util/errors";
 import { listReplicas } from "../replicas/list.ts";
 import { aimedAt, hasCheck } from "./probe.ts";
+import { volumePaths } from "./template.ts";
 
 /** The first API version that takes several networks at creation. */
 const MANY_NETWORKS_API = 44;
@@ -163,7 +164,7 @@ function linksOf(project: string, { workload, linked }: ResolvedTemplate, number
 }
 
 function withInherited({ workload, template }: ResolvedTemplate, inherited: readonly Mount[]): MountSpec[] | undefined {
-  const paths = anonymousPaths(workload.definition, Object.keys(template.Config.Volumes ?? {}));
+  const paths = anonymousPaths(workload.definition, volumePaths(template.Config));
   // As in Compose, whatever was mounted at such a path stays, a named volume or a folder too.
   const taken = inherited.filter((mount) => paths.includes(mount.target) && ["volume", "bind"].includes(mount.type));
   const own = template.HostConfig.Mounts ?? [];

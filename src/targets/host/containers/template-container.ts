@@ -25,16 +25,11 @@ export async function makeTemplates(host: Host, goals: readonly Goal[]): Promise
   const external = ({ name }: { name: string }): { name: string; external: true } => ({ name, external: true });
   const resources = { ...files, networks: mapValues(networks, external), volumes: mapValues(volumes, external) };
   const services = Object.fromEntries(goals.map((goal) => [goal.workload.name, standAlone(goal)]));
-  const create = (compose: Compose): Promise<unknown> =>
-    runCompose(compose, ["create", "--pull=never"], { signal: host.signal });
-  const containers = await withTemplateContainers(
-    host,
-    services,
-    resources,
-    goals[0]?.origin.directory,
-    create,
-    async (found) => found,
-  );
+  const model = { services, resources, directory: goals[0]?.origin.directory };
+  const containers = await withTemplateProject(host, model, async (compose, inspect) => {
+    await runCompose(compose, ["create", "--pull=never"], { signal: host.signal });
+    return inspect();
+  });
   return new Map(
     goals.map((goal) => {
       const template = containers.find(({ Config }) => Config.Labels[COMPOSE_LABEL.service] === goal.workload.name);
@@ -54,34 +49,33 @@ export function apiSocketCredentials(host: Host, image: string): Promise<Buffer 
     environment: { A: "" },
     network_mode: "container:-",
   };
-  const inject = (compose: Compose): Promise<unknown> =>
-    runCompose(compose, ["up", "--detach", "--pull=never"]).catch(() => {});
-  return withTemplateContainers(host, { credentials: service }, {}, undefined, inject, ([template]) =>
-    readContainerFile(host.engine, template?.Id ?? "-", API_SOCKET_CONFIG),
-  );
+  return withTemplateProject(host, { services: { credentials: service } }, async (compose, inspect) => {
+    await runCompose(compose, ["up", "--detach", "--pull=never"]).catch(() => {});
+    const [container] = await inspect();
+    return readContainerFile(host.engine, container?.Id ?? "-", API_SOCKET_CONFIG);
+  });
 }
 
-async function withTemplateContainers<T>(
+/** Gives `use` a Compose project of its own, and removes that project's containers afterwards. */
+async function withTemplateProject<T>(
   host: Host,
-  definitions: Readonly<Record<string, ServiceDefinition>>,
-  resources: Resources,
-  directory: string | undefined,
-  make: (compose: Compose) => Promise<unknown>,
-  use: (containers: Container[]) => Promise<T>,
+  model: { services: Record<string, ServiceDefinition>; resources?: Resources; directory?: string },
+  use: (compose: Compose, inspect: () => Promise<Container[]>) => Promise<T>,
 ): Promise<T> {
   const name = `${host.project}-template-${randomBytes(3).toString("hex")}`;
-  const services = mapValues(definitions, (service) => ({
+  const services = mapValues(model.services, (service) => ({
     ...service,
     labels: { ...service.labels, [LABEL.template]: host.project },
   }));
   const made = (): Promise<ListedContainer[]> => listContainers(host.engine, projectLabel(name));
-  try {
-    // The folder matters only for a seccomp profile, whose path Compose leaves relative.
-    await make(
-      onModel(host.cli, { name, services, ...resources }, directory && existsSync(directory) ? directory : undefined),
-    );
+  const inspect = async (): Promise<Container[]> => {
     const containers = await Promise.all((await made()).map(({ Id }) => inspectContainer(host.engine, Id)));
-    return await use(containers.filter((template) => template !== undefined));
+    return containers.filter((container) => container !== undefined);
+  };
+  // The folder matters only for a seccomp profile, whose path Compose leaves relative.
+  const directory = model.directory && existsSync(model.directory) ? model.directory : undefined;
+  try {
+    return await use(onModel(host.cli, { name, services, ...model.resources }, directory), inspect);
   } finally {
     await removeTemporary(host, await made());
   }
@@ -90,7 +84,7 @@ async function withTemplateContainers<T>(
 export const isTemporary = (project: string, { Labels }: ListedContainer): boolean =>
   Labels[LABEL.template] === project || Labels[LABEL.helper] === project;
 
-/** A template container never ran, so its anonymous volumes hold nothing. They are the only volumes that we ever delete. */
+/** A template container never ran, so its anonymous volumes are empty. We never delete any other volume. */
 export async function removeTemporary({ engine }: Host, containers: readonly ListedContainer[]): Promise<void> {
   await Promise.all(
     containers.map(({ Id, Labels, State }) =>

@@ -2,7 +2,7 @@
 
 import { containerIn } from "#docker/containers";
 import type { ServiceDefinition } from "#model/definition";
-import type { Container, RestartPolicy } from "#model/engine-api";
+import type { Container, Image, RestartPolicy } from "#model/engine-api";
 import type { PinnedGoal } from "#model/goal";
 import { COMPOSE_LABEL, LABEL } from "#model/labels";
 import { type PrivateData, privateData } from "#model/storage";
@@ -100,7 +100,7 @@ export function equivalent(a: ContainerTemplate, b: ContainerTemplate): boolean 
         })),
         // These maps have only keys, which `withoutEmpty` would drop.
         ExposedPorts: Object.keys(Config.ExposedPorts ?? {}).sort(),
-        Volumes: Object.keys(Config.Volumes ?? {}).sort(),
+        Volumes: volumePaths(Config).sort(),
       }),
     );
   };
@@ -115,8 +115,11 @@ function withoutEmpty(value: unknown): unknown {
   return Object.keys(rest).length > 0 ? rest : undefined;
 }
 
+/** The paths that an image or a container declares as volumes. */
+export const volumePaths = (config: Image["Config"]): string[] => Object.keys(config?.Volumes ?? {});
+
 export const pinnedData = (goal: PinnedGoal): PrivateData | undefined =>
-  privateData(goal, Object.keys(containerTemplate(goal.pinned).Config.Volumes ?? {}));
+  privateData(goal, volumePaths(containerTemplate(goal.pinned).Config));
 
 export const restartPolicyOf = ({ pinned }: Pick<PinnedGoal, "pinned">): RestartPolicy =>
   containerTemplate(pinned).HostConfig.RestartPolicy;

@@ -41,9 +41,12 @@ export function asPod(main: Replica, others: readonly Replica[]): Replica {
   };
 }
 
+export const isPodMember = (project: string, { Labels }: ListedContainer): boolean =>
+  LABEL.pod in Labels && Labels[COMPOSE_LABEL.project] === project;
+
 /** The containers of pods that have no main one, because a run was killed while it created them. */
 export function orphanedMembers(project: string, containers: readonly ListedContainer[]): ListedContainer[] {
-  const own = containers.filter(({ Labels }) => LABEL.pod in Labels && Labels[COMPOSE_LABEL.project] === project);
+  const own = containers.filter((listing) => isPodMember(project, listing));
   const whole = new Set(
     own.filter(({ Labels }) => Labels[LABEL.role] === "main").map(({ Labels }) => Labels[LABEL.pod]),
   );

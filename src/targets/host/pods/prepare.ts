@@ -17,6 +17,7 @@ import { firstMissing, secretTexts } from "#sources/kubernetes/values";
 import type { Host } from "#targets/shared/target";
 import { omit } from "#util/data";
 import { refusal } from "#util/errors";
+import { volumePaths } from "../containers/template.ts";
 import { startingGoals } from "../plan.ts";
 import { templateFrom } from "./template.ts";
 import { createOpenVolume } from "./volumes.ts";
@@ -97,7 +98,7 @@ async function checkPods(host: Host, desired: DesiredState, goals: readonly Goal
       if (hasSubPath && engine.api < SUBPATH_API)
         throw refusal(`${where} has a subPath, which needs Docker Engine 26 or later.`);
       const image = await findImage(engine, pinOf(pinned, pod, container)?.imageId ?? container.definition.image);
-      for (const path of Object.keys(image?.Config?.Volumes ?? {})) refuseHiddenClaim(where, pod, container, path);
+      for (const path of volumePaths(image?.Config)) refuseHiddenClaim(where, pod, container, path);
       if (!container.nonRoot || /^\d/.test(String(container.definition.user))) continue;
       // A name could stand for user 0.
       if (!/^0*[1-9]\d*(:|$)/.test(image?.Config?.User ?? ""))

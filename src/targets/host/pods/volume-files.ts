@@ -9,6 +9,7 @@ import type { MountSpec } from "#model/engine-api";
 import { LABEL } from "#model/labels";
 import type { Host } from "#targets/shared/target";
 import { failure } from "#util/errors";
+import { volumePaths } from "../containers/template.ts";
 
 const ROOT = "orchestrate-volume";
 
@@ -30,7 +31,7 @@ export async function withVolume<T>(
   command: readonly string[] = ["true"],
 ): Promise<T> {
   // A tmpfs takes the place of each of the image's own volumes, which would be left behind.
-  const declared = Object.keys((await findImage(engine, image))?.Config?.Volumes ?? {});
+  const declared = volumePaths((await findImage(engine, image))?.Config);
   const Mounts = [volumeMount(volume, `/${ROOT}`), ...declared.map((Target) => ({ Type: "tmpfs", Target }))];
   const config = { Image: image, Entrypoint: command, User: "0", Labels: { [LABEL.helper]: project } };
   return withContainer(engine, { ...config, HostConfig: { NetworkMode: "none", Mounts } }, use);

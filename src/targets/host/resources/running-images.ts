@@ -33,7 +33,7 @@ export async function holdRunning(host: Host, hints: Hints, history: History): P
   return standIns;
 }
 
-/** A build by hand has deleted the image that the replica runs. Resolves with the ID of one that has its files. */
+/** A manual build has deleted the image that the replica runs. Resolves with the ID of one that has its files. */
 async function standInFor(
   host: Host,
   gone: string,
@@ -55,8 +55,8 @@ async function standInFor(
   const reason = secret ? "Its files hold a secret, which no image may." : await exportAs(host, replica.id, name);
   emit({ type: "finished", service });
   if (!reason) return (await findImage(engine, name))?.Id;
-  const text = `The image of ${replica.name} is gone, so an undo cannot come back to it. ${reason}`;
-  emit({ type: "warning", service, text });
+  const warning = `The image of ${replica.name} is gone, so an undo cannot come back to it. ${reason}`;
+  emit({ type: "warning", service, text: warning });
 }
 
 /** A commit would need the image's layers, which went with it. Resolves with the reason if it fails. */
