@@ -54,7 +54,7 @@ export interface Summary {
   readonly error?: string;
 }
 
-/** An outcome that may still be overturned: a first deploy's containers are watched while other work goes on. */
+/** An outcome that may still change: a first deploy's containers are watched while other work goes on. */
 export interface RolloutResult extends Outcome {
   readonly later?: Promise<Outcome>;
 }

@@ -10,7 +10,7 @@ export interface Goal extends Usage {
   readonly origin: Origin;
   /** Set for a stored revision; a goal from a file gets it when the target has prepared it. */
   readonly pinned?: Pinned;
-  /** The values of its secrets, by key, as far as they are at hand. */
+  /** The values of its secrets, by key, as far as they are known. */
   readonly secrets: Readonly<Record<string, string>>;
   readonly hooks: HostHooks;
   /** Why every replica is to be replaced, changed or not. */
@@ -19,7 +19,7 @@ export interface Goal extends Usage {
   readonly scaleOnly?: boolean;
   /** Stop when this many replicas are new. */
   readonly pauseAfter?: number;
-  /** It was not asked for, and is touched only if a service that it is tied to is replaced. */
+  /** It was not asked for, and is touched only if a service that it depends on is replaced. */
   readonly follower?: boolean;
   /** It is an undo: its image may be older than its data, and a secret whose old value is gone takes today's. */
   readonly goesBack?: boolean;
@@ -44,7 +44,7 @@ export interface DesiredState {
   readonly pull?: PullPolicy;
   /** Build every image that has a `build` section. */
   readonly rebuild?: boolean;
-  /** Builds the images of the given services. Only a wish from files has it. */
+  /** Builds the images of the given services. Only a deploy from files has it. */
   readonly build?: (services: readonly string[]) => Promise<void>;
   /** The namespace's ConfigMaps, Secrets and claims, if they are about to change. */
   readonly objects?: Objects;
@@ -76,7 +76,7 @@ export type PinnedGoal = Goal & { readonly pinned: Pinned };
 
 export interface Assessment {
   readonly plan: ProjectPlan;
-  /** The wish's goals, pinned where the target knows how they run. */
+  /** The goals, pinned where the target knows how they run. */
   readonly goals: readonly Goal[];
   readonly identities: Readonly<Record<string, Identity>>;
   /** What history is to remember of each service. */

@@ -18,7 +18,7 @@ export interface ReplicaRef {
   readonly name: string;
 }
 
-/** What happens to one place in a service: a replica comes, one goes, or both. */
+/** What happens to one slot of a service: a replica comes, one goes, or both. */
 export interface Move {
   readonly number: number;
   /** A replica to create, or one that an earlier run started and did not see pass. */

@@ -11,7 +11,7 @@ export const NAMESPACE_KEYS = ["network_mode", "ipc", "pid"] as const;
 
 export const serviceIn = (mode: string | undefined): string | undefined => /^service:(.+)/.exec(mode ?? "")?.[1];
 
-/** The services whose namespaces or volumes it shares, and whose container it is therefore tied to. */
+/** The services whose namespaces or volumes it shares, and with whose container it is therefore replaced. */
 export const parentsOf = (definition: ServiceDefinition): string[] =>
   unique([
     ...NAMESPACE_KEYS.flatMap((key) => serviceIn(definition[key]) ?? []),

@@ -99,7 +99,7 @@ export interface DeploymentWorkload extends WorkloadBase {
 export interface ServiceWorkload extends WorkloadBase {
   readonly kind: "Service";
   readonly manifest: Manifest;
-  /** The deployments that its selector picks. */
+  /** Its backends: the deployments that its selector picks. Format 1 stores them under this name. */
   readonly fronts: readonly string[];
 }
 

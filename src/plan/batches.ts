@@ -24,7 +24,7 @@ export interface RolloutInput {
   readonly formerCount?: number;
   /** How many replicas are to be new, if not all. */
   readonly limit?: number;
-  /** Numbers of places that this run has given up. Their replicas are not in the list, nor in the count. */
+  /** Slots that already failed or finished in this run. Their replicas are not in the list, nor in the count. */
   readonly reserved?: readonly number[];
 }
 
@@ -64,13 +64,13 @@ export function planRollout(input: RolloutInput): RolloutPlan {
   const donors = chooseDonors(stopped, [...kept, ...old], wanted - replaced.length);
 
   const staying = [...kept, ...old.filter((replica) => !replaced.includes(replica) && !surplus.includes(replica))];
-  const numbers = numberPlaces(
+  const numbers = numberSlots(
     [...replaced, ...donors],
     wanted,
     [...staying.map((replica) => replica.number), ...(input.reserved ?? [])],
     count + (input.reserved?.length ?? 0),
   );
-  const arrivals = numbers.map((number, index): Move => {
+  const incoming = numbers.map((number, index): Move => {
     const outgoing = replaced[index] ?? donors[index - replaced.length];
     return { number, incoming: "new", outgoing: outgoing && toRef(outgoing), stopFirst: index >= replaced.length };
   });
@@ -85,7 +85,7 @@ export function planRollout(input: RolloutInput): RolloutPlan {
   // A slot that is empty and should not be counts as unavailable, where one that is only now added does not.
   const slots = Math.min(count, Math.max(input.formerCount ?? 0, unique(replicas.map(({ number }) => number)).length));
   const missing = Math.max(0, slots - kept.length - old.length);
-  const batches = batch(arrivals.slice(0, replaced.length), arrivals.slice(replaced.length), policy, missing);
+  const batches = batch(incoming.slice(0, replaced.length), incoming.slice(replaced.length), policy, missing);
   // The surplus makes room for the first batch, unless it is to go on serving in case of a rollback.
   const makesRoom = batches.length > 0 && !(policy.keepOld && policy.surge > 0);
   if (makesRoom)
@@ -116,7 +116,7 @@ function oneOfEachPair(ranked: readonly ReplicaStatus[]): ReplicaStatus[] {
   });
 }
 
-/** Stopped replicas whose places, and anonymous volumes, new ones take over. No volume goes to two. */
+/** Stopped replicas whose slots, and anonymous volumes, new ones take over. No volume goes to two. */
 function chooseDonors(
   stopped: readonly ReplicaStatus[],
   live: readonly ReplicaStatus[],
@@ -135,9 +135,9 @@ function chooseDonors(
 }
 
 /** A successor takes its predecessor's number where that keeps the numbers at 1 to N; the rest fill the gaps. */
-function numberPlaces(
+function numberSlots(
   predecessors: readonly ReplicaStatus[],
-  places: number,
+  slots: number,
   inUse: readonly number[],
   highest: number,
 ): number[] {
@@ -150,7 +150,7 @@ function numberPlaces(
     number >= 1 && number <= highest && !taken.has(number) ? claim(number) : undefined,
   );
   let next = 1;
-  return Array.from({ length: places }, (_, index) => {
+  return Array.from({ length: slots }, (_, index) => {
     while (taken.has(next)) next++;
     return inherited[index] ?? claim(next);
   });

@@ -122,12 +122,12 @@ export function forcedReplicas(
   cause: string | undefined,
 ): Record<string, string> {
   // A killed run may have told one to stop already, and the engine sees that through.
-  const doomed =
+  const stopping =
     record?.state === "rolling" ? replicas.filter((r) => r.state !== "stopped").map((r) => r.replaces) : [];
   return Object.fromEntries(
     replicas.flatMap(({ id }) => {
       const why =
-        record?.forced[id] ?? cause ?? (doomed.includes(id) ? "an interrupted run was replacing it" : undefined);
+        record?.forced[id] ?? cause ?? (stopping.includes(id) ? "an interrupted run was replacing it" : undefined);
       return why ? [[id, why]] : [];
     }),
   );

@@ -34,7 +34,7 @@ export interface ServiceFacts extends Baseline {
 export const dataOf = ({ goal, imageVolumes }: Pick<ServiceFacts, "goal" | "imageVolumes">): PrivateData | undefined =>
   privateData(goal, imageVolumes);
 
-/** The part of the plan for a service whose replicas the rollout loop runs, without its dependencies. */
+/** The part of the plan for a service whose replicas the rollout loop runs, apart from what other services add. */
 export function planService(facts: ServiceFacts): ServicePlan {
   const { goal, record, replicas } = facts;
   const { workload, count } = goal;

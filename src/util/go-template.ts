@@ -146,8 +146,8 @@ function compile(template: string, known: readonly string[]): Part {
     }
     return [joined, undefined];
   };
-  const [all, stray] = block(0);
-  if (stray) throw fault(`{{${stray[0]}}} has no if`);
+  const [all, extra] = block(0);
+  if (extra) throw fault(`{{${extra[0]}}} has no if`);
   return all;
 }
 

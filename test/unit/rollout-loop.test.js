@@ -213,8 +213,8 @@ for (const [order, settings] of Object.entries(SETTINGS)) {
           for (let at = 0; at <= (await survives(rollout, fault, at)); at++);
         };
         return fc.assert(fc.asyncProperty(rollouts, atEveryCall), {
-          seed: Number(process.env.SEED ?? 1),
-          numRuns: Number(process.env.RUNS ?? 8),
+          seed: Number(process.env.LOOP_SEED ?? 1),
+          numRuns: Number(process.env.LOOP_RUNS ?? 8),
         });
       });
     }
