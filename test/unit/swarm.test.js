@@ -331,7 +331,15 @@ describe("the plan", () => {
     );
   }
   it("asks before a takeover costs a stack its anonymous volume", () => {
-    const stack = observed({ Name: "p_web", Labels: {}, TaskTemplate: { ContainerSpec: { Image: "app" } } }, []);
+    const stack = observed(
+      {
+        Name: "p_web",
+        Labels: {},
+        Mode: { Replicated: { Replicas: 2 } },
+        TaskTemplate: { ContainerSpec: { Image: "app" } },
+      },
+      [],
+    );
     const goal = release({}, { image: { ...IMAGE, volumes: ["/var/lib/db"] } });
     const { questions } = planFor([goal], [stack]);
     assert.match(questions.join(), /\/var\/lib\/db in an anonymous volume/);

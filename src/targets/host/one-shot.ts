@@ -23,14 +23,16 @@ export async function runOneShot(run: ServiceRun, goal: PinnedGoal): Promise<Out
   const { workload, count } = goal;
   const limitMs = oneShotLimitMs(host.cli, workload);
   const inferred = limitMs !== undefined;
-  const signal = inferred ? AbortSignal.any([host.signal, AbortSignal.timeout(limitMs)]) : host.signal;
+  // `AbortSignal.any` does not keep a timeout from being collected before it fires, so `finish` holds on to it.
+  const timeout = inferred ? AbortSignal.timeout(limitMs) : undefined;
+  const signal = timeout ? AbortSignal.any([host.signal, timeout]) : host.signal;
   const failures: ReplicaFailure[] = [];
   const fail = (replica: string, reason: string): void => void failures.push({ replica, reason, logs: [], probes: [] });
   const finish = async (replica: ReplicaRef, since?: number): Promise<number> => {
     say(run, `waiting for ${replica.name} to finish${inferred ? `, as it has restart: "no". ${NOT_A_ONE_SHOT}` : ""}`);
     return followOutput(run, replica, since, signal).catch((error) => {
       host.signal.throwIfAborted();
-      throw inferred && signal.aborted ? oneShotTimedOut(limitMs) : error;
+      throw inferred && timeout?.aborted ? oneShotTimedOut(limitMs) : error;
     });
   };
 

@@ -29,6 +29,7 @@ export async function runHandler(
   handler: Handler,
   limitMs: number,
 ): Promise<string | undefined> {
+  signal.throwIfAborted();
   const limit = new AbortController();
   const abort = (): void => limit.abort();
   const timer = setTimeout(abort, Math.min(limitMs + OVERHEAD_MS, LONGEST_WAIT_MS));
