@@ -7,8 +7,7 @@ import { configRecords, configRecordsExist, networkRecords, type RecordStore } f
 import { COMPOSE_LABEL, projectLabel } from "#model/labels";
 import { HostTarget } from "#targets/host/target";
 import type { Host, Target } from "#targets/shared/target";
-import { stackLabel } from "#targets/swarm/cluster";
-import { SWARM_LABEL } from "#targets/swarm/labels";
+import { SWARM_LABEL, stackLabel } from "#targets/swarm/labels";
 import { SwarmTarget } from "#targets/swarm/target";
 import { refusal } from "#util/errors";
 
@@ -21,10 +20,10 @@ export const TARGETS: Readonly<
   swarm: { records: configRecords, open: (host) => new SwarmTarget(host) },
 };
 
-/** `member` is in a Swarm that it cannot speak for: a worker, or a manager that is locked or has no quorum. */
+/** `member` is in a Swarm that it cannot manage: a worker, or a manager that is locked or has no quorum. */
 export type Role = { readonly kind: "single" | "manager" } | { readonly kind: "member"; readonly reason: string };
 
-/** The one call that a project on a single host pays for. */
+/** The only Swarm call that is made for a project on a single host. */
 export const swarmRole = (engine: Engine): Promise<Role> =>
   listNodes(engine, { role: ["manager"] }).then(
     () => ({ kind: "manager" }),
@@ -55,7 +54,7 @@ export async function chooseTarget(
       );
     return "host";
   }
-  const [remembered, services, containers, hostRecords, volumes] = await Promise.all([
+  const [hasRecords, services, containers, hostRecords, volumes] = await Promise.all([
     configRecordsExist(engine, project),
     listServices(engine, { label: [stack] }),
     listContainers(engine, projectLabel(project)),
@@ -64,15 +63,15 @@ export async function chooseTarget(
   ]);
   // An image that Compose built passes its project label on to every task, but never a container number.
   const plain = containers.some(({ Labels }) => Labels[COMPOSE_LABEL.number]);
-  if (remembered || (services.length > 0 && !plain)) {
+  if (hasRecords || (services.length > 0 && !plain)) {
     if (asked === "host") {
-      const how = remembered ? "docker orchestrate down" : `docker stack rm ${project}`;
+      const how = hasRecords ? "docker orchestrate down" : `docker stack rm ${project}`;
       throw refusal(
         `Project ${project} runs on the Swarm. Nothing was changed.`,
         `To move it to plain containers, run \`${how}\` first.`,
       );
     }
-    if (!remembered && !asked && writes)
+    if (!hasRecords && !asked && writes)
       throw refusal(
         `Project ${project} runs as a Swarm stack. Nothing was changed.`,
         "`docker orchestrate deploy --target swarm` takes it over.",

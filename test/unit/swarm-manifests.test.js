@@ -4,7 +4,7 @@ import { readBundle } from "../../src/kinds/bundle.ts";
 import { deploymentWorkload } from "../../src/kinds/deployment.ts";
 import { serviceWorkload } from "../../src/kinds/service.ts";
 import { mountedFiles } from "../../src/targets/swarm/resources/files.ts";
-import { lower, refuseInexpressible } from "../../src/targets/swarm/translate/manifests.ts";
+import { convertManifest, refuseInexpressible } from "../../src/targets/swarm/translate/manifests.ts";
 import { refuseUnsupported } from "../../src/targets/swarm/translate/refusals.ts";
 import { asClustered, translate } from "../../src/targets/swarm/translate/service.ts";
 import { paceOf } from "../../src/targets/swarm/translate/spec.ts";
@@ -39,7 +39,7 @@ function checked(manifest) {
 }
 
 async function translated(from) {
-  const lowered = lower(from, OBJECTS);
+  const lowered = convertManifest(from, OBJECTS);
   const workload = asClustered(lowered.workload);
   refuseUnsupported("shop", workload, {}, 47);
   const setting = { key: "k", fromFiles: false, contents: lowered.contents };
@@ -106,7 +106,7 @@ describe("a Deployment on a Swarm", () => {
     it(name, async () => {
       const first = await translated(checked(manifest));
       assert.deepEqual(pick(first.TaskTemplate), expected);
-      assert.deepEqual((await translated(first.workload)).template, first.template, "lowered again from history");
+      assert.deepEqual((await translated(first.workload)).template, first.template, "converted again from history");
     });
   }
 

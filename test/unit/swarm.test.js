@@ -7,10 +7,10 @@ import { planOnSwarm } from "../../src/targets/swarm/plan.ts";
 import { registryOf } from "../../src/targets/swarm/resources/credentials.ts";
 import { choosePlacements, localData, recordName } from "../../src/targets/swarm/resources/placement.ts";
 import { tasksAsReplicas } from "../../src/targets/swarm/tasks.ts";
-import { fallbackOf } from "../../src/targets/swarm/translate/fallback.ts";
 import { refuseUnsupported } from "../../src/targets/swarm/translate/refusals.ts";
 import { asClustered, translate } from "../../src/targets/swarm/translate/service.ts";
-import { hasUnprovenTwin, specOf } from "../../src/targets/swarm/translate/spec.ts";
+import { specOf } from "../../src/targets/swarm/translate/spec.ts";
+import { fallbackOf, hasStartingReplacement } from "../../src/targets/swarm/update/generations.ts";
 import { isComplete, progressOf } from "../../src/targets/swarm/update/progress.ts";
 
 const origin = { directory: "/srv/p", files: ["/srv/p/compose.yaml"], envFiles: [] };
@@ -255,7 +255,7 @@ describe("judging tasks", () => {
     });
   }
   it("sees a newcomer for which Swarm would stop the task that serves", () => {
-    const twin = (...tasks) => hasUnprovenTwin(observed(fresh, tasks), fresh.TaskTemplate);
+    const twin = (...tasks) => hasStartingReplacement(observed(fresh, tasks), fresh.TaskTemplate);
     assert.deepEqual(
       [twin(task(old, 1), task(fresh, 1, "starting")), twin(task(old, 1), task(fresh, 2, "starting"))],
       [true, false],

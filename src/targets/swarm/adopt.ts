@@ -3,30 +3,22 @@
 import { parseEnvironment } from "#model/definition";
 import type { History } from "#model/history";
 import { COMPOSE_LABEL } from "#model/labels";
-import { DEFAULT_HISTORY_LIMIT, DEFAULT_STRATEGY, type SwarmTemplate, type Workload } from "#model/workload";
+import { DEFAULT_HISTORY_LIMIT, DEFAULT_STRATEGY, type Workload } from "#model/workload";
 import type { Adoption } from "#targets/shared/target";
 import type { Observed } from "./cluster.ts";
-import { hasIdentity, isJob, isMidUpdate, isOurs, markOf, onEveryNode, servingTasks } from "./tasks.ts";
+import { hasIdentity, isJob, isMidUpdate, isOurs, onEveryNode, servingTasks, versionOf } from "./tasks.ts";
 
 export function adoptionOf(observed: Observed, hint: Workload | undefined, history: History): Adoption | undefined {
   const { name, service } = observed;
   const { Spec: spec } = service;
   const record = history.services[name];
   // One of ours that history has lost needs no revision: the next deploy finds it unchanged, or replaces it.
-  if (
-    isJob(spec) ||
-    isOurs(spec.TaskTemplate) ||
-    record?.revisions.some(({ pinned }) => hasIdentity(spec.TaskTemplate, pinned))
-  )
-    return undefined;
+  if (isJob(spec) || isOurs(spec.TaskTemplate)) return undefined;
+  if (record?.revisions.some(({ pinned }) => hasIdentity(spec.TaskTemplate, pinned))) return undefined;
   const { Image: reference, Env, Labels = {} } = spec.TaskTemplate.ContainerSpec;
-  const { hash, imageId } = markOf(spec.TaskTemplate);
+  const { hash, imageId } = versionOf(spec.TaskTemplate);
   const image = reference.replace(/@.*/, "");
   const environment = parseEnvironment(Env);
-  const template: SwarmTemplate = {
-    spec,
-    image: { reference, id: imageId, volumes: [], hasCheck: false },
-  };
   const serving = servingTasks(observed).length;
   const count = spec.Mode.Replicated?.Replicas ?? serving;
   return {
@@ -47,7 +39,7 @@ export function adoptionOf(observed: Observed, hint: Workload | undefined, histo
       imageId,
       imageDigest: reference.includes("@") ? reference : undefined,
       files: {},
-      template,
+      template: { spec, image: { reference, id: imageId, volumes: [], hasCheck: false } },
     },
     origin: record?.origin ?? {
       directory: spec.Labels[COMPOSE_LABEL.directory] ?? "",

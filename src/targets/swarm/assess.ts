@@ -19,13 +19,13 @@ import { type Cluster, observeAll } from "./cluster.ts";
 import { satisfies, takesTasks } from "./nodes.ts";
 import { planOnSwarm, type SwarmFacts } from "./plan.ts";
 import { listObjects, type MountedFile, mountedFiles, objectsUsedBy } from "./resources/files.ts";
-import { chooseImage, type ImageChoice, isInRegistry, withOwnImage } from "./resources/images.ts";
+import { type AssessContext, chooseImage, type ImageChoice, isInRegistry, withOwnImage } from "./resources/images.ts";
 import { findNeighbours } from "./resources/neighbours.ts";
 import { missingNetworks } from "./resources/networks.ts";
 import { localData } from "./resources/placement.ts";
-import { findPlacements } from "./resources/placement-records.ts";
+import { findPlacements } from "./resources/volumes.ts";
 import { tasksAsReplicas } from "./tasks.ts";
-import { type Lowered, lower } from "./translate/manifests.ts";
+import { type Converted, convertManifest } from "./translate/manifests.ts";
 import { refuseUnsupported } from "./translate/refusals.ts";
 import { asClustered, translate } from "./translate/service.ts";
 import { isChecked } from "./translate/spec.ts";
@@ -35,37 +35,31 @@ export interface SwarmAssessment extends Assessment {
   /** What is still to be created. */
   readonly networks: readonly NetworkDefinition[];
   readonly files: readonly MountedFile[];
-  readonly alone: boolean;
+  readonly singleNode: boolean;
 }
 
 type Translated = Pick<SwarmFacts, "goal" | "identity" | "template" | "files" | "task">;
 
 interface Wanted extends Goal {
-  /** Set when it was lowered from a manifest just now. */
-  readonly contents?: Lowered["contents"];
+  /** Set when it was converted from a manifest in this run. */
+  readonly contents?: Converted["contents"];
 }
 
 /** A stored revision stays as it ran. Any other Deployment gets the values that its namespace has now. */
-function wantedBy(desired: DesiredState, objects: Objects): Wanted[] {
+function clusteredGoals(desired: DesiredState, objects: Objects): Wanted[] {
   return desired.goals.map((goal) => {
     const { kind, clustered } = goal.workload;
     const wanted =
-      kind !== "Compose" && !(goal.pinned && clustered) ? { ...goal, ...lower(goal.workload, objects) } : goal;
+      kind !== "Compose" && !(goal.pinned && clustered)
+        ? { ...goal, ...convertManifest(goal.workload, objects) }
+        : goal;
     return { ...wanted, workload: asClustered(wanted.workload) };
   });
 }
 
-async function translated(
-  cluster: Cluster,
-  { contents, ...goal }: Wanted,
-  setting: {
-    readonly desired: DesiredState;
-    readonly history: History;
-    readonly alone: boolean;
-    readonly fetched: boolean;
-  },
-): Promise<Translated> {
-  const { desired, history } = setting;
+async function translateGoal(cluster: Cluster, wanted: Wanted, context: AssessContext): Promise<Translated> {
+  const { contents, ...goal } = wanted;
+  const { desired, history } = context;
   const { workload } = goal;
   if (goal.pinned && !contents) {
     const pinned = goal.scaleOnly || goal.follower ? goal.pinned : await withOwnImage(cluster, workload, goal.pinned);
@@ -75,7 +69,7 @@ async function translated(
   // An unchanged template keeps its image, even if its ConfigMaps or Secrets have changed.
   const kept: ImageChoice | undefined = goal.pinned && { facts: swarmTemplate(goal.pinned).image };
   const [{ facts, task }, files] = await Promise.all([
-    kept ?? chooseImage(cluster, goal, { ...setting, current }),
+    kept ?? chooseImage(cluster, goal, context),
     mountedFiles(cluster, goal, { key: history.key, fromFiles: Boolean(desired.build), current, contents }),
   ]);
   const { identity, template } = translate(cluster.project, workload, facts, files);
@@ -86,15 +80,15 @@ async function translated(
   return { goal: { ...goal, pinned, force }, identity, template, files, task };
 }
 
-/** In global mode the count is that of the nodes. A count of 0 asks only for a look at the service, or for a refusal. */
-function counted({ goal, template }: Translated, nodes: readonly SwarmNode[], history: History, final: boolean): Goal {
+/** In global mode the count is the number of nodes. A scale to 0 may only be a query, so the final plan refuses it. */
+function withNodeCount({ goal, template }: Translated, nodes: readonly SwarmNode[], context: AssessContext): Goal {
   const { name } = goal.workload;
   if (!isGlobal(goal.workload)) return goal;
   const { Constraints } = template.spec.TaskTemplate.Placement ?? {};
   const count = nodes.filter((node) => takesTasks(node) && satisfies(node, Constraints)).length;
-  if (goal.scaleOnly && goal.count !== count && (goal.count > 0 || final))
+  if (goal.scaleOnly && goal.count !== count && (goal.count > 0 || context.fetched))
     throw refusal(`Service ${name} cannot be scaled: its deploy.mode is global, which gives it one task on each node.`);
-  if (count === 0 && !history.services[name])
+  if (count === 0 && !context.history.services[name])
     throw refusal(`Service ${name}: no node that is ready meets deploy.placement.constraints. Nothing was changed.`);
   return { ...goal, count };
 }
@@ -115,7 +109,7 @@ function refuseUncheckedDependencies(services: readonly Translated[]): void {
 
 /** The configs and secrets that are still to be created. Refuses one that should exist and does not. */
 async function missingFiles(cluster: Cluster, services: readonly Translated[]): Promise<MountedFile[]> {
-  const needs = ({ template }: Translated): string[] => objectsUsedBy(template.spec.TaskTemplate.ContainerSpec);
+  const needs = ({ template }: Translated): string[] => objectsUsedBy(template.spec);
   const existing = await listObjects(cluster, services.flatMap(needs));
   const missing = new Map<string, MountedFile>();
   for (const service of services) {
@@ -153,21 +147,18 @@ export async function assessSwarm(
   const objects = await objectsFor(desired, configRecords(engine, project));
   if (desired.goals.some(({ workload }) => podOf(workload)))
     cluster.emit({ type: "mask", values: secretTexts(objects) });
-  const goals = wantedBy(desired, objects);
+  const goals = clusteredGoals(desired, objects);
   refuseUnsupportedGoals(cluster, goals);
-  const [running, nodes, everyone, networks] = await Promise.all([
+  const deployed = goals.flatMap((goal) => (goal.follower || goal.scaleOnly ? [] : goal.workload));
+  const [running, nodes, allServices, networks] = await Promise.all([
     observeAll(cluster),
     listNodes(engine),
     listServices(engine),
-    missingNetworks(
-      cluster,
-      goals.flatMap((goal) => (goal.follower || goal.scaleOnly ? [] : goal.workload)),
-    ),
+    missingNetworks(cluster, deployed),
   ]);
-  const alone = nodes.length === 1;
-  const services = await Promise.all(
-    goals.map((goal) => translated(cluster, goal, { desired, history, alone, fetched })),
-  );
+  const singleNode = nodes.length === 1;
+  const context = { desired, history, singleNode, fetched };
+  const services = await Promise.all(goals.map((goal) => translateGoal(cluster, goal, context)));
   refuseUncheckedDependencies(services);
 
   const users = services.map(({ goal: { workload, origin }, template: { spec } }) => ({
@@ -177,29 +168,23 @@ export async function assessSwarm(
     external: Object.values(workload.resources.volumes ?? {}).flatMap(({ name, external }) => (external ? name : [])),
   }));
   const [placements, files] = await Promise.all([
-    findPlacements(cluster, users, nodes, running),
+    findPlacements(cluster, users, { nodes, running }),
     missingFiles(cluster, services),
   ]);
   const replicas = running.flatMap(tasksAsReplicas);
-  const usage = {
-    goals,
-    removals: desired.removals,
-    history,
-    replicas,
-    foreigners: [],
-    sharable: sharableVolumes(project, objects),
-  };
+  const sharable = sharableVolumes(project, objects);
+  const usage = { goals, removals: desired.removals, history, replicas, foreigners: [], sharable };
   const facts = services.map((service, index): SwarmFacts => {
     const { name } = service.goal.workload;
     return {
       ...service,
-      goal: { ...counted(service, nodes, history, fetched), shared: sharedSources(service.goal, usage) },
+      goal: { ...withNodeCount(service, nodes, context), shared: sharedSources(service.goal, usage) },
       observed: running.find((other) => other.name === name),
       data: users[index]?.data ?? [],
       dataNode: placements.get(name),
     };
   });
-  const otherServices = everyone.filter(({ ID }) => !running.some(({ service }) => service.ID === ID));
+  const otherServices = allServices.filter(({ ID }) => !running.some(({ service }) => service.ID === ID));
 
   const resources: ResourceStep[] = [
     ...imageSteps(facts.flatMap(({ task }) => task ?? [])),
@@ -212,6 +197,10 @@ export async function assessSwarm(
     goals: facts.map(({ goal }) => goal),
     identities: Object.fromEntries(facts.map(({ goal, identity }) => [goal.workload.name, identity])),
     findings: Object.fromEntries(goals.map((goal) => [goal.workload.name, { shares: sharesOf(goal, writers) }])),
-    ...{ replicas, facts, networks, files, alone },
+    replicas,
+    facts,
+    networks,
+    files,
+    singleNode,
   };
 }

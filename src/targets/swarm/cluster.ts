@@ -4,7 +4,7 @@ import { tolerate } from "#docker/engine";
 import { inspectService, listNodes, listServices, listTasks } from "#docker/swarm";
 import type { SwarmNode, SwarmService, Task } from "#model/engine-api";
 import type { Host } from "#targets/shared/target";
-import { STACK_LABEL } from "./labels.ts";
+import { STACK_LABEL, serviceName, stackLabel } from "./labels.ts";
 
 /** One project on one Swarm, reached through a manager, for the length of a command. */
 export type Cluster = Host;
@@ -18,13 +18,7 @@ export interface Observed {
   readonly nodes: readonly SwarmNode[];
 }
 
-type Place = Pick<Cluster, "engine" | "project">;
-
-export const stackLabel = (project: string): string => `${STACK_LABEL.namespace}=${project}`;
-
-export const serviceName = (project: string, service: string): string => `${project}_${service}`;
-
-export async function observeAll({ engine, project }: Place): Promise<Observed[]> {
+export async function observeAll({ engine, project }: Cluster): Promise<Observed[]> {
   const stack = { label: [stackLabel(project)] };
   const [services, tasks, nodes] = await Promise.all([
     listServices(engine, stack),
@@ -42,7 +36,7 @@ export async function observeAll({ engine, project }: Place): Promise<Observed[]
     }));
 }
 
-export async function observeService({ engine, project }: Place, name: string): Promise<Observed | undefined> {
+export async function observeService({ engine, project }: Cluster, name: string): Promise<Observed | undefined> {
   const service = await inspectService(engine, serviceName(project, name));
   if (service?.Spec.Labels?.[STACK_LABEL.namespace] !== project) return undefined;
   const [tasks, nodes] = await Promise.all([

@@ -24,3 +24,7 @@ export const SWARM_LABEL = {
   /** On a network: a digest of its definition. */
   network: "docker-orchestrate.network",
 } as const;
+
+export const stackLabel = (project: string): string => `${STACK_LABEL.namespace}=${project}`;
+
+export const serviceName = (project: string, service: string): string => `${project}_${service}`;

@@ -28,7 +28,7 @@ function attribute({ ID, Spec, Status, Description }: SwarmNode, key: string): s
   }[key.toLowerCase()];
 }
 
-/** Whether placement constraints allow the node. A range of addresses is left for Swarm to judge. */
+/** Whether placement constraints allow the node. A range of addresses is left for Swarm to check. */
 export const satisfies = (node: SwarmNode, constraints: readonly string[] = []): boolean =>
   constraints.every((constraint) => {
     const [, key = "", operator, value = ""] = CONSTRAINT.exec(constraint) ?? [];

@@ -19,7 +19,16 @@ import { nodeName, satisfies, takesTasks } from "./nodes.ts";
 import type { MountedFile } from "./resources/files.ts";
 import { isInRegistry } from "./resources/images.ts";
 import { describeData } from "./resources/placement.ts";
-import { hasIdentity, isJob, isMidUpdate, isOurs, markOf, onEveryNode, sameGeneration, servingTasks } from "./tasks.ts";
+import {
+  hasIdentity,
+  isJob,
+  isMidUpdate,
+  isOurs,
+  onEveryNode,
+  sameGeneration,
+  servingTasks,
+  versionOf,
+} from "./tasks.ts";
 import { cannot } from "./translate/refusals.ts";
 import { choiceFor, paceOf, settingsOf } from "./translate/spec.ts";
 
@@ -43,6 +52,9 @@ export interface SwarmWorld extends ProjectFacts<SwarmFacts> {
   readonly volumes: readonly string[];
 }
 
+export const factsOf = (services: readonly SwarmFacts[], name: string): SwarmFacts | undefined =>
+  services.find(({ goal }) => goal.workload.name === name);
+
 export function planOnSwarm(world: SwarmWorld): ProjectPlan {
   const observed = (service: string): Observed | undefined => world.running.find(({ name }) => name === service);
   const plan = planProject(world, {
@@ -57,10 +69,9 @@ export function planOnSwarm(world: SwarmWorld): ProjectPlan {
     }),
   });
   const lost = plan.services.flatMap(({ service, action }) => {
-    const [live, facts] = [observed(service), world.services.find(({ goal }) => goal.workload.name === service)];
-    return live && (action === "remove" || action === "update")
-      ? anonymousRisks(live, facts?.template.image.volumes)
-      : [];
+    const live = observed(service);
+    const imageVolumes = factsOf(world.services, service)?.template.image.volumes;
+    return live && (action === "remove" || action === "update") ? anonymousRisks(live, imageVolumes) : [];
   });
   return { ...plan, questions: unique([...lost, ...plan.questions]) };
 }
@@ -70,24 +81,18 @@ const portsOf = ({ EndpointSpec }: ServiceSpec): Port[] =>
     port ? { address: "", port, protocol, perNode: PublishMode === "host" } : [],
   );
 
-/** A Swarm's holders are whole services. One that is to be removed is evicted, and any other gives way by its update. */
-function swarmHandovers(
-  { goal, template }: SwarmFacts,
-  world: SwarmWorld,
-  plans: Plans,
-  leaving: ReadonlySet<string>,
-): Handover[] {
+/** On a Swarm, whole services hold ports and data. One that is being removed is evicted; any other is updated first. */
+function swarmHandovers(facts: SwarmFacts, world: SwarmWorld, plans: Plans, leaving: ReadonlySet<string>): Handover[] {
+  const { goal, template } = facts;
   const taker = goal.workload.name;
   const changes = (service: string): boolean => deploysVersion(plans.get(service)?.action);
   if (!changes(taker)) return [];
   const removed = (service: string): boolean => Object.hasOwn(world.removals, service);
   const keeping = (spec: ServiceSpec): PortUser => ({ claim: `${spec.Name} publishes`, afterwards: portsOf(spec) });
-  const givers = world.running
+  const holders = world.running
     .filter(({ name }) => name !== taker)
     .map(({ name, service: { ID, Spec } }) => {
-      const next = changes(name)
-        ? world.services.find((other) => other.goal.workload.name === name)?.template.spec
-        : Spec;
+      const next = changes(name) ? factsOf(world.services, name)?.template.spec : Spec;
       return {
         ...keeping(next ?? Spec),
         ...(removed(name) && { afterwards: [] }),
@@ -95,22 +100,17 @@ function swarmHandovers(
       };
     });
   const created = world.services.filter(
-    ({
-      goal: {
-        workload: { name },
-      },
-      observed,
-    }) => !observed && name !== taker && changes(name),
+    ({ goal: { workload }, observed }) => !observed && workload.name !== taker && changes(workload.name),
   );
   const others = [...created.map(({ template }) => template.spec), ...world.otherServices.map(({ Spec }) => Spec)];
-  const ports = passingPorts(taker, portsOf(template.spec), [...givers, ...others.map(keeping)]).map(
+  const ports = passingPorts(taker, portsOf(template.spec), [...holders, ...others.map(keeping)]).map(
     ({ holder, port }) => ({
       holder,
       note: `Port ${port} passes from ${holder.service}. It is closed from when ${holder.service} gives it up until this one runs.`,
     }),
   );
   const data = (goal.count > 0 ? dataHandovers(goal, world, leaving) : []).flatMap(({ holder: { service }, note }) =>
-    givers.filter(({ holder }) => holder.service === service).map(({ holder }) => ({ holder, note })),
+    holders.filter(({ holder }) => holder.service === service).map(({ holder }) => ({ holder, note })),
   );
   return [...ports, ...data].map((handover) => ({ ...handover, byUpdate: !removed(handover.holder.service) }));
 }
@@ -128,7 +128,7 @@ export function forcedCause(observed: Observed, record: ServiceRecord | undefine
 
 function whyChanged({ goal, identity, files }: SwarmFacts, { service }: Observed, record?: ServiceRecord): string {
   const { TaskTemplate } = service.Spec;
-  const { hash, imageId } = markOf(TaskTemplate);
+  const { hash, imageId } = versionOf(TaskTemplate);
   const before = record?.revisions.findLast(({ pinned }) => hasIdentity(TaskTemplate, pinned));
   if (!isOurs(TaskTemplate)) return "it was last set by `docker stack` or `docker service`";
   if (!identity.hashes.includes(hash))
@@ -149,23 +149,22 @@ function driftOf(facts: SwarmFacts, record: ServiceRecord | undefined, force: st
   const forced = workload.oneShot ? undefined : (force ?? forcedCause(observed, record));
   const stale = hasIdentity(Spec.TaskTemplate, identity) ? forced : whyChanged(facts, observed, record);
   const short = servingTasks(observed).length < count;
-  const resettled =
+  const settingsChanged =
     !workload.reconstructed && Spec.Labels[SWARM_LABEL.settings] !== settingsOf(workload, template, dataNode);
   return {
-    ...{ ...drift, miscounted },
+    ...drift,
+    miscounted,
     stale: stale ? [stale] : [],
     unfinished: isMidUpdate(observed),
     // A reload waits for no task, so it is not for a service that lacks some.
-    reload: resettled && !short ? "its update settings or deploy.labels changed, which replaces no task" : undefined,
+    reload:
+      settingsChanged && !short ? "its update settings or deploy.labels changed, which replaces no task" : undefined,
     untidy: short ? "not all of its tasks run" : undefined,
   };
 }
 
-function refuseImpossible(
-  { goal, template, observed, dataNode, data }: SwarmFacts,
-  action: Action,
-  world: SwarmWorld,
-): void {
+function refuseImpossible(facts: SwarmFacts, action: Action, world: SwarmWorld): void {
+  const { goal, template, observed, dataNode, data } = facts;
   const { name } = goal.workload;
   const { spec } = template;
   const live = observed?.service.Spec;
@@ -191,10 +190,8 @@ function refuseImpossible(
 }
 
 /** Swarm would take such a service, and leave its tasks pending for ever. */
-function refuseCrowding(
-  { goal: { workload, count }, template: { spec }, dataNode }: SwarmFacts,
-  { nodes }: SwarmWorld,
-): void {
+function refuseCrowding({ goal, template: { spec }, dataNode }: SwarmFacts, { nodes }: SwarmWorld): void {
+  const { workload, count } = goal;
   const { Constraints, MaxReplicas } = spec.TaskTemplate.Placement ?? {};
   const room = nodes.filter(
     (node) => takesTasks(node) && satisfies(node, Constraints) && (dataNode ?? node.ID) === node.ID,
@@ -222,31 +219,22 @@ function planSwarmService(facts: SwarmFacts, world: SwarmWorld, force: string | 
   if (["create", "update"].includes(action) || (action === "scale" && count > countOf(observed)))
     refuseCrowding(facts, world);
   const starts = count > 0 && deploysVersion(action);
-  const unpinned = starts && !task && world.nodes.length > 1 && !isInRegistry(template.image);
-  const plan: ServicePlan = {
-    ...chosen,
-    notes: [
-      ...chosen.notes,
-      ...(starts && dataNode
-        ? [`Kept on node ${nodeName(world.nodes, dataNode)}, with ${data.map(describeData).join(", ")}.`]
-        : []),
-      ...(unpinned
-        ? [`No registry is known to have ${workload.image}, so each node runs what it has under that name.`]
-        : []),
-    ],
-  };
-  if (workload.oneShot) return plan;
-  const { order, policy, notes } = choiceFor(goal, template);
+  const notes = [...chosen.notes];
+  if (starts && dataNode)
+    notes.push(`Kept on node ${nodeName(world.nodes, dataNode)}, with ${data.map(describeData).join(", ")}.`);
+  if (starts && !task && world.nodes.length > 1 && !isInRegistry(template.image))
+    notes.push(`No registry is known to have ${workload.image}, so each node runs what it has under that name.`);
+  if (workload.oneShot) return { ...chosen, notes };
+
+  const { order, policy, notes: policyNotes } = choiceFor(goal, template);
+  // This refuses a rollback_config that cannot work.
   choiceFor(goal, template, "rollback");
-  if (action !== "update") return { ...plan, order, policy };
+  if (action !== "update") return { ...chosen, notes, order, policy };
   const { Parallelism, Delay = 0 } = paceOf(goal, template);
   const pace = `Swarm replaces ${plural(Parallelism, "task")} at a time, ${formatDuration(Delay / NS_PER_MS)} apart.`;
-  const canary = goal.pauseAfter !== undefined && goal.pauseAfter < count;
-  const steps = [
-    ...(Parallelism > 0 && Parallelism < count ? [pace] : []),
-    ...(canary ? [`It pauses when ${goal.pauseAfter} of ${count} are new.`] : []),
-  ];
-  return { ...plan, order, policy, notes: [...steps, ...plan.notes, ...notes] };
+  const steps = Parallelism > 0 && Parallelism < count ? [pace] : [];
+  if ((goal.pauseAfter ?? Infinity) < count) steps.push(`It pauses when ${goal.pauseAfter} of ${count} are new.`);
+  return { ...chosen, order, policy, notes: [...steps, ...notes, ...policyNotes] };
 }
 
 /** Swarm deletes an anonymous volume with its task. Our own services have none. */

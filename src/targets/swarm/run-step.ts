@@ -5,15 +5,15 @@ import type { Goal } from "#model/goal";
 import { allDone, unique } from "#util/data";
 import { failure } from "#util/errors";
 import { observeAll, observeService } from "./cluster.ts";
-import type { SwarmFacts } from "./plan.ts";
-import { recordPlacement } from "./resources/placement-records.ts";
-import { report, type ServiceUpdate, updateService } from "./update/follow.ts";
+import { factsOf, type SwarmFacts } from "./plan.ts";
+import { recordPlacement } from "./resources/volumes.ts";
+import { updateService } from "./update/follow.ts";
 import { runJob } from "./update/one-shot.ts";
-import { removeService, submit } from "./update/submit.ts";
+import { removeService, report, type ServiceStep, submit } from "./update/submit.ts";
 
 /** There is no goal for a removal. */
 export async function runSwarmStep(
-  step: Omit<ServiceUpdate, "goal">,
+  step: ServiceStep,
   goal: Goal | undefined,
   facts: readonly SwarmFacts[],
 ): Promise<RolloutResult> {
@@ -25,15 +25,15 @@ export async function runSwarmStep(
     return COMPLETE;
   }
   if (!goal.pinned) throw failure(`The plan for ${plan.service} has no image.`);
-  const { dataNode, data = [] } = facts.find(({ goal }) => goal.workload.name === plan.service) ?? {};
+  const { dataNode, data = [] } = factsOf(facts, plan.service) ?? {};
   if (dataNode) await allDone(unique(data).map((one) => recordPlacement(cluster, one, dataNode)));
   const update = { ...step, goal: { ...goal, pinned: goal.pinned, dataNode } };
   const work = (): Promise<RolloutResult> => (plan.action === "run" ? runJob(update) : updateService(update));
-  return plan.evicts.length > 0 ? evicting(update, work) : work();
+  return plan.evicts.length > 0 ? withEvictions(update, work) : work();
 }
 
-/** A service that is to be removed goes early if it has a port or data that this one needs, and returns if this one fails. */
-async function evicting({ cluster, plan }: ServiceUpdate, work: () => Promise<RolloutResult>): Promise<Outcome> {
+/** Removes first the outgoing services that hold a port or data which this one needs. Restores them if it fails. */
+async function withEvictions({ cluster, plan }: ServiceStep, work: () => Promise<RolloutResult>): Promise<Outcome> {
   const holders = (await observeAll(cluster)).filter(({ name }) => plan.evicts.some(({ service }) => service === name));
   let outcome: Outcome | undefined;
   try {

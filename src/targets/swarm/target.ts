@@ -15,22 +15,20 @@ import { allDone } from "#util/data";
 import { refusal } from "#util/errors";
 import { adoptionOf } from "./adopt.ts";
 import { assessSwarm, type SwarmAssessment } from "./assess.ts";
-import { type Cluster, type Observed, observeAll, stackLabel } from "./cluster.ts";
-import { STACK_LABEL } from "./labels.ts";
-import type { SwarmFacts } from "./plan.ts";
+import { type Cluster, type Observed, observeAll } from "./cluster.ts";
+import { STACK_LABEL, stackLabel } from "./labels.ts";
 import { createObject, objectsUsedBy, removeObjects } from "./resources/files.ts";
-import { createHostPaths } from "./resources/host-paths.ts";
 import { provideImages } from "./resources/images.ts";
 import { createOverlay } from "./resources/networks.ts";
-import { prefetch } from "./resources/prefetch.ts";
+import { prefetchImage } from "./resources/prefetch.ts";
+import { createHostPaths } from "./resources/volumes.ts";
 import { runSwarmStep } from "./run-step.ts";
-import { detailsOf, markOf, tasksAsReplicas } from "./tasks.ts";
+import { detailsOf, tasksAsReplicas } from "./tasks.ts";
 import { refuseInexpressible } from "./translate/manifests.ts";
 import { refuseBoundPorts } from "./translate/refusals.ts";
-import { specOf } from "./translate/spec.ts";
 import { removeService } from "./update/submit.ts";
 
-/** Those that are built here, or are in no registry. Any other can be pulled again. */
+/** The IDs of the images that are built here, or are in no registry. Any other can be pulled again. */
 const localImages = (releases: readonly Pick<Goal, "workload" | "pinned">[]): string[] =>
   releases.flatMap(({ workload, pinned }) =>
     pinned?.imageId.startsWith("sha256:") && (workload.definition.build || !pinned.imageDigest) ? pinned.imageId : [],
@@ -96,11 +94,8 @@ export class SwarmTarget implements Target {
       ...found,
       prepare: async (desired, history) => this.propose(await this.prepare(desired, history, found)),
       begin: async (plan) => {
-        await holdImages(
-          this.cluster,
-          localImages(found.goals.filter(({ workload }) => stepOf(plan, workload.name)?.changed)),
-          [],
-        );
+        const changed = found.goals.filter(({ workload }) => stepOf(plan, workload.name)?.changed);
+        await holdImages(this.cluster, localImages(changed), []);
         return (step, goal, history) => runSwarmStep({ cluster: this.cluster, plan: step, history }, goal, found.facts);
       },
     };
@@ -108,15 +103,10 @@ export class SwarmTarget implements Target {
 
   private async prepare(desired: DesiredState, history: History, first: SwarmAssessment): Promise<SwarmAssessment> {
     const { cluster } = this;
-    const { facts, alone } = first;
-    await provideImages(
-      cluster,
-      facts.flatMap(({ task }) => task ?? []),
-      desired,
-      alone,
-    );
+    const tasks = first.facts.flatMap(({ task }) => task ?? []);
+    await provideImages(cluster, tasks, { desired, singleNode: first.singleNode });
     const final = await assessSwarm(cluster, desired, history, true);
-    await allDone(final.facts.map((service) => this.prefetchFor(service, final)));
+    await allDone(final.facts.map((service) => prefetchImage(cluster, service, final)));
     await allDone([
       ...final.networks.map((network) => createOverlay(cluster, network)),
       ...final.files.map((file) => createObject(cluster, file)),
@@ -128,14 +118,10 @@ export class SwarmTarget implements Target {
   }
 
   async end(history: History | undefined): Promise<void> {
-    const kept = pinsOf(history).flatMap((pinned) =>
-      objectsUsedBy(swarmTemplate(pinned).spec.TaskTemplate.ContainerSpec),
-    );
+    const kept = pinsOf(history).flatMap((pinned) => objectsUsedBy(swarmTemplate(pinned).spec));
+    const revisions = Object.values(history?.services ?? {}).flatMap((record) => record.revisions);
     await removeObjects(this.cluster, new Set(kept));
-    await holdOnly(
-      this.cluster,
-      localImages(Object.values(history?.services ?? {}).flatMap(({ revisions }) => revisions)),
-    );
+    await holdOnly(this.cluster, localImages(revisions));
   }
 
   async dismantle(): Promise<void> {
@@ -156,13 +142,5 @@ export class SwarmTarget implements Target {
   gatewayOptions(service: string, definition: ServiceDefinition): Pick<ExposeInput, "swarm"> {
     refuseBoundPorts(service, definition);
     return { swarm: true };
-  }
-
-  private async prefetchFor({ goal, observed, dataNode }: SwarmFacts, { plan, alone }: SwarmAssessment): Promise<void> {
-    const { pinned, workload } = goal;
-    const step = stepOf(plan, workload.name);
-    if (alone || !pinned || !observed || step?.action !== "update" || step.order !== "stop-first") return;
-    if (markOf(observed.service.Spec.TaskTemplate).imageId === pinned.imageId) return;
-    await prefetch(this.cluster, workload.name, specOf({ ...goal, pinned, dataNode }, 0));
   }
 }

@@ -13,12 +13,15 @@ const ENDED = ["complete", "shutdown", "failed", "rejected", "remove", "orphaned
 
 export const hasEnded = (task: Task): boolean => ENDED.includes(task.Status.State);
 
+export const hasFailed = (task: Task): boolean => ["failed", "rejected"].includes(task.Status.State);
+
+export const hasStarted = (task: Task): boolean => ["starting", "running"].includes(task.Status.State);
+
 /**
  * A node cancels what it is doing for a task whenever the manager changes that task, as it does to let it start.
  * On the containerd image store, the node can then end the task instead of trying again. Its version is not at fault.
  */
-export const wasCancelled = ({ Status }: Task): boolean =>
-  ["rejected", "failed"].includes(Status.State) && /context canceled$/.test(Status.Err ?? "");
+export const wasCancelled = (task: Task): boolean => hasFailed(task) && /context canceled$/.test(task.Status.Err ?? "");
 
 /** Swarm calls a task running only once its health check has passed. */
 export const isRunning = (task: Task): boolean => task.Status.State === "running";
@@ -27,10 +30,10 @@ export const isRunning = (task: Task): boolean => task.Status.State === "running
 export const isWanted = (task: Task): boolean =>
   ["ready", "running", "complete"].includes(task.DesiredState) && !hasEnded(task);
 
-/** Its place in the service: a slot, or a node in global mode. */
+/** In global mode a task has no slot, and its node serves as one. */
 export const slotOf = (task: Task): string => String(task.Slot ?? task.NodeID ?? 0);
 
-/** Those that have not ended, on nodes that can still tell. */
+/** Tasks that have not ended, on nodes that still report. */
 export const activeTasks = ({ tasks, nodes }: Observed): Task[] =>
   tasks.filter((task) => !hasEnded(task) && !isLost(nodes, task.NodeID));
 
@@ -41,6 +44,7 @@ export const servingTasks = (observed: Observed): Task[] =>
 export const taskName = ({ service }: Observed, task: Task): string =>
   `${service.Spec.Name}.${slotOf(task)}.${task.ID}`;
 
+/** The value of the seal label, which shows whether anyone else has changed the container since we wrote it. */
 export const sealOf = ({ Image, Command = [], Args = [], Env = [], Mounts = [], ...more }: TaskContainerSpec): string =>
   digest([
     Image,
@@ -55,7 +59,7 @@ export const isOurs = ({ ContainerSpec }: TaskSpec): boolean =>
   ContainerSpec.Labels?.[SWARM_LABEL.seal] === sealOf(ContainerSpec);
 
 /** Which configuration a task has. One that we did not write is known by its content. */
-export function markOf(spec: TaskSpec): { readonly hash: string; readonly imageId: string; readonly files: string } {
+export function versionOf(spec: TaskSpec): { readonly hash: string; readonly imageId: string; readonly files: string } {
   const { Labels = {}, Image } = spec.ContainerSpec;
   if (!isOurs(spec)) return { hash: digest(spec.ContainerSpec), imageId: Image.replace(/.*@/, ""), files: "" };
   return {
@@ -65,9 +69,9 @@ export function markOf(spec: TaskSpec): { readonly hash: string; readonly imageI
   };
 }
 
-/** An identity whose image is not known yet is given the benefit of the doubt. */
+/** An identity whose image is not known yet matches any image. */
 export function hasIdentity(spec: TaskSpec, identity: Identity): boolean {
-  const { hash, imageId, files } = markOf(spec);
+  const { hash, imageId, files } = versionOf(spec);
   return (
     identity.hashes.includes(hash) && imageId === (identity.imageId ?? imageId) && files === filesLabel(identity.files)
   );
@@ -77,7 +81,7 @@ export function hasIdentity(spec: TaskSpec, identity: Identity): boolean {
 export const sameGeneration = (a: TaskSpec, b: TaskSpec): boolean =>
   a.ContainerSpec.Image === b.ContainerSpec.Image &&
   (a.ForceUpdate ?? 0) === (b.ForceUpdate ?? 0) &&
-  same(markOf(a), markOf(b));
+  same(versionOf(a), versionOf(b));
 
 /** Some task is not of the service's present specification. */
 export const isMidUpdate = (observed: Observed): boolean =>
@@ -88,17 +92,13 @@ export const isMidUpdate = (observed: Observed): boolean =>
 export const oldestFirst = (a: Task, b: Task): number => Date.parse(a.CreatedAt) - Date.parse(b.CreatedAt);
 
 const crashesBefore = ({ tasks }: Observed, task: Task): number =>
-  tasks.filter(
-    (other) =>
-      slotOf(other) === slotOf(task) &&
-      oldestFirst(other, task) < 0 &&
-      ["failed", "rejected"].includes(other.Status.State) &&
-      sameGeneration(other.Spec, task.Spec),
-  ).length;
+  tasks
+    .filter((other) => slotOf(other) === slotOf(task) && oldestFirst(other, task) < 0)
+    .filter((earlier) => hasFailed(earlier) && sameGeneration(earlier.Spec, task.Spec)).length;
 
 function stateOf(observed: Observed, task: Task): Replica["state"] {
   if (hasEnded(task) || isLost(observed.nodes, task.NodeID)) return "stopped";
-  if (["starting", "running"].includes(task.Status.State)) return "running";
+  if (hasStarted(task)) return "running";
   return crashesBefore(observed, task) > 0 ? "restarting" : "created";
 }
 
@@ -114,20 +114,15 @@ export function taskContainer({ ContainerSpec }: TaskSpec): Pick<Replica, "image
   return { image: Image, command: [...Command, ...Args].join(" "), mounts };
 }
 
-/** Swarm keeps ended tasks as a log. One is shown only where nothing has taken its place. */
+/** Swarm keeps ended tasks as a log. One is shown only if its slot has no active task. */
 export function tasksAsReplicas(observed: Observed): Replica[] {
   const { name, service, tasks } = observed;
   const active = activeTasks(observed);
-  const places = unique(tasks.map(slotOf)).sort();
-  const last = places
-    .filter((place) => !service.Spec.Mode.Global && !active.some((task) => slotOf(task) === place))
-    .flatMap(
-      (place) =>
-        tasks
-          .filter((task) => slotOf(task) === place)
-          .sort(oldestFirst)
-          .at(-1) ?? [],
-    )
+  const slots = unique(tasks.map(slotOf)).sort();
+  const byAge = tasks.toSorted(oldestFirst);
+  const last = slots
+    .filter((slot) => !service.Spec.Mode.Global && !active.some((task) => slotOf(task) === slot))
+    .flatMap((slot) => byAge.findLast((task) => slotOf(task) === slot) ?? [])
     .filter((task) => task.DesiredState !== "remove");
   return [...active, ...last].map((task): Replica => {
     const { Labels, Healthcheck } = task.Spec.ContainerSpec;
@@ -139,14 +134,14 @@ export function tasksAsReplicas(observed: Observed): Replica[] {
       id: task.ID,
       name: taskName(observed, task),
       service: name,
-      number: task.Slot || places.indexOf(slotOf(task)) + 1,
+      number: task.Slot || slots.indexOf(slotOf(task)) + 1,
       state,
       health,
       members: container ? [{ id: task.ID, name: container, role: "main", state, health }] : undefined,
       status: task.Status.Err ?? task.Status.State,
       createdAt: Date.parse(task.CreatedAt),
       ...taskContainer(task.Spec),
-      ...markOf(task.Spec),
+      ...versionOf(task.Spec),
       labels: { ...service.Spec.Labels, ...Labels },
       ports: [
         ...(task.Status.PortStatus?.Ports ?? []),

@@ -3,14 +3,14 @@
 import { readFile } from "node:fs/promises";
 import { createSwarmObject, listSwarmObjects, removeSwarmObject, type SwarmObjectKind } from "#docker/swarm";
 import { type FileDefinition, type FileReference, filePath, type Labels } from "#model/definition";
-import type { FileSpec, TaskContainerSpec } from "#model/engine-api";
+import type { FileSpec, ServiceSpec, TaskContainerSpec } from "#model/engine-api";
 import type { Goal } from "#model/goal";
 import type { Revision } from "#model/history";
 import { fileDigest } from "#model/identity";
 import { swarmTemplate } from "#model/workload";
 import { messageOf, refusal } from "#util/errors";
-import { type Cluster, stackLabel } from "../cluster.ts";
-import { STACK_LABEL, SWARM_LABEL } from "../labels.ts";
+import type { Cluster } from "../cluster.ts";
+import { STACK_LABEL, SWARM_LABEL, stackLabel } from "../labels.ts";
 import { cannot } from "../translate/refusals.ts";
 
 const KINDS = ["config", "secret"] as const;
@@ -43,8 +43,10 @@ export async function listObjects({ engine }: Cluster, names: readonly string[])
 
 const keyOf = (file: FileSpec): string => (file.ConfigName ? `config ${file.ConfigName}` : `secret ${file.SecretName}`);
 
-export const objectsUsedBy = ({ Configs = [], Secrets = [] }: TaskContainerSpec): string[] =>
-  [...Configs, ...Secrets].map(keyOf);
+const filesOf = ({ TaskTemplate: { ContainerSpec } }: ServiceSpec): FileSpec[] =>
+  [ContainerSpec.Configs ?? [], ContainerSpec.Secrets ?? []].flat();
+
+export const objectsUsedBy = (spec: ServiceSpec): string[] => filesOf(spec).map(keyOf);
 
 export const withObjectIds = (container: TaskContainerSpec, objects: ObjectIds): TaskContainerSpec => ({
   ...container,
@@ -84,10 +86,7 @@ export function mountedFiles(
     const text = stated.content ?? (kind === "secret" && stated.environment ? secrets[source] : undefined);
     const content = contents?.get(path) ?? read ?? (text === undefined ? undefined : Buffer.from(text));
     if (!content) {
-      const { Configs = [], Secrets = [] } = current
-        ? swarmTemplate(current.pinned).spec.TaskTemplate.ContainerSpec
-        : {};
-      const had = [...Configs, ...Secrets].find(({ File }) => File?.Name === path);
+      const had = current && filesOf(swarmTemplate(current.pinned).spec).find(({ File }) => File?.Name === path);
       const [object, digest] = [had?.ConfigName ?? had?.SecretName, current?.pinned.files[path]];
       if (!fromFiles && object && digest) return { ...base, object, digest };
       const lack = stated.environment
@@ -115,7 +114,7 @@ export async function createObject({ engine, project }: Cluster, file: MountedFi
   });
 }
 
-/** Removes those of our making that are not `kept`. Swarm refuses for one that a service still uses. */
+/** Removes those that we made and that are not `kept`. Swarm refuses for one that a service still uses. */
 export async function removeObjects({ engine, project }: Cluster, kept: ReadonlySet<string>): Promise<void> {
   for (const kind of KINDS) {
     const found = await listSwarmObjects(engine, kind, { label: [stackLabel(project)] });

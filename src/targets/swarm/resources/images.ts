@@ -4,7 +4,7 @@ import { runDocker } from "#docker/cli";
 import { findImage, isInRegistryNow } from "#docker/images";
 import type { Image } from "#model/engine-api";
 import type { DesiredState, Goal } from "#model/goal";
-import type { Revision } from "#model/history";
+import { currentRevision, type History } from "#model/history";
 import { repositoryOf, sameImage } from "#model/images";
 import { type ImageFacts, type Pinned, swarmTemplate, type Workload } from "#model/workload";
 import { fetchImages, type ImageTask, identityOf, imageTask } from "#sources/compose/images";
@@ -20,11 +20,11 @@ export interface ImageChoice {
   readonly task?: ImageTask;
 }
 
-export interface ImageSetting {
+export interface AssessContext {
   readonly desired: DesiredState;
-  readonly current?: Revision;
+  readonly history: History;
   /** The Swarm has one node. */
-  readonly alone: boolean;
+  readonly singleNode: boolean;
   /** Pulls and builds are done. */
   readonly fetched: boolean;
 }
@@ -32,8 +32,8 @@ export interface ImageSetting {
 export const isInRegistry = ({ reference }: ImageFacts): boolean => reference.includes("@");
 
 /** With one node nothing needs a registry, so a name that is only Docker Hub's by default is not pushed there. */
-const isPushed = (image: string, alone: boolean): boolean =>
-  registryOf(image) !== undefined || (!alone && image.includes("/"));
+const isPushed = (image: string, singleNode: boolean): boolean =>
+  registryOf(image) !== undefined || (!singleNode && image.includes("/"));
 
 /** The containerd image store gives a digest to images that were never pushed, so the registry is asked. */
 async function digestOf(cluster: Cluster, name: string, image: Image, known?: ImageFacts): Promise<string | undefined> {
@@ -50,9 +50,10 @@ async function digestOf(cluster: Cluster, name: string, image: Image, known?: Im
 const registryHas = async (cluster: Cluster, reference: string): Promise<boolean> =>
   isInRegistryNow(cluster.engine, reference, await registryHeaders(cluster, reference));
 
-export async function chooseImage(cluster: Cluster, goal: Goal, setting: ImageSetting): Promise<ImageChoice> {
-  const { desired, current, alone, fetched } = setting;
+export async function chooseImage(cluster: Cluster, goal: Goal, context: AssessContext): Promise<ImageChoice> {
+  const { desired, history, singleNode, fetched } = context;
   const { name: service, image: name, definition } = goal.workload;
+  const current = currentRevision(history.services[service]);
   const known =
     current?.workload.image === name && !current.workload.reconstructed
       ? swarmTemplate(current.pinned).image
@@ -63,8 +64,9 @@ export async function chooseImage(cluster: Cluster, goal: Goal, setting: ImageSe
   if (!image && known && isInRegistry(known) && lazy && !(desired.rebuild && definition.build)) return { facts: known };
 
   let task = fetched ? undefined : imageTask({ ...goal, count: 1 }, image, desired, cluster.engine.now());
-  if (task?.action === "build" && isPushed(name, alone)) task = { ...task, cause: `${task.cause}; it is then pushed` };
-  else if (task?.action === "build" && !alone) {
+  if (task?.action === "build" && isPushed(name, singleNode))
+    task = { ...task, cause: `${task.cause}; it is then pushed` };
+  else if (task?.action === "build" && !singleNode) {
     throw refusal(
       `Service ${service}: build would leave image ${name} on this node, where the others cannot get it. Nothing was changed.`,
       "Set image to a name in a registry that every node reaches, such as registry.example.com/app.",
@@ -75,22 +77,18 @@ export async function chooseImage(cluster: Cluster, goal: Goal, setting: ImageSe
   // A build that changed nothing has another ID all the same, for its attestation.
   const previous =
     known && known.id !== image.Id && definition.build ? await findImage(cluster.engine, known.id) : undefined;
-  if (
-    known &&
-    previous &&
-    sameImage(identityOf(previous, definition.platform), identityOf(image, definition.platform)) &&
-    (alone || isInRegistry(known))
-  )
-    return { task, facts: known };
+  const { platform } = definition;
+  const unchanged = previous && sameImage(identityOf(previous, platform), identityOf(image, platform));
+  if (known && unchanged && (singleNode || isInRegistry(known))) return { task, facts: known };
   const digest = await digestOf(cluster, name, image, known);
-  if (!digest && !task && !alone && known?.id !== image.Id && (await registryHas(cluster, name))) {
+  if (!digest && !task && !singleNode && known?.id !== image.Id && (await registryHas(cluster, name))) {
     throw refusal(
       `Service ${service}: image ${name} on this manager was never pushed, and the nodes would pull the registry's instead. Nothing was changed.`,
       `Run \`docker push ${name}\`, or take the registry's with --pull always.`,
     );
   }
   const facts = {
-    reference: digest ? `${name.replace(/@.*/, "")}@${digest}` : alone ? image.Id : name,
+    reference: digest ? `${name.replace(/@.*/, "")}@${digest}` : singleNode ? image.Id : name,
     id: digest ?? image.Id,
     volumes: Object.keys(image.Config?.Volumes ?? {}).sort(),
     hasCheck: (image.Config?.Healthcheck?.Test?.[0] ?? "NONE") !== "NONE",
@@ -118,19 +116,18 @@ export async function withOwnImage({ engine }: Cluster, workload: Workload, pinn
 export async function provideImages(
   cluster: Cluster,
   tasks: readonly ImageTask[],
-  desired: DesiredState,
-  alone: boolean,
+  { desired, singleNode }: Pick<AssessContext, "desired" | "singleNode">,
 ): Promise<void> {
   const build = async (services: readonly string[]): Promise<void> => {
     await desired.build?.(services);
     const built = desired.goals.filter(({ workload }) => services.includes(workload.name));
-    for (const image of unique(built.map(({ workload }) => workload.image)).filter((name) => isPushed(name, alone))) {
+    for (const image of unique(built.map(({ workload }) => workload.image)).filter((name) =>
+      isPushed(name, singleNode),
+    )) {
       cluster.emit({ type: "progress", text: `pushing ${image}` });
       const { ok, stderr } = await runDocker(cluster.cli, ["push", "--quiet", "--", image], { signal: cluster.signal });
-      if (!ok)
-        throw refusal(
-          `Image ${image} could not be pushed, so the nodes cannot get it. Nothing was changed.\n${stderr}`,
-        );
+      if (ok) continue;
+      throw refusal(`Image ${image} could not be pushed, so the nodes cannot get it. Nothing was changed.\n${stderr}`);
     }
   };
   await fetchImages(cluster, tasks, { ...desired, build: desired.build && build });

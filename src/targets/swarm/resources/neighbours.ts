@@ -5,23 +5,19 @@ import { toForeign } from "#docker/replicas";
 import { engineInfo, listTasks } from "#docker/swarm";
 import { listVolumes } from "#docker/volumes";
 import type { SwarmService } from "#model/engine-api";
-import type { ForeignContainer } from "#model/replica";
+import type { ForeignContainer, Mount } from "#model/replica";
 import type { Cluster } from "../cluster.ts";
 import { STACK_LABEL } from "../labels.ts";
-import type { SwarmFacts } from "../plan.ts";
+import type { SwarmFacts, SwarmWorld } from "../plan.ts";
 import { taskContainer } from "../tasks.ts";
 
-export interface Neighbours {
-  readonly foreigners: readonly ForeignContainer[];
-  /** Those on the manager. It cannot list the other nodes'. */
-  readonly volumes: readonly string[];
-}
+/** `volumes` are those on the manager, which cannot list the other nodes'. */
 
 export async function findNeighbours(
   { engine }: Cluster,
   services: readonly Pick<SwarmFacts, "template" | "data" | "dataNode">[],
   others: readonly SwarmService[],
-): Promise<Neighbours> {
+): Promise<Pick<SwarmWorld, "foreigners" | "volumes">> {
   const sources = services
     .flatMap(({ template }) => taskContainer(template.spec.TaskTemplate).mounts)
     .flatMap(({ source }) => source || []);
@@ -38,31 +34,23 @@ export async function findNeighbours(
     engineInfo(engine),
   ]);
   // Local data of the same name on another node is other data.
-  const on = (node: string | undefined, foreigner: ForeignContainer): ForeignContainer => ({
-    ...foreigner,
-    mounts: foreigner.mounts.filter(
-      ({ source }) => (services.find(({ data }) => data.includes(source))?.dataNode ?? node) === node,
-    ),
+  const isOn = (node: string | undefined, { source }: Mount): boolean =>
+    (services.find(({ data }) => data.includes(source))?.dataNode ?? node) === node;
+  const onNode = (node: string | undefined, container: ForeignContainer): ForeignContainer => ({
+    ...container,
+    mounts: container.mounts.filter((mount) => isOn(node, mount)),
   });
   const foreign = tasks.flatMap((task) => {
     const service = near.find(({ ID }) => ID === task.ServiceID);
     if (!service) return [];
     const { Name: name, Labels: labels = {} } = service.Spec;
-    const project = labels[STACK_LABEL.namespace];
-    return on(task.NodeID, {
-      ...taskContainer(task.Spec),
-      id: task.ID,
-      name,
-      project,
-      labels,
-      live: true,
-      ports: [],
-      networks: {},
-    });
+    const owner = { name, project: labels[STACK_LABEL.namespace], labels };
+    const container = { ...taskContainer(task.Spec), id: task.ID, ...owner, live: true, ports: [], networks: {} };
+    return onNode(task.NodeID, container);
   });
   const local = plain
     .map(toForeign)
     .filter(({ labels }) => !labels[STACK_LABEL.task])
-    .map((container) => on(Swarm?.NodeID, container));
+    .map((container) => onNode(Swarm?.NodeID, container));
   return { foreigners: [...foreign, ...local], volumes: volumes.map(({ Name }) => Name) };
 }

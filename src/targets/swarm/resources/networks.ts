@@ -28,11 +28,8 @@ const settingsOf = ({ driver = "bridge", ipam, ...network }: NetworkDefinition):
 });
 
 /** The networks that are still to be made. Refuses those that exist and do not fit. */
-export async function missingNetworks(
-  { engine }: Cluster,
-  workloads: readonly Workload[],
-): Promise<NetworkDefinition[]> {
-  const existing = await listNetworks(engine);
+export async function missingNetworks(cluster: Cluster, workloads: readonly Workload[]): Promise<NetworkDefinition[]> {
+  const existing = await listNetworks(cluster.engine);
   const missing = new Map<string, NetworkDefinition>();
   for (const { name: service, resources } of workloads) {
     for (const [key, network] of Object.entries(resources.networks ?? {})) {

@@ -109,10 +109,11 @@ function nodeFor(group: readonly VolumeUser[], { project, nodes, self, here, rec
 }
 
 /** The ID of the node that each service with local data is kept on, by service. */
-export const choosePlacements = (users: readonly VolumeUser[], land: Topology): Map<string, string> =>
-  new Map(
-    sharingGroups(users).flatMap((group) => {
-      const dataNode = nodeFor(group, land);
-      return group.map(({ name }): [string, string] => [name, dataNode]);
-    }),
-  );
+export function choosePlacements(users: readonly VolumeUser[], topology: Topology): Map<string, string> {
+  const placements = new Map<string, string>();
+  for (const group of sharingGroups(users)) {
+    const dataNode = nodeFor(group, topology);
+    for (const { name } of group) placements.set(name, dataNode);
+  }
+  return placements;
+}

@@ -1,14 +1,18 @@
-// Under stop-first, Swarm stops the old task before it knows that the node can get the new image. This asks first.
+// Under stop-first, Swarm stops the old task before it knows that the node can get the new image. So it is pulled first.
 
 import { deleteService, listNodes, listTasks, saveService } from "#docker/swarm";
-import type { ServiceSpec, Task } from "#model/engine-api";
+import type { Task } from "#model/engine-api";
 import { LABEL } from "#model/labels";
+import { stepOf } from "#model/plan";
 import { sleep } from "#util/clock";
 import { digest } from "#util/data";
 import { refusal } from "#util/errors";
+import type { SwarmAssessment } from "../assess.ts";
 import type { Cluster } from "../cluster.ts";
 import { isLost, nodeName } from "../nodes.ts";
-import { hasEnded } from "../tasks.ts";
+import type { SwarmFacts } from "../plan.ts";
+import { hasEnded, versionOf } from "../tasks.ts";
+import { specOf } from "../translate/spec.ts";
 import { lacksImage, reasonOf } from "../update/failures.ts";
 import { POLL_MS } from "../update/submit.ts";
 import { registryHeaders } from "./credentials.ts";
@@ -17,8 +21,16 @@ import { registryHeaders } from "./credentials.ts";
 const FIRST_TASK_MS = 10_000;
 
 /** Has every node that may run the service pull its image, by a job whose command does not exist, so nothing runs. */
-export async function prefetch(cluster: Cluster, service: string, spec: ServiceSpec): Promise<void> {
+export async function prefetchImage(cluster: Cluster, facts: SwarmFacts, assessment: SwarmAssessment): Promise<void> {
   const { engine, project, emit, signal } = cluster;
+  const { goal, observed, dataNode } = facts;
+  const { pinned } = goal;
+  const service = goal.workload.name;
+  const step = stepOf(assessment.plan, service);
+  if (assessment.singleNode || !pinned || !observed || step?.action !== "update" || step.order !== "stop-first") return;
+  if (versionOf(observed.service.Spec.TaskTemplate).imageId === pinned.imageId) return;
+
+  const spec = specOf({ ...goal, pinned, dataNode }, 0);
   const { ContainerSpec, Placement } = spec.TaskTemplate;
   const { Image } = ContainerSpec;
   const Name = `orchestrate-pull-${digest(spec.Name).slice(0, 16)}`;
@@ -36,8 +48,7 @@ export async function prefetch(cluster: Cluster, service: string, spec: ServiceS
   emit({ type: "progress", service, text: "getting its image onto the nodes, before a task is stopped" });
   // A killed run may have left one.
   await deleteService(engine, Name);
-  const headers = await registryHeaders(cluster, Image);
-  const { ID } = await saveService(engine, body, headers);
+  const { ID } = await saveService(engine, body, await registryHeaders(cluster, Image));
   try {
     for (const deadline = Date.now() + FIRST_TASK_MS; ; await sleep(POLL_MS, signal)) {
       const [tasks, nodes] = await Promise.all([listTasks(engine, { service: [ID] }), listNodes(engine)]);

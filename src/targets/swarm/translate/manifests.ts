@@ -1,4 +1,4 @@
-// A Deployment or Service in the Compose words that the translation takes. Pure.
+// Converts a Deployment or Service into the Compose definition that service.ts translates. Pure.
 
 import { posix } from "node:path";
 import type { FileReference, HealthcheckDefinition } from "#model/definition";
@@ -11,7 +11,7 @@ import { firstMissing, projectedFiles, resolveVariables, withVariables } from "#
 import { omit } from "#util/data";
 import { refusal } from "#util/errors";
 
-export interface Lowered {
+export interface Converted {
   readonly workload: Workload;
   /** The content of each mounted file, by its path. It stays apart from the workload, which history stores. */
   readonly contents: ReadonlyMap<string, Buffer>;
@@ -116,8 +116,8 @@ function healthcheckOf(pod: Pod): HealthcheckDefinition | undefined {
   };
 }
 
-/** It also takes its own result, as history has it, and gives that the values that `objects` have now. */
-export function lower(workload: Workload, objects: Objects): Lowered {
+/** It also accepts a converted workload from history, and gives that the values that `objects` have now. */
+export function convertManifest(workload: Workload, objects: Objects): Converted {
   const { name, definition, strategy } = workload;
   // The gateway finds each pod by DNS, so nothing needs a virtual IP.
   const endpoint_mode = "dnsrr";

@@ -5,8 +5,7 @@ import type { MountSpec } from "#model/engine-api";
 import { anonymousPaths } from "#model/storage";
 import { podOf, type Workload } from "#model/workload";
 import { digest } from "#util/data";
-import { serviceName } from "../cluster.ts";
-import { STACK_LABEL } from "../labels.ts";
+import { STACK_LABEL, serviceName } from "../labels.ts";
 import { cannot } from "./refusals.ts";
 
 function bytes(service: string, size: unknown): number | undefined {
@@ -16,7 +15,7 @@ function bytes(service: string, size: unknown): number | undefined {
   return Number(amount) * 1024 ** (unit ? "kmg".indexOf(unit.toLowerCase()) + 1 : 0);
 }
 
-function declared(project: string, { name, resources }: Workload, mount: MountDefinition): MountSpec {
+function declaredMount(project: string, { name, resources }: Workload, mount: MountDefinition): MountSpec {
   const { type, source, target, read_only, bind, volume, tmpfs } = mount;
   const base = { Type: type, Source: source, Target: target, ReadOnly: read_only };
   if (type === "bind")
@@ -32,7 +31,7 @@ function declared(project: string, { name, resources }: Workload, mount: MountDe
   return { ...base, Source, VolumeOptions };
 }
 
-function temporary(service: string, entry: string): MountSpec {
+function tmpfsMount(service: string, entry: string): MountSpec {
   const [Target = "", text = ""] = entry.split(":");
   const options = new Map(text.split(",").map((option) => [option.split("=")[0], option.split("=")[1]]));
   const mode = options.get("mode");
@@ -57,8 +56,8 @@ export function swarmMounts(project: string, workload: Workload, imageVolumes: r
   }));
   const shared = definition.shm_size ? [`/dev/shm:size=${definition.shm_size}`] : [];
   return [
-    ...named.map((mount) => declared(project, workload, mount)),
+    ...named.map((mount) => declaredMount(project, workload, mount)),
     ...kept,
-    ...[...(definition.tmpfs ?? []), ...shared].map((entry) => temporary(name, entry)),
+    ...[...(definition.tmpfs ?? []), ...shared].map((entry) => tmpfsMount(name, entry)),
   ];
 }

@@ -5,7 +5,7 @@ import type { HostHooks } from "#model/goal";
 import type { Workload } from "#model/workload";
 import { isRecord } from "#util/data";
 import { type Problem, refusal } from "#util/errors";
-import { serviceName } from "../cluster.ts";
+import { serviceName } from "../labels.ts";
 import { isConstraint } from "../nodes.ts";
 
 /** `true` allows any value. A list's items, and the values under `*`, are checked one by one. */
@@ -160,12 +160,8 @@ function refuseValues({ name, definition, resources }: Workload): void {
   for (const [key, { driver_opts }] of Object.entries(resources.networks ?? {})) {
     // An overlay ignores them, and they can be what keeps a port private.
     const option = Object.keys(driver_opts ?? {}).find((text) => text.startsWith("com.docker.network.bridge."));
-    if (option)
-      throw cannot(
-        name,
-        `networks.${key}.driver_opts.${option}`,
-        "It works only on a bridge, and Swarm's networks are overlays.",
-      );
+    const hint = "It works only on a bridge, and Swarm's networks are overlays.";
+    if (option) throw cannot(name, `networks.${key}.driver_opts.${option}`, hint);
   }
   const bad = deploy.placement?.constraints?.find((text) => !isConstraint(text));
   if (bad) throw cannot(name, `deploy.placement.constraints: ${bad}`, "Write one like node.labels.zone == east.");

@@ -15,8 +15,7 @@ import {
 } from "#model/workload";
 import { digest } from "#util/data";
 import { NS_PER_MS, nanoseconds } from "#util/duration";
-import { serviceName } from "../cluster.ts";
-import { STACK_LABEL, SWARM_LABEL } from "../labels.ts";
+import { STACK_LABEL, SWARM_LABEL, serviceName } from "../labels.ts";
 import type { MountedFile } from "../resources/files.ts";
 import { sealOf } from "../tasks.ts";
 import { swarmMounts } from "./mounts.ts";
@@ -24,13 +23,13 @@ import { swarmMounts } from "./mounts.ts";
 /** The workload as Swarm runs it: a job mode makes it a one-shot, and a global gateway serves its own node. */
 export function asClustered(workload: Workload): Workload {
   const { definition, strategy } = workload;
-  const update = String(definition.deploy?.mode).endsWith("-job");
+  const hasJobMode = String(definition.deploy?.mode).endsWith("-job");
   // Where nodes are full, a new task that waited for room beside the old one would wait for ever.
   const capped = definition.deploy?.placement?.max_replicas_per_node && !strategy.update.order;
   const clustered: Workload = {
     ...workload,
     clustered: true,
-    ...(update && { oneShot: "declared" }),
+    ...(hasJobMode && { oneShot: "declared" }),
     ...(capped && { strategy: { ...strategy, update: { ...strategy.update, order: "stop-first" } } }),
   };
   if (!gatewayFor(workload) || !isGlobal(clustered)) return clustered;
@@ -92,7 +91,7 @@ function containerOf(project: string, workload: Workload, image: ImageFacts): Ta
   };
 }
 
-/** With nothing stated, a service is healed and a job is tried once. */
+/** With nothing stated, a service is restarted and a job is tried once. */
 function restartPolicyOf({ definition, oneShot }: Workload): TaskSpec["RestartPolicy"] {
   const stated = definition.deploy?.restart_policy;
   const [word, attempts] = definition.restart?.split(":") ?? [];

@@ -1,6 +1,6 @@
 // The service that Swarm is given: a revision's template, with the count, the pace and the node. Pure.
 
-import type { ServiceSpec, TaskSpec, UpdateSpec } from "#model/engine-api";
+import type { ServiceSpec, UpdateSpec } from "#model/engine-api";
 import type { Goal } from "#model/goal";
 import { COMPOSE_LABEL } from "#model/labels";
 import { privateData, type Usage } from "#model/storage";
@@ -17,19 +17,8 @@ import {
 import { type Choice, choosePolicy } from "#plan/policy";
 import { digest, filterEntries } from "#util/data";
 import { NS_PER_MS } from "#util/duration";
-import type { Observed } from "../cluster.ts";
 import { SWARM_LABEL } from "../labels.ts";
-import {
-  activeTasks,
-  hasIdentity,
-  isJob,
-  isRunning,
-  isWanted,
-  oldestFirst,
-  sameGeneration,
-  servingTasks,
-  slotOf,
-} from "../tasks.ts";
+import { isJob } from "../tasks.ts";
 
 /** With no delay, Swarm takes the next task down before it has noticed that the last one failed. */
 const SHORTEST_DELAY_MS = 1000;
@@ -42,6 +31,8 @@ export type Release = Pick<Goal, "workload" | "origin" | "count" | "shared" | "g
   readonly dataNode?: string;
 };
 
+type Paced = Usage & Pick<Goal, "goesBack">;
+
 export function isChecked({ spec, image }: SwarmTemplate): boolean {
   const test = spec.TaskTemplate.ContainerSpec.Healthcheck?.Test?.[0];
   return test ? test !== "NONE" : image.hasCheck;
@@ -53,28 +44,21 @@ export function choiceFor(usage: Usage, { image }: SwarmTemplate, phase?: "rollb
   return choosePolicy(workload, { count, data }, phase);
 }
 
-/** How long a new task must stay up before it counts. A health check stands in for that. */
-export const probationMs = ({ strategy }: Workload, template: SwarmTemplate): number =>
+/** How long a new task must stay up before it counts. With a health check, passing it is enough. */
+export const minUptimeMs = ({ strategy }: Workload, template: SwarmTemplate): number =>
   strategy.upForMs ?? (isChecked(template) ? 0 : (strategy.update.monitorMs ?? DEFAULT_MONITOR_MS));
 
 /** An undo tolerates no failure, and puts back what was serving. */
-export const toleranceOf = ({
-  workload,
-  goesBack,
-}: Pick<Release, "workload" | "goesBack">): Pick<Strategy, "onFailure" | "maxFailureRatio"> =>
+export const toleranceOf = ({ workload, goesBack }: Paced): Pick<Strategy, "onFailure" | "maxFailureRatio"> =>
   goesBack ? { onFailure: "pause", maxFailureRatio: 0 } : workload.strategy;
 
-export function paceOf(
-  usage: Usage & Pick<Release, "goesBack">,
-  template: SwarmTemplate,
-  phase?: "rollback",
-): UpdateSpec {
+export function paceOf(usage: Paced, template: SwarmTemplate, phase?: "rollback"): UpdateSpec {
   const { workload } = usage;
   const { strategy } = workload;
   const { order, policy } = choiceFor(usage, template, phase);
-  const probation = phase ? 0 : probationMs(workload, template);
-  const monitorMs = Math.max(probation, strategy[phase ?? "update"].monitorMs ?? DEFAULT_MONITOR_MS);
-  // Paused under stop-first, the place would stay empty. Swarm must fill it even if we are gone by then.
+  const uptimeMs = phase ? 0 : minUptimeMs(workload, template);
+  const monitorMs = Math.max(uptimeMs, strategy[phase ?? "update"].monitorMs ?? DEFAULT_MONITOR_MS);
+  // Paused under stop-first, the slot would stay empty. Swarm must fill it even if we are gone by then.
   const asked = toleranceOf(usage).onFailure;
   const onFailure = asked === "pause" && order === "stop-first" ? "rollback" : asked;
   // Swarm has one order for a whole update, so only one of a Deployment's two limits can be used.
@@ -82,7 +66,7 @@ export function paceOf(
   return {
     Parallelism: room ?? strategy[phase ?? "update"].parallelism ?? 1,
     // Swarm moves on as soon as a task runs. The delay is what keeps one that soon crashes from replacing them all.
-    Delay: Math.round(Math.max(policy.delayMs, probation, SHORTEST_DELAY_MS) * NS_PER_MS),
+    Delay: Math.round(Math.max(policy.delayMs, uptimeMs, SHORTEST_DELAY_MS) * NS_PER_MS),
     Monitor: Math.round(monitorMs * NS_PER_MS),
     FailureAction: phase ? "pause" : onFailure,
     MaxFailureRatio: phase ? 0 : toleranceOf(usage).maxFailureRatio,
@@ -125,32 +109,6 @@ export function specOf(release: Release, generation: number): ServiceSpec {
       Placement: dataNode ? { ...Placement, Constraints } : Placement,
       ForceUpdate: generation,
     },
-    ...(paced && {
-      UpdateConfig: paceOf(release, template),
-      RollbackConfig: paceOf(release, template, "rollback"),
-    }),
+    ...(paced && { UpdateConfig: paceOf(release, template), RollbackConfig: paceOf(release, template, "rollback") }),
   };
-}
-
-/**
- * Whether a task of this specification is on its way beside an older one that serves. An update that begins then
- * takes the newcomer for good, and stops the older one at once.
- */
-export function hasUnprovenTwin(observed: Observed, spec: TaskSpec): boolean {
-  const serving = servingTasks(observed).filter((task) => !sameGeneration(task.Spec, spec));
-  return activeTasks(observed)
-    .filter((task) => isWanted(task) && !isRunning(task) && sameGeneration(task.Spec, spec))
-    .some((task) => serving.some((other) => slotOf(other) === slotOf(task)));
-}
-
-/** A `ForceUpdate` that no task has, so that every one is replaced. */
-export const freshGeneration = ({ service, tasks }: Observed): number =>
-  1 + Math.max(service.Spec.TaskTemplate.ForceUpdate ?? 0, ...tasks.map((task) => task.Spec.ForceUpdate ?? 0));
-
-/** The `ForceUpdate` under which the tasks that run the revision are left alone. */
-export function runningGeneration(observed: Observed, pinned: Pinned): number | undefined {
-  const [oldest] = servingTasks(observed)
-    .filter((task) => hasIdentity(task.Spec, pinned))
-    .sort(oldestFirst);
-  return oldest && (oldest.Spec.ForceUpdate ?? 0);
 }

@@ -28,7 +28,6 @@ export async function taskLogs({ engine }: Cluster, task: Task, tail?: number): 
 /** Only the node that ran the container has these. */
 async function probesOf({ engine }: Cluster, task: Task): Promise<string[]> {
   const id = task.Status.ContainerStatus?.ContainerID;
-
   const container = id ? await inspectContainer(engine, id).catch(() => undefined) : undefined;
   return (container?.State.Health?.Log ?? [])
     .slice(-PROBES_SHOWN)
@@ -46,25 +45,20 @@ export const lacksImage = ({ Status }: Task): boolean =>
 
 /** Swarm stops an unhealthy task, and if that then exits with status 0 it does not say why it was stopped. */
 export function reasonOf(task: Task, checked: boolean = false): string {
-  const {
-    Status: { State, Err },
-    Spec,
-  } = task;
+  const { State, Err } = task.Status;
   if (State === "complete" && checked) return "was stopped as unhealthy, or exited by itself with status 0";
   if (State === "complete") return "exited with status 0. If it is meant to finish, set x-one-shot: true";
   if (lacksImage(task))
-    return `the node cannot get the image ${Spec.ContainerSpec.Image}. Push it to a registry that every node reaches (${Err})`;
+    return `the node cannot get the image ${task.Spec.ContainerSpec.Image}. Push it to a registry that every node reaches (${Err})`;
   if (wasCancelled(task)) return `the node cancelled its start (${Err})`;
   return whyUnplaced(task) || Err || State;
 }
 
-export async function failureOf(
-  cluster: Cluster,
-  observed: Observed,
-  task: Task,
-  reason: string,
-): Promise<ReplicaFailure> {
+export const taskOnNode = (observed: Observed, task: Task): string =>
+  `${taskName(observed, task)} on ${nodeName(observed.nodes, task.NodeID) || "no node"}`;
+
+/** The last lines that a failed task wrote, and its last health checks. */
+export async function outputOf(cluster: Cluster, task: Task): Promise<Pick<ReplicaFailure, "logs" | "probes">> {
   const [logs, probes] = await Promise.all([taskLogs(cluster, task, LINES_SHOWN), probesOf(cluster, task)]);
-  const where = task.NodeID ? `on ${nodeName(observed.nodes, task.NodeID)}` : "on no node";
-  return { replica: `${taskName(observed, task)} ${where}`, reason, logs, probes };
+  return { logs, probes };
 }

@@ -1,54 +1,35 @@
-// Hands one service to Swarm, and judges what Swarm makes of it.
+// Submits one service to Swarm, and follows the update to its outcome.
 
+import { randomBytes } from "node:crypto";
 import type { ServiceSpec, TaskSpec } from "#model/engine-api";
-import type { Outcome, RolloutResult } from "#model/events";
-import type { Goal } from "#model/goal";
-import type { ServiceHistory } from "#model/history";
-import type { ServicePlan } from "#model/plan";
+import { COMPLETE, type Outcome, outcomeOf, type RolloutResult } from "#model/events";
 import { swarmTemplate } from "#model/workload";
 import { sleep } from "#util/clock";
 import { NS_PER_MS } from "#util/duration";
-import { failure, Problem } from "#util/errors";
-import { type Cluster, type Observed, observeService } from "../cluster.ts";
+import { failure } from "#util/errors";
+import { type Observed, observeService } from "../cluster.ts";
 import { SWARM_LABEL } from "../labels.ts";
-import { forcedCause } from "../plan.ts";
-import { hasEnded, hasIdentity, sameGeneration, servingTasks, slotOf } from "../tasks.ts";
-import { fallbackOf } from "../translate/fallback.ts";
-import {
-  freshGeneration,
-  HOLD_NS,
-  hasUnprovenTwin,
-  isChecked,
-  probationMs,
-  type Release,
-  runningGeneration,
-  specOf,
-  toleranceOf,
-  withCount,
-} from "../translate/spec.ts";
-import { isComplete } from "./progress.ts";
-import { submit } from "./submit.ts";
-import { nudged, type Snapshot, TaskWatch } from "./watch.ts";
+import { hasEnded, sameGeneration, servingTasks, slotOf } from "../tasks.ts";
+import { HOLD_NS, minUptimeMs, toleranceOf } from "../translate/spec.ts";
+import { fallbackOf, hasStartingReplacement, isHalted, isUnderWay, specForUpdate } from "./generations.ts";
+import { isComplete, type Snapshot } from "./progress.ts";
+import { report, type ServiceUpdate, type SpecWriter, submit } from "./submit.ts";
+import { TaskWatch } from "./watch.ts";
 
 /** How long Swarm may do nothing, beyond its delay, before its update is started afresh. */
 const STALL_MS = 5000;
 const NUDGES = 3;
 const PAUSE_POLL_MS = 400;
 
-export interface ServiceUpdate {
-  readonly cluster: Cluster;
-  readonly plan: ServicePlan;
-  readonly goal: Goal & Release;
-  readonly history: ServiceHistory;
-}
-
-export function report({ cluster, plan, history }: Omit<ServiceUpdate, "goal">, text: string): void {
-  cluster.emit({ type: "progress", service: plan.service, text });
-  history.addEvent({ text });
-}
+/** Any change to a service makes Swarm start its update afresh. */
+const nudged = (spec: ServiceSpec): ServiceSpec => ({
+  ...spec,
+  Labels: { ...spec.Labels, [SWARM_LABEL.nudge]: randomBytes(4).toString("hex") },
+});
 
 export async function updateService(update: ServiceUpdate): Promise<RolloutResult> {
-  return new Follower(update, await observeService(update.cluster, update.plan.service)).run();
+  const follower = new Follower(update, await observeService(update.cluster, update.plan.service));
+  return follower.run().catch((error) => follower.outcomeAfter(error));
 }
 
 class Follower {
@@ -59,10 +40,10 @@ class Follower {
 
   constructor(
     private readonly update: ServiceUpdate,
-    private readonly before: Observed | undefined,
+    before: Observed | undefined,
   ) {
     const { goal, plan, history } = update;
-    this.spec = before && goal.scaleOnly ? withCount(before.service.Spec, goal.count) : specOf(goal, this.generation());
+    this.spec = specForUpdate(update, before);
     this.fallback =
       before && plan.action === "update" ? fallbackOf(before, history.before, goal, this.spec) : undefined;
     this.watch = this.watchFor(this.spec.TaskTemplate, before, goal.workload.strategy.update.monitorMs);
@@ -70,88 +51,43 @@ class Follower {
 
   async run(): Promise<RolloutResult> {
     const { goal, plan } = this.update;
-    return this.judged(async () => {
-      const limit =
-        plan.action === "update" && (goal.pauseAfter ?? Infinity) < goal.count ? goal.pauseAfter : undefined;
-      if (limit !== undefined) return this.canary(limit);
-      await this.begin();
-      if (plan.action === "reload") return { state: "complete", failures: [] };
-      if (plan.action !== "create") return this.follow(true);
-      // With nothing to replace, the wait for a crash holds up nobody.
-      const outcome = await this.follow(false);
-      if (outcome.state !== "complete" || this.probationMs === 0) return outcome;
-      const later = this.judged(() => this.follow(true));
-      later.catch(() => {});
-      return { ...outcome, later };
-    });
+    const { pauseAfter = Infinity } = goal;
+    if (plan.action === "update" && pauseAfter < goal.count) return this.canary(pauseAfter);
+    await this.submit((observed) => (observed && isUnderWay(observed, this.spec) ? undefined : this.spec));
+    if (plan.action === "reload") return COMPLETE;
+    if (plan.action !== "create") return this.follow(true);
+    // With nothing to replace, other services need not wait while the new tasks are watched for a crash.
+    const outcome = await this.follow(false);
+    if (outcome.state !== "complete" || this.minUptimeMs === 0) return outcome;
+    const later = this.follow(true).catch((error) => this.outcomeAfter(error));
+    later.catch(() => {});
+    return { ...outcome, later };
   }
 
-  private async judged(work: () => Promise<RolloutResult>): Promise<RolloutResult> {
-    try {
-      return await work();
-    } catch (error) {
-      if (!(error instanceof Problem) || error.kind === "locked") throw error;
-      const failures = [...this.watch.failures.values()];
-      if (error.kind !== "interrupted") return { state: "failed", failures, error: error.message };
-      return { state: "interrupted", failures, error: "Swarm carries on with what it was given, unwatched." };
-    }
+  outcomeAfter(error: unknown): Outcome {
+    const outcome = { ...outcomeOf(error), failures: [...this.watch.failures.values()] };
+    if (outcome.state !== "interrupted") return outcome;
+    return { ...outcome, error: "Swarm carries on with what it was given, unwatched." };
   }
 
   /** Swarm may still roll back by itself for `monitor`, so success is not reported before. */
-  private get probationMs(): number {
+  private get minUptimeMs(): number {
     const { workload, pinned } = this.update.goal;
     const { FailureAction, Monitor = 0 } = this.spec.UpdateConfig ?? {};
     const undecided = this.fallback && FailureAction === "rollback" ? Monitor / NS_PER_MS : 0;
-    return Math.max(undecided, probationMs(workload, swarmTemplate(pinned)));
-  }
-
-  private generation(): number {
-    const { before } = this;
-    const { goal, history, plan } = this.update;
-    if (!before) return 0;
-    const live = before.service.Spec.TaskTemplate;
-    const forced = goal.force ?? forcedCause(before, history.current().services[plan.service]);
-    if (forced) return freshGeneration(before);
-    const generation =
-      (hasIdentity(live, goal.pinned) ? undefined : runningGeneration(before, goal.pinned)) ?? live.ForceUpdate ?? 0;
-    const spec = specOf(goal, generation);
-    const onlyWatches = goal.pauseAfter === undefined && this.isUnderWay(before, spec);
-    return !onlyWatches && hasUnprovenTwin(before, spec.TaskTemplate) ? freshGeneration(before) : generation;
-  }
-
-  /** Swarm has this very specification, from a run that was killed, and has not stopped working on it. */
-  private isUnderWay({ service: { Spec, UpdateStatus } }: Observed, spec: ServiceSpec): boolean {
-    return (
-      sameGeneration(Spec.TaskTemplate, spec.TaskTemplate) &&
-      Spec.Labels[SWARM_LABEL.settings] === spec.Labels[SWARM_LABEL.settings] &&
-      Spec.Mode.Replicated?.Replicas === spec.Mode.Replicated?.Replicas &&
-      Spec.UpdateConfig?.Delay !== HOLD_NS &&
-      !/paused|rollback/.test(UpdateStatus?.State ?? "")
-    );
+    return Math.max(undecided, minUptimeMs(workload, swarmTemplate(pinned)));
   }
 
   private watchFor(wanted: TaskSpec, from: Observed | undefined, monitorMs?: number): TaskWatch {
-    const { cluster, plan, history, goal } = this.update;
-    const checked = isChecked(swarmTemplate(goal.pinned));
-    const past = new Set(from?.tasks.filter(hasEnded).map((task) => task.ID));
+    const ended = new Set(from?.tasks.filter(hasEnded).map((task) => task.ID));
     // After a failure, a task that happens to run may be between two crashes.
-    const trusted = from && (history.before?.state === "complete" || wanted !== this.spec.TaskTemplate);
-    const known = new Set(trusted ? servingTasks(from).map((task) => task.ID) : []);
-    return new TaskWatch(cluster, plan.service, wanted, {
-      past,
-      known,
-      checked,
-      monitorMs,
-      say: (text) => report(this.update, text),
-    });
-  }
-
-  private begin(): Promise<void> {
-    return this.give((observed) => (observed && this.isUnderWay(observed, this.spec) ? undefined : this.spec));
+    const trusted = from && (this.update.history.before?.state === "complete" || wanted !== this.spec.TaskTemplate);
+    const stable = new Set(trusted ? servingTasks(from).map((task) => task.ID) : []);
+    return new TaskWatch(this.update, wanted, { ended, stable }, monitorMs);
   }
 
   /** Swarm rolls back to whatever it had last, so it may do so only if that is what served. */
-  private give(write: (observed: Observed | undefined) => ServiceSpec | undefined): Promise<void> {
+  private submit(write: SpecWriter): Promise<void> {
     return submit(this.update.cluster, this.update.plan.service, (observed) => {
       const spec = write(observed);
       const live = observed?.service.Spec.TaskTemplate;
@@ -162,12 +98,12 @@ class Follower {
   }
 
   /** Has Swarm replace one more batch and then wait. Returns how many tasks will be new, unless a batch has just begun. */
-  private async hold({ done, places }: Snapshot, most: number): Promise<number | undefined> {
+  private async runOneBatch({ done, slots }: Snapshot, most: number): Promise<number | undefined> {
     const pace = this.spec.UpdateConfig;
-    const Parallelism = Math.min(pace?.Parallelism || places, most - done.length);
+    const Parallelism = Math.min(pace?.Parallelism || slots, most - done.length);
     let held: number | undefined;
-    await this.give((now) => {
-      held = now && hasUnprovenTwin(now, this.spec.TaskTemplate) ? undefined : done.length + Parallelism;
+    await this.submit((now) => {
+      held = now && hasStartingReplacement(now, this.spec.TaskTemplate) ? undefined : done.length + Parallelism;
       const UpdateConfig = { ...pace, Parallelism, Delay: HOLD_NS };
       return held === undefined ? undefined : nudged({ ...this.spec, UpdateConfig });
     });
@@ -176,9 +112,9 @@ class Follower {
 
   private async canary(limit: number): Promise<Outcome> {
     for (;;) {
-      const snapshot = await this.watch.look();
+      const snapshot = await this.watch.poll();
       if (snapshot.done.length >= limit) return { state: isComplete(snapshot) ? "complete" : "paused", failures: [] };
-      const held = await this.hold(snapshot, limit);
+      const held = await this.runOneBatch(snapshot, limit);
       if (held === undefined) throw failure("Swarm is replacing one of its tasks just now. Try again.");
       const outcome = await this.follow(true, held);
       if (outcome.state !== "paused" || held >= limit) return outcome;
@@ -186,61 +122,64 @@ class Follower {
     }
   }
 
-  /** Watches until Swarm is through, or until `held` tasks are new. With `proving`, new tasks must also stay up. */
-  private async follow(proving: boolean, held?: number): Promise<Outcome> {
+  /** Watches until Swarm is done, or until `held` tasks are new. With `mustStayUp`, new tasks must also stay up. */
+  private async follow(mustStayUp: boolean, held?: number): Promise<Outcome> {
     const { update, watch } = this;
     const { onFailure, maxFailureRatio } = toleranceOf(update.goal);
     const stall = this.stallGuard();
-    for (let nextAsk = 0; ; ) {
-      const snapshot = await watch.look();
-      const { observed, done, coming, leaving, old, places } = snapshot;
+    for (let nextPauseCheck = 0; ; ) {
+      const snapshot = await watch.poll();
+      const { observed, done, coming, leaving, old, slots } = snapshot;
       const { Spec, UpdateStatus } = observed.service;
-      const stopped = /paused|rollback/.test(UpdateStatus?.State ?? "");
-      // Beside a real failure Swarm's verdict stands: that task keeps restarting, so no moment is safe for a new update.
+      const stopped = isHalted(observed.service);
+      // After a real failure the update stays halted: that task keeps restarting, so a new update is never safe.
       const mistaken =
         stopped && watch.failures.size === 0 && [...watch.excused].some((id) => UpdateStatus?.Message?.includes(id));
-      if ((stopped && !mistaken) || (onFailure !== "continue" && watch.failures.size > maxFailureRatio * places))
-        return this.giveUp(snapshot);
-      if (mistaken && (await this.overrule(snapshot, held))) continue;
+      if ((stopped && !mistaken) || (onFailure !== "continue" && watch.failures.size > maxFailureRatio * slots))
+        return this.stopOrRollBack(snapshot);
+      if (mistaken && (await this.resumeAfterExcused(snapshot, held))) continue;
       if (!sameGeneration(Spec.TaskTemplate, watch.wanted)) throw failure("The service was updated by someone else.");
 
       const passed = done.filter((task) => !watch.failures.has(slotOf(task)));
-      const proven = !proving || passed.every((task) => watch.ageMs(task) >= this.probationMs);
+      const stayedUp = !mustStayUp || passed.every((task) => watch.ageMs(task) >= this.minUptimeMs);
       const quiet = leaving.length === 0 && coming.every((task) => watch.failures.has(slotOf(task)));
-      const settled = passed.length + watch.failures.size;
-      if (proven && isComplete(snapshot) && watch.failures.size === 0) {
-        if (held !== undefined) await this.give(() => this.spec);
-        return { state: "complete", failures: [] };
+      const finished = passed.length + watch.failures.size;
+      if (stayedUp && isComplete(snapshot) && watch.failures.size === 0) {
+        if (held !== undefined) await this.submit(() => this.spec);
+        return COMPLETE;
       }
-      if (proven && quiet && watch.failures.size > 0 && settled >= (held ?? places)) {
+      if (stayedUp && quiet && watch.failures.size > 0 && finished >= (held ?? slots)) {
         // Having carried on, Swarm sooner or later stops the old task beside each one that fails.
-        return done.length === 0 ? this.giveUp(snapshot) : { state: "failed", failures: [...watch.failures.values()] };
+        return done.length === 0
+          ? this.stopOrRollBack(snapshot)
+          : { state: "failed", failures: [...watch.failures.values()] };
       }
-      if (proven && quiet && held !== undefined && settled >= held) return { state: "paused", failures: [] };
+      if (stayedUp && quiet && held !== undefined && finished >= held) return { state: "paused", failures: [] };
 
       // Between two batches is the one moment at which a new specification does no harm.
       const between =
         coming.length === 0 && old.length > 0 && done.length + old.length === servingTasks(observed).length;
-      if (between && held === undefined && update.plan.action === "update" && Date.now() >= nextAsk) {
-        nextAsk = Date.now() + PAUSE_POLL_MS;
-        if (await update.history.paused()) held = await this.hold(snapshot, places);
+      if (between && held === undefined && update.plan.action === "update" && Date.now() >= nextPauseCheck) {
+        nextPauseCheck = Date.now() + PAUSE_POLL_MS;
+        if (await update.history.paused()) held = await this.runOneBatch(snapshot, slots);
       }
-      if (stall(snapshot, settled < (held ?? places))) await this.startAfresh(snapshot, held);
+      if (stall(snapshot, finished < (held ?? slots))) await this.startAfresh(snapshot, held);
     }
   }
 
   private async startAfresh(snapshot: Snapshot, held: number | undefined): Promise<void> {
-    if (held === undefined) await this.give(() => nudged(this.spec));
-    else await this.hold(snapshot, held);
+    if (held === undefined) await this.submit(() => nudged(this.spec));
+    else await this.runOneBatch(snapshot, held);
   }
 
   /** Swarm has paused or rolled back over a task that is excused. Returns whether that leaves anything to wait for. */
-  private async overrule(snapshot: Snapshot, held: number | undefined): Promise<boolean> {
-    const { observed, done, leaving, places } = snapshot;
+  private async resumeAfterExcused(snapshot: Snapshot, held: number | undefined): Promise<boolean> {
+    const { observed, done, leaving, slots } = snapshot;
     const paused = sameGeneration(observed.service.Spec.TaskTemplate, this.watch.wanted);
-    if (paused && done.length >= (held ?? places)) return false;
+    if (paused && done.length >= (held ?? slots)) return false;
     // A new update waits for neither of these: it would stop what serves, or start a task beside one that still writes.
-    if (leaving.length === 0 && !hasUnprovenTwin(observed, this.watch.wanted)) await this.startAfresh(snapshot, held);
+    if (leaving.length === 0 && !hasStartingReplacement(observed, this.watch.wanted))
+      await this.startAfresh(snapshot, held);
     return true;
   }
 
@@ -262,9 +201,9 @@ class Follower {
   }
 
   /** Swarm pauses a moment after a task has failed, and not at all for one that merely never starts. */
-  private async swarmPauses(): Promise<boolean> {
+  private async awaitPause(): Promise<boolean> {
     for (const deadline = Date.now() + STALL_MS; Date.now() < deadline; ) {
-      const state = (await this.watch.look()).observed.service.UpdateStatus?.State;
+      const state = (await this.watch.poll()).observed.service.UpdateStatus?.State;
       if (state !== "updating") return state === "paused";
     }
     return false;
@@ -272,35 +211,32 @@ class Follower {
 
   /**
    * Swarm keeps restarting a failed task, and heals with the failed specification. So even under `pause` the old one
-   * is put back, unless new tasks have passed and every place still serves.
+   * is put back, unless new tasks have passed and every slot still serves.
    */
-  private async giveUp({ observed, done, old, places }: Snapshot): Promise<Outcome> {
+  private async stopOrRollBack({ observed, done, old, slots }: Snapshot): Promise<Outcome> {
     const { update, fallback, watch } = this;
     const failures = [...watch.failures.values()];
-    const error = failures.length > 0 ? undefined : observed.service.UpdateStatus?.Message;
+    const message = failures.length > 0 ? undefined : observed.service.UpdateStatus?.Message;
     const rollsBack = update.goal.workload.strategy.onFailure === "rollback" || update.goal.goesBack;
-    const passed = done.filter((task) => !watch.failures.has(slotOf(task)) && watch.ageMs(task) >= this.probationMs);
-    const halfway = passed.length > 0 && passed.length + old.length >= places;
-    if (!fallback || (halfway && !rollsBack && (await this.swarmPauses()))) return { state: "failed", failures, error };
+    const passed = done.filter((task) => !watch.failures.has(slotOf(task)) && watch.ageMs(task) >= this.minUptimeMs);
+    const halfway = passed.length > 0 && passed.length + old.length >= slots;
+    if (!fallback || (halfway && !rollsBack && (await this.awaitPause())))
+      return { state: "failed", failures, error: message };
 
     report(update, "putting back the version that served");
     const back = this.watchFor(fallback.TaskTemplate, observed);
-    await this.give((now) =>
+    await this.submit((now) =>
       now && sameGeneration(now.service.Spec.TaskTemplate, fallback.TaskTemplate) ? undefined : fallback,
     );
     const stall = this.stallGuard();
     for (;;) {
-      const snapshot = await back.look();
-      if (isComplete(snapshot)) return { state: rollsBack ? "rolled-back" : "failed", failures, error };
+      const snapshot = await back.poll();
+      if (isComplete(snapshot)) return { state: rollsBack ? "rolled-back" : "failed", failures, error: message };
       if (back.failures.size > 0) {
-        const both = [...failures, ...back.failures.values()];
-        return {
-          state: "failed",
-          failures: both,
-          error: "The version that served before does not start again either.",
-        };
+        const error = "The version that served before does not start again either.";
+        return { state: "failed", failures: [...failures, ...back.failures.values()], error };
       }
-      if (stall(snapshot, true)) await this.give(() => nudged(fallback));
+      if (stall(snapshot, true)) await this.submit(() => nudged(fallback));
     }
   }
 }

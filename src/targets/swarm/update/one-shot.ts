@@ -5,13 +5,13 @@ import { oneShotLimitMs, oneShotTimedOut } from "#targets/shared/one-shots";
 import { sleep } from "#util/clock";
 import { failure } from "#util/errors";
 import { type Observed, observeService } from "../cluster.ts";
-import { nodeName } from "../nodes.ts";
-import { activeTasks, hasEnded, oldestFirst, taskName, wasCancelled } from "../tasks.ts";
+import { activeTasks, hasEnded, hasStarted, oldestFirst, wasCancelled } from "../tasks.ts";
 import { specOf } from "../translate/spec.ts";
-import { reasonOf, taskLogs, whyUnplaced } from "./failures.ts";
-import { report, type ServiceUpdate } from "./follow.ts";
-import { POLL_MS, removeService, submit } from "./submit.ts";
-import { PLACEMENT_MS } from "./watch.ts";
+import { reasonOf, taskLogs, taskOnNode, whyUnplaced } from "./failures.ts";
+import { POLL_MS, removeService, report, type ServiceUpdate, submit } from "./submit.ts";
+import { msSinceFirstSeen, PLACEMENT_MS } from "./watch.ts";
+
+const isBusy = (job: Observed | undefined): boolean => job !== undefined && activeTasks(job).some(hasStarted);
 
 /** Runs a one-shot as a job, to its end. One that succeeded stays listed until the next run. */
 export async function runJob(update: ServiceUpdate): Promise<Outcome> {
@@ -26,10 +26,8 @@ export async function runJob(update: ServiceUpdate): Promise<Outcome> {
 
   // Two migrations at once could do harm, and so could stopping one.
   let earlier = await observeService(cluster, plan.service);
-  const busy = (): boolean =>
-    earlier !== undefined && activeTasks(earlier).some(({ Status }) => /^(starting|running)$/.test(Status.State));
-  if (busy()) report(update, "waiting for its last run to finish");
-  while (busy()) earlier = await next();
+  if (isBusy(earlier)) report(update, "waiting for its last run to finish");
+  while (isBusy(earlier)) earlier = await next();
   if (earlier) await removeService(cluster, earlier);
 
   await submit(cluster, plan.service, () => specOf(goal, 0));
@@ -37,11 +35,8 @@ export async function runJob(update: ServiceUpdate): Promise<Outcome> {
   // Swarm forgets all but the last few tries.
   const ended: Task[] = [];
   const firstSeen = new Map<string, number>();
-  const stuck = (task: Task): boolean => {
-    const since = firstSeen.get(task.ID) ?? Date.now();
-    firstSeen.set(task.ID, since);
-    return Boolean(whyUnplaced(task)) && Date.now() - since > PLACEMENT_MS;
-  };
+  const stuck = (task: Task): boolean =>
+    msSinceFirstSeen(firstSeen, task.ID) > PLACEMENT_MS && Boolean(whyUnplaced(task));
   for (;;) {
     const observed = await next();
     if (!observed) throw failure("The job was removed before it finished.");
@@ -54,16 +49,13 @@ export async function runJob(update: ServiceUpdate): Promise<Outcome> {
     if (completed >= goal.count) return COMPLETE;
     const active = activeTasks(observed);
     const lost = tasks.filter((task) => !hasEnded(task) && !active.includes(task));
-    const failed = [
-      ...ended.filter((task) => isSpent(task, ended, isGlobal(goal.workload))),
-      ...active.filter(stuck),
-      ...lost,
-    ];
-    if (failed.length === 0 || active.some(({ Status }) => /^(starting|running)$/.test(Status.State))) continue;
-    // Swarm would try an unfinished job again whenever it next looks at it, with nobody watching.
+    const exhausted = ended.filter((task) => isOutOfTries(task, ended, isGlobal(goal.workload)));
+    const failed = [...exhausted, ...active.filter(stuck), ...lost];
+    if (failed.length === 0 || isBusy(observed)) continue;
+    // Swarm would try an unfinished job again at any later time, with nobody watching.
     await removeService(cluster, observed);
     const failures = failed.map((task) => ({
-      replica: `${taskName(observed, task)} on ${nodeName(observed.nodes, task.NodeID) || "no node"}`,
+      replica: taskOnNode(observed, task),
       reason: lost.includes(task) ? "its node was lost, so how far it got is unknown" : reasonOf(task),
       logs: [],
       probes: [],
@@ -73,7 +65,7 @@ export async function runJob(update: ServiceUpdate): Promise<Outcome> {
 }
 
 /** It has failed, and its restart policy allows no further try. */
-function isSpent(task: Task, all: readonly Task[], global: boolean): boolean {
+function isOutOfTries(task: Task, all: readonly Task[], global: boolean): boolean {
   if (task.Status.State === "complete") return false;
   const { Condition, MaxAttempts } = task.Spec.RestartPolicy ?? {};
   // A job counts its slots from 0, which the API leaves out, and a retry may go to another node.

@@ -1,40 +1,53 @@
-// Creating, updating and removing one service.
+// Creates, updates or removes one service, and reports the steps.
 
 import { EngineError } from "#docker/engine";
 import { deleteService, listNodes, listTasks, saveService } from "#docker/swarm";
 import type { ServiceSpec } from "#model/engine-api";
+import type { Goal } from "#model/goal";
+import type { ServiceHistory } from "#model/history";
+import type { ServicePlan } from "#model/plan";
 import { DEFAULT_GRACE_MS } from "#model/workload";
 import { sleep } from "#util/clock";
 import { NS_PER_MS } from "#util/duration";
-import { type Cluster, type Observed, observeService, stackLabel } from "../cluster.ts";
+import { type Cluster, type Observed, observeService } from "../cluster.ts";
+import { stackLabel } from "../labels.ts";
 import { registryHeaders } from "../resources/credentials.ts";
 import { listObjects, objectsUsedBy, withObjectIds } from "../resources/files.ts";
 import { activeTasks } from "../tasks.ts";
+import type { Release } from "../translate/spec.ts";
 
 export const POLL_MS = 200;
 /** Beyond its grace period, for a node to report that a task has stopped. */
 const REPORT_MS = 30_000;
 
-/**
- * Gives Swarm the specification that `write` makes of the service as it is now, if it makes one.
- * Swarm's updater writes to the service too, so losing a race against it is ordinary.
- */
-export async function submit(
-  cluster: Cluster,
-  name: string,
-  write: (observed: Observed | undefined) => ServiceSpec | undefined,
-): Promise<void> {
+export interface ServiceStep {
+  readonly cluster: Cluster;
+  readonly plan: ServicePlan;
+  readonly history: ServiceHistory;
+}
+
+export type ServiceUpdate = ServiceStep & { readonly goal: Goal & Release };
+
+export function report({ cluster, plan, history }: ServiceStep, text: string): void {
+  cluster.emit({ type: "progress", service: plan.service, text });
+  history.addEvent({ text });
+}
+
+/** Makes a specification from the service as it is now, or nothing if it needs no change. */
+export type SpecWriter = (observed: Observed | undefined) => ServiceSpec | undefined;
+
+/** Swarm's updater writes to the service too, so losing a race against it is ordinary, and `write` then runs again. */
+export async function submit(cluster: Cluster, name: string, write: SpecWriter): Promise<void> {
   for (;;) {
     const observed = await observeService(cluster, name);
     const spec = write(observed);
     if (!spec) return;
     const container = spec.TaskTemplate.ContainerSpec;
     const [objects, headers] = await Promise.all([
-      listObjects(cluster, objectsUsedBy(container)),
+      listObjects(cluster, objectsUsedBy(spec)),
       registryHeaders(cluster, container.Image),
     ]);
     const body = { ...spec, TaskTemplate: { ...spec.TaskTemplate, ContainerSpec: withObjectIds(container, objects) } };
-
     try {
       await saveService(cluster.engine, body, headers, observed?.service);
       return;
@@ -44,7 +57,7 @@ export async function submit(
   }
 }
 
-/** Returns once its tasks have stopped. Never a volume. */
+/** Returns once its tasks have stopped. Its volumes stay. */
 export async function removeService(cluster: Cluster, observed: Observed): Promise<void> {
   const { ID, Spec } = observed.service;
   await deleteService(cluster.engine, ID);
