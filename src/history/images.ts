@@ -8,7 +8,7 @@ import { HELD_REPOSITORY, shortId } from "#model/images";
 import type { Pinned } from "#model/workload";
 import { allDone, unique } from "#util/data";
 
-interface Place {
+interface Scope {
   readonly engine: Engine;
   readonly project: string;
 }
@@ -26,26 +26,26 @@ export const imagesIn = (pinned: Pinned): string[] =>
 export const pinsOf = (history: History | undefined): Pinned[] =>
   Object.values(history?.services ?? {}).flatMap(({ revisions }) => revisions.map(({ pinned }) => pinned));
 
-export const heldImages = ({ engine, project }: Place): Promise<ListedImage[]> =>
+export const heldImages = ({ engine, project }: Scope): Promise<ListedImage[]> =>
   listImages(engine, { reference: [`${prefixOf(project)}*`] });
 
 /** Resolves with those that the engine no longer has. */
 export async function holdImages(
-  place: Place,
+  scope: Scope,
   ids: readonly string[],
   held: readonly ListedImage[],
 ): Promise<string[]> {
-  const loose = unique(ids).filter((id) => !held.some(({ Id }) => Id === id));
-  const found = await allDone(loose.map((id) => tagImage(place.engine, id, heldName(place.project, id))));
-  return loose.filter((_, index) => !found[index]);
+  const unheld = unique(ids).filter((id) => !held.some(({ Id }) => Id === id));
+  const found = await allDone(unheld.map((id) => tagImage(scope.engine, id, heldName(scope.project, id))));
+  return unheld.filter((_, index) => !found[index]);
 }
 
-/** Holds these images and lets all others go. One that has no other tag is deleted. */
-export async function holdOnly(place: Place, ids: readonly string[]): Promise<void> {
-  const held = await heldImages(place);
-  await holdImages(place, ids, held);
+/** Holds these images and releases all others. One that has no other tag is deleted. */
+export async function holdOnly(scope: Scope, ids: readonly string[]): Promise<void> {
+  const held = await heldImages(scope);
+  await holdImages(scope, ids, held);
   const tags = held.flatMap(({ Id, RepoTags }) => (ids.includes(Id) ? [] : (RepoTags ?? [])));
   // The engine refuses to take the last tag off an image in use; it goes another time.
-  for (const tag of tags.filter((tag) => tag.startsWith(prefixOf(place.project))))
-    await removeImage(place.engine, tag, true);
+  for (const tag of tags.filter((tag) => tag.startsWith(prefixOf(scope.project))))
+    await removeImage(scope.engine, tag, true);
 }

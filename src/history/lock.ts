@@ -66,7 +66,8 @@ export class Lock {
     setting: LockSetting,
     wait: { readonly limitMs: number; readonly signal: AbortSignal; readonly onWait: (holder: Holder) => void },
   ): Promise<Lock> {
-    const { records, self } = setting;
+    const { records } = setting;
+    const { user, command, machine, pid } = setting.self;
     const run = randomBytes(6).toString("hex");
     const deadline = Date.now() + wait.limitMs;
     let announced: string | undefined;
@@ -77,14 +78,7 @@ export class Lock {
       if (!other || other.run === run) {
         const began = Date.now();
         const since = new Date(began).toISOString().replace(/\.\d+/, "");
-        const holder: Holder = {
-          user: self.user,
-          command: self.command,
-          machine: self.machine,
-          pid: self.pid,
-          run,
-          since,
-        };
+        const holder: Holder = { user, command, machine, pid, run, since };
         const entry = await advance(records, entries, holder);
         if (entry) return new Lock(records, holder, entry, began);
       } else if (Date.now() >= deadline) {
@@ -118,10 +112,9 @@ export class Lock {
       const began = Date.now();
       const entry = this.lost.aborted ? undefined : await advance(this.records, [this.entry], this.holder);
       if (!entry) {
+        const message = "Another process has taken the project's lock over, so this one stopped.";
         const hint = "Check the project with `docker orchestrate rollout status`.";
-        return this.losing.abort(
-          new Problem("locked", "Another process has taken the project's lock over, so this one stopped.", hint),
-        );
+        return this.losing.abort(new Problem("locked", message, hint));
       }
       this.entry = entry;
       this.renewedAt = began;
@@ -134,7 +127,7 @@ export class Lock {
 }
 
 /**
- * Makes the generation after `seen`. Names are freed and used again, so it has won only if the shelf then holds
+ * Makes the generation after `seen`. Names are freed and used again, so it has won only if the store then holds
  * the entry that it built on, and no other that is as high as its own.
  */
 async function advance(records: RecordStore, seen: readonly Entry[], holder: Holder): Promise<Entry | undefined> {

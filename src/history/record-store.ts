@@ -23,7 +23,7 @@ export interface RecordStore {
   remove(id: string): Promise<void>;
 }
 
-export const RECORD_LABEL = {
+const RECORD_LABEL = {
   project: "docker-orchestrate.project",
   kind: "docker-orchestrate.kind",
   generation: "docker-orchestrate.generation",
@@ -31,7 +31,7 @@ export const RECORD_LABEL = {
 } as const;
 
 /** Should an old engine let two entries have one name, the earlier comes last, and so counts. */
-export const byGeneration = (a: Entry, b: Entry): number =>
+const byGeneration = (a: Entry, b: Entry): number =>
   a.generation - b.generation || b.createdAt - a.createdAt || a.id.localeCompare(b.id);
 
 const laneOf = (kind: RecordKind): Call["lane"] => (kind === "lock" ? "unqueued" : undefined);
@@ -83,13 +83,9 @@ export const configRecords = (engine: Engine, project: string): RecordStore => (
   create(kind, generation, data) {
     // A config's name has at most 64 characters.
     const stem = project.length > 32 ? `${project.slice(0, 23)}.${digest(project).slice(0, 8)}` : project;
-    const [Name, Labels] = [`orchestrate.${stem}.${kind}.${generation}`, labelsOf(project, kind, generation)];
-    return createSwarmObject(
-      engine,
-      "config",
-      { Name, Labels, Data: Buffer.from(data).toString("base64") },
-      laneOf(kind),
-    );
+    const Name = `orchestrate.${stem}.${kind}.${generation}`;
+    const body = { Name, Labels: labelsOf(project, kind, generation), Data: Buffer.from(data).toString("base64") };
+    return createSwarmObject(engine, "config", body, laneOf(kind));
   },
   remove: (id) => removeSwarmObject(engine, "config", id),
 });

@@ -16,7 +16,7 @@ import { DEFAULT_HISTORY_LIMIT } from "#model/workload";
 import { filterEntries } from "#util/data";
 import { amendRevisions, trimmed, withCurrent, withOutcome, withRevision } from "./revisions.ts";
 
-/** What a new revision would say of itself. */
+/** Who makes a new revision, when and why. */
 export type Stamp = Pick<Revision, "time" | "user" | "cause" | "change" | "added">;
 
 /** Makes the goal the wanted revision. Only a change that starts containers, or waits behind a pause, adds one. */
@@ -43,15 +43,9 @@ export function withWanted(
   if (!match || (rolls && (!current || again || readded))) {
     return withRevision({ ...base, origin }, { ...stamp, ...(readded && { added: true }), outcome, workload, pinned });
   }
-  return amendRevisions(
-    withCurrent({ ...base, origin }, match.number),
-    (revision) =>
-      revision.number === match.number && {
-        workload,
-        pinned,
-        outcome: revision.outcome === "complete" ? "complete" : outcome,
-      },
-  );
+  const updated = { workload, pinned, outcome: match.outcome === "complete" ? match.outcome : outcome };
+  const wanted = withCurrent({ ...base, origin }, match.number);
+  return amendRevisions(wanted, ({ number }) => number === match.number && updated);
 }
 
 const STATE_OF: Readonly<Record<Revision["outcome"], RolloutState>> = {
@@ -77,23 +71,17 @@ export function withResult(
   const { state, finished, readyMs } = outcome;
   // Scaling says nothing of a change that is still unfinished.
   if (goal.scaleOnly || goal.follower) {
-    const before = STATE_OF[currentRevision(record)?.outcome ?? "complete"];
-    return { ...record, state: state === "complete" ? before : state, forced: goal.follower ? {} : record.forced };
+    const earlier = STATE_OF[currentRevision(record)?.outcome ?? "complete"];
+    return { ...record, state: state === "complete" ? earlier : state, forced: goal.follower ? {} : record.forced };
   }
   // An undo that failed has undone nothing.
-  const stands = (number: number): boolean =>
+  const staysComplete = (number: number): boolean =>
     (state === "failed" || state === "rolled-back") &&
     Boolean(before?.revisions.some((old) => old.number === number && old.outcome === "complete"));
-  const restored = amendRevisions(record, ({ number }) => stands(number) && { outcome: "complete" });
-  return trimmed(
-    {
-      ...withOutcome(restored, state),
-      ...(state === "complete" && readyMs !== undefined && { readyMs }),
-      finished,
-      paused: record.paused || state === "paused" || undefined,
-    },
-    inUse,
-  );
+  const restored = amendRevisions(record, ({ number }) => staysComplete(number) && { outcome: "complete" });
+  const timing = state === "complete" && readyMs !== undefined && { readyMs };
+  const paused = record.paused || state === "paused" || undefined;
+  return trimmed({ ...withOutcome(restored, state), ...timing, finished, paused }, inUse);
 }
 
 /** A removed service can be brought back for as many changes as it kept revisions. */

@@ -46,7 +46,7 @@ export const amendRevisions = (
   revisions: record.revisions.map((revision) => ({ ...revision, ...change(revision) })),
 });
 
-/** Makes a revision the wanted one. Any other that was still under way is left behind. */
+/** Makes a revision the wanted one. Any other that was still under way becomes interrupted or superseded. */
 export const withCurrent = (record: ServiceRecord, current: number): ServiceRecord =>
   amendRevisions({ ...record, current }, ({ number, outcome }) => {
     if (number === current) return false;
@@ -80,7 +80,7 @@ export function undoTarget(record: ServiceRecord): Revision | undefined {
 const lastGood = (revisions: readonly Revision[]): Revision | undefined =>
   revisions.findLast((revision) => revision.outcome === "complete");
 
-/** Marks what an undo to `target` leaves behind, so that no later undo comes back to it. */
+/** Marks the revisions that an undo to `target` takes back, so that no later undo returns to them. */
 export const withUndone = (record: ServiceRecord, target: Revision): ServiceRecord =>
   amendRevisions(record, (revision) => {
     const left = revision.number > target.number || revision.number === record.current;

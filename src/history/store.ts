@@ -6,7 +6,7 @@ import { sleep } from "#util/clock";
 import { mapValues, omit } from "#util/data";
 import { refusal } from "#util/errors";
 import type { Entry, RecordStore } from "./record-store.ts";
-import { amendRevisions } from "./revisions.ts";
+import { amendRevisions, withRecord } from "./revisions.ts";
 
 const FORMAT = 1;
 const LARGEST_BYTES = 256 * 1024 * 1024;
@@ -107,7 +107,7 @@ export class HistoryStore {
   amend(service: string, change: (record: ServiceRecord) => ServiceRecord): Promise<void> {
     return this.update((history) => {
       const record = history.services[service];
-      return record ? { ...history, services: { ...history.services, [service]: change(record) } } : history;
+      return record ? withRecord(history, service, change(record)) : history;
     });
   }
 

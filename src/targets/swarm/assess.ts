@@ -49,10 +49,8 @@ interface Wanted extends Goal {
 function clusteredGoals(desired: DesiredState, objects: Objects): Wanted[] {
   return desired.goals.map((goal) => {
     const { kind, clustered } = goal.workload;
-    const wanted =
-      kind !== "Compose" && !(goal.pinned && clustered)
-        ? { ...goal, ...convertManifest(goal.workload, objects) }
-        : goal;
+    const converts = kind !== "Compose" && !(goal.pinned && clustered);
+    const wanted = converts ? { ...goal, ...convertManifest(goal.workload, objects) } : goal;
     return { ...wanted, workload: asClustered(wanted.workload) };
   });
 }

@@ -121,9 +121,8 @@ export async function provideImages(
   const build = async (services: readonly string[]): Promise<void> => {
     await desired.build?.(services);
     const built = desired.goals.filter(({ workload }) => services.includes(workload.name));
-    for (const image of unique(built.map(({ workload }) => workload.image)).filter((name) =>
-      isPushed(name, singleNode),
-    )) {
+    const images = unique(built.map(({ workload }) => workload.image));
+    for (const image of images.filter((name) => isPushed(name, singleNode))) {
       cluster.emit({ type: "progress", text: `pushing ${image}` });
       const { ok, stderr } = await runDocker(cluster.cli, ["push", "--quiet", "--", image], { signal: cluster.signal });
       if (ok) continue;
