@@ -33,13 +33,13 @@ export async function detectMode(
   return withContainer(engine, request, async (helper) => {
     await startContainer(engine, helper);
     const { status } = await exec(engine, helper, ["nc", "-w", "1", address, String(port), "-e", "true"]);
-    const reply = status === 0 ? await ask(engine, helper, address, port) : undefined;
+    const reply = status === 0 ? await sendRequest(engine, helper, address, port) : undefined;
     return reply === undefined ? undefined : modeOf(reply);
   }).catch(tolerate(404));
 }
 
 /** The start of the reply: empty when the replica hangs up, undefined when it says nothing in time. */
-async function ask(engine: Engine, helper: string, address: string, port: number): Promise<string | undefined> {
+async function sendRequest(engine: Engine, helper: string, address: string, port: number): Promise<string | undefined> {
   const { connection, output } = await openExec(engine, helper, ["nc", address, String(port)], { interactive: true });
   let [reply, timedOut] = ["", false];
   const timer = setTimeout(() => {

@@ -1,23 +1,22 @@
 import { Document, isSeq, Scalar, visit } from "yaml";
 import type { PortDefinition } from "#model/definition";
+import { omit } from "#util/data";
 import type { Gateway } from "../gateway/service.ts";
-import { listOf, type Written } from "./moving.ts";
-
-const escapeVariables = (text: string): string => text.split("$").join("$$");
+import { escapeVariables, listOf, type Written } from "./edit.ts";
 
 /** The Compose file of a gateway, with `moved` added as the user wrote it. */
-export function gatewayFile({ name, service, configs }: Gateway, front: string, moved: Written): string {
+export function gatewayFile({ name, service, configs }: Gateway, exposed: string, moved: Written): string {
   const networks = Object.keys(service.networks ?? {});
   const definition = {
     image: service.image,
     ports: (service.ports ?? []).map(shortSyntax),
-    ...Object.fromEntries(Object.entries(service).filter(([key]) => key !== "ports")),
+    ...omit(service, "ports"),
     labels: Object.entries(service.labels ?? {}).map(([key, value]) => `${key}=${value}`),
     networks: networks.join() === "default" ? undefined : networks,
   };
   const document = new Document({ services: { [name]: definition }, configs }, { compat: "yaml-1.1" });
   document.commentBefore =
-    ` Takes the traffic for ${front}, so that its replicas can be replaced without a failed request.\n` +
+    ` Takes the traffic for ${exposed}, so that its replicas can be replaced without a failed request.\n` +
     (service.deploy
       ? " You may edit this file: a deploy then replaces the gateway, one node at a time."
       : " You may edit this file: a deploy checks a changed configuration and reloads it in place.");
@@ -39,8 +38,7 @@ export function gatewayFile({ name, service, configs }: Gateway, front: string, 
 }
 
 function shortSyntax({ host_ip, published = "", target }: PortDefinition): Scalar<string> {
-  const host = host_ip
-    ? `${host_ip.includes(":") ? `[${host_ip}]` : host_ip}:${published}:`
-    : published && `${published}:`;
+  const address = host_ip?.includes(":") ? `[${host_ip}]` : host_ip;
+  const host = address ? `${address}:${published}:` : published && `${published}:`;
   return Object.assign(new Scalar(`${host}${target}`), { type: Scalar.QUOTE_DOUBLE });
 }

@@ -20,7 +20,7 @@ export const networksOf = (service: ServiceDefinition): string[] => Object.keys(
 
 export function nginxClients(model: ComposeModel, service: string, mounted: readonly MountedText[]): NginxClients {
   const networks = networksOf(model.services[service] ?? {});
-  const found = { proxies: [] as string[], ports: [] as number[], notes: [] as string[] };
+  const found: { proxies: string[]; ports: number[]; notes: string[] } = { proxies: [], ports: [], notes: [] };
   for (const [name, definition] of Object.entries(model.services)) {
     if (name === service || !networksOf(definition).some((network) => networks.includes(network))) continue;
     if (!isNginx({ image: definition.image, command: name })) continue;

@@ -2,13 +2,22 @@ import { join, relative } from "node:path";
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from "diff";
 import type { ComposeModel, Labels, ServiceDefinition } from "#model/definition";
 import { LABEL } from "#model/labels";
+import { unique } from "#util/data";
 import { refusal } from "#util/errors";
 import type { Mode } from "../gateway/configuration.ts";
 import { gatewayName } from "../gateway/layout.ts";
 import { defineGateway, type Gateway, type GatewayPort } from "../gateway/service.ts";
-import { defines, editBase, editOverride, linkToGateway } from "./edit.ts";
+import {
+  assertAllWritten,
+  defines,
+  editBase,
+  editOverride,
+  gatewayLink,
+  linkToGateway,
+  readWritten,
+  writtenTargets,
+} from "./edit.ts";
 import { gatewayFile } from "./gateway-file.ts";
-import { assertAllWritten, readWritten, writtenTargets } from "./moving.ts";
 import { type MountedText, type NginxClients, networksOf, nginxClients } from "./nginx-clients.ts";
 import { type TraefikRouting, traefikRouting } from "./traefik-labels.ts";
 import { newlineOf, parseYaml, Uneditable } from "./yaml-splice.ts";
@@ -56,8 +65,9 @@ export type ExposePlan =
   | { readonly kind: "needs-mode"; readonly targets: readonly number[] }
   | { readonly kind: "by-hand"; readonly reason: string; readonly paste: string; readonly notes: readonly string[] };
 
-/** What reaches the service today, all of which must reach the gateway instead. */
-interface Traffic {
+/** The input, with what reaches the service today. All of that must reach the gateway instead. */
+interface Exposure extends ExposeInput {
+  readonly definition: ServiceDefinition;
   readonly traefik: TraefikRouting | undefined;
   readonly nginx: NginxClients;
   readonly modes: ReadonlyMap<number, Mode>;
@@ -73,7 +83,7 @@ export function planExpose(input: ExposeInput): ExposePlan {
   const traefik = traefikRouting(model, service, portThatTraefikPicks(definition, input));
   const nginx = nginxClients(model, service, input.mounted ?? []);
   const listed = [...(definition.ports ?? []), ...(options.ports ?? [])].map(({ target }) => target);
-  const targets = [...new Set([...listed, ...(traefik?.modes.keys() ?? []), ...nginx.ports])];
+  const targets = unique([...listed, ...(traefik?.modes.keys() ?? []), ...nginx.ports]);
   if (targets.length === 0) throw refusal(`${service} publishes no port.`, "Name one with --port [HOST:]TARGET.");
   const modes = new Map<number, Mode>();
   for (const target of targets) {
@@ -82,28 +92,24 @@ export function planExpose(input: ExposeInput): ExposePlan {
   }
   if (modes.size < targets.length) return { kind: "needs-mode", targets: targets.filter((port) => !modes.has(port)) };
 
-  const traffic = { traefik, nginx, modes };
+  const exposure = { ...input, definition, traefik, nginx, modes };
   const notes = [...(traefik?.notes ?? []), ...nginx.notes];
   try {
-    const edit = editFiles(input, traffic);
+    const edit = editFiles(exposure);
     const diff = edit.files.map((file) => diffOf(file, input.directory)).join("");
     return { kind: "edit", files: edit.files, notes: [...notes, ...edit.notes], diff };
   } catch (error) {
     if (!(error instanceof Uneditable)) throw error;
     const reason = `The Compose file cannot be edited safely: ${error.message}.`;
-    return { kind: "by-hand", reason, paste: instructions(input, traffic), notes };
+    return { kind: "by-hand", reason, paste: instructions(exposure), notes };
   }
 }
 
 function exposable(model: ComposeModel, service: string): ServiceDefinition {
   const definition = model.services[service];
   const name = gatewayName(service);
-  if (!definition) {
-    throw refusal(
-      `There is no service named ${service}.`,
-      `The services are: ${Object.keys(model.services).join(", ")}.`,
-    );
-  }
+  const services = Object.keys(model.services).join(", ");
+  if (!definition) throw refusal(`There is no service named ${service}.`, `The services are: ${services}.`);
   if (definition.labels?.[LABEL.gatewayFor]) throw refusal(`${service} is a gateway itself.`);
   if (model.services[name] || model.configs?.[name] || model.configs?.[`${name}-script`]) {
     throw refusal(`The project already has a service or config named ${name}.`, "Rename it, and run this again.");
@@ -135,13 +141,11 @@ const fileName = (service: string): string => `compose.${gatewayName(service)}.y
 const withoutLinks = (proxy: string, service: string): string =>
   `Swarm has no links: in the configuration of ${proxy}, replace the host ${service} with ${gatewayName(service)}.`;
 
-function editFiles(input: ExposeInput, traffic: Traffic): { files: FileChange[]; notes: string[] } {
-  const { model, service, files } = input;
-  const { traefik, nginx } = traffic;
+function editFiles(input: Exposure): { files: FileChange[]; notes: string[] } {
+  const { model, service, files, definition, traefik, nginx } = input;
   const sources = files.map((file) => ({ ...file, written: readWritten(file.text, service, traefik !== undefined) }));
   const written = sources.map((source) => source.written);
-  const { ports = [] } = model.services[service] ?? {};
-  assertAllWritten(written, service, { ports, labelKeys: Object.keys(traefik?.labels ?? {}) });
+  assertAllWritten(written, service, { ports: definition.ports ?? [], labelKeys: Object.keys(traefik?.labels ?? {}) });
   const base = sources.find(({ text }) => defines(text, service)) ?? sources[0];
   if (!base) throw new Uneditable("it is not a file");
 
@@ -155,7 +159,7 @@ function editFiles(input: ExposeInput, traffic: Traffic): { files: FileChange[];
         : editOverride(source.text, service, source.written),
   }));
   for (const proxy of nginx.proxies) {
-    const link = `${gatewayName(service)}:${service}`;
+    const link = gatewayLink(service);
     const change = changes.slice(sources.indexOf(base)).find(({ after }) => defines(after, proxy));
     const linked = model.services[proxy]?.links?.some((entry) => entry.split(":").at(-1) === service);
     if (input.swarm) notes.push(withoutLinks(proxy, service));
@@ -166,30 +170,19 @@ function editFiles(input: ExposeInput, traffic: Traffic): { files: FileChange[];
 
   // A port that an override file resets is still published where that file is not used.
   const targets = written.flatMap(writtenTargets);
-  const modes = new Map(traffic.modes);
+  const modes = new Map(input.modes);
   for (const target of targets) if (target && !modes.has(target)) modes.set(target, input.options?.mode ?? "tcp");
-  if (targets.includes(undefined)) {
-    notes.push(
-      `A variable sets a container port of ${service}. If its value changes, change ${fileName(service)} too.`,
-    );
-  }
-  const text = gatewayFile(gatewayOf(input, { ...traffic, modes }, [], {}), service, base.written);
-  const created = {
-    path: join(input.directory, fileName(service)),
-    before: undefined,
-    after: text.replaceAll("\n", newlineOf(base.text)),
-  };
-  return { files: [...changes.filter(({ before, after }) => before !== after), created], notes };
+  const gatewayPath = fileName(service);
+  if (targets.includes(undefined))
+    notes.push(`A variable sets a container port of ${service}. If its value changes, change ${gatewayPath} too.`);
+  const text = gatewayFile(gatewayOf({ ...input, modes }, [], {}), service, base.written);
+  const after = text.replaceAll("\n", newlineOf(base.text));
+  const created = { path: join(input.directory, gatewayPath), before: undefined, after };
+  return { files: [...changes.filter((change) => change.before !== change.after), created], notes };
 }
 
-function gatewayOf(
-  input: ExposeInput,
-  traffic: Traffic,
-  published: readonly Omit<GatewayPort, "mode">[],
-  labels: Labels,
-): Gateway {
-  const { model, service, options = {} } = input;
-  const definition = model.services[service] ?? {};
+function gatewayOf(input: Exposure, published: readonly Omit<GatewayPort, "mode">[], labels: Labels): Gateway {
+  const { model, service, definition, traefik, modes, options = {} } = input;
   const networks = networksOf(definition);
   const added = (options.ports ?? []).filter(
     (port) => !definition.ports?.some((own) => own.target === port.target && own.published === port.published),
@@ -202,33 +195,29 @@ function gatewayOf(
     profiles: definition.profiles as string[] | undefined,
     networks,
     ipv6: networks.some((network) => model.networks?.[network]?.enable_ipv6),
-    labels: { ...labels, ...traffic.traefik?.defaults },
-    ports: [...traffic.modes].flatMap(([target, mode]) =>
+    labels: { ...labels, ...traefik?.defaults },
+    ports: [...modes].flatMap(([target, mode]) =>
       [{ target }, ...published, ...added].filter((port) => port.target === target).map((port) => ({ ...port, mode })),
     ),
   });
-  return input.swarm ? onEveryNode(gateway) : gateway;
+  if (!input.swarm) return gateway;
+  // The Swarm target publishes a global gateway's ports in host mode, so it needs no virtual IP.
+  return { ...gateway, service: { ...gateway.service, deploy: { mode: "global", endpoint_mode: "dnsrr" } } };
 }
 
-/** The Swarm target publishes a global gateway's ports in host mode, so it needs no virtual IP. */
-const onEveryNode = (gateway: Gateway): Gateway => ({
-  ...gateway,
-  service: { ...gateway.service, deploy: { mode: "global", endpoint_mode: "dnsrr" } },
-});
-
-function instructions(input: ExposeInput, traffic: Traffic): string {
-  const { model, service } = input;
-  const published = (model.services[service]?.ports ?? []).map((port) => ({ published: "", ...port }));
+function instructions(input: Exposure): string {
+  const { service, definition, traefik, nginx } = input;
+  const published = (definition.ports ?? []).map((port) => ({ published: "", ...port }));
   const steps = [
     published.length > 0 && `Take the ports off ${service}.`,
-    traffic.traefik && `Replace the Traefik labels of ${service} with traefik.enable=false.`,
-    ...traffic.nginx.proxies.map((proxy) =>
-      input.swarm ? withoutLinks(proxy, service) : `Add to ${proxy}:  links: [${gatewayName(service)}:${service}]`,
+    traefik && `Replace the Traefik labels of ${service} with traefik.enable=false.`,
+    ...nginx.proxies.map((proxy) =>
+      input.swarm ? withoutLinks(proxy, service) : `Add to ${proxy}:  links: [${gatewayLink(service)}]`,
     ),
     `Add to your Compose file:  include: [${fileName(service)}]`,
     `Save this text as ${fileName(service)}.`,
   ].filter(Boolean);
-  const gateway = gatewayOf(input, traffic, published, traffic.traefik?.labels ?? {});
+  const gateway = gatewayOf(input, published, traefik?.labels ?? {});
   return `${steps.map((step, index) => `# ${index + 1}. ${step}\n`).join("")}\n${gatewayFile(gateway, service, { labels: [] })}`;
 }
 

@@ -1,4 +1,6 @@
 import type { ComposeModel, Labels, ServiceDefinition } from "#model/definition";
+import { COMPOSE_LABEL } from "#model/labels";
+import { filterEntries, unique } from "#util/data";
 import { refusal } from "#util/errors";
 import type { Mode } from "../gateway/configuration.ts";
 
@@ -17,15 +19,14 @@ const normalize = (name: string): string => (name.match(/[\p{L}\p{N}]+/gu) ?? []
 /** How Traefik routes to a service, if it does. `defaultPort` is the one that it picks with no port label. */
 export function traefikRouting(model: ComposeModel, service: string, defaultPort?: number): TraefikRouting | undefined {
   const all = model.services[service]?.labels ?? {};
-  const labels = Object.fromEntries(Object.entries(all).filter(([key]) => isTraefikLabel(key)));
+  const labels = filterEntries(all, isTraefikLabel);
   const keys = Object.keys(labels);
   const label = (name: string): string | undefined =>
     labels[keys.find((key) => key.toLowerCase() === `traefik.${name}`.toLowerCase()) ?? ""];
-  const named = (group: string): string[] => [
-    ...new Set(
+  const named = (group: string): string[] =>
+    unique(
       keys.filter((key) => key.toLowerCase().startsWith(`traefik.${group}.`)).map((key) => key.split(".")[3] ?? ""),
-    ),
-  ];
+    );
   const uses = (protocol: string): boolean =>
     named(`${protocol}.routers`).length + named(`${protocol}.services`).length > 0;
 
@@ -45,9 +46,7 @@ export function traefikRouting(model: ComposeModel, service: string, defaultPort
       const server = `${protocol}.services.${name}.loadbalancer.server`;
       if (label(`${server}.url`)) continue;
       const port = Number(label(`${server}.port`) ?? defaultPort);
-      if (!port) {
-        throw refusal(`No label tells which port of ${service} Traefik uses.`, "Name it with --port TARGET.");
-      }
+      if (!port) throw refusal(`No label tells which port of ${service} Traefik uses.`, "Name it with --port TARGET.");
       if (!label(`${server}.port`)) defaults[`traefik.${server}.port`] = String(port);
       modes.set(port, protocol === "http" && (label(`${server}.scheme`) ?? "http") === "http" ? "http" : "tcp");
     }
@@ -56,11 +55,8 @@ export function traefikRouting(model: ComposeModel, service: string, defaultPort
     protocols.includes("http") && (named("http.routers").length > 0 || named("http.services").length < 2);
   for (const name of hasRouter ? orDefault(named("http.routers")) : []) {
     if (label(`http.routers.${name}.rule`)) continue;
-    const rule = defaultRule(provider?.get("defaultrule"), defaultName, {
-      ...all,
-      "com.docker.compose.service": service,
-      "com.docker.compose.project": model.name,
-    });
+    const containerLabels = { ...all, [COMPOSE_LABEL.service]: service, [COMPOSE_LABEL.project]: model.name };
+    const rule = defaultRule(provider?.get("defaultrule"), defaultName, containerLabels);
     const key = `traefik.http.routers.${name}.rule`;
     if (!rule) {
       throw refusal(

@@ -20,8 +20,6 @@ export interface Routing {
   readonly routes: readonly Route[];
   /** Listen on IPv6 too. */
   readonly ipv6?: boolean;
-  /** Believe nobody's forwarding headers. For Swarm's ingress network, where every client looks like a neighbour. */
-  readonly distrustNeighbours?: boolean;
 }
 
 const COMMON = `global
@@ -63,13 +61,13 @@ frontend health
   http-request return status 200
 `;
 
-const httpRules = (distrustNeighbours: boolean): string => `
+const HTTP_RULES = `
   timeout http-request 1m
   timeout http-keep-alive 2m
   # A reload closes a client's connection only after a response, never as a request is on its way.
   option idle-close-on-response
   # Whose forwarding headers to believe. For a proxy outside Docker, add: acl proxy src ADDRESS
-  acl proxy ${distrustNeighbours ? "always_false" : "lua.neighbour -m int 1"}
+  acl proxy lua.neighbour -m int 1
   acl forwarded req.hdr_names -i -m sub forwarded x-real-ip
   http-request set-var(txn.forged) bool(true) if forwarded !proxy
   http-request del-header x-forwarded- -m beg if { var(txn.forged) -m bool }
@@ -92,12 +90,11 @@ const sortingRules = (listen: number): string => `
 
 function section(route: Route, routing: Routing): string {
   const { listen, mode } = route;
-  const { ipv6, distrustNeighbours = false } = routing;
   const own = mode === "http" ? mode : "tcp";
-  const rules = { http: httpRules(distrustNeighbours), tcp: "", either: sortingRules(listen) };
+  const rules = { http: HTTP_RULES, tcp: "", either: sortingRules(listen) };
   return `frontend port_${listen}
   mode ${own}
-  bind :${listen}${ipv6 ? `\n  bind :::${listen} v6only` : ""}${rules[mode]}
+  bind :${listen}${routing.ipv6 ? `\n  bind :::${listen} v6only` : ""}${rules[mode]}
   default_backend replicas_${listen}
 
 ${backend("replicas", own, route, routing)}${mode === "either" ? `\n${backend("requests", "http", route, routing)}` : ""}`;

@@ -1,4 +1,4 @@
-/** What the gateway's configuration and the code that steers it must agree on. */
+// What the gateway's configuration and the code that steers it must agree on.
 
 export const CONFIG_PATH = "/etc/gateway/haproxy.cfg";
 export const SCRIPT_PATH = "/etc/gateway/pinning.lua";

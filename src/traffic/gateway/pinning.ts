@@ -11,6 +11,14 @@ const POLL_MS = { first: 5, last: 100 };
 /** After this, requests wait at the gateway for DNS instead. */
 const DNS_CATCH_UP_MS = 1000;
 
+/** A replica as a gateway reaches it. */
+export interface Endpoint {
+  /** The container's ID. */
+  readonly id: string;
+  /** Its IPv4 address on a network that it shares with the gateway. */
+  readonly address: string;
+}
+
 /** Pins a gateway's traffic to `serving`, on a lease that is renewed until it is closed. */
 export async function pinGateway(
   engine: Engine,
@@ -44,7 +52,7 @@ export class PinnedGateway {
 
   async open(): Promise<void> {
     try {
-      const before = await this.api.converse((send) => steer(send, "status"));
+      const before = await this.api.run((send) => steer(send, "status"));
       if (before.ports.length === 0) {
         throw failure("The gateway's configuration has no servers named pin.", "Put its server-template lines back.");
       }
@@ -53,7 +61,7 @@ export class PinnedGateway {
       this.portsInUse = this.ports.filter((port) => answering.some((slot) => slot.port === port));
       await this.sendPins();
     } catch (error) {
-      await this.api.hangUp();
+      await this.api.disconnect();
       throw error;
     }
     this.renewal = setInterval(() => this.renew(), RENEW_MS).unref();
@@ -75,7 +83,7 @@ export class PinnedGateway {
   }
 
   /** Resolves true when the replica's requests have finished, and false when time ran out first. */
-  async drain({ id, address }: Endpoint, limitMs: number, signal?: AbortSignal): Promise<boolean> {
+  async drain({ id, address }: Endpoint, limitMs: number): Promise<boolean> {
     for (const [pinned, holder] of this.pins) if (holder === id) this.pins.delete(pinned);
     const deadline = Date.now() + limitMs;
     for (let pause = POLL_MS.first; ; pause = Math.min(pause * 2, POLL_MS.last)) {
@@ -85,11 +93,10 @@ export class PinnedGateway {
       if (!busy || holder !== id) return true;
       if (Date.now() >= deadline) return false;
       await sleep(pause);
-      signal?.throwIfAborted();
     }
   }
 
-  /** Hands traffic back to DNS, without losing a request. */
+  /** Returns traffic to DNS, without losing a request. */
   async close(): Promise<void> {
     if (!this.renewal) return;
     clearInterval(this.renewal);
@@ -97,9 +104,9 @@ export class PinnedGateway {
     try {
       const deadline = Date.now() + DNS_CATCH_UP_MS;
       while (!dnsCanTakeOver((await this.sendPins()).slots) && Date.now() < deadline) await sleep(25);
-      await this.api.converse((send) => steer(send, "release"));
+      await this.api.run((send) => steer(send, "release"));
     } finally {
-      await this.api.hangUp();
+      await this.api.disconnect();
     }
   }
 
@@ -115,7 +122,7 @@ export class PinnedGateway {
   }
 
   private sendPins(): Promise<SlotReport> {
-    return this.api.converse((send) => steer(send, `pin ${[...this.pins.keys()].join(",")}`));
+    return this.api.run((send) => steer(send, `pin ${[...this.pins.keys()].join(",")}`));
   }
 
   private async connects(address: string, port: number): Promise<boolean> {
@@ -131,12 +138,4 @@ function dnsCanTakeOver(slots: readonly Slot[]): boolean {
   const pinned = up("pin");
   const listed = up("dns").filter(({ address }) => pinned.some((pin) => pin.address === address));
   return pinned.every(({ port }) => listed.some((slot) => slot.port === port));
-}
-
-/** A replica as a gateway reaches it. */
-export interface Endpoint {
-  /** The container's ID. */
-  readonly id: string;
-  /** Its IPv4 address on a network that it shares with the gateway. */
-  readonly address: string;
 }

@@ -7,7 +7,7 @@ import { CONFIG_PATH } from "./layout.ts";
 import { listProcesses, type Processes, RuntimeApi } from "./runtime.ts";
 import { retire } from "./steering.ts";
 
-/** Has the running gateway's HAProxy check a copy of the files. Throws its complaint; changes nothing that serves. */
+/** Has the running gateway's HAProxy check a copy of the files. Throws its error, and changes nothing that serves. */
 export async function checkGateway(engine: Engine, container: string, files: readonly ContainerFile[]): Promise<void> {
   const stage = `/tmp/check-${randomUUID()}`;
   const content =
@@ -19,13 +19,10 @@ export async function checkGateway(engine: Engine, container: string, files: rea
   const staged = Buffer.from(content)
     .toString()
     .replace(/(?<=[\s"'])\/[^\s"']+/g, (word) => (others.some(({ path }) => path === word) ? stage + word : word));
-  const copies = [{ path: CONFIG_PATH, content: Buffer.from(staged), mode: 0o444 }, ...others];
+  const configuration = { path: CONFIG_PATH, content: Buffer.from(staged), mode: 0o444 };
+  const copies = [configuration, ...others].map((file) => ({ ...file, path: stage + file.path }));
   try {
-    await writeContainerFiles(
-      engine,
-      container,
-      copies.map((file) => ({ ...file, path: stage + file.path })),
-    );
+    await writeContainerFiles(engine, container, copies);
     const { status, output } = await exec(engine, container, ["haproxy", "-c", "-f", stage + CONFIG_PATH]);
     if (status === 0) return;
     const complaint = output.replaceAll(stage, "").replace(/^\[NOTICE\].*\n/gm, "");
@@ -38,7 +35,7 @@ export async function checkGateway(engine: Engine, container: string, files: rea
   }
 }
 
-/** Checks the files, puts them in place and has HAProxy take them up, with no connection lost. */
+/** Checks the files, puts them in place and has HAProxy load them, with no connection lost. */
 export async function reloadGateway(engine: Engine, container: string, files: readonly ContainerFile[]): Promise<void> {
   await checkGateway(engine, container, files);
   const previous: ContainerFile[] = [];
@@ -48,7 +45,7 @@ export async function reloadGateway(engine: Engine, container: string, files: re
   }
   const api = new RuntimeApi(engine, container);
   try {
-    const before = await api.converse(listProcesses);
+    const before = await api.run(listProcesses);
     await writeContainerFiles(engine, container, files);
     if (await reload(api, before)) return;
     // Otherwise the gateway would not come back from its next restart.
@@ -58,13 +55,13 @@ export async function reloadGateway(engine: Engine, container: string, files: re
       `See why with: docker logs ${container.slice(0, 12)}`,
     );
   } finally {
-    await api.hangUp();
+    await api.disconnect();
   }
 }
 
 /** The master hangs up as it reloads, and 2.6 reports no outcome, so that is read from its list of processes. */
 function reload(api: RuntimeApi, before: Processes): Promise<boolean> {
-  return api.converse(async (send) => {
+  return api.run(async (send) => {
     const now = await listProcesses(send);
     if (now.reloads === before.reloads) {
       await send("reload");

@@ -36,9 +36,7 @@ export class GatewayRouter implements Partial<Router> {
         const others = project.filter(
           (one) => one.service !== plan.service && backends(gateway).includes(one.service) && isReady(one),
         );
-        const endpoints = [...serving, ...others].flatMap(
-          ({ id, networks }) => endpointFor(gateway, id, networks) ?? [],
-        );
+        const endpoints = [...serving, ...others].flatMap((one) => endpointFor(gateway, one.id, one.networks) ?? []);
         return { gateway, pinned: await pinGateway(engine, gateway.id, endpoints) };
       }),
     );

@@ -21,7 +21,7 @@ export interface Processes {
 
 /** HAProxy's master CLI, which reaches old workers too, through `nc` in the gateway. */
 export class RuntimeApi {
-  private line?: Line;
+  private connection?: Connection;
   private queue: Promise<unknown> = Promise.resolve();
 
   constructor(
@@ -32,31 +32,31 @@ export class RuntimeApi {
   ) {}
 
   /**
-   * Runs one conversation at a time. One that throws anything but a Problem starts again on a new connection, so it
+   * Runs one exchange at a time. One that throws anything but a Problem starts again on a new connection, so it
    * must be safe to repeat.
    */
-  converse<T>(conversation: (send: Send) => Promise<T>): Promise<T> {
-    const result = this.queue.then(() => this.persist(conversation));
+  run<T>(exchange: (send: Send) => Promise<T>): Promise<T> {
+    const result = this.queue.then(() => this.withRetries(exchange));
     this.queue = result.catch(() => {});
     return result;
   }
 
-  async hangUp(): Promise<void> {
+  async disconnect(): Promise<void> {
     await this.queue;
-    this.line?.close();
-    this.line = undefined;
+    this.connection?.close();
+    this.connection = undefined;
   }
 
-  private async persist<T>(conversation: (send: Send) => Promise<T>): Promise<T> {
+  private async withRetries<T>(exchange: (send: Send) => Promise<T>): Promise<T> {
     const deadline = Date.now() + RECONNECT_MS;
     for (;;) {
       try {
-        const line = this.line ?? (await this.connect());
-        return await conversation((command) => line.send(command));
+        const connection = this.connection ?? (await this.connect());
+        return await exchange((command) => connection.send(command));
       } catch (error) {
         if (error instanceof Problem && !(error instanceof EngineError)) throw error;
-        this.line?.close();
-        this.line = undefined;
+        this.connection?.close();
+        this.connection = undefined;
         const removed = error instanceof EngineError && error.status === 404;
         if (removed || Date.now() > deadline) {
           throw failure(
@@ -69,17 +69,18 @@ export class RuntimeApi {
     }
   }
 
-  private async connect(): Promise<Line> {
+  private async connect(): Promise<Connection> {
     const command = ["nc", "127.0.0.1", String(OWN_PORT.runtimeApi)];
-    const line = new Line(await openExec(this.engine, this.container, command, { interactive: true }), this.onHangUp);
-    this.line = line;
-    await line.send("prompt");
-    return line;
+    const session = await openExec(this.engine, this.container, command, { interactive: true });
+    const connection = new Connection(session, this.onHangUp);
+    this.connection = connection;
+    await connection.send("prompt");
+    return connection;
   }
 }
 
 /** One connection, on which each reply ends with a prompt. */
-class Line {
+class Connection {
   private received = "";
   private ended = false;
   private wake: () => void = () => {};

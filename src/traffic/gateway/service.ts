@@ -1,7 +1,7 @@
 import type { FileDefinition, Labels, ServiceDefinition } from "#model/definition";
 import { LABEL } from "#model/labels";
 import { refusal } from "#util/errors";
-import { haproxyConfiguration, type Route } from "./configuration.ts";
+import { haproxyConfiguration, type Route, type Routing } from "./configuration.ts";
 import { CONFIG_PATH, gatewayName, OWN_PORT, SCRIPT_PATH } from "./layout.ts";
 import { READINESS_SCRIPT } from "./readiness.ts";
 import { PINNING_SCRIPT } from "./script.ts";
@@ -18,18 +18,14 @@ export interface GatewayPort {
   readonly mode: Route["mode"];
 }
 
-export interface GatewaySpec {
+/** `dnsName` is the service's name, unless given. */
+export interface GatewaySpec extends Partial<Omit<Routing, "routes">> {
   readonly service: string;
   readonly ports: readonly GatewayPort[];
   readonly networks: readonly string[];
   readonly labels?: Labels;
   readonly image?: string;
   readonly profiles?: readonly string[];
-  /** The name that finds the replicas. The service's, unless given. */
-  readonly dnsName?: string | readonly string[];
-  readonly reporting?: readonly string[];
-  readonly ipv6?: boolean;
-  readonly distrustNeighbours?: boolean;
 }
 
 /** A part of a resolved model: `$` is plain text, and must be doubled on the way into a Compose file. */

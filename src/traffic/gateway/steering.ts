@@ -1,3 +1,4 @@
+import { unique } from "#util/data";
 import { failure } from "#util/errors";
 import { listProcesses, type Send } from "./runtime.ts";
 
@@ -24,13 +25,13 @@ const PLACING_TRIES = 20;
 
 type SteeringCommand = `pin ${string}` | "release" | "retire" | "status";
 
-/** Gives an order to the script (script.ts), and reads back where traffic goes. */
-export async function steer(send: Send, order: SteeringCommand): Promise<SlotReport> {
+/** Sends a command to the script (script.ts), and reads back where traffic goes. */
+export async function steer(send: Send, command: SteeringCommand): Promise<SlotReport> {
   const { worker, oldWorkers } = await listProcesses(send);
-  const lines = await ask(send, worker, order);
+  const lines = await callScript(send, worker, command);
   const oldSlots = await retire(send, oldWorkers);
   const ports = lines.filter(([kind]) => kind === "port").map(([, port]) => Number(port));
-  return { ports: [...new Set(ports)], slots: slotsIn(lines), oldSlots };
+  return { ports: unique(ports), slots: slotsIn(lines), oldSlots };
 }
 
 /** Has old workers pass new requests to the current one. Resolves with what they have in flight themselves. */
@@ -38,7 +39,7 @@ export async function retire(send: Send, oldWorkers: readonly string[]): Promise
   const slots: Slot[] = [];
   for (const worker of oldWorkers) {
     try {
-      slots.push(...slotsIn(await ask(send, worker, "retire")));
+      slots.push(...slotsIn(await callScript(send, worker, "retire")));
     } catch (error) {
       // An old worker exits with its last connection.
       if ((await listProcesses(send)).oldWorkers.includes(worker)) throw error;
@@ -48,10 +49,10 @@ export async function retire(send: Send, oldWorkers: readonly string[]): Promise
 }
 
 /** A refused command is only a line of text, so the script ends each reply with "ok". */
-async function ask(send: Send, worker: string, order: SteeringCommand): Promise<string[][]> {
+async function callScript(send: Send, worker: string, command: SteeringCommand): Promise<string[][]> {
   let reply = UNPLACED;
   for (let tries = 0; reply === UNPLACED && tries < PLACING_TRIES; tries++) {
-    reply = await send(`@!${worker} gateway ${order}`);
+    reply = await send(`@!${worker} gateway ${command}`);
   }
   if (reply === UNPLACED) {
     throw failure(
@@ -61,7 +62,7 @@ async function ask(send: Send, worker: string, order: SteeringCommand): Promise<
   }
   const lines = reply.split("\n");
   if (lines.pop() === "ok") return lines.map((line) => line.split(" "));
-  if (!reply.startsWith("Unknown command")) throw new Error(`it replied "${reply}" to "${order}"`);
+  if (!reply.startsWith("Unknown command")) throw new Error(`it replied "${reply}" to "${command}"`);
   throw failure("The gateway's configuration does not load pinning.lua.", "Put its lua-load line back.");
 }
 

@@ -21,11 +21,8 @@ export const CADDY: Reloadable = {
     const path = caddyfileOf(replica);
     const input = (await readContainerFile(engine, replica.id, path))?.toString();
     const command = ["caddy", "reload", "--config=-", "--adapter=caddyfile", "--force"];
-    const { status, output } = await exec(engine, replica.id, command, {
-      input,
-      workingDir: posix.dirname(path),
-      signal,
-    });
+    const workingDir = posix.dirname(path);
+    const { status, output } = await exec(engine, replica.id, command, { input, workingDir, signal });
     if (status !== 0) throw failure(`Caddy did not take its configuration: ${output.trim().split("\n").at(-1)}`);
   },
 };

@@ -3,9 +3,8 @@
 import { inspectContainer } from "#docker/containers";
 import type { Engine } from "#docker/engine";
 import { exec } from "#docker/exec";
-import type { Labels } from "#model/definition";
 import type { ReplicaRef } from "#model/plan";
-import type { ForeignContainer } from "#model/replica";
+import type { ForeignContainer, Replica } from "#model/replica";
 import { networkNames } from "#model/traits";
 import type { ServiceFacts } from "#plan/service";
 import type { Router } from "#rollout/seams";
@@ -39,7 +38,7 @@ async function signalNginx(engine: Engine, container: string): Promise<void> {
   if (status !== 0) throw failure(output.trim());
 }
 
-/** A reload closes idle client connections, so behind a gateway it is only for an nginx that goes round it. */
+/** A reload closes idle client connections, so behind a gateway it is only for an nginx that bypasses it. */
 export const nginxRouter = (context: RouterContext, gateway: { readonly present: boolean }): Partial<Router> => ({
   async refresh() {
     const { engine, plan, emit } = context;
@@ -47,11 +46,8 @@ export const nginxRouter = (context: RouterContext, gateway: { readonly present:
       try {
         if (always || (await reachesDirectly(engine, proxy, plan.service))) await signalNginx(engine, proxy.id);
       } catch (error) {
-        emit({
-          type: "warning",
-          service: plan.service,
-          text: `nginx in ${proxy.name} was not reloaded: ${messageOf(error)}`,
-        });
+        const text = `nginx in ${proxy.name} was not reloaded: ${messageOf(error)}`;
+        emit({ type: "warning", service: plan.service, text });
       }
     };
     const own = (await Promise.all(plan.reloads.map((service) => context.listReplicas(service)))).flat();
@@ -62,19 +58,19 @@ export const nginxRouter = (context: RouterContext, gateway: { readonly present:
   },
 });
 
-/** Marks another project's nginx with those of the services that it reaches, and names in its configuration. */
+/** For another project's nginx, adds the services that it shares a network with and names in its configuration. */
 export async function withUpstreams(
   engine: Engine,
-  foreigner: ForeignContainer,
+  container: ForeignContainer,
   services: readonly ServiceFacts[],
 ): Promise<ForeignContainer> {
   const near = services.filter(({ goal, replicas }) =>
     [...networkNames(goal.workload), ...replicas.flatMap(({ networks }) => Object.keys(networks))].some(
-      (name) => foreigner.networks[name],
+      (name) => container.networks[name],
     ),
   );
-  if (!foreigner.live || !isNginx(foreigner) || near.length === 0) return foreigner;
-  const { output } = await exec(engine, foreigner.id, ["nginx", "-T"]).catch(() => ({ output: "" }));
+  if (!container.live || !isNginx(container) || near.length === 0) return container;
+  const { output } = await exec(engine, container.id, ["nginx", "-T"]).catch(() => ({ output: "" }));
   // It prints no configuration while one of its upstreams is down, but names that one.
   const names = (name: string): boolean =>
     portsUsed(output.replace(/#.*/g, ""), name).length > 0 || output.includes(`host not found in upstream "${name}`);
@@ -87,11 +83,11 @@ export async function withUpstreams(
         ...replicas.flatMap(({ name, joined = [] }) => [name, ...joined.flatMap(({ aliases }) => aliases)]),
       ]
         // The engine also answers to NAME.NETWORK.
-        .flatMap((name) => [name, ...Object.keys(foreigner.networks).map((network) => `${name}.${network}`)])
+        .flatMap((name) => [name, ...Object.keys(container.networks).map((network) => `${name}.${network}`)])
         .some(names),
     )
     .map(({ goal }) => goal.workload.name);
-  return { ...foreigner, proxiesTo };
+  return { ...container, proxiesTo };
 }
 
 async function reachesDirectly(engine: Engine, proxy: ReplicaRef, service: string): Promise<boolean> {
@@ -111,11 +107,8 @@ export const isNginx = ({
   image = "",
   command,
   labels,
-}: {
-  readonly image?: string;
-  readonly command?: string;
-  readonly labels?: Labels;
-}): boolean => new RegExp(PROGRAM, "i").test(`${image} ${command} ${labels?.maintainer}`) && !/exporter/.test(image);
+}: Partial<Pick<Replica, "image" | "command" | "labels">>): boolean =>
+  new RegExp(PROGRAM, "i").test(`${image} ${command} ${labels?.maintainer}`) && !/exporter/.test(image);
 
 const DIRECTIVE = /\b(?:\w+_pass|server|set\s+\$\w+)\s+["']?(?:(\w+):\/\/)?([\w.-]+)(?::(\d+))?/g;
 

@@ -9,7 +9,7 @@ export interface Reloadable {
   readonly command: RegExp;
   /** Turns the container's command into one that only checks the configuration. */
   checking(command: readonly string[]): string[];
-  /** Whether a reload would take the file up. `inPlace` says that the container sees its present text. */
+  /** Whether a reload would load the file. `inPlace` says that the container sees its present text. */
   takesUp(engine: Engine, replica: Replica, mount: DeclaredMount, inPlace: boolean): Promise<boolean>;
   reload(engine: Engine, replica: Replica, signal: AbortSignal): Promise<void>;
 }
