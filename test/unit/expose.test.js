@@ -22,7 +22,7 @@ const gatewayOf = ({ files }) => gatewayIn(files.at(-1).after);
 const web = (body) => `services:\n  web:\n    image: a\n${body}`;
 
 const EDITS = {
-  "comments stay, and variables move as they are": {
+  "comments and variables, which stay as they are": {
     before: `# top\n${web('    # public\n    ports:\n      - "${PORT:-80}:8080" # why\n\n    # next\n    init:   true\n')}`,
     after: `# top\n${INCLUDE}${web("    # public\n\n    # next\n    init:   true\n")}`,
     ports: ["${PORT:-80}:8080"],
@@ -41,7 +41,7 @@ const EDITS = {
     before: 'services:\n  web: { ports: ["80:8080"], image: a }\n',
     after: `${INCLUDE}services:\n  web: { image: a }\n`,
   },
-  JSON: {
+  "JSON syntax": {
     before: '{"services": {"web": {"image": "a", "ports": ["80:8080"]}}}',
     after: '{"include":["compose.web-gateway.yaml"], "services": {"web": {"image": "a"}}}',
   },
@@ -82,7 +82,7 @@ const EDITS = {
   },
 };
 for (const [name, { before, after, resolved, ports = ["80:8080"], labels = [] }] of Object.entries(EDITS)) {
-  test(`edits: ${name}`, () => {
+  test(`edits a file with ${name}`, () => {
     const result = plan(before, { web: resolved });
     assert.equal(result.files?.[0].after, after, result.reason);
     assert.deepEqual(gatewayOf(result).ports ?? null, ports);
@@ -194,11 +194,11 @@ const NGINX = {
   proxy_pass: ["proxy_pass http://web:3000/;", 3000],
   "an upstream of the same name": ["upstream web { server web:3000; } proxy_pass http://web;", 3000],
   "no port": ["proxy_pass http://web;", 80],
-  "another service": ["proxy_pass http://web2:3000; # proxy_pass http://web;"],
-  "configuration that is out of sight": ["", undefined, /links: \[web-gateway:web\]/],
+  "another service as its upstream": ["proxy_pass http://web2:3000; # proxy_pass http://web;"],
+  "configuration that cannot be read": ["", undefined, /links: \[web-gateway:web\]/],
 };
 for (const [name, [text, port, note = /^$/]] of Object.entries(NGINX)) {
-  test(`nginx: ${name}`, () => {
+  test(`an nginx with ${name} ${port ? "is" : "is not"} linked to the gateway`, () => {
     const { files, notes } = plan(web("    ports: [80:8080]\n  proxy:\n    image: nginx\n"), {
       services: { proxy: { image: "nginx" } },
       mounted: [{ service: "proxy", text }],

@@ -12,7 +12,7 @@ test("the listening port, the target and the DNS name are independent", () => {
   assert.doesNotMatch(text, /forwardfor/);
 });
 
-test("a port that is published twice is listened on once, and a low one is allowed", () => {
+test("a port that is published twice is listened on once", () => {
   const ports = [{ published: "80", host_ip: "127.0.0.1" }, { published: "" }];
   const { service, configs } = defineGateway({
     service: "web",
@@ -20,8 +20,12 @@ test("a port that is published twice is listened on once, and a low one is allow
     ports: ports.map((port) => ({ ...port, target: 80, mode: "http" })),
   });
   assert.deepEqual(service.ports, [{ target: 80, published: "80", host_ip: "127.0.0.1" }, { target: 80 }]);
-  assert.deepEqual(service.sysctls, { "net.ipv4.ip_unprivileged_port_start": "0" });
   assert.equal(configs["web-gateway"].content.match(/bind :80/g).length, 1);
+});
+
+test("a gateway may listen on a port below 1024", () => {
+  const { service } = defineGateway({ service: "web", networks: ["default"], ports: [{ target: 80, mode: "http" }] });
+  assert.deepEqual(service.sysctls, { "net.ipv4.ip_unprivileged_port_start": "0" });
 });
 
 test("after a failed reload on HAProxy 3, the newest old worker is the one that serves", async () => {
@@ -41,5 +45,5 @@ for (const [reply, mode] of [
   ["-ERR wrong number of arguments", "tcp"],
   ["", "tcp"],
 ]) {
-  test(`${JSON.stringify(reply)} means ${mode}`, () => assert.equal(modeOf(reply), mode));
+  test(`the reply ${JSON.stringify(reply)} means ${mode}`, () => assert.equal(modeOf(reply), mode));
 }

@@ -29,7 +29,8 @@ describe("the revision that an undo goes to", () => {
     ["a b:undone a*", undefined],
     ["a b* c:failed", 1],
   ]) {
-    it(`of ${text} is ${expected}`, () => assert.equal(undoTarget(record(text))?.number, expected));
+    it(`is ${expected ?? "none"} in the history ${text}`, () =>
+      assert.equal(undoTarget(record(text))?.number, expected));
   }
 });
 
@@ -42,7 +43,7 @@ describe("the revisions that are kept", () => {
     ["a b:failed c:failed d:failed*", 2, [], [1, 3, 4]],
     ["a b b b*", 1, [], [1, 4]],
   ]) {
-    it(`of ${text} under a limit of ${limit}`, () => {
+    it(`are ${expected.join(", ")} of the history ${text}, under a limit of ${limit}`, () => {
       assert.deepEqual(
         trimmed(record(text, limit), inUse).revisions.map(({ number }) => number),
         expected,

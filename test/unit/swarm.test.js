@@ -90,17 +90,22 @@ describe("what Swarm cannot honour", () => {
     [{ deploy: { update_config: { "x-pre-stop-command": "true" } } }, "x-pre-stop-command"],
   ];
   for (const [definition, words] of cases) {
-    it(words, () =>
+    it(`is refused with "${words}"`, () =>
       assert.throws(
         () => check(workloadOf(definition)),
         ({ kind, message }) => kind === "refused" && message.startsWith("Service web:") && message.includes(words),
-      ),
-    );
+      ));
   }
-  it("a per-container hook, a newer API, a name, and a part of a workload that it does not know", () => {
+  it("includes a hook for each container", () => {
     assert.throws(() => check(workloadOf({}), { preStop: { key: "x-pre-stop-host-command" } }), /x-pre-stop-host/);
+  });
+  it("includes a key that needs a newer API", () => {
     assert.throws(() => check(workloadOf({ oom_score_adj: 5 }), {}, 41), /oom_score_adj on this engine/);
+  });
+  it("includes a name with a dot", () => {
     assert.throws(() => check(workloadOf({}, "a.b")), /the name p_a.b/);
+  });
+  it("includes an unknown part of a workload", () => {
     assert.throws(() => check({ ...workloadOf({}), novelty: {} }), /honour novelty/);
   });
   it("does not include extensions, or what is switched off", () => {
@@ -112,20 +117,35 @@ describe("what Swarm cannot honour", () => {
 describe("the pace that Swarm is given", () => {
   const update = (update_config) => ({ ...CHECK, deploy: { update_config } });
   const cases = [
-    ["the defaults", CHECK, 2, [1, 10, 5, "pause", "start-first"]],
+    ["is one task at a time, start-first, by default", CHECK, 2, [1, 10, 5, "pause", "start-first"]],
     [
-      "the file's",
+      "follows update_config",
       update({ parallelism: 0, delay: "3s", monitor: "7s", failure_action: "continue" }),
       2,
       [0, 3, 7, "continue", "start-first"],
     ],
-    ["never under a second", update({ delay: "1ms" }), 2, [1, 1, 5, "pause", "start-first"]],
-    ["no health check", { deploy: { update_config: { delay: "1s" } } }, 2, [1, 5, 5, "pause", "start-first"]],
-    ["an ingress port", port("ingress"), 3, [1, 10, 5, "pause", "start-first"]],
-    ["a host port", port("host"), 3, [1, 10, 5, "rollback", "stop-first"]],
-    ["a volume", DATA, 1, [1, 10, 5, "rollback", "stop-first"]],
-    ["a volume on each node", { ...DATA, deploy: { mode: "global" } }, 3, [1, 10, 5, "rollback", "stop-first"]],
-    ["full nodes", { deploy: { placement: { max_replicas_per_node: 1 } } }, 3, [1, 10, 5, "rollback", "stop-first"]],
+    ["has a delay of at least a second", update({ delay: "1ms" }), 2, [1, 1, 5, "pause", "start-first"]],
+    [
+      "has a delay as long as monitor where there is no health check",
+      { deploy: { update_config: { delay: "1s" } } },
+      2,
+      [1, 5, 5, "pause", "start-first"],
+    ],
+    ["is start-first with an ingress port", port("ingress"), 3, [1, 10, 5, "pause", "start-first"]],
+    ["is stop-first with a host port", port("host"), 3, [1, 10, 5, "rollback", "stop-first"]],
+    ["is stop-first with a volume", DATA, 1, [1, 10, 5, "rollback", "stop-first"]],
+    [
+      "is stop-first with a volume on each node",
+      { ...DATA, deploy: { mode: "global" } },
+      3,
+      [1, 10, 5, "rollback", "stop-first"],
+    ],
+    [
+      "is stop-first with max_replicas_per_node",
+      { deploy: { placement: { max_replicas_per_node: 1 } } },
+      3,
+      [1, 10, 5, "rollback", "stop-first"],
+    ],
   ];
   for (const [title, definition, count, expected] of cases) {
     it(title, () => {
@@ -185,7 +205,7 @@ describe("data that is on one node", () => {
     ["not another driver's volume", [DATA, volume({ driver: "cloud" })], 0],
     ["not in global mode", [{ ...DATA, deploy: { mode: "global" } }], 0],
   ];
-  for (const [title, args, count] of kinds) it(title, () => assert.equal(dataOf(...args).length, count));
+  for (const [title, args, count] of kinds) it(`is ${title}`, () => assert.equal(dataOf(...args).length, count));
 
   const user = (name, constraints = [], external = []) => {
     const { spec } = release({ ...DATA, deploy: { placement: { constraints } } }, { name }).pinned.template;
@@ -204,46 +224,55 @@ describe("data that is on one node", () => {
   };
   const record = (id) => ({ records: new Map([[recordName("p", "p_data"), id]]) });
   const placements = [
-    ["this manager at first", [user("db")], {}, "b"],
-    ["where all that share it may run", [user("db"), user("backup", ["node.labels.zone==west"])], {}, "cc"],
-    ["where it was recorded", [user("db")], record("c"), "c"],
-    ["where a stack has it", [user("db")], stack("a"), "a"],
-    ["an external one's only node", [user("db", ["node.id==c"], ["p_data"])], {}, "c"],
-    ["refused on several nodes", [user("db")], stack("a", "c"), /several nodes/],
-    ["refused on a node that has left", [user("db")], record("z"), /has left the Swarm/],
-    ["refused away from Compose's volume", [user("db", ["node.id==c"])], { here: ["p_data"] }, /start empty/],
-    ["refused for an external one out of sight", [user("db", [], ["p_data"])], {}, /external volume/],
+    ["goes on this manager at first", [user("db")], {}, "b"],
+    ["goes where all that share it may run", [user("db"), user("backup", ["node.labels.zone==west"])], {}, "cc"],
+    ["stays where it was recorded", [user("db")], record("c"), "c"],
+    ["stays where a stack has it", [user("db")], stack("a"), "a"],
+    ["is on the only allowed node if it is external", [user("db", ["node.id==c"], ["p_data"])], {}, "c"],
+    ["is refused if it is on several nodes", [user("db")], stack("a", "c"), /several nodes/],
+    ["is refused if its node has left", [user("db")], record("z"), /has left the Swarm/],
+    [
+      "is refused on another node than Compose's volume",
+      [user("db", ["node.id==c"])],
+      { here: ["p_data"] },
+      /start empty/,
+    ],
+    ["is refused if it is external and its node is unknown", [user("db", [], ["p_data"])], {}, /external volume/],
   ];
   for (const [title, users, more, expected] of placements) {
-    it(`home: ${title}`, () => {
-      const land = { project: "p", nodes: NODES, self: "b", here: [], records: new Map(), running: [], ...more };
-      const choose = () => [...choosePlacements(users, land).values()].join("");
+    it(title, () => {
+      const topology = { project: "p", nodes: NODES, self: "b", here: [], records: new Map(), running: [], ...more };
+      const choose = () => [...choosePlacements(users, topology).values()].join("");
       if (expected instanceof RegExp) assert.throws(choose, expected);
       else assert.equal(choose(), expected);
     });
   }
 });
 
-describe("judging tasks", () => {
+describe("the progress of an update", () => {
   const [before, after] = [release({ user: "1" }), release({ user: "2" })];
   const [old, fresh] = [specOf(before, 0), specOf(after, 0)];
   const leaving = { DesiredState: "shutdown" };
   const cases = [
-    ["all new", [task(fresh, 1), task(fresh, 2)], [2, 0, true]],
-    ["an old one beside a new one", [task(fresh, 1), task(old, 2), task(fresh, 2)], [1, 0, false]],
-    ["an old one still draining", [task(fresh, 1), task(old, 2, "running", leaving), task(fresh, 2)], [2, 0, false]],
+    ["is complete when every task is new", [task(fresh, 1), task(fresh, 2)], [2, 0, true]],
+    ["does not count a new task beside an old one", [task(fresh, 1), task(old, 2), task(fresh, 2)], [1, 0, false]],
     [
-      "an old one on a lost node",
+      "waits for an old task that is draining",
+      [task(fresh, 1), task(old, 2, "running", leaving), task(fresh, 2)],
+      [2, 0, false],
+    ],
+    [
+      "ignores an old task on a lost node",
       [task(fresh, 1), task(old, 2, "running", { ...leaving, NodeID: "z" }), task(fresh, 2)],
       [2, 0, true],
     ],
     [
-      "a place that crashes twice",
+      "counts two crashes in one slot as one failure",
       [task(fresh, 1), task(fresh, 2, "failed"), task(fresh, 2, "rejected")],
       [1, 1, false],
     ],
     [
-      "a crash before this run",
+      "ignores a crash before this run",
       [task(fresh, 1), task(fresh, 2, "failed", { ID: "past" }), task(fresh, 2)],
       [2, 0, true],
     ],
@@ -254,10 +283,10 @@ describe("judging tasks", () => {
       assert.deepEqual([progress.done.length, progress.failed.length, isComplete(progress)], expected);
     });
   }
-  it("sees a newcomer for which Swarm would stop the task that serves", () => {
-    const twin = (...tasks) => hasStartingReplacement(observed(fresh, tasks), fresh.TaskTemplate);
+  it("sees a starting task for which Swarm would stop the task that serves", () => {
+    const replacing = (...tasks) => hasStartingReplacement(observed(fresh, tasks), fresh.TaskTemplate);
     assert.deepEqual(
-      [twin(task(old, 1), task(fresh, 1, "starting")), twin(task(old, 1), task(fresh, 2, "starting"))],
+      [replacing(task(old, 1), task(fresh, 1, "starting")), replacing(task(old, 1), task(fresh, 2, "starting"))],
       [true, false],
     );
   });
@@ -304,34 +333,60 @@ describe("the plan", () => {
   const web = release();
   const db = (user) => release({ user }, { name: "db" });
   const tied = release({ depends_on: { db: { condition: "service_started", restart: true } } });
-  const cases = [
-    ["create web", [web], []],
-    ["skip web", [web], [web]],
-    ["scale web", [{ ...web, count: 3 }], [web]],
-    ["update web", [release({}, { image: { ...IMAGE, id: "sha256:2" } })], [web]],
-    ["reload web", [release({ deploy: { labels: { a: "b" } } })], [web]],
-    ["update db, update web", [{ ...tied, follower: true }, db("2")], [tied, db("1")]],
-    ["skip db", [{ ...tied, follower: true }, db("1")], [tied, db("1")]],
-    ["update db, update web", [release(port("ingress")), db()], [web, release(port("ingress"), { name: "db" })]],
-    [/deploy.mode/, [release({ deploy: { mode: "global" } })], [web]],
-    [/4 replicas: port 80/, [release(port("host"), { count: 4 })], []],
-    [/no node that is ready/, [release({ deploy: { placement: { constraints: ["node.id==z"] } } })], []],
-    [/cannot be start-first/, [release({ ...port("host"), deploy: { update_config: { order: "start-first" } } })], []],
+  const follower = { ...tied, follower: true };
+  const ingress = release(port("ingress"));
+  for (const [title, goals, had, expected] of [
+    ["creates a new service", [web], [], "create web"],
+    ["skips an unchanged service", [web], [web], "skip web"],
+    ["scales for a new count", [{ ...web, count: 3 }], [web], "scale web"],
+    ["updates for a new image", [release({}, { image: { ...IMAGE, id: "sha256:2" } })], [web], "update web"],
+    ["reloads for new deploy.labels", [release({ deploy: { labels: { a: "b" } } })], [web], "reload web"],
+    ["restarts a service after its dependency", [follower, db("2")], [tied, db("1")], "update db, update web"],
+    ["restarts nothing if the dependency is unchanged", [follower, db("1")], [tied, db("1")], "skip db"],
     [
+      "updates a port's holder before the service that takes it",
+      [ingress, db()],
+      [web, release(port("ingress"), { name: "db" })],
+      "update db, update web",
+    ],
+  ]) {
+    it(title, () => assert.equal(plan(goals, had), expected));
+  }
+  for (const [title, message, ...args] of [
+    ["a change of mode", /deploy.mode/, [release({ deploy: { mode: "global" } })], [web]],
+    ["a host port for more replicas than nodes", /4 replicas: port 80/, [release(port("host"), { count: 4 })], []],
+    [
+      "constraints that no node meets",
+      /no node that is ready/,
+      [release({ deploy: { placement: { constraints: ["node.id==z"] } } })],
+      [],
+    ],
+    [
+      "start-first with a host port",
+      /cannot be start-first/,
+      [release({ ...port("host"), deploy: { update_config: { order: "start-first" } } })],
+      [],
+    ],
+    [
+      "a port that another project publishes",
       /other_web publishes/,
       [release(port("host"))],
       [],
-      { otherServices: [{ Spec: { ...specOf(release(port("ingress")), 0), Name: "other_web" } }] },
+      { otherServices: [{ Spec: { ...specOf(ingress, 0), Name: "other_web" } }] },
     ],
-    [/outside this project/, [web], [], { otherServices: [{ Spec: { Name: "p_web" } }] }],
-  ];
-  for (const [expected, ...args] of cases) {
-    it(String(expected), () =>
-      expected instanceof RegExp ? assert.throws(() => plan(...args), expected) : assert.equal(plan(...args), expected),
-    );
+    [
+      "a name that another project has",
+      /outside this project/,
+      [web],
+      [],
+      { otherServices: [{ Spec: { Name: "p_web" } }] },
+    ],
+  ]) {
+    it(`refuses ${title}`, () => assert.throws(() => plan(...args), message));
   }
   it("asks before a takeover costs a stack its anonymous volume", () => {
-    const stack = observed({ Name: "p_web", Labels: {}, TaskTemplate: { ContainerSpec: { Image: "app" } } }, []);
+    const TaskTemplate = { ContainerSpec: { Image: "app" } };
+    const stack = observed({ Name: "p_web", Labels: {}, Mode: { Replicated: { Replicas: 1 } }, TaskTemplate }, []);
     const goal = release({}, { image: { ...IMAGE, volumes: ["/var/lib/db"] } });
     const { questions } = planFor([goal], [stack]);
     assert.match(questions.join(), /\/var\/lib\/db in an anonymous volume/);
