@@ -2,7 +2,7 @@
 import type { CommandUnknownOpts } from "@commander-js/extra-typings";
 
 /** With no Compose file and no project named, these work in the namespace `default`. `down` must never. */
-const NAMING = ["get", "describe", "edit", "image", "scale", "delete", "logs", "exec", "expose"];
+const NAMESPACED_COMMANDS = ["get", "describe", "edit", "image", "scale", "delete", "logs", "exec", "expose"];
 
 export function addNamespaceOption(program: CommandUnknownOpts): void {
   program.option("-n, --namespace <name>", "the project, for manifests (default: the manifest's, else default)");
@@ -11,7 +11,7 @@ export function addNamespaceOption(program: CommandUnknownOpts): void {
     if (namespace !== undefined && (namespace === "" || (projectName ?? namespace) !== namespace))
       program.error("error: -n must name a namespace, and the same one as -p.");
     if (namespace) program.setOptionValue("projectName", namespace);
-    const names = NAMING.includes(command.name()) || command.parent?.name() === "rollout";
+    const names = NAMESPACED_COMMANDS.includes(command.name()) || command.parent?.name() === "rollout";
     if (names && command.args.length > 0) program.setOptionValue("fallbackProject", "default");
   });
 }

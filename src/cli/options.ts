@@ -1,7 +1,5 @@
 // Flags and arguments that several commands share.
-import type { CommandUnknownOpts } from "@commander-js/extra-typings";
-
-import { type Command, InvalidArgumentError, Option } from "@commander-js/extra-typings";
+import { type Command, type CommandUnknownOpts, InvalidArgumentError, Option } from "@commander-js/extra-typings";
 import { KINDS, kindOf, RUNNING_KINDS } from "#kinds/all";
 import { DEPLOYMENT } from "#kinds/deployment";
 import type { Kind } from "#kinds/kind";
@@ -26,13 +24,13 @@ export function duration(text: string): number {
   return ms;
 }
 
-export const collect = (value: string, earlier: readonly string[] = []): string[] => [...earlier, value];
+const collect = (value: string, earlier: readonly string[] = []): string[] => [...earlier, value];
 const collectList = (value: string, earlier: readonly string[] = []): string[] => [
   ...earlier,
   ...value.split(",").map((item) => item.trim()),
 ];
 
-/** They are the program's own, so that they can stand before the command, as in Compose, or after it. */
+/** These belong to the program, so that they can come before the command, as in Compose, or after it. */
 export function addProjectOptions(command: Command): void {
   command
     .option("-f, --file <file>", "Compose file, or manifests for apply, create and delete; may be repeated", collect)
@@ -65,7 +63,7 @@ export const MESSAGE = new Option("-m, --message <text>", "the cause to record i
 
 /** A service may be written `web`, `deployment web` or `deployment/web`. */
 export function serviceNames(words: readonly string[]): string[] {
-  // It comes from an unset variable, and must not stand for the whole project.
+  // An empty name comes from an unset variable, and must not mean the whole project.
   if (words.includes("")) throw refusal("A service's name is empty.");
   const rest = words.length > 1 && kindOf(words[0] ?? "") === DEPLOYMENT ? words.slice(1) : words;
   return rest.map((word) => {

@@ -3,7 +3,7 @@
 import type { Command, OptionValues } from "@commander-js/extra-typings";
 import type { Summary } from "#model/events";
 import type { ChangeFlags, Context } from "#session/context";
-import { messageOf, Problem } from "#util/errors";
+import { failure, isProblem, messageOf, Problem } from "#util/errors";
 import { Reporter } from "#views/reporter";
 import { concealedSummary, summaryText } from "#views/summary";
 import { yamlText } from "#views/text";
@@ -34,6 +34,13 @@ export type Define = <Flags extends OptionValues>(
   action: CommandAction<Flags>,
 ) => void;
 
+function problemOf(thrown: unknown, signal: AbortSignal, { dockerFlags }: Invocation): Problem {
+  // Ctrl-C reaches our child processes too, so report the interruption and not their failure.
+  const error = signal.aborted && !isProblem(thrown, "failed") ? signal.reason : thrown;
+  if (error instanceof Problem) return error;
+  return failure(messageOf(error), dockerFlags.some((flag) => /^(-D|--debug)$/.test(flag)) ? error.stack : undefined);
+}
+
 export const definer =
   (invocation: Invocation): Define =>
   (command, example, action) => {
@@ -53,27 +60,11 @@ export const definer =
       try {
         process.exitCode = (await action({ context, reporter, words: command.args, flags, show })) ?? EXIT.ok;
       } catch (thrown) {
-        // Ctrl-C reaches our child processes too, and their failure is only its echo.
-        const error =
-          context.signal.aborted && !(thrown instanceof Problem && thrown.kind === "failed")
-            ? context.signal.reason
-            : thrown;
-        const problem =
-          error instanceof Problem
-            ? error
-            : new Problem(
-                "failed",
-                messageOf(error),
-                invocation.dockerFlags.some((flag) => /^(-D|--debug)$/.test(flag)) ? (error as Error).stack : undefined,
-              );
-        // Who stops a command that only reads needs no word of it.
-        if (changes || problem.kind !== "interrupted") reporter.error(problem.message, problem.hint);
-        if (format === "json")
-          await show(
-            { result: problem.kind, error: reporter.concealer.own(problem.message), hint: problem.hint },
-            () => "",
-          );
-        process.exitCode = EXIT[problem.kind];
+        const { kind, message, hint } = problemOf(thrown, context.signal, invocation);
+        // Interrupting a command that only reads needs no message.
+        if (changes || kind !== "interrupted") reporter.error(message, hint);
+        if (format === "json") await show({ result: kind, error: reporter.concealer.own(message), hint }, () => "");
+        process.exitCode = EXIT[kind];
       }
     });
   };

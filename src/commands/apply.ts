@@ -2,27 +2,25 @@
 
 import { converge } from "#converge/converge";
 import { readObjects, writeObjects } from "#history/objects";
-import { KINDS, withKinds } from "#kinds/all";
-import { type AppliedGoal, type ApplyOptions, qualifiedName } from "#kinds/kind";
+import { KINDS, withKinds, workloadKind } from "#kinds/all";
+import { type AppliedGoal, type ApplyOptions, appliedState, qualifiedName } from "#kinds/kind";
 import { toStored } from "#kinds/stored-object";
 import type { ObjectResult, Summary } from "#model/events";
 import { goalOf } from "#model/goal";
-import type { History } from "#model/history";
 import { deploysVersion, stepOf } from "#model/plan";
-import { objectKey, sourcesOf } from "#model/pod";
-import { manifestOf, podOf, type Workload } from "#model/workload";
+import type { Workload } from "#model/workload";
 import type { ChangeRequest } from "#session/request";
 import type { Session } from "#session/session";
 import { liveWorkload, liveWorkloads } from "#session/workloads";
 import type { Located } from "#sources/kubernetes/place";
 import { secretTexts } from "#sources/kubernetes/values";
-import { filterEntries, omit, same } from "#util/data";
+import { same } from "#util/data";
 import { idleSummary } from "./namespaces.ts";
 
 export async function applyObjects(
   session: Session,
   located: readonly Located[],
-  how: ApplyOptions = {},
+  options: ApplyOptions = {},
 ): Promise<Summary> {
   const { store, locking, target, flags } = session;
   const before = store.history;
@@ -30,8 +28,8 @@ export async function applyObjects(
   const [stored, replicas] = await Promise.all([readObjects(locking.records), target.replicas()]);
   const objects = { ...stored };
   for (const object of all) {
-    const [key, content] = [objectKey(object.kind.name, object.name), object.kind.manifest?.store?.(object)];
-    if (content) objects[key] = toStored(object, content, stored[key]);
+    const content = object.kind.manifest?.store?.(object);
+    if (content) objects[object.key] = toStored(object, content, stored[object.key]);
   }
   session.emit({ type: "mask", values: secretTexts(objects) });
   const goals: AppliedGoal[] = [];
@@ -41,17 +39,16 @@ export async function applyObjects(
       goals.push(...((await kind.manifest?.goals?.(own, { session, replicas, objects, goals })) ?? []));
   }
 
-  const results = all.map(({ kind, name, at }): ObjectResult => {
-    const goal = goalOf({ goals }, kind.manifest?.workloadName?.(name) ?? "");
-    const [had, has] = goal
-      ? [essence(before, liveWorkload(before, goal.workload.name)), essence(store.history, goal.workload, goal.count)]
-      : [stored[objectKey(kind.name, name)], objects[objectKey(kind.name, name)]];
-    if (had && how.creates)
+  const results = all.map(({ kind, name, key, service, at }): ObjectResult => {
+    const goal = goalOf({ goals }, service);
+    const had = goal ? appliedState(before, liveWorkload(before, service)) : stored[key];
+    const has = goal ? appliedState(store.history, goal.workload, goal.count) : objects[key];
+    if (had && options.creates)
       at.in("metadata", "name").refuse(
         `is taken: ${kind.name} ${name} already exists in namespace ${session.project}.`,
         "`docker orchestrate apply` updates it.",
       );
-    const result = had && same(had, has) ? "unchanged" : (how.result ?? (had ? "configured" : "created"));
+    const result = had && same(had, has) ? "unchanged" : (options.result ?? (had ? "configured" : "created"));
     return { object: qualifiedName(kind, name), result };
   });
 
@@ -64,7 +61,7 @@ export async function applyObjects(
       await writeObjects(locking.records, objects);
       if (changed.length > 0) await target.updateFiles?.(objects, changed);
     },
-    stamp: (name) => ({ cause: how.cause ?? goals.find(({ workload }) => workload.name === name)?.cause }),
+    stamp: (name) => ({ cause: options.cause ?? goals.find(({ workload }) => workload.name === name)?.cause }),
   };
   if (goals.length === 0 && !flags.dryRun) await request.commit?.();
   const summary = goals.length > 0 ? await converge(session, request) : idleSummary(session);
@@ -75,28 +72,8 @@ export async function applyObjects(
   return { ...summary, objects: results };
 }
 
-/** What tells a changed workload from an unchanged one. */
-function essence({ services }: History, workload: Workload | undefined, count?: number): unknown {
-  const manifest = manifestOf(workload);
-  if (!workload || !manifest) return undefined;
-  const record = services[workload.name];
-  // Only pods have a count of their own. On a Swarm, a gateway's is that of the nodes.
-  const pods = podOf(workload) && (count ?? record?.count);
-  return [
-    { ...manifest, spec: omit(manifest.spec ?? {}, "replicas", "paused") },
-    workload.image,
-    pods,
-    Boolean(record?.paused),
-  ];
-}
-
-/** At most the files of a whole volume change in place. Variables, and files mounted with subPath, never do. */
 function mentionOldValues({ emit, project, target }: Session, workload: Workload, changed: readonly string[]): void {
-  const pod = podOf(workload);
-  if (!pod) return;
-  const fixed = pod.containers.flatMap(({ mounts }) => mounts).filter(({ subPath }) => subPath || !target.updateFiles);
-  const volumes = filterEntries(pod.volumes, (key) => fixed.some(({ volume }) => volume === key));
-  const source = sourcesOf({ ...pod, volumes }).find((each) => changed.includes(objectKey(each.kind, each.name)));
+  const source = workloadKind(workload).staleSource?.(workload, changed, target);
   if (!source) return;
   const restart = `docker orchestrate rollout restart deployment/${workload.name} -n ${project}`;
   emit({

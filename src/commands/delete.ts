@@ -1,14 +1,11 @@
 import { converge } from "#converge/converge";
 import { readObjects, writeObjects } from "#history/objects";
+import { workloadKind } from "#kinds/all";
 import { type ObjectRef, qualifiedName } from "#kinds/kind";
 import type { ObjectResult, Summary } from "#model/events";
-import { currentWorkload } from "#model/history";
-import { type Objects, objectKey } from "#model/pod";
-import { ofService } from "#model/replica";
-import { manifestOf, podOf } from "#model/workload";
+import type { Objects } from "#model/pod";
 import type { Session } from "#session/session";
-import { liveWorkload, liveWorkloads } from "#session/workloads";
-import { firstMissing } from "#sources/kubernetes/values";
+import { hasAppliedReplicas, hasOnlyDeleted, liveWorkload, liveWorkloads } from "#session/workloads";
 import { omit } from "#util/data";
 import { messageOf, refusal } from "#util/errors";
 import { idleSummary } from "./namespaces.ts";
@@ -20,18 +17,10 @@ export async function deleteObjects(
 ): Promise<Summary> {
   const { store, locking, project, target, emit } = session;
   const [stored, replicas] = await Promise.all([readObjects(locking.records), target.replicas()]);
-  const workloadName = ({ kind, name }: ObjectRef): string => kind.manifest?.workloadName?.(name) ?? "";
-  const existing = asked.filter((object) => {
-    const { kind, name } = object;
-    const record = store.history.services[workloadName(object)];
-    const workload = liveWorkload(store.history, workloadName(object));
-    if (workload && !manifestOf(workload))
-      throw refusal(`${name} is a Compose service of project ${project}.`, "Take it out of its file, and deploy.");
-    // A delete that was cut short leaves containers of what history has as removed.
-    const remains = ofService(replicas, workloadName(object)).some(
-      ({ members }) => members || manifestOf(currentWorkload(record)),
-    );
-    const exists = remains || Boolean(workload ?? stored[objectKey(kind.name, name)]);
+  const existing = asked.filter(({ kind, name, key, service }) => {
+    const workload = liveWorkload(store.history, service);
+    if (workload) workloadKind(workload).checkDelete?.(project, name);
+    const exists = workload || stored[key] || hasAppliedReplicas(store.history, replicas, service);
     if (!exists && !ignoreNotFound)
       throw refusal(
         `Namespace ${project} has no ${kind.name} named ${name}. Nothing was changed.`,
@@ -39,16 +28,12 @@ export async function deleteObjects(
       );
     return exists;
   });
-  const names = existing.map(workloadName).filter(Boolean);
-  const objects = omit(stored, ...existing.map(({ kind, name }) => objectKey(kind.name, name)));
+  const names = existing.flatMap(({ service }) => service || []);
+  const objects = omit(stored, ...existing.map(({ key }) => key));
   for (const workload of liveWorkloads(store.history).filter(({ name }) => !names.includes(name))) {
-    const pod = podOf(workload);
-    const missing = pod && firstMissing(pod, objects);
+    const missing = workloadKind(workload).missingObject?.(workload, objects);
     if (missing)
-      emit({
-        type: "warning",
-        text: `${workload.kind} ${workload.name} can make no new pod: it needs ${missing.text}.`,
-      });
+      emit({ type: "warning", text: `${workload.kind} ${workload.name} can make no new pod: it needs ${missing}.` });
   }
 
   const removals = Object.fromEntries(names.map((name) => [name, "deleted"]));
@@ -63,10 +48,8 @@ export async function deleteObjects(
   for (const text of existing.flatMap(({ kind, name }) => kind.manifest?.deletionNote?.(project, name) ?? []))
     emit({ type: "note", text });
   // A namespace lasts as long as something runs in it.
-  const vacant = Object.values(store.history.services).every(
-    ({ removed, revisions }) => removed !== undefined && revisions.every(({ workload }) => manifestOf(workload)),
-  );
-  if (names.length > 0 && vacant && (await target.replicas()).length === 0) await dismantle(session);
+  if (names.length > 0 && hasOnlyDeleted(store.history) && (await target.replicas()).length === 0)
+    await dismantle(session);
   return { ...summary, objects: results };
 }
 

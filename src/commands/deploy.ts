@@ -8,10 +8,9 @@ import { statedCount } from "#model/traits";
 import type { ChangeFlags, Context } from "#session/context";
 import { findOrphans } from "#session/orphans";
 import { withServers } from "#session/servers";
-import { loadFiles, type Session, withSession } from "#session/session";
+import { type FoundProject, loadFiles, type Session, withSession } from "#session/session";
 import { followersOf, type LocalInputs, takeOver } from "#session/stored";
 import { appliedNames } from "#session/workloads";
-import type { Project } from "#sources/compose/project";
 import { runCompose } from "#sources/compose/run";
 import { projectSettings } from "#sources/compose/settings";
 import { skipCause } from "#sources/compose/skips";
@@ -36,25 +35,23 @@ export interface DeployFlags extends ChangeFlags {
   readonly containerNameTemplate?: string;
 }
 
+type LoadedProject = Required<FoundProject> & LocalInputs;
+
 export function deploy(context: Context, named: readonly string[], flags: DeployFlags): Promise<Summary> {
   if (flags.replicas !== undefined && named.length === 0) {
     throw refusal("--replicas needs a service name.", "For example: docker orchestrate deploy web --replicas 3");
   }
   if (flags.containerNameTemplate !== undefined)
     checkTemplate(flags.containerNameTemplate, NAME_FIELDS, "--container-name-template");
-  const open = async (): Promise<{ project: string; files: Project; loaded: [Project, LocalInputs] }> => {
+  const open = async (): Promise<LoadedProject> => {
     const files = await loadFiles(context, flags, named);
     for (const text of files.warnings) context.emit({ type: "warning", text });
     projectSettings(files.model);
     const declared = await declaredServices(files);
-    const secrets = await secretValues(
-      files,
-      [...declared.values()].map(({ workload }) => workload),
-    );
-    return { project: files.model.name, files, loaded: [files, { declared, secrets }] };
+    return { project: files.model.name, files, declared, secrets: await secretValues(files, declared) };
   };
-  return withSession(context, flags, { writes: true, open }, (session, [files, local]) =>
-    deployFiles(session, files, local, named, flags),
+  return withSession(context, flags, { writes: true, open }, (session, loaded) =>
+    deployFiles(session, loaded, named, flags),
   );
 }
 
@@ -105,19 +102,16 @@ function goalFrom(
 
 async function deployFiles(
   session: Session,
-  files: Project,
-  written: LocalInputs,
+  loaded: LoadedProject,
   named: readonly string[],
   flags: DeployFlags,
 ): Promise<Summary> {
   const { store, emit, signal } = session;
-  const local = { ...written, declared: await withServers(session, written.declared) };
-  const { declared, secrets } = local;
+  const { files, secrets } = loaded;
+  const declared = await withServers(session, loaded.declared);
   const { chosen, skipped } = choose(session, declared, named, flags);
-  await mentionUnstarted(
-    session,
-    Object.keys(skipped).filter((name) => declared.get(name)?.workload.definition.models),
-  );
+  const withModels = Object.keys(skipped).filter((name) => declared.get(name)?.workload.definition.models);
+  await mentionUnstarted(session, withModels);
   const removals = named.length > 0 ? {} : await findOrphans(session, files, flags.removeOrphans ? "all" : "own");
   await takeOver(session, [...chosen.map(({ workload }) => workload.name), ...Object.keys(removals)], declared);
 
@@ -131,7 +125,7 @@ async function deployFiles(
   const goals = chosen.map(goalFor);
   const others = dependenciesOf(declared, chosen).filter((service) => !skips(service));
   if (others.length > 0) await mentionOutdated(session, others.map(goalFor));
-  const followers = (await followersOf(session, goals, local, flags.deps !== false))
+  const followers = (await followersOf(session, goals, { declared, secrets }, flags.deps !== false))
     .filter(({ workload }) => !Object.hasOwn(removals, workload.name))
     .map((goal) => ({ ...goal, scaleOnly: skips(goal) }));
 
@@ -189,7 +183,7 @@ async function mentionUnstarted({ target, emit }: Session, services: readonly st
 }
 
 async function mentionOutdated({ target, store, emit }: Session, goals: readonly Goal[]): Promise<void> {
-  // What would stop their own deploy need not stop this one.
+  // A problem with a dependency must not stop this deploy.
   const assessment = await target.assess({ goals, removals: {} }, store.history).catch(() => undefined);
   for (const { service, action } of assessment?.plan.services ?? []) {
     const state = action === "create" ? "is not running" : action === "update" && "is out of date";

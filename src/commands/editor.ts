@@ -1,22 +1,21 @@
 // What `edit` and `set image` share: a live service, and the ways to roll a change to it out.
 
 import { converge } from "#converge/converge";
-import { withKinds, workloadKind } from "#kinds/all";
-import { ignoredText, readBundle } from "#kinds/bundle";
+import { workloadKind } from "#kinds/all";
+import { editedObject, ignoredText, readBundle } from "#kinds/bundle";
 import type { Editor, WorkloadKind } from "#kinds/kind";
 import type { Summary } from "#model/events";
 import { statedCount } from "#model/traits";
-import { manifestOf, type Workload } from "#model/workload";
+import type { Workload } from "#model/workload";
 import type { Session } from "#session/session";
 import {
-  followersOf,
   type LiveRecord,
   type LocalInputs,
   loadLocalInputs,
   runningRecordOf,
   storedGoal,
+  withFollowers,
 } from "#session/stored";
-import { refusal } from "#util/errors";
 import { applyObjects } from "./apply.ts";
 
 async function rollOutEdited(
@@ -28,12 +27,8 @@ async function rollOutEdited(
 ): Promise<Summary> {
   const stored = storedGoal(record, record.revision, local);
   // Assessing what runs finds its secrets, in its containers if not in the files.
-  const [current] = (
-    await session.target.assess(
-      { goals: [{ ...stored, scaleOnly: true, count: 0 }], removals: {} },
-      session.store.history,
-    )
-  ).goals;
+  const running = { goals: [{ ...stored, scaleOnly: true, count: 0 }], removals: {} };
+  const [current] = (await session.target.assess(running, session.store.history)).goals;
   const stated = statedCount(workload.definition);
   const goal = {
     ...stored,
@@ -47,7 +42,7 @@ async function rollOutEdited(
     ],
   };
   return converge(session, {
-    goals: [goal, ...(await followersOf(session, [goal], local))],
+    goals: await withFollowers(session, [goal], local),
     removals: {},
     stamp: () => ({ cause }),
   });
@@ -67,16 +62,9 @@ export async function openEditor(session: Session, service: string): Promise<Edi
 }
 
 async function applyEdited(session: Session, record: LiveRecord, file: string, text: string): Promise<Summary> {
-  const { project, emit } = session;
-  const own = manifestOf(record.revision.workload);
   const bundle = readBundle([{ file, text }]);
-  const [object, ...more] = withKinds(bundle.objects);
-  const stays = object?.kind.name === own?.kind && object?.name === own?.metadata.name;
-  if (!object || more.length > 0 || !stays || (object.manifest.metadata.namespace ?? project) !== project)
-    throw refusal(`The text must stay the one ${own?.kind} ${own?.metadata.name} of namespace ${project}.`);
-  const manifest = object.kind.manifest?.edited?.(object.manifest, record) ?? object.manifest;
-  const summary = await applyObjects(session, [{ manifest, at: object.at }], { result: "edited" });
+  const summary = await applyObjects(session, [editedObject(bundle, session.project, record)], { result: "edited" });
   const ignored = ignoredText(bundle);
-  if (ignored) emit({ type: "warning", text: ignored });
+  if (ignored) session.emit({ type: "warning", text: ignored });
   return summary;
 }

@@ -1,8 +1,7 @@
 import { inspectContainer } from "#docker/containers";
 import { logLines } from "#docker/logs";
-import { containerSecrets } from "#session/container-secrets";
 import type { ChangeFlags, Context } from "#session/context";
-import { type ContainerSelector, findContainer } from "#session/find-container";
+import { type ContainerSelector, containerSecrets, findContainer } from "#session/find-container";
 import { withProject } from "#session/find-project";
 import { refusal } from "#util/errors";
 

@@ -29,31 +29,20 @@ export async function inNamespaces(
   if (inputs.paths.length === 0)
     throw refusal("Name the manifests with -f.", "It takes a file, a folder, or - for standard input.");
   const bundle = readBundle(await readInputs(inputs));
-  const groups = [...byNamespace(bundle.objects, flags.projectName)];
-  const run = (
-    context: Context,
-    namespace: string,
-    objects: readonly Located[],
-    dryRun?: boolean,
-  ): Promise<Summary> => {
-    const own = {
-      ...flags,
-      namespace,
-      projectName: namespace,
-      file: undefined,
-      dryRun,
-      parallel: flags.parallel ?? PARALLEL,
-    };
-    return withProject(context, own, "writes", (session) => work(session, objects));
-  };
+  const groups = byNamespace(bundle.objects, flags.projectName);
+  const shared = { ...flags, file: undefined, parallel: flags.parallel ?? PARALLEL };
+  const run = (context: Context, namespace: string, dryRun?: boolean): Promise<Summary> =>
+    withProject(context, { ...shared, namespace, projectName: namespace, dryRun }, "writes", (session) =>
+      work(session, groups.get(namespace) ?? []),
+    );
   // No namespace changes unless all can.
-  if (groups.length > 1 && !flags.dryRun)
-    for (const [namespace, objects] of groups) await run({ ...context, emit: () => {} }, namespace, objects, true);
+  if (groups.size > 1 && !flags.dryRun)
+    for (const namespace of groups.keys()) await run({ ...context, emit: () => {} }, namespace, true);
 
   let total: Summary | undefined;
   try {
-    for (const [namespace, objects] of groups) {
-      const summary = await run(context, namespace, objects, flags.dryRun);
+    for (const namespace of groups.keys()) {
+      const summary = await run(context, namespace, flags.dryRun);
       total = total ? joined(total, summary) : summary;
       if (summary.result === "failed" || summary.result === "interrupted") break;
     }

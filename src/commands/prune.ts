@@ -1,13 +1,12 @@
 import type { ChangeFlags, Context } from "#session/context";
 import { type Session, withFiles } from "#session/session";
-import type { Project } from "#sources/compose/project";
-import { runCompose } from "#sources/compose/run";
+import { listInAllProfiles, type Project } from "#sources/compose/project";
 import type { Pruned } from "#targets/shared/target";
 
 export async function pruneProjectImages(session: Session, files: Project): Promise<Pruned[]> {
-  const { stdout } = await runCompose(files.compose, ["--profile=*", "config", "--no-consistency", "--images"]);
+  const images = await listInAllProfiles(files.compose, "--images");
   const dryRun = Boolean(session.flags.dryRun);
-  const pruned = await session.target.pruneImages(session.store.history, stdout.split("\n").filter(Boolean), dryRun);
+  const pruned = await session.target.pruneImages(session.store.history, images, dryRun);
   for (const { id, tags } of pruned) {
     session.emit({ type: "note", text: `${dryRun ? "Would remove" : "Removed"} image ${[id, ...tags].join(" ")}` });
   }

@@ -1,6 +1,5 @@
-// The one way through: every command that changes a project says what it wants, and this gets it there.
+// Every command that changes a project states what it wants. This plans the change, confirms it and carries it out.
 
-import { readFile, stat } from "node:fs/promises";
 import { withFollowingObjects } from "#kinds/all";
 import type { ServiceResult, Summary } from "#model/events";
 import type { Assessment, Goal } from "#model/goal";
@@ -9,6 +8,7 @@ import { withFailedRevisionNotes } from "#plan/comebacks";
 import { sensitiveValues } from "#secrets/sensitive";
 import type { ChangeRequest } from "#session/request";
 import type { Session } from "#session/session";
+import { plainText } from "#sources/compose/environment";
 import type { Proposal } from "#targets/shared/target";
 import { unique } from "#util/data";
 import { isProblem, messageOf, refusal } from "#util/errors";
@@ -18,6 +18,7 @@ import { holdPaused } from "./paused.ts";
 import { runDeployHook } from "./step.ts";
 
 const LARGEST_SECRET_BYTES = 64 * 1024;
+const REACHED_GOAL: readonly ServiceResult["state"][] = ["complete", "unchanged", "paused"];
 
 export async function converge(session: Session, asked: ChangeRequest): Promise<Summary> {
   const { target, store, emit, project, flags } = session;
@@ -35,27 +36,22 @@ export async function converge(session: Session, asked: ChangeRequest): Promise<
   };
 
   let first = await target.assess(request, store.history);
-  const foreseen = await holdPaused(session, request, first);
-  request.check?.(foreseen.plan);
-  if (flags.dryRun) return { project, result: "dry-run", plan: show(foreseen), services: [] };
-  await confirm(session, [...(request.questions ?? []), ...foreseen.plan.questions]);
+  const preview = await holdPaused(session, request, first);
+  request.check?.(preview.plan);
+  if (flags.dryRun) return { project, result: "dry-run", plan: show(preview), services: [] };
+  await confirm(session, [...(request.questions ?? []), ...preview.plan.questions]);
   if (request.hooks?.preDeploy) {
     await runDeployHook(session, request.hooks.preDeploy);
     first = await target.assess(request, store.history);
   }
 
-  const { wanted, final, built } = await prepare(session, request, first, foreseen.plan.questions);
+  const { wanted, final, built } = await prepare(session, request, first, preview.plan.questions);
   const plan = show(final);
   await request.commit?.();
   await tagUndone(session, final.goals);
   const services = await execute(session, request, wanted, final);
-  const behind = services.filter(({ state }) => !["complete", "unchanged", "paused"].includes(state));
-  await tagServing(
-    session,
-    final.goals,
-    behind.map(({ service }) => service),
-    built,
-  );
+  const behind = services.flatMap(({ service, state }) => (REACHED_GOAL.includes(state) ? [] : service));
+  await tagServing(session, final.goals, behind, built);
 
   const summary = { project, plan, services, result: resultOfAll(services) };
   try {
@@ -82,10 +78,8 @@ async function prepare(
     const wanted = await first.prepare({ ...request, build: request.build && build }, session.store.history);
     const final = await holdPaused(session, request, wanted);
     request.check?.(final.plan);
-    await confirm(
-      session,
-      final.plan.questions.filter((question) => !accepted.includes(question)),
-    );
+    const newQuestions = final.plan.questions.filter((question) => !accepted.includes(question));
+    await confirm(session, newQuestions);
     return { wanted, final, built };
   } catch (error) {
     const rebuilt = request.goals.flatMap(({ workload }) => (built.has(workload.image) ? workload.name : []));
@@ -105,11 +99,7 @@ async function secretFiles(goals: readonly Goal[]): Promise<string[]> {
   const paths = unique(
     goals.flatMap(({ workload }) => Object.values(workload.resources.secrets ?? {}).flatMap(({ file }) => file ?? [])),
   );
-  const read = async (path: string): Promise<string> => {
-    const found = await stat(path);
-    return found.isFile() && found.size <= LARGEST_SECRET_BYTES ? readFile(path, "utf8") : "";
-  };
-  return Promise.all(paths.map((path) => read(path).catch(() => "")));
+  return Promise.all(paths.map((path) => plainText(path, LARGEST_SECRET_BYTES)));
 }
 
 async function confirm({ context, flags }: Session, questions: readonly string[]): Promise<void> {

@@ -9,7 +9,7 @@ import { currentRevision, type History, type Revision } from "#model/history";
 import { sameImage } from "#model/images";
 import { LABEL } from "#model/labels";
 import { isLive, ofService, type Replica } from "#model/replica";
-import type { Pinned, Workload } from "#model/workload";
+import type { Pinned } from "#model/workload";
 import type { Session } from "#session/session";
 import { servingRevision } from "#session/stored";
 import { identityOf } from "#sources/compose/images";
@@ -39,10 +39,10 @@ async function pointTag(
   );
 }
 
-const latestOf = (revisions: readonly Revision[]): Revision | undefined =>
-  revisions.toSorted((a, b) => b.change - a.change)[0];
+const latestOf = (image: string, revisions: readonly Revision[]): Revision | undefined =>
+  revisions.filter(({ workload }) => workload.image === image).sort((a, b) => b.change - a.change)[0];
 
-/** What each server with a container runs. */
+/** The serving revision of each service that has a live replica and is no one-shot, and of each that is `behind`. */
 const servingOf = ({ services }: History, replicas: readonly Replica[], behind: readonly string[] = []): Revision[] =>
   Object.entries(services).flatMap(([name, record]) => {
     const own = ofService(replicas, name);
@@ -52,8 +52,8 @@ const servingOf = ({ services }: History, replicas: readonly Replica[], behind: 
   });
 
 /** Services without `build` may run what another builds. */
-const isBuilt = (image: string, workloads: readonly Workload[]): boolean =>
-  workloads.some((workload) => workload.image === image && workload.definition.build);
+const isBuilt = (image: string, goals: readonly Goal[]): boolean =>
+  goals.some(({ workload }) => workload.image === image && workload.definition.build);
 
 /** An undo runs no one-shot. But the next deploy does, and must not run the migrations of the build that was undone. */
 function oneShotsBuiltWith(target: Revision, { services }: History): Revision[] {
@@ -80,12 +80,11 @@ const withLaterUndone = (history: History, { workload: { name }, number }: Revis
 /** Before an undo, so that it holds if the undo is killed. A tag that a service shares stays with the later image. */
 export async function tagUndone(session: Session, goals: readonly Goal[]): Promise<void> {
   const { history } = session.store;
-  const workloads = goals.map(({ workload }) => workload);
   const targets = goals.flatMap(({ workload, pinned, goesBack }) => {
     const revision = history.services[workload.name]?.revisions.findLast(
       (one) => pinned && sameImage(one.pinned, pinned),
     );
-    return goesBack && revision && isBuilt(workload.image, workloads) ? { ...revision, workload } : [];
+    return goesBack && revision && isBuilt(workload.image, goals) ? { ...revision, workload } : [];
   });
   if (targets.length === 0) return;
   const oneShots = targets.flatMap((target) => oneShotsBuiltWith(target, history));
@@ -95,7 +94,7 @@ export async function tagUndone(session: Session, goals: readonly Goal[]): Promi
     ({ workload }) => !targets.some((target) => target.workload.name === workload.name),
   );
   for (const image of unique(going.map(({ workload }) => workload.image))) {
-    const latest = latestOf([...going, ...staying].filter(({ workload }) => workload.image === image));
+    const latest = latestOf(image, [...going, ...staying]);
     if (latest) await pointTag(session, latest, false);
   }
 }
@@ -108,24 +107,20 @@ export async function tagServing(
   built: ReadonlySet<string>,
 ): Promise<void> {
   const { store, target, emit } = session;
-  const workloads = goals.map(({ workload }) => workload);
   const behind = goals.filter(
     ({ workload: { name, image }, scaleOnly, follower }) =>
       services.includes(name) &&
-      isBuilt(image, workloads) &&
+      isBuilt(image, goals) &&
       !scaleOnly &&
       !follower &&
       !store.history.services[name]?.paused,
   );
   if (behind.length === 0) return;
-  const serving = servingOf(
-    store.history,
-    await target.replicas(),
-    behind.map(({ workload }) => workload.name),
-  );
+  const names = behind.map(({ workload }) => workload.name);
+  const serving = servingOf(store.history, await target.replicas(), names);
   for (const image of unique(behind.map(({ workload }) => workload.image))) {
     // Going further back would make the next deploy downgrade a service that works.
-    const latest = latestOf(serving.filter(({ workload }) => workload.image === image));
+    const latest = latestOf(image, serving);
     if (latest && (await pointTag(session, latest, built.has(image))) && !behind.some(({ goesBack }) => goesBack))
       emit({
         type: "note",

@@ -1,6 +1,6 @@
 import type { Goal } from "#model/goal";
 import { sameConfiguration } from "#model/identity";
-import type { ServicePlan } from "#model/plan";
+import { type ServicePlan, stepOf } from "#model/plan";
 import { ofService } from "#model/replica";
 import type { ChangeRequest } from "#session/request";
 import type { Session } from "#session/session";
@@ -30,7 +30,7 @@ export async function holdPaused(
 
   const assessment = await target.assess({ ...request, goals, rebuild: false }, history);
   const explain = (step: ServicePlan): ServicePlan => {
-    const change = wanted.plan.services.find(({ service }) => service === step.service);
+    const change = stepOf(wanted.plan, step.service);
     const waits =
       change?.action === "create" ? held.get(step.service) : ["update", "run", "reload"].includes(change?.action ?? "");
     if (!held.has(step.service) || !change?.changed || !waits) return step;

@@ -1,4 +1,4 @@
-// One service's turn: its hooks, its step on the target, and what history says of that.
+// One service's part of a run: its hooks, its step on the target, and what history says of that.
 
 import { withoutForgotten, withResult } from "#history/recording";
 import { withEvents } from "#history/revisions";
@@ -32,7 +32,7 @@ export async function runDeployHook(
   await runHostCommand(hook, values, hooks, (text) => emit({ type: "output", service, text }), signal);
 }
 
-export class Turn implements ServiceHistory {
+export class ServiceRun implements ServiceHistory {
   readonly before?: ServiceRecord;
   private readonly goal?: Goal;
   /** They are stored with the next write to the service's record. */
@@ -57,11 +57,8 @@ export class Turn implements ServiceHistory {
   }
 
   addEvent(event: Omit<ServiceEvent, "time">): void {
-    this.events.push({
-      ...event,
-      time: new Date().toISOString(),
-      text: this.session.context.concealer.own(event.text),
-    });
+    const text = this.session.context.concealer.own(event.text);
+    this.events.push({ ...event, time: new Date().toISOString(), text });
   }
 
   amend(service: string, change: (record: ServiceRecord) => ServiceRecord): Promise<void> {
@@ -70,7 +67,7 @@ export class Turn implements ServiceHistory {
   }
 
   /** `later` is set if the outcome is still open, while the next services may begin. */
-  async take(runStep: StepRunner): Promise<{ readonly later?: Promise<void> }> {
+  async start(runStep: StepRunner): Promise<{ readonly later?: Promise<void> }> {
     const { session, step, goal } = this;
     try {
       await runDeployHook(session, goal?.hooks.preDeploy, step.service);

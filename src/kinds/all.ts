@@ -11,7 +11,7 @@ import { CLAIM } from "./claim.ts";
 import { COMPOSE_WORKLOAD } from "./compose-service.ts";
 import { CONFIG_MAP } from "./config-map.ts";
 import { DEPLOYMENT, DEPLOYMENT_WORKLOAD } from "./deployment.ts";
-import type { Kind, ManifestKind, ObjectRef, WorkloadKind } from "./kind.ts";
+import { type Kind, type ManifestKind, type ObjectRef, objectRef, type WorkloadKind } from "./kind.ts";
 import { SECRET } from "./secret.ts";
 import { SERVICE, SERVICE_WORKLOAD } from "./service.ts";
 
@@ -28,23 +28,21 @@ const REPLICA_SET: Kind = {
 /** What `get all` lists. */
 export const RUNNING_KINDS: readonly Kind[] = [DEPLOYMENT, REPLICA_SET, POD, SERVICE];
 
-/** In the order of their turns in an `apply`. */
+/** In the order in which `apply` handles them. */
 export const KINDS: readonly Kind[] = [...RUNNING_KINDS, CONFIG_MAP, SECRET, CLAIM];
 
 export const kindOf = (word: string): Kind | undefined => KINDS.find(({ spellings }) => spellings.test(word));
 
-export const manifestKind = (kind: string): ManifestKind | undefined =>
-  KINDS.find(({ name }) => name === kind)?.manifest;
+const kindNamed = (name: string): Kind | undefined => KINDS.find((kind) => kind.name === name);
+
+export const manifestKind = (name: string): ManifestKind | undefined => kindNamed(name)?.manifest;
 
 /** Pairs each object with its kind. */
 export const withKinds = (objects: readonly Located[]): (Located & ObjectRef)[] =>
-  objects.flatMap((object) =>
-    KINDS.filter(({ name }) => name === object.manifest.kind).map((kind) => ({
-      ...object,
-      kind,
-      name: object.manifest.metadata.name,
-    })),
-  );
+  objects.flatMap((object) => {
+    const kind = kindNamed(object.manifest.kind);
+    return kind ? { ...object, ...objectRef(kind, object.manifest.metadata.name) } : [];
+  });
 
 const WORKLOAD_KINDS: Readonly<Record<Workload["kind"], WorkloadKind>> = {
   Compose: COMPOSE_WORKLOAD,
@@ -56,7 +54,7 @@ const WORKLOAD_KINDS: Readonly<Record<Workload["kind"], WorkloadKind>> = {
 export const workloadKind = (workload: Workload | undefined): WorkloadKind =>
   WORKLOAD_KINDS[workload?.kind ?? "Compose"];
 
-/** Adds the objects that the request bears on without naming them. */
+/** Adds the objects that the request affects without naming them. */
 export function withFollowingObjects(session: Session, request: ChangeRequest): ChangeRequest {
   const added = KINDS.flatMap(({ manifest }) => manifest?.following?.(session, request) ?? []);
   return {

@@ -1,17 +1,19 @@
-// Texts into checked objects of one namespace.
+// Reads manifest texts into checked objects, and groups those by namespace.
 
 import { distance } from "fastest-levenshtein";
+import { manifestOf } from "#model/workload";
+import type { LiveRecord } from "#session/stored";
 import type { ManifestText } from "#sources/kubernetes/files";
 import { parseDocuments } from "#sources/kubernetes/parse";
 import type { Located, Place } from "#sources/kubernetes/place";
 import { list, oneOf, text } from "#sources/kubernetes/shape";
 import { isRecord, unique } from "#util/data";
 import { refusal } from "#util/errors";
-import { KINDS, manifestKind } from "./all.ts";
+import { KINDS, manifestKind, withKinds } from "./all.ts";
 
 export interface Bundle {
   readonly objects: readonly Located[];
-  /** Where each ignored thing stands, by what is said of it. */
+  /** The file and line of each ignored thing, by its description. */
   readonly ignored: ReadonlyMap<string, readonly string[]>;
 }
 
@@ -26,7 +28,7 @@ const REASONS = new Map([
   ["Kustomization", "render it first, and pipe the result into -f -"],
 ]);
 
-export function checkObject(at: Place): Located[] {
+function checkObject(at: Place): Located[] {
   if (!isRecord(at.value)) at.refuse("is not a Kubernetes object: it must be a map with apiVersion and kind.");
   if (at.in("kind").value === undefined)
     at.in("kind").refuse(
@@ -76,6 +78,16 @@ export function byNamespace(objects: readonly Located[], asked: string | undefin
     if (!groups.get(namespace)?.push(object)) groups.set(namespace, [object]);
   }
   return groups;
+}
+
+/** The object in the text of an `edit`, which must still be the record's own. */
+export function editedObject({ objects }: Bundle, namespace: string, record: LiveRecord): Located {
+  const own = manifestOf(record.revision.workload);
+  const [object, ...more] = withKinds(objects);
+  const stays = object?.kind.name === own?.kind && object?.name === own?.metadata.name;
+  if (!object || more.length > 0 || !stays || (object.manifest.metadata.namespace ?? namespace) !== namespace)
+    throw refusal(`The text must stay the one ${own?.kind} ${own?.metadata.name} of namespace ${namespace}.`);
+  return { manifest: object.kind.manifest?.edited?.(object.manifest, record) ?? object.manifest, at: object.at };
 }
 
 const PLACES_SHOWN = 3;

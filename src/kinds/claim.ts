@@ -2,10 +2,9 @@
 
 import { inspectVolume } from "#docker/volumes";
 import { claimVolumeName } from "#model/pod";
-import { HEAD_FIELDS, REQUIRED_HEAD } from "#sources/kubernetes/metadata";
-import { quantity } from "#sources/kubernetes/quantity";
-import { clusterOnly, list, object, oneOf, refused, type Shape } from "#sources/kubernetes/shape";
-import { AGE, columns, fields, NAME, nameAndLabels } from "#views/layout";
+import { manifestSchema } from "#sources/kubernetes/metadata";
+import { clusterOnly, list, object, oneOf, quantity, refused, type Shape } from "#sources/kubernetes/shape";
+import { AGE, fields, NAME, nameAndLabels, tableOf } from "#views/layout";
 import type { Viewer } from "#views/survey";
 import type { Kind } from "./kind.ts";
 import { listStored, type ObjectView } from "./stored-object.ts";
@@ -17,43 +16,37 @@ const claimResources: Shape<unknown> = (at) => {
   return object({ requests: storage, limits: storage })(at);
 };
 
-export const claimSchema = object(
-  {
-    ...HEAD_FIELDS,
-    kind: oneOf(["PersistentVolumeClaim"]),
-    spec: object({
-      accessModes: list(
-        oneOf(["ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany"], {
-          ReadWriteOncePod: "the engine lets any container mount a volume",
-        }),
-      ),
-      resources: claimResources,
-      volumeMode: oneOf(["Filesystem"], { Block: "a claim is a folder, not a block device" }),
-      volumeName: refused("the claim would get a new, empty volume instead", ""),
-      selector: refused("the claim would get a new, empty volume instead"),
-      dataSource: refused("the claim would start empty"),
-      dataSourceRef: refused("the claim would start empty"),
-      ...clusterOnly("storageClassName", "volumeAttributesClassName"),
+const spec = object({
+  accessModes: list(
+    oneOf(["ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany"], {
+      ReadWriteOncePod: "the engine lets any container mount a volume",
     }),
-  },
-  ...REQUIRED_HEAD,
-  "spec",
-);
+  ),
+  resources: claimResources,
+  volumeMode: oneOf(["Filesystem"], { Block: "a claim is a folder, not a block device" }),
+  volumeName: refused("the claim would get a new, empty volume instead", ""),
+  selector: refused("the claim would get a new, empty volume instead"),
+  dataSource: refused("the claim would start empty"),
+  dataSourceRef: refused("the claim would start empty"),
+  ...clusterOnly("storageClassName", "volumeAttributesClassName"),
+});
 
 /** A claim has a volume once a pod has used it. */
-const viewer: Viewer<ObjectView & { readonly volume?: string }> = {
+type ClaimView = ObjectView & { readonly volume?: string };
+
+const viewer: Viewer<ClaimView> = {
   async list(survey) {
     const { engine, project } = survey.session;
     const claims = await listStored(survey, "PersistentVolumeClaim");
     const volumes = await Promise.all(claims.map(({ name }) => inspectVolume(engine, claimVolumeName(project, name))));
     return claims.map((claim, index) => ({ ...claim, volume: volumes[index]?.Name }));
   },
-  table: (items, style) =>
-    columns(
-      items,
-      [NAME, ["STATUS", ({ volume }) => (volume ? "Bound" : "Pending")], ["VOLUME", ({ volume }) => volume], AGE],
-      style,
-    ),
+  table: tableOf<ClaimView>([
+    NAME,
+    ["STATUS", ({ volume }) => (volume ? "Bound" : "Pending")],
+    ["VOLUME", ({ volume }) => volume],
+    AGE,
+  ]),
   describe: (claim) => ({ text: fields([...nameAndLabels(claim), ["Volume", claim.volume]]) }),
 };
 
@@ -64,7 +57,7 @@ export const CLAIM: Kind = {
   viewer,
   manifest: {
     versions: ["v1"],
-    schema: claimSchema,
+    schema: manifestSchema("PersistentVolumeClaim", { spec }, "spec"),
     store: () => ({ values: {} }),
     deletionNote: (namespace, name) => `The data of claim ${name} stays in volume ${claimVolumeName(namespace, name)}.`,
   },

@@ -51,11 +51,10 @@ export function exposeInFiles(context: Context, service: string, flags: ExposeFl
     };
 
     let plan = planExpose(input);
-    if (plan.kind === "needs-mode")
-      plan = planExpose({
-        ...input,
-        options: { ...options, modes: await detect(session, service, plan.targets, options.image) },
-      });
+    if (plan.kind === "needs-mode") {
+      const modes = await detectModes(session, service, plan.targets, options.image);
+      plan = planExpose({ ...input, options: { ...options, modes } });
+    }
     if (plan.kind === "needs-mode") {
       throw refusal(
         `No running replica of ${service} tells whether port ${plan.targets.join(", ")} speaks HTTP.`,
@@ -77,7 +76,7 @@ async function readText(path: string): Promise<string> {
   }
 }
 
-async function detect(
+async function detectModes(
   session: Session,
   service: string,
   ports: readonly number[],

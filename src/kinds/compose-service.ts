@@ -28,12 +28,12 @@ export const COMPOSE_WORKLOAD: WorkloadKind = {
     const { workload } = record.revision;
     const [image = "", ...more] = images.map(imageIn);
     if (more.length > 0) throw refusal(`Service ${workload.name} has one image, not ${images.length}.`);
-    const unbuilt = omit(
-      workload.definition,
-      "build",
-      ...(workload.definition.pull_policy === "build" ? ["pull_policy"] : []),
-    );
+    const buildKeys = workload.definition.pull_policy === "build" ? ["build", "pull_policy"] : ["build"];
+    const unbuilt = omit(workload.definition, ...buildKeys);
     return rollOut({ ...workload, image, definition: { ...unbuilt, image } }, `set image to ${image}`);
   },
   expose: exposeInFiles,
+  checkDelete(project, name) {
+    throw refusal(`${name} is a Compose service of project ${project}.`, "Take it out of its file, and deploy.");
+  },
 };

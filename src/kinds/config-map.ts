@@ -1,18 +1,14 @@
 import { isUtf8 } from "node:buffer";
 import type { Labels } from "#model/definition";
-import { dataMap, HEAD_FIELDS, REQUIRED_HEAD } from "#sources/kubernetes/metadata";
+import { dataMap, manifestSchema } from "#sources/kubernetes/metadata";
 import type { Located } from "#sources/kubernetes/place";
-import { flag, object, oneOf } from "#sources/kubernetes/shape";
+import { flag } from "#sources/kubernetes/shape";
 import { filterEntries, mapValues } from "#util/data";
-import { AGE, columns, NAME } from "#views/layout";
-import type { Viewer } from "#views/survey";
+import { AGE, NAME, tableOf } from "#views/layout";
 import type { Kind } from "./kind.ts";
 import { checkedBase64, DATA, describeSizes, listStored, type ObjectView, toBase64 } from "./stored-object.ts";
 
-const schema = object(
-  { ...HEAD_FIELDS, kind: oneOf(["ConfigMap"]), data: dataMap, binaryData: dataMap, immutable: flag },
-  ...REQUIRED_HEAD,
-);
+const schema = manifestSchema("ConfigMap", { data: dataMap, binaryData: dataMap, immutable: flag });
 
 function store({ manifest: { data, binaryData }, at }: Located<ReturnType<typeof schema>>): { values: Labels } {
   const twice = Object.keys(binaryData ?? {}).find((key) => Object.hasOwn(data ?? {}, key));
@@ -27,16 +23,14 @@ function shownValues(values: Labels): object {
   return { data, ...(Object.keys(binaryData).length > 0 && { binaryData }) };
 }
 
-const viewer: Viewer<ObjectView> = {
-  list: (survey) => listStored(survey, "ConfigMap", shownValues),
-  table: (items, style) => columns(items, [NAME, DATA, AGE], style),
-  describe: describeSizes,
-};
-
 export const CONFIG_MAP: Kind = {
   name: "ConfigMap",
   plural: "configmaps",
   spellings: /^(configmaps?|cm)$/i,
-  viewer,
+  viewer: {
+    list: (survey) => listStored(survey, "ConfigMap", shownValues),
+    table: tableOf<ObjectView>([NAME, DATA, AGE]),
+    describe: describeSizes,
+  },
   manifest: { versions: ["v1"], schema, store },
 };

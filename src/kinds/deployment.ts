@@ -9,9 +9,12 @@ import {
   claimVolumeName,
   mainOf,
   namespaceNetwork,
+  objectKey,
   POD_HASH_PREFIX,
   type Pod,
+  type Source,
   selects,
+  sourcesOf,
   usesOwnAddress,
 } from "#model/pod";
 import { isLive, ofService } from "#model/replica";
@@ -27,7 +30,7 @@ import {
 import { withProject } from "#session/find-project";
 import { runningRecordOf } from "#session/stored";
 import { liveWorkload } from "#session/workloads";
-import { HEAD_FIELDS, REQUIRED_HEAD } from "#sources/kubernetes/metadata";
+import { manifestSchema } from "#sources/kubernetes/metadata";
 import { type Located, Place } from "#sources/kubernetes/place";
 import {
   labelSelector,
@@ -39,13 +42,13 @@ import {
 } from "#sources/kubernetes/pod/template";
 import { flag, matching, numberOr, object, oneOf, refused, whole } from "#sources/kubernetes/shape";
 import { firstMissing } from "#sources/kubernetes/values";
-import { chosenGatewayImage } from "#targets/shared/target";
+import { chosenGatewayImage, type Target } from "#targets/shared/target";
 import { DEFAULT_IMAGE } from "#traffic/gateway/service";
-import { digest, mapValues, omit } from "#util/data";
+import { digest, filterEntries, mapValues, omit } from "#util/data";
 import { DEPLOYMENTS } from "#views/deployments";
 import {
   type AppliedGoal,
-  type Applying,
+  type ApplyContext,
   type Editor,
   type Kind,
   MANIFEST_WORKLOAD,
@@ -55,7 +58,7 @@ import {
 } from "./kind.ts";
 import { serviceFor } from "./service.ts";
 
-export const CHANGE_CAUSE = "kubernetes.io/change-cause";
+const CHANGE_CAUSE = "kubernetes.io/change-cause";
 
 const UNBOUNDED = 2 ** 31 - 1;
 /** With no probe to pass, a pod must at least outlive a crash at its start. */
@@ -131,7 +134,7 @@ function limitsOf(manifest: DeploymentManifest, at: Place): Limits {
   if (!sizes.maxSurge && !sizes.maxUnavailable) unavailable.refuse("cannot be 0 when maxSurge is 0.");
   if (typeof maxUnavailable === "string" && Number(sizes.maxUnavailable) > 100)
     unavailable.refuse("cannot be above 100%.");
-  // A manifest that was read back from a cluster spells the defaults out, which is no choice of its author's.
+  // A manifest that was read back from a cluster spells the defaults out, so they do not count as stated.
   return { maxSurge, maxUnavailable, stated: maxSurge !== limit || maxUnavailable !== limit };
 }
 
@@ -150,35 +153,32 @@ function checkSelector(manifest: DeploymentManifest, at: Place): void {
 
 const podLimit = numberOr(whole(), matching(/^\d+%$/, "a whole number without quotes, or a percentage such as 25%"));
 
-export const deploymentSchema = object(
+const deploymentSpec = object(
   {
-    ...HEAD_FIELDS,
-    kind: oneOf(["Deployment"]),
-    spec: object(
-      {
-        replicas: whole(0, MOST_REPLICAS),
-        selector: labelSelector,
-        strategy: object({
-          type: oneOf(["RollingUpdate", "Recreate"]),
-          rollingUpdate: object({ maxSurge: podLimit, maxUnavailable: podLimit }),
-        }),
-        minReadySeconds: whole(),
-        progressDeadlineSeconds: whole(1),
-        revisionHistoryLimit: whole(),
-        paused: flag,
-        rollbackTo: refused("use `docker orchestrate rollout undo`"),
-        template: podTemplate,
-      },
-      "template",
-    ),
+    replicas: whole(0, MOST_REPLICAS),
+    selector: labelSelector,
+    strategy: object({
+      type: oneOf(["RollingUpdate", "Recreate"]),
+      rollingUpdate: object({ maxSurge: podLimit, maxUnavailable: podLimit }),
+    }),
+    minReadySeconds: whole(),
+    progressDeadlineSeconds: whole(1),
+    revisionHistoryLimit: whole(),
+    paused: flag,
+    rollbackTo: refused("use `docker orchestrate rollout undo`"),
+    template: podTemplate,
   },
-  ...REQUIRED_HEAD,
-  "spec",
+  "template",
 );
+
+const deploymentSchema = manifestSchema("Deployment", { spec: deploymentSpec }, "spec");
 
 export type DeploymentManifest = ReturnType<typeof deploymentSchema>;
 
-function deploymentGoal(object: Located<DeploymentManifest>, { session, objects, replicas }: Applying): AppliedGoal {
+function deploymentGoal(
+  object: Located<DeploymentManifest>,
+  { session, objects, replicas }: ApplyContext,
+): AppliedGoal {
   const { store, project, target } = session;
   const { manifest, at } = object;
   const { name, annotations } = manifest.metadata;
@@ -189,11 +189,8 @@ function deploymentGoal(object: Located<DeploymentManifest>, { session, objects,
       `is taken by a Compose service of project ${project}.`,
       "Choose another namespace with -n.",
     );
-  const workload = deploymentWorkload(
-    object,
-    project,
-    chosenGatewayImage(session) ?? podOf(had)?.toolsImage ?? DEFAULT_IMAGE,
-  );
+  const toolsImage = chosenGatewayImage(session) ?? podOf(had)?.toolsImage ?? DEFAULT_IMAGE;
+  const workload = deploymentWorkload(object, project, toolsImage);
   target.checkPod?.(manifest.spec, workload.pod, at);
   const missing = firstMissing(workload.pod, objects);
   if (missing) at.in("spec", "template", "spec").find(missing.trail).refuse(`needs ${missing.text}.`);
@@ -217,11 +214,8 @@ function deploymentGoal(object: Located<DeploymentManifest>, { session, objects,
   if (newCause || Boolean(paused) !== Boolean(record.paused)) {
     store.stage((history) => {
       const staged = { ...(history.services[name] ?? record), paused: paused || undefined };
-      return withRecord(
-        history,
-        name,
-        amendRevisions(staged, ({ number }) => newCause && number === current.number && { cause }),
-      );
+      const amended = amendRevisions(staged, ({ number }) => newCause && number === current.number && { cause });
+      return withRecord(history, name, amended);
     });
   }
   // Only a change to the template rolls, so an unchanged one keeps its images, whatever their tags stand for now.
@@ -237,7 +231,7 @@ const manifest: ManifestKind<DeploymentManifest> = {
   versions: ["apps/v1", "apps/v1beta2", "apps/v1beta1", "extensions/v1beta1"],
   schema: deploymentSchema,
   workloadName: (name) => name,
-  goals: (objects, applying) => objects.map((object) => deploymentGoal(object, applying)),
+  goals: (objects, context) => objects.map((object) => deploymentGoal(object, context)),
   // The text showed whether it is paused, so taking that line out ends the pause.
   edited: (edited, { paused }) => ({
     ...edited,
@@ -266,10 +260,19 @@ function setImages({ session, record, apply }: Editor, pairs: readonly string[])
   });
 }
 
-export const DEPLOYMENT_WORKLOAD: WorkloadKind = {
+/** At most the files of a whole volume change in place. Variables, and files mounted with subPath, never do. */
+function staleSource({ pod }: DeploymentWorkload, changed: readonly string[], target: Target): Source | undefined {
+  const fixed = pod.containers.flatMap(({ mounts }) => mounts).filter(({ subPath }) => subPath || !target.updateFiles);
+  const volumes = filterEntries(pod.volumes, (key) => fixed.some(({ volume }) => volume === key));
+  return sourcesOf({ ...pod, volumes }).find(({ kind, name }) => changed.includes(objectKey(kind, name)));
+}
+
+export const DEPLOYMENT_WORKLOAD: WorkloadKind<DeploymentWorkload> = {
   ...MANIFEST_WORKLOAD,
   pullsOnRestart: true,
   setImages,
+  staleSource,
+  missingObject: ({ pod }, objects) => firstMissing(pod, objects)?.text,
   expose: (context, name, flags, apply) =>
     withProject(context, flags, "writes", (session) => {
       const service = serviceFor(storedManifest(runningRecordOf(session, name).revision.workload), flags);

@@ -2,10 +2,10 @@
 
 import type { ObjectResult, Summary } from "#model/events";
 import type { Goal } from "#model/goal";
-import type { Revision, ServiceRecord } from "#model/history";
-import type { Manifest, Objects, StoredObject } from "#model/pod";
+import type { History, Revision, ServiceRecord } from "#model/history";
+import { type Manifest, type Objects, objectKey, type Source, type StoredObject } from "#model/pod";
 import type { Replica } from "#model/replica";
-import type { Workload } from "#model/workload";
+import { podOf, type Workload } from "#model/workload";
 import type { ChangeFlags, Context } from "#session/context";
 import type { ChangeRequest } from "#session/request";
 import type { Session } from "#session/session";
@@ -13,11 +13,13 @@ import type { LiveRecord } from "#session/stored";
 import type { Located } from "#sources/kubernetes/place";
 import type { Shape } from "#sources/kubernetes/shape";
 import { shownManifest } from "#sources/kubernetes/shown";
+import type { Target } from "#targets/shared/target";
 import type { ExposePlan } from "#traffic/expose/plan";
+import { omit } from "#util/data";
 import type { Viewer } from "#views/survey";
 import { yamlText } from "#views/text";
 
-/** Manifests may come from anywhere, and nothing of theirs depends on a folder. */
+/** A manifest does not depend on any folder, so its origin is empty. */
 export const manifestGoal = (workload: Workload, count: number): Goal => ({
   workload,
   count,
@@ -43,12 +45,12 @@ export const qualifiedName = ({ name: kind, group }: Kind, name: string): string
   `${kind.toLowerCase()}${group ? `.${group}` : ""}/${name}`;
 
 /** An `apply` under way. */
-export interface Applying {
+export interface ApplyContext {
   readonly session: Session;
   readonly replicas: readonly Replica[];
   /** The namespace's stored objects as they will be. */
   readonly objects: Objects;
-  /** Those of the kinds that had their turn earlier. */
+  /** The goals of the kinds that were applied earlier. */
   readonly goals: readonly Goal[];
 }
 
@@ -64,8 +66,8 @@ export interface ManifestKind<M extends Manifest = Manifest> {
   readonly versions: readonly string[];
   readonly schema: Shape<M>;
   workloadName?(name: string): string;
-  goals?(objects: readonly Located<M>[], applying: Applying): AppliedGoal[] | Promise<AppliedGoal[]>;
-  /** The goals for objects that any request bears on without naming them. */
+  goals?(objects: readonly Located<M>[], context: ApplyContext): AppliedGoal[] | Promise<AppliedGoal[]>;
+  /** The goals for objects that a request affects without naming them. */
   following?(session: Session, request: ChangeRequest): Goal[];
   store?(object: Located<M>): Pick<StoredObject, "values" | "type">;
   /** What a manifest means when it comes from `edit`, which showed more than was applied. */
@@ -107,7 +109,7 @@ export interface ExposeFlags extends ChangeFlags {
 
 export type ExposeResult = Exclude<ExposePlan, { kind: "needs-mode" }>;
 
-export interface WorkloadKind {
+export interface WorkloadKind<W extends Workload = Workload> {
   readonly historyLimitKey: string;
   /** A restart gets the images anew, by their pull policy. */
   readonly pullsOnRestart?: boolean;
@@ -118,6 +120,12 @@ export interface WorkloadKind {
   /** Each of `images` may begin with `CONTAINER=`. */
   setImages(editor: Editor, images: readonly string[]): Promise<Summary>;
   expose(context: Context, name: string, flags: ExposeFlags, apply: Apply): Promise<Summary | ExposeResult>;
+  /** One of the `changed` objects whose old values its running replicas keep. */
+  staleSource?(workload: W, changed: readonly string[], target: Target): Source | undefined;
+  /** What its new replicas need and `objects` lack, in words. */
+  missingObject?(workload: W, objects: Objects): string | undefined;
+  /** Throws if `delete` may not remove it. */
+  checkDelete?(project: string, name: string): void;
 }
 
 /** As in Kubernetes, an object is what was last applied, whether or not that worked. */
@@ -132,4 +140,22 @@ export const MANIFEST_WORKLOAD = {
 export interface ObjectRef {
   readonly kind: Kind;
   readonly name: string;
+  /** Its key among the stored objects. */
+  readonly key: string;
+  /** The workload that runs it. Empty for a kind that is only stored. */
+  readonly service: string;
+}
+
+export function objectRef(kind: Kind, name: string): ObjectRef {
+  return { kind, name, key: objectKey(kind.name, name), service: kind.manifest?.workloadName?.(name) ?? "" };
+}
+
+/** What `apply` compares to tell a changed workload from an unchanged one. */
+export function appliedState({ services }: History, workload: Workload | undefined, count?: number): unknown {
+  if (!workload || workload.kind === "Compose") return undefined;
+  const { manifest, image } = workload;
+  const record = services[workload.name];
+  // Only pods have a count of their own. On a Swarm, a gateway's is that of the nodes.
+  const pods = podOf(workload) && (count ?? record?.count);
+  return [{ ...manifest, spec: omit(manifest.spec ?? {}, "replicas", "paused") }, image, pods, Boolean(record?.paused)];
 }

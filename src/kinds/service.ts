@@ -15,7 +15,7 @@ import type { ChangeRequest } from "#session/request";
 import type { Session } from "#session/session";
 import { servingRevision } from "#session/stored";
 import { liveWorkload, liveWorkloads } from "#session/workloads";
-import { HEAD_FIELDS, labels, METADATA_FIELDS, REQUIRED_HEAD } from "#sources/kubernetes/metadata";
+import { labels, METADATA_FIELDS, manifestSchema } from "#sources/kubernetes/metadata";
 import { type Located, Place } from "#sources/kubernetes/place";
 import { dnsLabel, portNumber, portOrName } from "#sources/kubernetes/pod/schema";
 import { type PodOwnerSpec, selectorOf } from "#sources/kubernetes/pod/template";
@@ -36,10 +36,10 @@ import { OWN_PORT } from "#traffic/gateway/layout";
 import { DEFAULT_IMAGE, defineGateway, type GatewayPort } from "#traffic/gateway/service";
 import { digest, omit, same, unique } from "#util/data";
 import { refusal } from "#util/errors";
-import { AGE, columns, type Field, fields, labelsText, NAME, nameAndLabels } from "#views/layout";
-import type { Item, Surveyed, Viewer } from "#views/survey";
+import { AGE, type Field, fields, labelsText, NAME, nameAndLabels, tableOf } from "#views/layout";
+import type { Item, SurveyedService, Viewer } from "#views/survey";
 import {
-  type Applying,
+  type ApplyContext,
   type ExposeFlags,
   type Kind,
   MANIFEST_WORKLOAD,
@@ -49,6 +49,7 @@ import {
 
 type ServicePort = ServiceManifest["spec"]["ports"][number];
 
+export const SERVICE_TYPES = ["ClusterIP", "NodePort", "LoadBalancer"] as const;
 const NODE_PORTS = { first: 30_000, count: 2768 };
 /** FTP, SSH, SMTP, POP, IMAP, MySQL, NATS and VNC: the server speaks first, so there is no request to wait for. */
 const SERVER_FIRST = [21, 22, 25, 110, 143, 587, 1025, 3306, 4222, 5900];
@@ -78,7 +79,7 @@ export function withNodePorts(
   return { ...service, spec: { ...service.spec, ports } };
 }
 
-export const hostPortsOf = ({ spec }: ServiceManifest, { port, nodePort }: ServicePort): number[] =>
+const hostPortsOf = ({ spec }: ServiceManifest, { port, nodePort }: ServicePort): number[] =>
   unique([spec.type === "LoadBalancer" ? port : 0, nodePort ?? 0]).filter(Boolean);
 
 export function serviceWorkload(
@@ -92,27 +93,25 @@ export function serviceWorkload(
   const picked = deployments
     .filter(({ pod }) => selects(manifest.spec.selector, pod.labels))
     .sort((a, b) => (a.name < b.name ? -1 : 1));
-  const apart = picked.find(({ definition }) => definition.network_mode === "host");
-  if (apart) at.in("spec", "selector").refuse(`picks ${apart.name}, which a gateway cannot reach: it has hostNetwork.`);
+  const unreachable = picked.find(({ definition }) => definition.network_mode === "host");
+  if (unreachable)
+    at.in("spec", "selector").refuse(`picks ${unreachable.name}, which a gateway cannot reach: it has hostNetwork.`);
   const ports = manifest.spec.ports.flatMap((entry, index): GatewayPort[] => {
     const target = targetOf(entry, picked, at.in("spec", "ports", index, "targetPort"));
     const plain = /^(tcp|mysql|smtp)\b/i.test(entry.appProtocol ?? entry.name ?? "") || SERVER_FIRST.includes(target);
     const route = { listen: entry.port, target, mode: plain ? "tcp" : "either" } as const;
     return [route, ...hostPortsOf(manifest, entry).map((port) => ({ ...route, published: String(port) }))];
   });
+  const dnsNames = (some: readonly DeploymentWorkload[]): string[] => some.map(({ name }) => podsDnsName(name));
   const gateway = defineGateway({
     service: serviceWorkloadName(name),
     ports,
     networks: [],
     image,
-    reporting: picked
-      .filter(({ pod }) => networkProbes(pod).length > 0)
-      .map((deployment) => podsDnsName(deployment.name)),
-    dnsName: picked.map((deployment) => podsDnsName(deployment.name)),
+    reporting: dnsNames(picked.filter(({ pod }) => networkProbes(pod).length > 0)),
+    dnsName: dnsNames(picked),
   });
-  const aliases = ["", `.${namespace}`, `.${namespace}.svc`, `.${namespace}.svc.cluster.local`].map(
-    (end) => name + end,
-  );
+  const aliases = [name, `${name}.${namespace}`, `${name}.${namespace}.svc`, `${name}.${namespace}.svc.cluster.local`];
   return {
     kind: "Service",
     name: serviceWorkloadName(name),
@@ -131,10 +130,7 @@ function checkService({ metadata, spec }: ServiceManifest, at: Place): void {
   const ports = at.in("spec", "ports");
   if (Object.keys(spec.selector).length === 0) at.in("spec", "selector").refuse("is empty, so it picks no pod.");
   if (spec.ports.length === 0) ports.refuse("is empty.");
-  refuseTwice(
-    spec.ports.map(({ port }) => port),
-    (index) => ports.in(index, "port"),
-  );
+  refuseTwice(spec.ports, "port", (index) => ports.in(index, "port"));
   spec.ports.forEach(({ port, nodePort }, index) => {
     if (Object.values<number>(OWN_PORT).includes(port)) ports.in(index, "port").refuse("is one of the gateway's own.");
     if (nodePort && (spec.type ?? "ClusterIP") === "ClusterIP")
@@ -162,53 +158,47 @@ function targetOf({ port, targetPort = port }: ServicePort, picked: readonly Dep
 
 const ONLY_TCP = "the gateway carries only TCP";
 
-export const serviceSchema = object(
+const serviceSpec = object(
   {
-    ...HEAD_FIELDS,
-    kind: oneOf(["Service"]),
-    metadata: object({ ...METADATA_FIELDS, name: dnsLabel }, "name"),
-    spec: object(
-      {
-        type: oneOf(["ClusterIP", "NodePort", "LoadBalancer"], { ExternalName: "Docker's DNS has no such aliases" }),
-        selector: labels,
-        ports: list(
-          object(
-            {
-              name: text,
-              port: portNumber,
-              targetPort: portOrName,
-              nodePort: whole(0, 65535),
-              protocol: oneOf(["TCP"], { UDP: ONLY_TCP, SCTP: ONLY_TCP }),
-              appProtocol: text,
-            },
-            "port",
-          ),
-        ),
-        clusterIP: ignored("clusterIP: a Service's name resolves to its gateway, whose address the engine picks"),
-        externalIPs: refused("use type NodePort or LoadBalancer"),
-        externalName: refused("Docker's DNS has no such aliases"),
-        loadBalancerIP: refused("the port would be open on every address of the host", ""),
-        loadBalancerSourceRanges: refused("the port would be open to every client"),
-        sessionAffinity: refused("requests go to each pod in turn", "None"),
-        publishNotReadyAddresses: refused("a rollout sends traffic only to ready pods", false),
-        externalTrafficPolicy: ignored("externalTrafficPolicy", "Cluster"),
-        internalTrafficPolicy: ignored("internalTrafficPolicy", "Cluster"),
-        ipFamilyPolicy: ignored("ipFamilyPolicy", "SingleStack"),
-        ...clusterOnly("clusterIPs", "ipFamilies", "sessionAffinityConfig", "healthCheckNodePort"),
-        ...clusterOnly("allocateLoadBalancerNodePorts", "loadBalancerClass", "trafficDistribution"),
-      },
-      "selector",
-      "ports",
+    type: oneOf(SERVICE_TYPES, { ExternalName: "Docker's DNS has no such aliases" }),
+    selector: labels,
+    ports: list(
+      object(
+        {
+          name: text,
+          port: portNumber,
+          targetPort: portOrName,
+          nodePort: whole(0, 65535),
+          protocol: oneOf(["TCP"], { UDP: ONLY_TCP, SCTP: ONLY_TCP }),
+          appProtocol: text,
+        },
+        "port",
+      ),
     ),
+    clusterIP: ignored("clusterIP: a Service's name resolves to its gateway, whose address the engine picks"),
+    externalIPs: refused("use type NodePort or LoadBalancer"),
+    externalName: refused("Docker's DNS has no such aliases"),
+    loadBalancerIP: refused("the port would be open on every address of the host", ""),
+    loadBalancerSourceRanges: refused("the port would be open to every client"),
+    sessionAffinity: refused("requests go to each pod in turn", "None"),
+    publishNotReadyAddresses: refused("a rollout sends traffic only to ready pods", false),
+    externalTrafficPolicy: ignored("externalTrafficPolicy", "Cluster"),
+    internalTrafficPolicy: ignored("internalTrafficPolicy", "Cluster"),
+    ipFamilyPolicy: ignored("ipFamilyPolicy", "SingleStack"),
+    ...clusterOnly("clusterIPs", "ipFamilies", "sessionAffinityConfig", "healthCheckNodePort"),
+    ...clusterOnly("allocateLoadBalancerNodePorts", "loadBalancerClass", "trafficDistribution"),
   },
-  ...REQUIRED_HEAD,
-  "spec",
+  "selector",
+  "ports",
 );
+
+const serviceMetadata = object({ ...METADATA_FIELDS, name: dnsLabel }, "name");
+const serviceSchema = manifestSchema("Service", { metadata: serviceMetadata, spec: serviceSpec }, "spec");
 
 export type ServiceManifest = ReturnType<typeof serviceSchema>;
 
 /** The namespace's deployments as they will run once the request is met. */
-export function deploymentsAfter(
+function deploymentsAfter(
   history: History,
   { goals, removals, unpauses }: Pick<ChangeRequest, "goals" | "removals" | "unpauses">,
 ): DeploymentWorkload[] {
@@ -227,7 +217,7 @@ export function deploymentsAfter(
 const asService = (manifest: Manifest | undefined): ServiceManifest | undefined =>
   manifest as ServiceManifest | undefined;
 
-async function goals(services: readonly Located<ServiceManifest>[], { session, goals }: Applying): Promise<Goal[]> {
+async function goals(services: readonly Located<ServiceManifest>[], { session, goals }: ApplyContext): Promise<Goal[]> {
   const { store, project, target } = session;
   const deployments = deploymentsAfter(store.history, { goals, removals: {} });
   const stated = services.flatMap(({ manifest }) => manifest.spec.ports.flatMap((port) => hostPortsOf(manifest, port)));
@@ -248,13 +238,9 @@ function following({ store: { history }, project }: Session, request: ChangeRequ
     const manifest = stored.kind === "Service" && asService(stored.manifest);
     if (!manifest || goalOf(request, stored.name) || Object.hasOwn(request.removals, stored.name)) return [];
     const at = Place.of(manifest, `service/${manifest.metadata.name}`);
-    const { fronts, resources } = serviceWorkload(
-      { manifest, at },
-      project,
-      deploymentsAfter(history, request),
-      stored.image,
-    );
-    // An unchanged one is in the plan only to have the deployments that share it take turns.
+    const deployments = deploymentsAfter(history, request);
+    const { fronts, resources } = serviceWorkload({ manifest, at }, project, deployments, stored.image);
+    // An unchanged gateway is in the plan only so that the deployments that share it roll one at a time.
     const idle = same(resources, stored.resources) && fronts.filter((name) => goalOf(request, name)).length < 2;
     return idle ? [] : manifestGoal({ ...stored, fronts, resources }, 1);
   });
@@ -267,7 +253,7 @@ interface ServiceView extends Item, Pick<ServiceManifest["spec"], "type" | "port
   readonly endpoints: readonly string[];
 }
 
-const addressesOf = ({ replicas }: Surveyed): string[] =>
+const addressesOf = ({ replicas }: SurveyedService): string[] =>
   replicas.filter(isReady).flatMap(({ networks }) => Object.values(networks)[0]?.address || []);
 
 const viewer: Viewer<ServiceView> = {
@@ -284,23 +270,18 @@ const viewer: Viewer<ServiceView> = {
         created: record.revisions[0]?.time ?? "",
       };
     }),
-  table: (items, style) =>
-    columns(
-      items,
-      [
-        NAME,
-        ["TYPE", ({ type }) => type],
-        ["CLUSTER-IP", ({ address }) => address],
-        ["EXTERNAL-IP", ({ type }) => (type === "LoadBalancer" ? "0.0.0.0" : undefined)],
-        [
-          "PORT(S)",
-          ({ ports }) => ports.map(({ port, nodePort }) => `${port}${nodePort ? `:${nodePort}` : ""}/TCP`).join(","),
-        ],
-        AGE,
-        ["SELECTOR", ({ selector }) => labelsText(selector).join(","), "wide"],
-      ],
-      style,
-    ),
+  table: tableOf<ServiceView>([
+    NAME,
+    ["TYPE", ({ type }) => type],
+    ["CLUSTER-IP", ({ address }) => address],
+    ["EXTERNAL-IP", ({ type }) => (type === "LoadBalancer" ? "0.0.0.0" : undefined)],
+    [
+      "PORT(S)",
+      ({ ports }) => ports.map(({ port, nodePort }) => `${port}${nodePort ? `:${nodePort}` : ""}/TCP`).join(","),
+    ],
+    AGE,
+    ["SELECTOR", ({ selector }) => labelsText(selector).join(","), "wide"],
+  ]),
   describe: (service) => ({
     text: fields([
       ...nameAndLabels(service),

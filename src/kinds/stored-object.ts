@@ -1,4 +1,4 @@
-// What the kinds have in common that run nothing, and are stored for pods to use.
+// What ConfigMaps, Secrets and claims share: they run nothing, and are stored for pods to use.
 
 import { readObjects } from "#history/objects";
 import type { Labels } from "#model/definition";
@@ -61,14 +61,8 @@ export const listStored = async (
     .map(({ values, created, ...object }) => {
       const metadata = { ...object.metadata, namespace: session.project, creationTimestamp: created };
       const manifest = { ...object, metadata, ...shown?.(values) };
-      return {
-        name: metadata.name,
-        labels: metadata.labels,
-        created,
-        type: object.type,
-        sizes: sizesOf({ values }),
-        manifest,
-      };
+      const { name, labels } = metadata;
+      return { name, labels, created, type: object.type, sizes: sizesOf({ values }), manifest };
     });
 
 export const DATA: Column<ObjectView> = ["DATA", ({ sizes }) => Object.keys(sizes).length];

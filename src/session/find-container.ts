@@ -1,8 +1,15 @@
-// Finds a pod's container, for `logs` and `exec`.
+// Finds a pod's container and its secrets, for `logs` and `exec`.
 
+import { readObjects } from "#history/objects";
+import { filePath, parseEnvironment } from "#model/definition";
+import type { Container } from "#model/engine-api";
 import { revisionOf } from "#model/identity";
 import { isLive, isReady, ofService } from "#model/replica";
-import { ownerSpecOf } from "#sources/kubernetes/pod/template";
+import { podOf, type Workload } from "#model/workload";
+import { statedSecrets, variableSecrets } from "#secrets/sensitive";
+import { podTemplateOf } from "#sources/kubernetes/pod/template";
+import { secretTexts } from "#sources/kubernetes/values";
+import { unique } from "#util/data";
 import { refusal } from "#util/errors";
 import type { Session } from "./session.ts";
 
@@ -29,7 +36,7 @@ export async function findContainer(
   const { service } = pod;
   const members = pod.members?.filter(({ role }) => role !== "sandbox") ?? [{ name: service, id: pod.id }];
   const workload = revisionOf(pod, store.history.services[service])?.workload;
-  const annotations = workload?.kind === "Deployment" ? ownerSpecOf(workload).template.metadata?.annotations : {};
+  const annotations = podTemplateOf(workload)?.metadata?.annotations;
   const member = members.find(
     (one) => one.name === (container ?? annotations?.["kubectl.kubernetes.io/default-container"]),
   );
@@ -46,3 +53,32 @@ export async function findContainer(
     `\`docker service logs ${pod.id}\` prints its output. \`docker exec\` works on its node.`,
   );
 }
+
+/** The secrets that one container was given, which may be older than those of the files and of history. */
+export async function containerSecrets(session: Session, service: string, container: Container): Promise<string[]> {
+  const workloads = session.store.history.services[service]?.revisions.map(({ workload }) => workload) ?? [];
+  const [objects, files] = await Promise.all([
+    readObjects(session.locking.records),
+    Promise.all(secretPaths(workloads).map((path) => session.target.readSecret(container.Id, path).catch(() => ""))),
+  ]);
+  const { Env, Entrypoint, Cmd } = container.Config;
+  const environment = parseEnvironment(Env);
+  const keys = Object.values(objects).flatMap(({ kind, values }) => (kind === "Secret" ? Object.keys(values) : []));
+  const fromSecrets = workloads
+    .flatMap((workload) => podOf(workload)?.containers ?? [])
+    .flatMap(({ variables }) => variables)
+    .flatMap((variable) => {
+      if (!("source" in variable) || variable.source.kind !== "Secret") return [];
+      return variable.kind === "all" ? keys.map((key) => variable.prefix + key) : variable.name;
+    });
+  return [
+    ...secretTexts(objects),
+    ...files,
+    ...fromSecrets.flatMap((name) => environment[name] ?? []),
+    ...variableSecrets(environment),
+    ...statedSecrets([Entrypoint, Cmd]),
+  ];
+}
+
+const secretPaths = (workloads: readonly Workload[]): string[] =>
+  unique(workloads.flatMap(({ definition }) => definition.secrets ?? []).map((secret) => filePath("secret", secret)));

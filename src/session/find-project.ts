@@ -7,12 +7,12 @@ import type { Labels } from "#model/definition";
 import { COMPOSE_LABEL } from "#model/labels";
 import type { Origin } from "#model/workload";
 import { variables } from "#sources/compose/environment";
-import { locateFiles, type Project } from "#sources/compose/project";
+import { locateFiles } from "#sources/compose/project";
 import { STACK_LABEL } from "#targets/swarm/labels";
 import { unique } from "#util/data";
-import { Problem, refusal } from "#util/errors";
+import { isProblem, refusal } from "#util/errors";
 import type { ChangeFlags, Context } from "./context.ts";
-import { type Access, loadFiles, type Session, withSession } from "./session.ts";
+import { type FoundProject, loadFiles, type Session, withSession } from "./session.ts";
 
 const NAME_THE_PROJECT = "Run the command in the project's folder, or name the project with -p NAME.";
 
@@ -20,48 +20,50 @@ const NAME_THE_PROJECT = "Run the command in the project's folder, or name the p
 type Use = "reads" | "peeks" | "writes" | "destroys";
 
 /** The files are used if they can be read. A command that `destroys` needs them, or a name: it infers nothing. */
-export const withProject = <R>(
+export function withProject<R>(
   context: Context,
   flags: ChangeFlags,
   use: Use,
   work: (session: Session) => Promise<R>,
-): Promise<R> => withSession(context, flags, byHistory(context, flags, use), work);
+): Promise<R> {
+  const writes = use === "writes" || use === "destroys";
+  return withSession(context, flags, { writes, open: (engine) => findProject(context, flags, use, engine) }, work);
+}
 
-export function byHistory(context: Context, flags: ChangeFlags, use: Use): Access<undefined> {
+async function findProject(
+  context: Context,
+  flags: ChangeFlags,
+  use: Use,
+  engine: Promise<Engine>,
+): Promise<FoundProject> {
   const given = flags.projectName ?? context.cli.env.COMPOSE_PROJECT_NAME;
-  const find = async (engine: Promise<Engine>): Promise<{ project: string; files?: Project }> => {
-    if (given && !/^[a-z0-9][a-z0-9_-]*$/.test(given)) {
-      throw refusal(
-        `"${given}" is not a project name.`,
-        "A name has lowercase letters, digits, - and _, and begins with a letter or digit.",
-      );
-    }
-    if (given && (use === "reads" || flags.namespace)) return { project: given };
-    const origin = await locateFiles(context.cli, flags);
-    let complaint: string | undefined;
-    try {
-      const files = origin.files.length > 0 ? await loadFiles(context, flags) : undefined;
-      if (files) return { project: files.model.name, files };
-    } catch (error) {
-      if (!(error instanceof Problem) || error.kind !== "refused") throw error;
-      complaint = error.message;
-    }
-    // An env file can name the project, so with one that cannot be read any name would be a guess.
-    const named = given ?? (await variables(context.cli, flags, ["COMPOSE_PROJECT_NAME"])).COMPOSE_PROJECT_NAME;
-    const inferred = named || use === "destroys" ? undefined : await deployedFrom(await engine, origin);
-    const project = named || inferred || (complaint ? undefined : flags.fallbackProject);
-    if (!project) throw refusal(complaint ?? "There is no Compose file here.", NAME_THE_PROJECT);
-    if (complaint)
-      context.emit({
-        type: "warning",
-        text: `The project's files cannot be read, so this works from history alone. ${complaint}`,
-      });
-    return { project };
-  };
-  return {
-    writes: use === "writes" || use === "destroys",
-    open: async (engine) => ({ ...(await find(engine)), loaded: undefined }),
-  };
+  if (given && !/^[a-z0-9][a-z0-9_-]*$/.test(given)) {
+    throw refusal(
+      `"${given}" is not a project name.`,
+      "A name has lowercase letters, digits, - and _, and begins with a letter or digit.",
+    );
+  }
+  if (given && (use === "reads" || flags.namespace)) return { project: given };
+  const origin = await locateFiles(context.cli, flags);
+  let complaint: string | undefined;
+  try {
+    const files = origin.files.length > 0 ? await loadFiles(context, flags) : undefined;
+    if (files) return { project: files.model.name, files };
+  } catch (error) {
+    if (!isProblem(error, "refused")) throw error;
+    complaint = error.message;
+  }
+  // An env file can name the project, so with one that cannot be read any name would be a guess.
+  const named = given ?? (await variables(context.cli, flags, ["COMPOSE_PROJECT_NAME"])).COMPOSE_PROJECT_NAME;
+  const inferred = named || use === "destroys" ? undefined : await deployedFrom(await engine, origin);
+  const project = named || inferred || (complaint ? undefined : flags.fallbackProject);
+  if (!project) throw refusal(complaint ?? "There is no Compose file here.", NAME_THE_PROJECT);
+  if (complaint)
+    context.emit({
+      type: "warning",
+      text: `The project's files cannot be read, so this works from history alone. ${complaint}`,
+    });
+  return { project };
 }
 
 /** The project that was deployed from these very files or, if there are none now, from this folder. */

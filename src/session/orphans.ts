@@ -24,7 +24,7 @@ export async function findOrphans(
     ([service]) =>
       !Object.hasOwn(files.model.services, service) && !manifestOf(currentWorkload(store.history.services[service])),
   );
-  const known = inactive.length > 0 ? await allServices(files) : [];
+  const known = inactive.length > 0 ? await allServices(files.compose) : [];
   const forced = remove === "all" || /^(1|true)$/i.test(cli.env.COMPOSE_REMOVE_ORPHANS ?? "");
   const removals: Record<string, string> = {};
   for (const [service, origin] of inactive.filter(([name]) => !known.includes(name))) {

@@ -2,7 +2,7 @@ import type { DesiredState, HostHooks } from "#model/goal";
 import type { Revision, ServiceRecord } from "#model/history";
 import type { ProjectPlan } from "#model/plan";
 
-/** All that tells one changing command from another. */
+/** What a command asks `converge` to do. */
 export interface ChangeRequest extends DesiredState {
   /** Risks that the plan cannot see, which the user must accept first. */
   readonly questions?: readonly string[];
@@ -20,6 +20,6 @@ export interface ChangeRequest extends DesiredState {
   readonly stamp?: (service: string) => Partial<Pick<Revision, "cause" | "change" | "added">>;
   /** The command's own change, made once nothing can be refused any more and before any service is touched. */
   readonly commit?: () => Promise<void>;
-  /** The command's own edit of a service's record, made when that service's turn comes. */
+  /** The command's own edit of a service's record, made when that service's step begins. */
   readonly amend?: (service: string, record: ServiceRecord) => ServiceRecord;
 }

@@ -4,7 +4,7 @@ import { isLive, ofService } from "#model/replica";
 import type { Declared } from "#sources/compose/workloads";
 import type { Session } from "./session.ts";
 
-/** `restart: "no"` only suggests a one-shot. What has been running as a server is one, until it ends by itself. */
+/** `restart: "no"` only suggests a one-shot. A service that ran as a server stays one, until it exits by itself. */
 export async function withServers(
   { target, store }: Session,
   declared: ReadonlyMap<string, Declared>,
@@ -21,10 +21,10 @@ export async function withServers(
       last?.definition.restart === "no" && !last.oneShot && !record?.finished && !own.some(({ finished }) => finished)
     );
   };
-  const settled = ({ workload, hooks }: Declared): Declared => ({
+  const resolved = ({ workload, hooks }: Declared): Declared => ({
     hooks,
     workload:
       workload.oneShot === "inferred" && isServer(workload.name) ? { ...workload, oneShot: undefined } : workload,
   });
-  return new Map([...declared].map(([name, service]) => [name, settled(service)]));
+  return new Map([...declared].map(([name, service]) => [name, resolved(service)]));
 }

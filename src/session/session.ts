@@ -17,26 +17,28 @@ export interface Session extends Host {
   readonly flags: ChangeFlags;
   readonly store: HistoryStore;
   readonly target: Target;
-
   readonly locking: LockSetting;
   /** The lock's name for this run. A session that only reads has none. */
   readonly run?: string;
-  /** The project's files, if they are at hand. */
+  /** The project's files, if they could be read. */
   readonly files?: Project;
 }
 
-export interface Access<T> {
+/** The project that a command works on, with its files if they could be read. */
+export type FoundProject = Pick<Session, "project" | "files">;
+
+export interface Access<T extends FoundProject> {
   /** Whether it takes the lock, unless it is a dry run. */
   readonly writes: boolean;
-  /** Names the project, and loads what else can be refused before the lock is waited for. */
-  open(engine: Promise<Engine>): Promise<{ readonly project: string; readonly files?: Project; readonly loaded: T }>;
+  /** Names the project. It also loads whatever could be refused, so that a refusal does not wait for the lock. */
+  open(engine: Promise<Engine>): Promise<T>;
 }
 
-export async function withSession<T, R>(
+export async function withSession<T extends FoundProject, R>(
   context: Context,
   flags: ChangeFlags,
   access: Access<T>,
-  work: (session: Session, loaded: T) => Promise<R>,
+  work: (session: Session, opened: T) => Promise<R>,
 ): Promise<R> {
   const connecting = Engine.connect(context.cli);
   const opening = access.open(connecting);
@@ -45,7 +47,8 @@ export async function withSession<T, R>(
   let target: Target | undefined;
   try {
     await allDone<unknown>([connecting, opening, role]);
-    const [unguarded, { project, files, loaded }] = [await connecting, await opening];
+    const [unguarded, opened] = [await connecting, await opening];
+    const { project, files } = opened;
     const choice = { asked: flags.target, writes: access.writes };
     const chosen = TARGETS[await chooseTarget(unguarded, await role, project, choice)];
     const locking = { records: chosen.records(unguarded, project), self: context.self, now: () => unguarded.now() };
@@ -66,15 +69,12 @@ export async function withSession<T, R>(
     learnHistory(context.concealer, project, await store.read());
     target = chosen.open(host);
     const session = { ...host, context, flags, store, target, locking, run: lock?.holder.run };
-    return await work({ ...session, files: files && belongs(files, flags, store) ? files : undefined }, loaded);
+    return await work({ ...session, files: files && belongs(files, flags, store) ? files : undefined }, opened);
   } finally {
     target?.close?.();
     // If the engine is gone, the lease runs out by itself.
     await lock?.release().catch(() => {});
-    await connecting.then(
-      (engine) => engine.close(),
-      () => {},
-    );
+    (await connecting.catch(() => undefined))?.close();
   }
 }
 
@@ -103,6 +103,6 @@ export function withFiles<R>(
   { writes, named }: { readonly writes: boolean; readonly named?: readonly string[] },
   work: (session: Session, files: Project) => Promise<R>,
 ): Promise<R> {
-  const opening = loadFiles(context, flags, named).then((files) => ({ project: files.model.name, loaded: files }));
-  return withSession(context, flags, { writes, open: () => opening }, work);
+  const opening = loadFiles(context, flags, named).then((files) => ({ project: files.model.name, files }));
+  return withSession(context, flags, { writes, open: () => opening }, (session, { files }) => work(session, files));
 }

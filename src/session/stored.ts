@@ -8,9 +8,10 @@ import { isLive, ofService, type Replica } from "#model/replica";
 import { parentsOf } from "#model/traits";
 import { type Workload, withSettingsOf } from "#model/workload";
 import { type Declared, declaredServices, secretValues } from "#sources/compose/workloads";
-import { messageOf, Problem, refusal } from "#util/errors";
+import { isProblem, messageOf, refusal } from "#util/errors";
 import { withServers } from "./servers.ts";
 import type { Session } from "./session.ts";
+import { currentWorkloads } from "./workloads.ts";
 
 /** What only the files on this machine may supply. */
 export interface LocalInputs {
@@ -23,16 +24,10 @@ export async function localInputs(session: Session): Promise<LocalInputs> {
   try {
     if (files) {
       const declared = await withServers(session, await declaredServices(files));
-      return {
-        declared,
-        secrets: await secretValues(
-          files,
-          [...declared.values()].map(({ workload }) => workload),
-        ),
-      };
+      return { declared, secrets: await secretValues(files, declared) };
     }
   } catch (error) {
-    if (!(error instanceof Problem) || error.kind !== "refused") throw error;
+    if (!isProblem(error, "refused")) throw error;
     emit({
       type: "warning",
       text: `The project's files cannot be used, so this works from history alone. ${messageOf(error)}`,
@@ -59,23 +54,12 @@ export async function takeOver(
   for (const { workload, pinned, origin, count, ready, createdAt, startedBy } of adoptions) {
     const time = new Date(createdAt).toISOString();
     const cause = `taken over from ${startedBy}`;
-    const revision = {
-      time,
-      user: context.self.user,
-      cause,
-      outcome: ready ? "complete" : "failed",
-      change: 0,
-      workload,
-      pinned,
-    } as const;
+    const outcome = ready ? "complete" : "failed";
+    const revision = { time, user: context.self.user, cause, outcome, change: 0, workload, pinned } as const;
     store.stage((stored) => {
-      const record = {
-        ...(stored.services[workload.name] ?? newRecord(origin)),
-        count,
-        state: revision.outcome,
-        removed: undefined,
-      };
-      return withRecord(stored, workload.name, withEvents(withRevision(record, revision), [{ time, text: cause }]));
+      const before = stored.services[workload.name] ?? newRecord(origin);
+      const record = withRevision({ ...before, count, state: outcome, removed: undefined }, revision);
+      return withRecord(stored, workload.name, withEvents(record, [{ time, text: cause }]));
     });
   }
   if (Object.keys(standIns).length > 0) store.stage((stored) => withStandIns(stored, standIns));
@@ -90,12 +74,8 @@ export async function loadLocalInputs(
   const local = await localInputs(session);
   const known = (service: string): boolean =>
     local.declared.has(service) || Object.hasOwn(session.store.history.services, service);
-  await takeOver(
-    session,
-    (services ?? Object.keys(session.store.history.services)).filter(known),
-    local.declared,
-    holdsImages,
-  );
+  const names = services ?? Object.keys(session.store.history.services);
+  await takeOver(session, names.filter(known), local.declared, holdsImages);
   return local;
 }
 
@@ -175,7 +155,7 @@ export async function followersOf(
   restarts: boolean = true,
 ): Promise<Goal[]> {
   const names = new Set(goals.map((goal) => goal.workload.name));
-  const tied = ({ definition, name, oneShot }: Workload): boolean =>
+  const follows = ({ definition, name, oneShot }: Workload): boolean =>
     !names.has(name) &&
     !oneShot &&
     Object.entries(definition.depends_on ?? {}).some(
@@ -183,11 +163,11 @@ export async function followersOf(
         names.has(dependency) && ((restarts && restart) || parentsOf(definition).includes(dependency)),
     );
   const workloads = [
-    ...Object.values(session.store.history.services).flatMap((record) => currentWorkload(record) ?? []),
+    ...currentWorkloads(session.store.history),
     ...[...local.declared.values()].map(({ workload }) => workload),
   ];
   const found: string[] = [];
-  for (let next = workloads.find(tied); next; next = workloads.find(tied)) {
+  for (let next = workloads.find(follows); next; next = workloads.find(follows)) {
     names.add(next.name);
     found.push(next.name);
   }
@@ -200,4 +180,8 @@ export async function followersOf(
     const revision = record && own.some(isLive) && servingRevision(record, own);
     return revision ? storedGoal(record, revision, local, { follower: true }) : [];
   });
+}
+
+export async function withFollowers(session: Session, goals: readonly Goal[], local: LocalInputs): Promise<Goal[]> {
+  return [...goals, ...(await followersOf(session, goals, local))];
 }

@@ -1,11 +1,16 @@
-// The workloads that history has as wanted.
+// Which workloads history has, and which of them came from manifests.
 import { currentWorkload, type History } from "#model/history";
+import { ofService, type Replica } from "#model/replica";
 import { manifestOf, type Workload } from "#model/workload";
 
 export function liveWorkload({ services }: History, name: string): Workload | undefined {
   const record = Object.hasOwn(services, name) ? services[name] : undefined;
   return record?.removed === undefined ? currentWorkload(record) : undefined;
 }
+
+/** Those of removed services too. */
+export const currentWorkloads = ({ services }: History): Workload[] =>
+  Object.values(services).flatMap((record) => currentWorkload(record) ?? []);
 
 export const liveWorkloads = (history: History): Workload[] =>
   Object.keys(history.services).flatMap((name) => liveWorkload(history, name) ?? []);
@@ -15,3 +20,13 @@ export const appliedNames = (history: History): string[] =>
   liveWorkloads(history)
     .filter(manifestOf)
     .map(({ name }) => name);
+
+/** A delete that was cut short leaves containers of a workload that history has as removed. */
+export const hasAppliedReplicas = ({ services }: History, replicas: readonly Replica[], name: string): boolean =>
+  ofService(replicas, name).some(({ members }) => members || manifestOf(currentWorkload(services[name])));
+
+/** Every service came from a manifest, and has been deleted. */
+export const hasOnlyDeleted = ({ services }: History): boolean =>
+  Object.values(services).every(
+    ({ removed, revisions }) => removed !== undefined && revisions.every(({ workload }) => manifestOf(workload)),
+  );

@@ -14,7 +14,7 @@ export interface ContainerView extends Pick<PodContainer, "name" | "role" | "mou
   /** Each variable's name and source. Never its value. */
   readonly environment: readonly string[];
   readonly probes: readonly string[];
-  /** Of one pod's container. */
+  /** Set for a pod's container, and not for a template's. */
   readonly state?: Member["state"];
   readonly id?: string;
   readonly ready?: boolean;
@@ -37,7 +37,7 @@ function handlerText(stated: Handler, variables: readonly Variable[]): string {
   return handler.kind === "tcp" ? `tcp-socket ${address}` : `http-get ${handler.kind}://${address}${handler.path}`;
 }
 
-export const containerViews = (pod: Pod): ContainerView[] =>
+const containerViews = (pod: Pod): ContainerView[] =>
   pod.containers.map(({ name, role, definition, ports, mounts, variables, startup, readiness }) => ({
     ...{ name, role, mounts },
     image: definition.image,
@@ -54,15 +54,22 @@ export function memberViews(
   details: (member: Member) => Promise<ReplicaDetails>,
 ): Promise<ContainerView[]> {
   const sandbox = members.find(({ role }) => role === "sandbox");
-  const well = (member: Member | undefined): boolean =>
+  const isHealthy = (member: Member | undefined): boolean =>
     member?.state === "running" && (member.health ?? "healthy") === "healthy";
   return Promise.all(
     containerViews(pod).map(async (view, index) => {
       const member = members.find(({ name, role }) => name === view.name && role !== "sandbox");
       const { restarts, exitCode } = member ? await details(member) : { restarts: 0, exitCode: undefined };
       const handler = pod.containers[index]?.readiness?.handler;
-      const reachable = !sandbox || (handler && "port" in handler ? well(sandbox) : sandbox.state === "running");
-      return { ...view, id: member?.id, state: member?.state, ready: well(member) && reachable, restarts, exitCode };
+      const reachable = !sandbox || (handler && "port" in handler ? isHealthy(sandbox) : sandbox.state === "running");
+      return {
+        ...view,
+        id: member?.id,
+        state: member?.state,
+        ready: isHealthy(member) && reachable,
+        restarts,
+        exitCode,
+      };
     }),
   );
 }
@@ -76,7 +83,7 @@ export function podStatus(containers: readonly ContainerView[]): string | undefi
   return containers.some(({ state }) => state === "restarting") ? "CrashLoopBackOff" : undefined;
 }
 
-export function selectorText(workload: DeploymentWorkload): string {
+function selectorText(workload: DeploymentWorkload): string {
   const { matchLabels, matchExpressions = [] } = selectorOf(ownerSpecOf(workload));
   const expressions = matchExpressions.map(({ key, operator, values = [] }) =>
     operator.includes("Exist")
@@ -86,11 +93,20 @@ export function selectorText(workload: DeploymentWorkload): string {
   return [...labelsText(matchLabels), ...expressions].join(",");
 }
 
-/** The fields that a deployment's and a replica set's views share. */
+/** What a pod template shows. A Compose service has none. */
 export interface TemplateView {
   readonly labels?: Labels;
   readonly selector?: string;
   readonly containers?: readonly ContainerView[];
+}
+
+/** The fields that a deployment's and a replica set's views share. */
+export interface ReplicaGroupView extends TemplateView {
+  readonly name: string;
+  readonly desired: number;
+  readonly ready: number;
+  readonly image: string;
+  readonly created: string;
 }
 
 export const templateView = (workload: Workload | undefined): TemplateView =>
@@ -99,9 +115,9 @@ export const templateView = (workload: Workload | undefined): TemplateView =>
     : {};
 
 export function containersText(containers: readonly ContainerView[]): string {
-  const one = (container: ContainerView): string => {
+  const containerText = (container: ContainerView): string => {
     const { state, exitCode, ready, restarts, id } = container;
-    const life = [
+    const runtime = [
       ["Container ID", id],
       ["State", exitCode === undefined ? state : `exited with status ${exitCode}`],
       ["Ready", String(ready)],
@@ -115,35 +131,26 @@ export function containersText(containers: readonly ContainerView[]): string {
       fields([
         ["Image", container.image],
         ["Ports", container.ports.join(", ") || undefined],
-        ...(state ? life : []),
+        ...(state ? runtime : []),
         ...several("Probes", container.probes),
         ...several("Environment", container.environment),
         ...several("Mounts", mounts),
       ]),
     );
   };
-  const [inits, apps] = [
-    containers.filter(({ role }) => role !== "app"),
-    containers.filter(({ role }) => role === "app"),
-  ];
+  const inits = containers.filter(({ role }) => role !== "app");
+  const apps = containers.filter(({ role }) => role === "app");
   return [
-    ...(inits.length > 0 ? [section("Init Containers", inits.map(one).join("\n"))] : []),
-    section("Containers", apps.map(one).join("\n")),
+    ...(inits.length > 0 ? [section("Init Containers", inits.map(containerText).join("\n"))] : []),
+    section("Containers", apps.map(containerText).join("\n")),
   ].join("\n");
 }
 
-export function imageColumns(items: readonly TemplateView[]): Column<TemplateView & { image: string }>[] {
-  const ofApps = ({ containers }: TemplateView, key: "name" | "image"): string | undefined =>
-    containers?.flatMap((container) => (container.role === "app" ? container[key] : [])).join(",");
-  const images: Column<TemplateView & { image: string }> = [
-    "IMAGES",
-    (item) => ofApps(item, "image") ?? item.image,
-    "wide",
-  ];
-  if (!items.some(({ containers }) => containers)) return [images];
-  return [
-    ["CONTAINERS", (item) => ofApps(item, "name"), "wide"],
-    images,
-    ["SELECTOR", ({ selector }) => selector, "wide"],
-  ];
-}
+const ofApps = ({ containers }: TemplateView, key: "name" | "image"): string | undefined =>
+  containers?.flatMap((container) => (container.role === "app" ? container[key] : [])).join(",");
+
+export const IMAGE_COLUMNS: readonly Column<ReplicaGroupView>[] = [
+  ["CONTAINERS", (item) => ofApps(item, "name"), "wide-if-set"],
+  ["IMAGES", (item) => ofApps(item, "image") ?? item.image, "wide"],
+  ["SELECTOR", ({ selector }) => selector, "wide-if-set"],
+];

@@ -2,12 +2,12 @@
 
 import type { ServiceEvent, ServiceRecord } from "#model/history";
 import type { Manifest } from "#model/pod";
-import type { FailureAction, Limits, Order } from "#model/workload";
+import type { Limits, Order, Strategy } from "#model/workload";
 import type { PodOwnerSpec } from "#sources/kubernetes/pod/template";
 import { formatDuration } from "#util/duration";
-import { containersText, type TemplateView } from "./containers.ts";
+import { containersText, type ReplicaGroupView } from "./containers.ts";
 import { type RevisionView, revisionTable } from "./history.ts";
-import { type Column, columns, type Field, fields, labelsText, section, several } from "./layout.ts";
+import { type Field, fields, labelsText, section, several, tableOf } from "./layout.ts";
 import { REPLICA_SETS, type ReplicaSetView } from "./replica-sets.ts";
 import type { ServiceStatus } from "./status.ts";
 import { age } from "./text.ts";
@@ -15,9 +15,24 @@ import { age } from "./text.ts";
 const stateText = ({ state, paused }: DeploymentView): string =>
   `${state}${paused && state !== "paused" ? ", paused" : ""}`;
 
+function strategyFields(strategy: StrategyView): Field[] {
+  const { order, maxSurge, maxUnavailable, delayMs, monitorMs } = strategy;
+  return [
+    ["Strategy", `${order}, ${maxSurge} max surge, ${maxUnavailable} max unavailable`],
+    ...strategy.notes.map((note): Field => ["", note]),
+    ["Timing", `${formatDuration(delayMs)} between batches, monitor ${formatDuration(monitorMs)}`],
+    ["On failure", `${strategy.onFailure}, beyond a ratio of ${strategy.maxFailureRatio}`],
+    ["History limit", strategy.historyLimit],
+  ];
+}
+
+const eventTable = tableOf<ServiceEvent>([
+  ["AGE", ({ time }) => age(time)],
+  ["MESSAGE", ({ text }) => text],
+]);
+
 export function serviceText(deployment: DeploymentDescription): string {
   const { strategy, desired, upToDate, ready, replicaSets, revisions, events } = deployment;
-
   return [
     fields([
       ["Name", deployment.name],
@@ -26,57 +41,29 @@ export function serviceText(deployment: DeploymentDescription): string {
       ["Revision", deployment.revision],
       ["State", stateText(deployment)],
       ["Replicas", `${desired} desired | ${upToDate} updated | ${ready} ready`],
-      ...(strategy
-        ? ([
-            [
-              "Strategy",
-              `${strategy.order}, ${strategy.maxSurge} max surge, ${strategy.maxUnavailable} max unavailable`,
-            ],
-            ...strategy.notes.map((note) => ["", note] as const),
-            [
-              "Timing",
-              `${formatDuration(strategy.delayMs)} between batches, monitor ${formatDuration(strategy.monitorMs)}`,
-            ],
-            ["On failure", `${strategy.onFailure}, beyond a ratio of ${strategy.maxFailureRatio}`],
-            ["History limit", strategy.historyLimit],
-          ] as const)
-        : []),
+      ...(strategy ? strategyFields(strategy) : []),
     ]),
     section("Replica sets", replicaSets.length > 0 && REPLICA_SETS.table(replicaSets)),
     section("Revisions", revisions.length > 0 && revisionTable(revisions)),
-    section(
-      "Events",
-      events.length > 0 &&
-        columns(events, [
-          ["AGE", ({ time }) => age(time)],
-          ["MESSAGE", ({ text }) => text],
-        ]),
-    ),
+    section("Events", events.length > 0 && eventTable(events)),
   ].join("\n");
 }
 
-export interface DeploymentView extends TemplateView {
+export interface DeploymentView extends ReplicaGroupView {
   readonly manifest?: Manifest;
-  readonly name: string;
-  readonly desired: number;
-  readonly ready: number;
   readonly upToDate: number;
   /** `unmanaged`: Compose started it, and no deploy has taken it over. */
   readonly state: ServiceStatus["state"] | "unmanaged";
   readonly paused: boolean;
   readonly revision?: number;
-  readonly image: string;
-  readonly created: string;
 }
 
-export interface StrategyView {
+export interface StrategyView extends Pick<Strategy, "onFailure" | "maxFailureRatio"> {
   readonly order: Order;
   readonly maxSurge: number;
   readonly maxUnavailable: number;
   readonly delayMs: number;
   readonly monitorMs: number;
-  readonly onFailure: FailureAction;
-  readonly maxFailureRatio: number;
   readonly historyLimit: number;
   readonly notes: readonly string[];
 }
@@ -92,7 +79,7 @@ export interface DeploymentDescription extends DeploymentView {
   readonly events: ServiceRecord["events"];
 }
 
-const EVENT_COLUMNS: readonly Column<ServiceEvent>[] = [
+const kubectlEventTable = tableOf<ServiceEvent>([
   ["Type", ({ failed }) => (failed ? "Warning" : "Normal")],
   ["Reason", ({ scaled }) => (scaled ? "ScalingReplicaSet" : "Rollout")],
   ["Age", ({ time }) => age(time)],
@@ -101,7 +88,7 @@ const EVENT_COLUMNS: readonly Column<ServiceEvent>[] = [
     ({ scaled, text }) =>
       scaled ? `Scaled ${scaled.to > scaled.from ? "up" : "down"} replica set ${scaled.set} to ${scaled.to}` : text,
   ],
-];
+]);
 
 export function kubectlText(deployment: DeploymentDescription, spec: PodOwnerSpec): string {
   const { strategy, desired, upToDate, ready, replicaSets, events, limits, manifest } = deployment;
@@ -143,6 +130,6 @@ export function kubectlText(deployment: DeploymentDescription, spec: PodOwnerSpe
       ["NewReplicaSet", sets(true)],
     ]),
     section("Revisions", revisionTable(deployment.revisions)),
-    section("Events", events.length > 0 && columns(events, EVENT_COLUMNS)),
+    section("Events", events.length > 0 && kubectlEventTable(events)),
   ].join("\n");
 }

@@ -1,6 +1,6 @@
 // A deployment is a Compose service or a Kubernetes Deployment.
 
-import { currentWorkload, type History } from "#model/history";
+import { currentWorkload } from "#model/history";
 import { isAnonymous, isLive, isReady } from "#model/replica";
 import { privateData } from "#model/storage";
 import { DEFAULT_MONITOR_MS, manifestOf } from "#model/workload";
@@ -9,7 +9,7 @@ import { sharedSources } from "#plan/writers";
 import { hider, mapStrings, sensitiveValues } from "#secrets/sensitive";
 import { ownerSpecOf } from "#sources/kubernetes/pod/template";
 import { shownManifest } from "#sources/kubernetes/shown";
-import { imageColumns, templateView } from "./containers.ts";
+import { IMAGE_COLUMNS, templateView } from "./containers.ts";
 import {
   type DeploymentDescription,
   type DeploymentView,
@@ -18,11 +18,11 @@ import {
   serviceText,
 } from "./deployment-text.ts";
 import { revisionViews } from "./history.ts";
-import { AGE, columns, NAME } from "./layout.ts";
+import { AGE, NAME, tableOf } from "./layout.ts";
 import { replicaSetViews } from "./replica-sets.ts";
-import { iso, type Survey, type Surveyed, type Viewer } from "./survey.ts";
+import { iso, type Survey, type SurveyedService, type Viewer } from "./survey.ts";
 
-export function deploymentView(project: string, { name, record, replicas, status }: Surveyed): DeploymentView {
+function deploymentView(project: string, { name, record, replicas, status }: SurveyedService): DeploymentView {
   const live = replicas.filter(isLive).length;
   const workload = currentWorkload(record);
   return {
@@ -36,21 +36,21 @@ export function deploymentView(project: string, { name, record, replicas, status
     state: status?.state ?? "unmanaged",
     paused: Boolean(record?.paused),
     revision: record?.current,
-    image: currentWorkload(record)?.image ?? replicas[0]?.image ?? "",
+    image: workload?.image ?? replicas[0]?.image ?? "",
     created: record?.revisions[0]?.time ?? iso(replicas[0]?.createdAt ?? 0),
   };
 }
 
 function strategyView(
-  { record, replicas }: Surveyed,
-  all: readonly Surveyed[],
-  history: History,
+  { record, replicas }: SurveyedService,
+  { session, deployments }: Survey,
 ): StrategyView | undefined {
+  const { history } = session.store;
   const workload = currentWorkload(record);
   if (!record || !workload || workload.oneShot) return undefined;
   const count = Math.min(record.count, capacityOf(workload, record.count));
   const imageVolumes = replicas.flatMap(({ mounts }) => mounts.filter(isAnonymous).map(({ target }) => target));
-  const shared = sharedSources({ workload }, { history, replicas: all.flatMap((service) => service.replicas) });
+  const shared = sharedSources({ workload }, { history, replicas: deployments.flatMap((service) => service.replicas) });
   const { policy, order, notes } = choosePolicy(workload, {
     count,
     data: privateData({ workload, count, shared }, imageVolumes),
@@ -70,7 +70,7 @@ function strategyView(
 }
 
 /** A description is for reading, so its manifest need not be fit to apply. */
-function withoutSecrets(view: DeploymentView, { record }: Surveyed): DeploymentView {
+function withoutSecrets(view: DeploymentView, { record }: SurveyedService): DeploymentView {
   const workload = currentWorkload(record);
   if (!workload || !view.manifest) return view;
   const hide = hider(sensitiveValues({ workload }));
@@ -82,14 +82,16 @@ function withoutSecrets(view: DeploymentView, { record }: Surveyed): DeploymentV
   };
 }
 
-function description(view: DeploymentView, service: Surveyed, { session, deployments }: Survey): DeploymentDescription {
+function description(view: DeploymentView, survey: Survey): DeploymentDescription {
+  const { session, deployments } = survey;
+  const service = deployments.find(({ name }) => name === view.name) ?? { name: view.name, replicas: [] };
   const { record, replicas, status } = service;
   return {
     kind: "deployment",
     project: session.project,
     ...withoutSecrets(view, service),
     limits: currentWorkload(record)?.strategy.limits,
-    strategy: strategyView(service, deployments, session.store.history),
+    strategy: strategyView(service, survey),
     replicaSets: replicaSetViews(service),
     revisions: record ? revisionViews(session, record, replicas, status?.state === "interrupted") : [],
     events: (record?.events ?? []).map((event) => ({ ...event, text: session.context.concealer.own(event.text) })),
@@ -98,28 +100,18 @@ function description(view: DeploymentView, service: Surveyed, { session, deploym
 
 export const DEPLOYMENTS: Viewer<DeploymentView> = {
   list: ({ session, deployments }) => deployments.map((service) => deploymentView(session.project, service)),
-  table: (items, style) =>
-    columns(
-      items,
-      [
-        NAME,
-        ["READY", ({ ready, desired }) => `${ready}/${desired}`],
-        ["UP-TO-DATE", ({ upToDate }) => upToDate],
-        ["AVAILABLE", ({ ready }) => ready],
-        AGE,
-        ...imageColumns(items),
-        ["REVISION", ({ revision }) => revision, "wide"],
-        ["STATE", ({ state, paused }) => (paused ? "paused" : state), "wide"],
-      ],
-      style,
-    ),
+  table: tableOf<DeploymentView>([
+    NAME,
+    ["READY", ({ ready, desired }) => `${ready}/${desired}`],
+    ["UP-TO-DATE", ({ upToDate }) => upToDate],
+    ["AVAILABLE", ({ ready }) => ready],
+    AGE,
+    ...IMAGE_COLUMNS,
+    ["REVISION", ({ revision }) => revision, "wide"],
+    ["STATE", ({ state, paused }) => (paused ? "paused" : state), "wide"],
+  ]),
   describe(view, survey) {
-    const { name } = view;
-    const found = description(
-      view,
-      survey.deployments.find((one) => one.name === name) ?? { name, replicas: [] },
-      survey,
-    );
+    const found = description(view, survey);
     const { manifest, events } = found;
     return {
       data: { ...found, events: events.map(({ time, text }) => ({ time, text })) },

@@ -2,10 +2,9 @@
 import { currentRevision, type Revision, type ServiceRecord } from "#model/history";
 import { revisionOf, setName } from "#model/identity";
 import { isReady, type Replica } from "#model/replica";
-import { podOf } from "#model/workload";
+import { podOf, type Workload } from "#model/workload";
 import type { Session } from "#session/session";
-import type { LiveRecord } from "#session/stored";
-import { columns } from "./layout.ts";
+import { tableOf } from "./layout.ts";
 import { colouredDiff, type Paint } from "./text.ts";
 
 export interface RevisionView extends Pick<Revision, "time" | "user" | "cause" | "outcome"> {
@@ -28,7 +27,7 @@ export interface HistoryView {
   readonly diff?: string;
 }
 
-/** The revisions of the ready replicas. A service that is meant to have none is served by its last rollout. */
+/** The revisions of the ready replicas. A service that should have no replica counts its last rollout. */
 function servingRevisions(record: ServiceRecord, replicas: readonly Replica[]): (number | undefined)[] {
   const current = currentRevision(record);
   if (record.count === 0 || record.finished || current?.workload.oneShot)
@@ -62,34 +61,27 @@ export function revisionViews(
   }));
 }
 
-export const revisionTable = (revisions: readonly RevisionView[]): string =>
-  columns(revisions, [
-    ["REVISION", ({ revision, serving }) => `${revision}${serving ? " *" : ""}`],
-    ["TIME", ({ time }) => time.replace(/\.\d+/, "")],
-    ["USER", ({ user }) => user],
-    ["IMAGE", ({ image }) => image],
-    ["OUTCOME", ({ outcome }) => outcome],
-    ["CHANGE-CAUSE", ({ cause }) => cause],
-  ]);
+export const revisionTable = tableOf<RevisionView>([
+  ["REVISION", ({ revision, serving }) => `${revision}${serving ? " *" : ""}`],
+  ["TIME", ({ time }) => time.replace(/\.\d+/, "")],
+  ["USER", ({ user }) => user],
+  ["IMAGE", ({ image }) => image],
+  ["OUTCOME", ({ outcome }) => outcome],
+  ["CHANGE-CAUSE", ({ cause }) => cause],
+]);
 
-export const historyText = ({ service, deployment, revisions, diff }: HistoryView, paint: Paint): string =>
-  [
-    deployment
-      ? `deployment.apps/${service}\n${columns(revisions, [
-          ["REVISION", ({ revision }) => revision],
-          ["CHANGE-CAUSE", ({ cause }) => cause],
-        ])}`
-      : revisionTable(revisions),
-    ...(diff === undefined ? [] : [colouredDiff(diff, paint)]),
-  ].join("\n\n");
+const kubectlRevisionTable = tableOf<RevisionView>([
+  ["REVISION", ({ revision }) => revision],
+  ["CHANGE-CAUSE", ({ cause }) => cause],
+]);
 
-export const historyView = (
-  { revision }: LiveRecord,
-  revisions: readonly RevisionView[],
-  diff?: string,
-): HistoryView => ({
-  service: revision.workload.name,
-  deployment: podOf(revision.workload) && true,
-  revisions,
-  diff,
-});
+export function historyText({ service, deployment, revisions, diff }: HistoryView, paint: Paint): string {
+  const table = deployment
+    ? `deployment.apps/${service}\n${kubectlRevisionTable(revisions)}`
+    : revisionTable(revisions);
+  return diff === undefined ? table : `${table}\n\n${colouredDiff(diff, paint)}`;
+}
+
+export function historyView(workload: Workload, revisions: readonly RevisionView[]): HistoryView {
+  return { service: workload.name, deployment: podOf(workload) && true, revisions };
+}

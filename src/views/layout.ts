@@ -4,23 +4,23 @@ import type { Labels } from "#model/definition";
 import { age, indent, table } from "./text.ts";
 
 export type Cell = string | number | undefined;
-/** A column's title, its value, and whether only `-o wide` shows it. */
-export type Column<T> = readonly [string, (item: T) => Cell, "wide"?];
+/** A column's title and value. Only `-o wide` shows a `wide` one, and a `wide-if-set` one if some item has a value. */
+export type Column<T> = readonly [string, (item: T) => Cell, ("wide" | "wide-if-set")?];
 
 export interface TableStyle {
   readonly wide?: boolean;
   readonly headers?: boolean;
 }
 
-export function columns<T>(
-  items: readonly T[],
-  all: readonly Column<T>[],
-  { wide, headers = true }: TableStyle = {},
-): string {
-  const shown = all.filter(([, , only]) => wide || !only);
-  const rows = [shown.map(([title]) => title), ...items.map((item) => shown.map(([, value]) => value(item)))];
-  return table(rows, headers ? 0 : 1);
-}
+export const tableOf =
+  <T>(columns: readonly Column<T>[]) =>
+  (items: readonly T[], { wide, headers = true }: TableStyle = {}): string => {
+    const shown = columns
+      .filter(([, , only]) => wide || !only)
+      .filter(([, value, only]) => only !== "wide-if-set" || items.some((item) => value(item) !== undefined));
+    const rows = [shown.map(([title]) => title), ...items.map((item) => shown.map(([, value]) => value(item)))];
+    return table(rows, headers ? 0 : 1);
+  };
 
 export const NAME: Column<{ name: string }> = ["NAME", ({ name }) => name];
 

@@ -5,8 +5,8 @@ import { isReady, type Replica, type ReplicaDetails } from "#model/replica";
 import { podOf } from "#model/workload";
 import type { Session } from "#session/session";
 import { containersText, memberViews, podStatus, type TemplateView } from "./containers.ts";
-import { AGE, columns, fields, labelsText, NAME, section, several } from "./layout.ts";
-import { iso, type Surveyed, type Viewer } from "./survey.ts";
+import { AGE, fields, labelsText, NAME, section, several, tableOf } from "./layout.ts";
+import { iso, type SurveyedService, type Viewer } from "./survey.ts";
 import { table } from "./text.ts";
 
 export interface PodView
@@ -22,40 +22,37 @@ export interface PodView
   readonly created: string;
 }
 
-export const podViews = ({ target }: Session, { name, record, replicas }: Surveyed): Promise<PodView[]> =>
-  Promise.all(
-    replicas.map(async (replica) => {
-      const details = await target.details(replica);
-      const revision = revisionOf(replica, record);
-      const ended = details.exitCode === 0 ? "Completed" : "Error";
-      const statuses = { created: "Pending", running: "Running", restarting: "CrashLoopBackOff", stopped: ended };
-      const { id, imageId, mounts, ports, health } = replica;
-      const pod = podOf(revision?.workload);
-      const containers =
-        pod &&
-        replica.members &&
-        (await memberViews(pod, replica, (member) => target.details({ ...replica, id: member.id })));
-      return {
-        name: replica.name,
-        id,
-        deployment: name,
-        replicaSet: setNameOf(replica, record),
-        revision: revision?.number,
-        ready: isReady(replica),
-        status: (containers && podStatus(containers)) ?? statuses[replica.state],
-        image: revision?.workload.image ?? replica.image,
-        addresses: Object.values(replica.networks).flatMap(({ address }) => address || []),
-        created: iso(replica.createdAt),
-        ...{ imageId, health, mounts, ports },
-        ...details,
-        ...(containers && {
-          containers,
-          labels: pod.labels,
-          restarts: containers.reduce((sum, { restarts = 0 }) => sum + restarts, 0),
-        }),
-      };
+async function podView({ target }: Session, { name, record }: SurveyedService, replica: Replica): Promise<PodView> {
+  const details = await target.details(replica);
+  const revision = revisionOf(replica, record);
+  const ended = details.exitCode === 0 ? "Completed" : "Error";
+  const statuses = { created: "Pending", running: "Running", restarting: "CrashLoopBackOff", stopped: ended };
+  const { id, imageId, mounts, ports, health } = replica;
+  const pod = podOf(revision?.workload);
+  const containers =
+    pod &&
+    replica.members &&
+    (await memberViews(pod, replica, (member) => target.details({ ...replica, id: member.id })));
+  return {
+    name: replica.name,
+    id,
+    deployment: name,
+    replicaSet: setNameOf(replica, record),
+    revision: revision?.number,
+    ready: isReady(replica),
+    status: (containers && podStatus(containers)) ?? statuses[replica.state],
+    image: revision?.workload.image ?? replica.image,
+    addresses: Object.values(replica.networks).flatMap(({ address }) => address || []),
+    created: iso(replica.createdAt),
+    ...{ imageId, health, mounts, ports },
+    ...details,
+    ...(containers && {
+      containers,
+      labels: pod.labels,
+      restarts: containers.reduce((sum, { restarts = 0 }) => sum + restarts, 0),
     }),
-  );
+  };
+}
 
 function podText(pod: PodView, project: string): string {
   const list = (items: readonly string[]): string | undefined => items.join(", ") || undefined;
@@ -72,6 +69,11 @@ function podText(pod: PodView, project: string): string {
     ]);
     return `${head}\n${containersText(pod.containers)}`;
   }
+  const mounts = pod.mounts.map((mount) => [
+    mount.target,
+    `from ${mount.type} ${mount.source}`,
+    mount.writable ? "rw" : "ro",
+  ]);
   return [
     fields([
       ["Name", pod.name],
@@ -91,17 +93,7 @@ function podText(pod: PodView, project: string): string {
       ["Host ports", list(pod.ports.map(({ address, port, protocol }) => `${address}:${port}/${protocol}`))],
       ["Environment", list(pod.variables)],
     ]),
-    section(
-      "Mounts",
-      pod.mounts.length > 0 &&
-        table(
-          pod.mounts.map(({ target, source, type, writable }) => [
-            target,
-            `from ${type} ${source}`,
-            writable ? "rw" : "ro",
-          ]),
-        ),
-    ),
+    section("Mounts", mounts.length > 0 && table(mounts)),
   ].join("\n");
 }
 
@@ -111,23 +103,20 @@ function readyContainers(pod: PodView): string {
 }
 
 export const PODS: Viewer<PodView> = {
-  list: async ({ session, deployments }) =>
-    (await Promise.all(deployments.map((one) => podViews(session, one)))).flat(),
-  table: (items, style) =>
-    columns(
-      items,
-      [
-        NAME,
-        ["READY", readyContainers],
-        ["STATUS", ({ status }) => status],
-        ["RESTARTS", ({ restarts }) => restarts],
-        AGE,
-        ["IP", ({ addresses }) => addresses[0], "wide"],
-        ["NODE", ({ node }) => node, "wide"],
-        ["REVISION", ({ revision }) => revision, "wide"],
-      ],
-      style,
+  list: ({ session, deployments }) =>
+    Promise.all(
+      deployments.flatMap((service) => service.replicas.map((replica) => podView(session, service, replica))),
     ),
+  table: tableOf<PodView>([
+    NAME,
+    ["READY", readyContainers],
+    ["STATUS", ({ status }) => status],
+    ["RESTARTS", ({ restarts }) => restarts],
+    AGE,
+    ["IP", ({ addresses }) => addresses[0], "wide"],
+    ["NODE", ({ node }) => node, "wide"],
+    ["REVISION", ({ revision }) => revision, "wide"],
+  ]),
   describe: (pod, { session: { project } }) => ({
     data: { kind: "pod", project, ...pod },
     text: podText(pod, project),

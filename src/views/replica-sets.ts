@@ -3,22 +3,17 @@
 import { setName, setNameOf } from "#model/identity";
 import { isLive, isReady } from "#model/replica";
 import { unique } from "#util/data";
-import { containersText, imageColumns, type TemplateView, templateView } from "./containers.ts";
-import { AGE, columns, fields, NAME, nameAndLabels } from "./layout.ts";
-import { iso, type Surveyed, type Viewer } from "./survey.ts";
+import { containersText, IMAGE_COLUMNS, type ReplicaGroupView, templateView } from "./containers.ts";
+import { AGE, fields, NAME, nameAndLabels, tableOf } from "./layout.ts";
+import { iso, type SurveyedService, type Viewer } from "./survey.ts";
 
-export interface ReplicaSetView extends TemplateView {
-  readonly name: string;
+export interface ReplicaSetView extends ReplicaGroupView {
   readonly deployment: string;
-  readonly desired: number;
   readonly current: number;
-  readonly ready: number;
   readonly revisions: readonly number[];
-  readonly image: string;
-  readonly created: string;
 }
 
-export function replicaSetViews({ name: deployment, record, replicas, status }: Surveyed): ReplicaSetView[] {
+export function replicaSetViews({ name: deployment, record, replicas, status }: SurveyedService): ReplicaSetView[] {
   const revisions = record?.revisions ?? [];
   const names = unique([
     ...revisions.map(({ pinned }) => setName(deployment, pinned)),
@@ -48,20 +43,15 @@ export function replicaSetViews({ name: deployment, record, replicas, status }: 
 
 export const REPLICA_SETS: Viewer<ReplicaSetView> = {
   list: ({ deployments }) => deployments.flatMap(replicaSetViews),
-  table: (items, style) =>
-    columns(
-      items,
-      [
-        NAME,
-        ["DESIRED", ({ desired }) => desired],
-        ["CURRENT", ({ current }) => current],
-        ["READY", ({ ready }) => ready],
-        AGE,
-        ...imageColumns(items),
-        ["REVISIONS", ({ revisions }) => revisions.join(",") || undefined, "wide"],
-      ],
-      style,
-    ),
+  table: tableOf<ReplicaSetView>([
+    NAME,
+    ["DESIRED", ({ desired }) => desired],
+    ["CURRENT", ({ current }) => current],
+    ["READY", ({ ready }) => ready],
+    AGE,
+    ...IMAGE_COLUMNS,
+    ["REVISIONS", ({ revisions }) => revisions.join(",") || undefined, "wide"],
+  ]),
   describe: (set) => ({
     text: [
       fields([

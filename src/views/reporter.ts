@@ -9,11 +9,7 @@ import { inert, type Paint, painter } from "./text.ts";
 const SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";
 const FRAME_MS = 100;
 
-export interface Streams {
-  readonly stdout: Writable & { readonly isTTY?: boolean };
-  readonly stderr: Writable & { readonly isTTY?: boolean };
-  readonly env: Readonly<Record<string, string | undefined>>;
-}
+type Streams = Pick<NodeJS.Process, "stdout" | "stderr" | "env">;
 
 /** Shows a command's events. When the result is data, it alone goes to standard output, and all else to standard error. */
 export class Reporter {
@@ -25,7 +21,7 @@ export class Reporter {
 
   private constructor(
     private readonly streams: Streams,
-    private readonly out: Streams["stdout"],
+    private readonly out: Writable,
     private readonly live: ReturnType<typeof createLogUpdate> | undefined,
   ) {
     this.paint = painter(Boolean(live) && !streams.env.NO_COLOR);
@@ -34,11 +30,8 @@ export class Reporter {
   static async open(streams: Streams, data: boolean): Promise<Reporter> {
     const out = data ? streams.stderr : streams.stdout;
     const terminal = out.isTTY && streams.env.TERM !== "dumb";
-    return new Reporter(
-      streams,
-      out,
-      terminal ? (await import("log-update")).createLogUpdate(out, { showCursor: true }) : undefined,
-    );
+    const live = terminal ? (await import("log-update")).createLogUpdate(out, { showCursor: true }) : undefined;
+    return new Reporter(streams, out, live);
   }
 
   readonly emit = (event: RunEvent): void => {
@@ -68,10 +61,8 @@ export class Reporter {
 
   error(message: string, hint?: string): void {
     this.stop();
-    this.print(
-      `${this.paint("red", "Error:")} ${inert([this.concealer.own(message), hint ?? []].flat().join("\n"))}`,
-      this.streams.stderr,
-    );
+    const text = [this.concealer.own(message), hint ?? []].flat().join("\n");
+    this.print(`${this.paint("red", "Error:")} ${inert(text)}`, this.streams.stderr);
   }
 
   /** Ends the live lines, before a summary or a question. */
@@ -85,18 +76,18 @@ export class Reporter {
     const name = service === undefined ? "" : `${inert(service)}: `;
     if (type === "warning") this.print(`${paint("yellow", "Warning:")} ${name}${text}`, this.streams.stderr);
     else if (type === "note") this.print(`${name}${text}`);
+    else if (type === "output")
+      this.log(`${paint("cyan", service === undefined ? "|" : `${inert(service)} |`)} ${text}`);
+    else if (!this.live) this.log(`${name}${text}`);
     else {
-      const body =
-        type === "output"
-          ? `${paint("cyan", service === undefined ? "|" : `${inert(service)} |`)} ${text}`
-          : `${name}${text}`;
-      if (!this.live) this.print(`${new Date().toISOString()} ${body}`);
-      else if (type === "output") this.print(body);
-      else {
-        this.active.set(service ?? "", { text: body, since: this.active.get(service ?? "")?.since ?? Date.now() });
-        this.draw();
-      }
+      const since = this.active.get(service ?? "")?.since ?? Date.now();
+      this.active.set(service ?? "", { text: `${name}${text}`, since });
+      this.draw();
     }
+  }
+
+  private log(text: string): void {
+    this.print(this.live ? text : `${new Date().toISOString()} ${text}`);
   }
 
   private draw(): void {

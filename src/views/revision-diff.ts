@@ -1,29 +1,35 @@
 // How one revision differs from another, with or without its secrets.
 
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from "diff";
+import { stringify } from "yaml";
 import type { ContainerHook, Environment } from "#model/definition";
 import type { Revision } from "#model/history";
 import { copiedFiles } from "#model/traits";
-import { podOf, type Workload } from "#model/workload";
+import type { Workload } from "#model/workload";
 import { counterparts, HIDDEN, hider, mapStrings, sensitiveValues, stringsIn, withSensitive } from "#secrets/sensitive";
 import { workloadYaml } from "#sources/compose/editable";
-import { templateYaml } from "#sources/kubernetes/pod/template-text";
+import type { ContainerSpec } from "#sources/kubernetes/pod/schema";
+import { type PodTemplate, podTemplateOf } from "#sources/kubernetes/pod/template";
 import { mapValues, same } from "#util/data";
 
-/** What tells the secrets of a revision, beside the revision itself. */
+const TEMPLATE_STYLE = { version: "1.1", sortMapEntries: true, aliasDuplicateObjects: false, lineWidth: 0 } as const;
+
+/** What is known to be secret from sources other than the revision itself. */
 export interface KnownSecrets {
   readonly values: readonly string[];
   /** The service's other configurations. */
   readonly others: readonly Workload[];
 }
 
-/** Without `clues`, nothing is hidden. */
+/** Without `known`, nothing is hidden. */
 export function revisionDiff(before: Revision | undefined, after: Revision, known: KnownSecrets | undefined): string {
   const partial = before?.workload.reconstructed || after.workload.reconstructed;
   const text = ({ workload, pinned }: Revision, other: Revision | undefined, mark: string): string => {
     const head = `# image ID: ${pinned.imageId}\n`;
     const hide = known && hiderOf(workload, other?.workload, known, mark);
-    if (podOf(workload)) return head + templateYaml(workload, other?.workload, hide && { mark, hide });
+    const template = podTemplateOf(workload);
+    if (template)
+      return head + stringify(hide ? hide(maskedTemplate(template, other?.workload, mark)) : template, TEMPLATE_STYLE);
     const { environment } = workload.definition;
     // Of a container that Compose made, only these can be compared with a definition.
     const comparable = partial ? { ...workload, definition: { environment }, resources: {} } : workload;
@@ -98,4 +104,20 @@ function masked(workload: Workload, other: Workload | undefined, mark: string): 
       })),
     },
   };
+}
+
+/** The same, for the variables of a pod template. */
+function maskedTemplate(template: PodTemplate, other: Workload | undefined, mark: string): PodTemplate {
+  const mask = (key: "containers" | "initContainers", container: ContainerSpec): ContainerSpec => {
+    const counterpart = podTemplateOf(other)?.spec[key]?.find(({ name }) => name === container.name);
+    const env = container.env?.map((variable) => {
+      const kept =
+        !other || counterpart?.env?.some(({ name, value }) => name === variable.name && value === variable.value);
+      return variable.value === undefined ? variable : { ...variable, value: kept ? HIDDEN : mark };
+    });
+    return { ...container, env };
+  };
+  const containers = template.spec.containers.map((container) => mask("containers", container));
+  const initContainers = template.spec.initContainers?.map((container) => mask("initContainers", container));
+  return { ...template, spec: { ...template.spec, containers, initContainers } };
 }

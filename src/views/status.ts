@@ -3,7 +3,7 @@
 import type { Holder } from "#history/lock";
 import { currentRevision, type RolloutState, type ServiceRecord } from "#model/history";
 import { runs } from "#model/identity";
-import { isLive, isReady, type Replica } from "#model/replica";
+import { isLive, isReady, ofService, type Replica } from "#model/replica";
 import { isGlobal } from "#model/traits";
 import { podOf } from "#model/workload";
 import { inert } from "./text.ts";
@@ -34,11 +34,12 @@ export function statusOf(
   holder: Holder | undefined,
 ): ServiceStatus {
   const revision = currentRevision(record);
-  const live = all.filter((replica) => replica.service === service && isLive(replica));
+  const own = ofService(all, service);
+  const live = own.filter(isLive);
   const updated = live.filter((replica) => revision && runs(replica, revision.pinned) && !record.forced[replica.id]);
   const ready = updated.filter(isReady).length;
-  const places = new Set(all.flatMap((replica) => (replica.service === service ? replica.number : []))).size;
-  const count = revision && isGlobal(revision.workload) ? Math.max(1, places) : record.count;
+  const slots = new Set(own.map(({ number }) => number)).size;
+  const count = revision && isGlobal(revision.workload) ? Math.max(1, slots) : record.count;
   const expected = revision?.workload.oneShot || record.finished || record.removed !== undefined ? 0 : count;
   const settling = updated.length >= expected && !updated.some(({ health }) => health === "unhealthy");
   let state: ServiceStatus["state"] = record.state;

@@ -25,6 +25,8 @@ const STATES: Readonly<Record<ServiceResult["state"], readonly [Colour, string?]
   "not-started": ["dim", "not started"],
 };
 
+const TITLES = { ok: ["green", "Done"], failed: ["red", "Failed"], interrupted: ["yellow", "Interrupted"] } as const;
+
 const inBrackets = (...facts: unknown[]): string =>
   facts.some(Boolean) ? ` (${facts.filter(Boolean).join(", ")})` : "";
 
@@ -70,9 +72,7 @@ export function summaryText({ result, services, error }: Summary, paint: Paint):
   if (result === "dry-run") return "Dry run: nothing was changed.";
   const touched = services.filter(({ state }) => state !== "unchanged");
   if (touched.length === 0 && result === "ok") return paint("green", "Nothing to do.");
-  const [colour, title] = (
-    { ok: ["green", "Done"], failed: ["red", "Failed"], interrupted: ["yellow", "Interrupted"] } as const
-  )[result];
+  const [colour, title] = TITLES[result];
   return [
     paint(colour, title),
     ...touched.flatMap((service) => serviceLines(service, paint)),

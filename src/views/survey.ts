@@ -11,7 +11,7 @@ import type { TableStyle } from "./layout.ts";
 import { type ServiceStatus, statusOf } from "./status.ts";
 
 /** A service with all that is known of it. */
-export interface Surveyed {
+export interface SurveyedService {
   readonly name: string;
   readonly record?: ServiceRecord;
   readonly replicas: readonly Replica[];
@@ -25,9 +25,9 @@ const byName = (a: { name: string }, b: { name: string }): number =>
 
 export interface Survey {
   readonly session: Session;
-  readonly services: readonly Surveyed[];
+  readonly services: readonly SurveyedService[];
   /** A Service's gateway is listed as that Service, not as a deployment with pods. */
-  readonly deployments: readonly Surveyed[];
+  readonly deployments: readonly SurveyedService[];
 }
 
 export async function survey(session: Session): Promise<Survey> {

@@ -11,7 +11,7 @@ import { withSettingsOf } from "../../src/model/workload.ts";
 import { planRollout } from "../../src/plan/batches.ts";
 import { choosePolicy } from "../../src/plan/policy.ts";
 import { readText } from "../../src/sources/kubernetes/files.ts";
-import { amountOf } from "../../src/sources/kubernetes/quantity.ts";
+import { amountOf } from "../../src/sources/kubernetes/shape.ts";
 import { expand } from "../../src/sources/kubernetes/values.ts";
 import { deployment, env, object, service, yaml } from "../support/manifests.js";
 import { stored } from "../support/plans.js";
@@ -58,7 +58,7 @@ for (const [why, count, options, most, fewest] of [
   });
 }
 
-test("data and host ports override only the limits that nobody chose", () => {
+test("data and host ports override only the default limits", () => {
   const order = (manifest, data) => choosePolicy(workload(manifest), { count: 1, data }).order;
   const hostPort = { ports: [{ containerPort: 80, hostPort: 80 }] };
   assert.equal(order(web(), "the claim db"), "stop-first");
@@ -117,6 +117,9 @@ test("variables expand as in Kubernetes", () => {
     "$A ${A} $(A": "$A ${A} $(A",
   };
   for (const [text, expected] of Object.entries(cases)) assert.equal(expand(text, variables), expected);
+});
+
+test("a variable can come from the pod's resources and labels", () => {
   const limit = (resource, divisor) => ({ name: resource, valueFrom: { resourceFieldRef: { resource, divisor } } });
   const label = { name: "app", valueFrom: { fieldRef: { fieldPath: "metadata.labels['app']" } } };
   const container = {
@@ -130,7 +133,7 @@ test("variables expand as in Kubernetes", () => {
   });
 });
 
-test("quantities", () => {
+test("a quantity is read with any of Kubernetes' suffixes", () => {
   const cases = {
     "500m": 0.5,
     0.1: 0.1,
@@ -147,7 +150,7 @@ test("quantities", () => {
 });
 
 const pod = (spec) => web({}, { pod: spec });
-const front = (spec) =>
+const webService = (spec) =>
   object("Service", "web", { spec: { selector: { app: "web" }, ports: [{ port: 80 }], ...spec } });
 
 // The error must name the line on which the given text stands.
@@ -184,10 +187,10 @@ for (const [manifest, line, complaint] of [
   [{ ...web(), kind: "Deploymnet" }, "kind", /Did you mean Deployment/],
   [object("StatefulSet", "db"), "kind", /StatefulSet cannot be honoured/],
   [object("NetworkPolicy", "deny"), "kind", /would protect nothing/],
-  [front({ loadBalancerSourceRanges: ["10.0.0.0/8"] }), "SourceRanges", /open to every client/],
-  [front({ ports: [{ port: 53, protocol: "UDP" }] }), "protocol", /only TCP/],
-  [front({ ports: [{ port: 80, nodePort: 30080 }] }), "nodePort", /needs the type/],
-  [front({ ports: [{ port: 80, targetPort: "http" }] }), "targetPort", /names no port of deployment web/],
+  [webService({ loadBalancerSourceRanges: ["10.0.0.0/8"] }), "SourceRanges", /open to every client/],
+  [webService({ ports: [{ port: 53, protocol: "UDP" }] }), "protocol", /only TCP/],
+  [webService({ ports: [{ port: 80, nodePort: 30080 }] }), "nodePort", /needs the type/],
+  [webService({ ports: [{ port: 80, targetPort: "http" }] }), "targetPort", /names no port of deployment web/],
   [object("Secret", "db", { data: { password: "hunter2!" } }), "password", /data.password is not base64/],
   ["kind: Secret\nstringData:\n  password: |hunter2\n", "hunter2", /not valid YAML/],
   ["kind: Secret\nstringData:\n  password: *hunter2\n", "hunter2", /alias has no anchor/],
@@ -209,7 +212,7 @@ for (const [manifest, line, complaint] of [
   });
 }
 
-test("what explodes is refused without being expanded", async () => {
+test("aliases and nesting beyond the limits are refused without being expanded", () => {
   const bomb = (entry) =>
     ["l0: &l0 {a: lol}", ...Array.from({ length: 40 }, (_, n) => `l${n + 1}: &l${n + 1} ${entry(`*l${n}`)}`)].join(
       "\n",
@@ -218,13 +221,16 @@ test("what explodes is refused without being expanded", async () => {
   assert.throws(() => read(bomb((alias) => `{<<: [${alias}, ${alias}]}`)), /aliases expand to more than 10 MB/);
   assert.throws(() => read(`a: &a ${"x".repeat(2 ** 20)}\nb: [${"*a,".repeat(11)}]`), /aliases expand/);
   assert.throws(() => read("[".repeat(100_000)), { kind: "refused" });
+});
+
+test("endless input is refused at 10 MB", async () => {
   const endless = async function* () {
     for (;;) yield Buffer.alloc(2 ** 20);
   };
   await assert.rejects(readText("input", endless()), /input is larger than 10 MB/);
 });
 
-test("other spellings mean the same", async () => {
+test("other YAML and JSON spellings of a manifest give the same workload", async () => {
   const manifest = web(
     { args: ["one\ntwo\n", "2024-01-02", "12:30"], tty: true },
     { pod: { volumes: [{ name: "c", configMap: { name: "c", defaultMode: 0o644 } }] } },
@@ -279,10 +285,14 @@ test("a Secret is shown without its values, in a form that cannot overwrite them
   const shown = yaml(manifest);
   assert.doesNotMatch(shown, new RegExp(`hunter2|${btoa("hunter2")}`));
   assert.throws(() => translate(shown), /data.a is not base64/);
-  assert.throws(() => stored(located({ ...secret, stringData: { a: "other" } }), before), /is immutable/);
 });
 
-test("a node port is free, and stays", () => {
+test("an immutable Secret cannot change", () => {
+  const secret = (a) => located(object("Secret", "db", { stringData: { a }, immutable: true }));
+  assert.throws(() => stored(secret("other"), stored(secret("hunter2"))), /is immutable/);
+});
+
+test("a Service gets a free node port, and keeps it when it is applied again", () => {
   const wanted = service("web", { app: "web" }, [{ port: 80 }], "NodePort");
   const portOf = ({ spec }) => spec.ports[0].nodePort;
   const first = withNodePorts(wanted, undefined, "shop", new Set());
@@ -291,7 +301,7 @@ test("a node port is free, and stays", () => {
   assert.equal(portOf(withNodePorts(wanted, first, "shop", new Set([portOf(first)]))), portOf(first));
 });
 
-test("kubectl's flags", () => {
+test("kubectl's spellings of flags become ours", () => {
   const cases = {
     "-n logs logs -f web": "-n logs logs --follow web",
     "-f compose.yaml logs web": "-f compose.yaml logs web",
@@ -301,14 +311,21 @@ test("kubectl's flags", () => {
   for (const [typed, meant] of Object.entries(cases)) assert.equal(respelled(typed.split(" ")).join(" "), meant);
 });
 
-test("an undo takes back only the template, and Services follow it", () => {
+function undoneDeployment() {
   const version = (containerPort, spec) => workload(web({ ports: [{ name: "http", containerPort }] }, spec));
   const [old, current] = [version(8080), version(9090, { revisionHistoryLimit: 1, ...rolling(2, 0) })];
-  const undone = withSettingsOf(current, old);
-  assert.deepEqual([undone.pod.hash, undone.historyLimit, undone.strategy.limits.maxSurge], [old.pod.hash, 1, 2]);
+  return { old, current, undone: withSettingsOf(current, old) };
+}
 
+test("an undo takes back only the template", () => {
+  const { old, undone } = undoneDeployment();
+  assert.deepEqual([undone.pod.hash, undone.historyLimit, undone.strategy.limits.maxSurge], [old.pod.hash, 1, 2]);
+});
+
+test("a Service follows the undo or deletion of its Deployment", () => {
+  const { current, undone } = undoneDeployment();
   const gateway = serviceWorkload(
-    located(front({ ports: [{ port: 80, targetPort: "http" }] })),
+    located(webService({ ports: [{ port: 80, targetPort: "http" }] })),
     "shop",
     [current],
     "tools",

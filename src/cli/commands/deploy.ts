@@ -5,7 +5,7 @@ import { edit } from "#commands/edit";
 import { prune } from "#commands/prune";
 import { scale } from "#commands/scale";
 import { setImage } from "#commands/set-image";
-import { refusal } from "#util/errors";
+import { messageOf, refusal } from "#util/errors";
 import { editedName, FORMAT, group, MESSAGE, oneService, serviceNames, TARGET, wholeNumber } from "../options.ts";
 import { changeDefiner, type Define } from "../runner.ts";
 
@@ -18,7 +18,7 @@ function countsIn(words: readonly string[], replicas: number | undefined): Map<s
       try {
         return [service, wholeNumber(0)(text)];
       } catch (error) {
-        throw refusal(`Service ${service} cannot have "${text}" replicas. ${(error as Error).message}`);
+        throw refusal(`Service ${service} cannot have "${text}" replicas. ${messageOf(error)}`);
       }
     }),
   );

@@ -1,16 +1,14 @@
 import { type Command, InvalidArgumentError, Option } from "@commander-js/extra-typings";
 import { expose } from "#commands/expose";
-import type { ExposeResult } from "#kinds/kind";
+import type { ExposeFlags, ExposeResult } from "#kinds/kind";
+import { SERVICE_TYPES } from "#kinds/service";
 import { refusal } from "#util/errors";
 import { colouredDiff, inert } from "#views/text";
 import { EXIT } from "../exit.ts";
 import { FORMAT, oneService, TARGET } from "../options.ts";
 import { type CommandCall, type Define, showSummary } from "../runner.ts";
 
-interface Port {
-  readonly target: number;
-  readonly published?: string;
-}
+type Port = NonNullable<ExposeFlags["port"]>[number];
 
 function collectPort(text: string, earlier: readonly Port[] = []): Port[] {
   const [, published, target, protocol = "tcp"] = /^(?:(\d+):)?(\d+)(?:\/(\w+))?$/.exec(text) ?? [];
@@ -52,13 +50,7 @@ export function addExposeCommand(program: Command, define: Define): void {
       .option("--tcp", "carry the ports as plain TCP")
       .option("--image <image>", "the HAProxy image of the gateway")
       .option("--target-port <port>", "for a Deployment: the pods' port, by number or name (default: --port)")
-      .addOption(
-        new Option("--type <type>", "for a Deployment: the Service's type").choices([
-          "ClusterIP",
-          "NodePort",
-          "LoadBalancer",
-        ]),
-      )
+      .addOption(new Option("--type <type>", "for a Deployment: the Service's type").choices(SERVICE_TYPES))
       .option("--name <name>", "for a Deployment: the Service's name (default: the Deployment's)")
       .addOption(new Option("--protocol <protocol>").choices(["TCP"]).hideHelp())
       .option("--dry-run", "show the edit and write nothing")

@@ -5,9 +5,9 @@ import { dirname, resolve } from "node:path";
 import type { Command } from "@commander-js/extra-typings";
 import { messageOf, refusal } from "#util/errors";
 import { inert } from "#views/text";
+import { findPlugin, userPluginFolder } from "../plugin/docker-cli.ts";
 import type { Invocation } from "../plugin/invocation.ts";
 import { METADATA, METADATA_COMMAND } from "../plugin/metadata.ts";
-import { findPlugin, userPluginFolder } from "../plugin/plugins.ts";
 import type { Define } from "../runner.ts";
 
 const METADATA_TIMEOUT_MS = 10_000;

@@ -7,7 +7,7 @@ import { logs } from "#commands/logs";
 import { inNamespaces } from "#commands/namespaces";
 import { POD, withKinds } from "#kinds/all";
 import { DEPLOYMENT } from "#kinds/deployment";
-import type { ObjectRef } from "#kinds/kind";
+import { type ObjectRef, objectRef } from "#kinds/kind";
 import type { Summary } from "#model/events";
 import { withProject } from "#session/find-project";
 import type { Session } from "#session/session";
@@ -38,7 +38,7 @@ function objectsIn(words: readonly string[]): ObjectRef[] {
           "`docker orchestrate rollout restart` replaces them.",
         );
       if (names.length === 0) throw refusal(`Name the ${kind.plural} to delete.`);
-      return names.map((name) => ({ kind, name }));
+      return names.map((name) => objectRef(kind, name));
     }),
   );
 }
@@ -81,7 +81,7 @@ export function addManifestCommands(program: Command, define: Define): void {
           context,
           flags,
           inputsOf(call),
-          (session, objects) => remove(session, withKinds(objects)),
+          (session, found) => remove(session, withKinds(found)),
           false,
         );
       if (flags.file) throw refusal("Name either objects or files, not both.");

@@ -56,8 +56,8 @@ export function addViewCommands(program: Command, define: Define): void {
       const [[kind, ...more], names] = kindsAndNames(words);
       if (!kind || more.length > 0) throw refusal("Only one kind can be described at a time.");
       const found = await describe(context, kind, names, flags);
-      const [data, texts] = [found.map(({ data }) => data), found.map(({ text }) => text)];
-      await show(dataOf(data, false), () => texts.join("\n\n") || "No resources found.");
+      const data = found.map((item) => item.data);
+      await show(dataOf(data, false), () => found.map(({ text }) => text).join("\n\n") || "No resources found.");
     },
   );
 }

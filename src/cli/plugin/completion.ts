@@ -3,7 +3,7 @@
 import type { CommandUnknownOpts, Option } from "@commander-js/extra-typings";
 import { type DockerCli, runDocker } from "#docker/cli";
 import { KINDS } from "#kinds/all";
-import { COMPOSE_LABEL } from "#model/labels";
+import { COMPOSE_LABEL, projectLabel } from "#model/labels";
 import { loadProject, type ProjectFlags } from "#sources/compose/project";
 import { unique } from "#util/data";
 
@@ -65,7 +65,7 @@ function valuesOf(option: Option): Offer {
   return { candidates: plain(option.argChoices ?? []) };
 }
 
-/** Those of the files. With a project's name and no file, those that it has on the engine as well. */
+/** The services in the files. With a project's name and no file, also those that it has on the engine. */
 async function services(cli: DockerCli, { values }: Line): Promise<string[]> {
   const flags: ProjectFlags = {
     file: values.get("file"),
@@ -76,17 +76,14 @@ async function services(cli: DockerCli, { values }: Line): Promise<string[]> {
     profile: ["*"],
   };
   const declared = loadProject(cli, flags).then(({ model }) => Object.keys(model.services));
-  const filter = `--filter=label=${COMPOSE_LABEL.project}=${flags.projectName}`;
-  const deployed =
-    flags.projectName && !flags.file
-      ? runDocker(cli, ["ps", "--all", filter, `--format={{.Label "${COMPOSE_LABEL.service}"}}`]).then(({ stdout }) =>
-          stdout.split("\n"),
-        )
-      : [];
+  const format = `--format={{.Label "${COMPOSE_LABEL.service}"}}`;
+  const listDeployed = async (project: string): Promise<string[]> =>
+    (await runDocker(cli, ["ps", "--all", `--filter=label=${projectLabel(project)}`, format])).stdout.split("\n");
+  const deployed = flags.projectName && !flags.file ? listDeployed(flags.projectName) : [];
   const found = (await Promise.allSettled([declared, deployed])).flatMap((result) =>
     result.status === "fulfilled" ? result.value : [],
   );
-  // Labels are anyone's to write, and these go to a shell.
+  // Anyone can write labels, and these names go to a shell.
   return unique(found.filter((name) => /^[\w.-]+$/.test(name))).sort();
 }
 

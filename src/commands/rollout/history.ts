@@ -16,7 +16,7 @@ export interface HistoryFlags extends ChangeFlags {
 }
 
 /** A rollout whose process has died still reads `rolling` in history. */
-export async function isAbandoned({ locking }: Session, record: ServiceRecord): Promise<boolean> {
+async function isAbandoned({ locking }: Session, record: ServiceRecord): Promise<boolean> {
   return record.state === "rolling" && (await liveHolder(locking))?.run !== record.run;
 }
 
@@ -24,10 +24,9 @@ export function history(context: Context, service: string, flags: HistoryFlags):
   return withProject(context, flags, "reads", async (session) => {
     const record = recordOf(session, service);
     const [replicas, abandoned] = await Promise.all([session.target.replicas(), isAbandoned(session, record)]);
-    const own = ofService(replicas, service);
-    const revisions = revisionViews(session, record, own, abandoned);
-
-    if (!flags.revision) return historyView(record, revisions);
+    const revisions = revisionViews(session, record, ofService(replicas, service), abandoned);
+    const { workload } = record.revision;
+    if (!flags.revision) return historyView(workload, revisions);
     const index = record.revisions.findIndex(({ number }) => number === flags.revision);
     const [before, after] = [record.revisions[index - 1], record.revisions[index]];
     if (!after)
@@ -43,6 +42,6 @@ export function history(context: Context, service: string, flags: HistoryFlags):
       ...[...others, session.files].flatMap((source) => [source?.sensitive ?? [], source?.fromEnvFiles ?? []].flat()),
     ];
     const diff = revisionDiff(before, after, flags.showSecrets ? undefined : { values, others });
-    return historyView(record, revisions.slice(index, index + 1), diff);
+    return { ...historyView(workload, revisions.slice(index, index + 1)), diff };
   });
 }

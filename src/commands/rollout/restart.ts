@@ -5,7 +5,7 @@ import type { Revision } from "#model/history";
 import { ofService } from "#model/replica";
 import type { ChangeFlags, Context } from "#session/context";
 import { withProject } from "#session/find-project";
-import { followersOf, loadLocalInputs, runningRecordOf, servingRevision, storedGoal } from "#session/stored";
+import { loadLocalInputs, runningRecordOf, servingRevision, storedGoal, withFollowers } from "#session/stored";
 import { refusal } from "#util/errors";
 
 export function restart(context: Context, services: readonly string[], flags: ChangeFlags): Promise<Summary> {
@@ -23,7 +23,7 @@ export function restart(context: Context, services: readonly string[], flags: Ch
       return storedGoal(record, revision, local, { force: "restart", pinned });
     });
     return converge(session, {
-      goals: [...goals, ...(await followersOf(session, goals, local))],
+      goals: await withFollowers(session, goals, local),
       removals: {},
       stamp: (name) => ({ cause: "restart", change: revisions.get(name)?.change, added: revisions.get(name)?.added }),
     });

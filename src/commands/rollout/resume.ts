@@ -1,9 +1,10 @@
 import { converge } from "#converge/converge";
 import { withEvents } from "#history/revisions";
 import type { Summary } from "#model/events";
+import { goalOf } from "#model/goal";
 import type { ChangeFlags, Context } from "#session/context";
 import { withProject } from "#session/find-project";
-import { followersOf, loadLocalInputs, recordOf, storedGoal } from "#session/stored";
+import { loadLocalInputs, recordOf, storedGoal, withFollowers } from "#session/stored";
 import { refusal } from "#util/errors";
 
 export function resume(context: Context, service: string | undefined, flags: ChangeFlags): Promise<Summary> {
@@ -17,13 +18,11 @@ export function resume(context: Context, service: string | undefined, flags: Cha
     const goals = paused.map((record) => storedGoal(record, record.revision, local));
     const event = { time: new Date().toISOString(), text: `resumed by ${context.self.user}` };
     return converge(session, {
-      goals: [...goals, ...(await followersOf(session, goals, local))],
+      goals: await withFollowers(session, goals, local),
       removals: {},
       unpauses: true,
       amend: (name, record) =>
-        goals.some(({ workload }) => workload.name === name)
-          ? withEvents({ ...record, paused: undefined }, [event])
-          : record,
+        goalOf({ goals }, name) ? withEvents({ ...record, paused: undefined }, [event]) : record,
     });
   });
 }

@@ -16,7 +16,7 @@ export interface StatusFlags extends ChangeFlags {
   readonly timeout?: number;
 }
 
-async function look(
+async function poll(
   session: Session,
   service: string | undefined,
 ): Promise<{ services: ServiceStatus[]; busy?: Holder }> {
@@ -36,25 +36,25 @@ async function look(
 export function status(context: Context, service: string | undefined, flags: StatusFlags): Promise<StatusView> {
   return withProject(context, flags, "reads", async (session) => {
     const deadline = flags.timeout ? Date.now() + flags.timeout : Infinity;
-    const told = new Map<string | undefined, string>();
-    const tell = (name: string | undefined, text: string): void => {
-      if (told.get(name) !== text) session.emit({ type: "progress", service: name, text });
-      told.set(name, text);
+    const reported = new Map<string | undefined, string>();
+    const report = (name: string | undefined, text: string): void => {
+      if (reported.get(name) !== text) session.emit({ type: "progress", service: name, text });
+      reported.set(name, text);
     };
     for (;;) {
-      const { services, busy } = await look(session, service);
+      const { services, busy } = await poll(session, service);
       const rolling = services.filter(({ state }) => state === "rolling");
-      const open = Boolean(busy) || rolling.length > 0;
-      if (!open && service) recordOf(session, service);
-      if (!open && services.length === 0)
+      const pending = Boolean(busy) || rolling.length > 0;
+      if (!pending && service) recordOf(session, service);
+      if (!pending && services.length === 0)
         throw refusal(`Project ${session.project} has no history.`, "Run `docker orchestrate deploy` first.");
-      if (busy && rolling.length === 0) tell(undefined, `waiting for ${describeHolder(busy)}`);
-      const late = open && Date.now() >= deadline;
+      if (busy && rolling.length === 0) report(undefined, `waiting for ${describeHolder(busy)}`);
+      const late = pending && Date.now() >= deadline;
       if (late)
         session.emit({ type: "warning", text: `The rollout did not finish in ${formatDuration(flags.timeout ?? 0)}.` });
-      if (!open || late || flags.watch === false)
-        return { complete: !open && services.every(({ state }) => state === "complete"), services };
-      for (const each of rolling) tell(each.service, describeStatus(each));
+      if (!pending || late || flags.watch === false)
+        return { complete: !pending && services.every(({ state }) => state === "complete"), services };
+      for (const each of rolling) report(each.service, describeStatus(each));
       await sleep(POLL_MS, session.signal);
     }
   });

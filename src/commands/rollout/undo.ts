@@ -3,15 +3,15 @@ import { formerVolumesOf, undoTarget, withUndone } from "#history/revisions";
 import { workloadKind } from "#kinds/all";
 import type { Summary } from "#model/events";
 import type { Goal } from "#model/goal";
-import { currentRevision, currentWorkload, type History, type Revision, type ServiceRecord } from "#model/history";
-import type { Workload } from "#model/workload";
+import { currentRevision, currentWorkload, type Revision, type ServiceRecord } from "#model/history";
 import { changedVariables } from "#plan/changes";
 import { capacityOf } from "#plan/policy";
 import { reverseOrder } from "#plan/sequence";
 import type { ChangeFlags, Context } from "#session/context";
 import { withProject } from "#session/find-project";
 import type { Session } from "#session/session";
-import { followersOf, loadLocalInputs, recordOf, storedGoal } from "#session/stored";
+import { followersOf, type LiveRecord, loadLocalInputs, recordOf, storedGoal } from "#session/stored";
+import { currentWorkloads } from "#session/workloads";
 import { refusal } from "#util/errors";
 
 export interface UndoFlags extends ChangeFlags {
@@ -31,7 +31,7 @@ export function undo(context: Context, service: string | undefined, flags: UndoF
     const { history } = session.store;
     const { targets, removals } = service
       ? { targets: new Map([[service, targetOf(session, service, flags.toRevision)]]), removals: {} }
-      : lastChange(session, history);
+      : lastChange(session);
     const goals = [...targets].map(([name, revision]): Goal => {
       const record = recordOf(session, name);
       // The count is not part of a revision, but an older one may allow fewer, as with a fixed port.
@@ -40,7 +40,7 @@ export function undo(context: Context, service: string | undefined, flags: UndoF
         count,
         goesBack: true,
         formerVolumes: formerVolumesOf(record, revision),
-        notes: caveats(record, record.revision.workload, revision),
+        notes: caveats(record, revision),
       });
     });
     const followers = (await followersOf(session, goals, local)).filter(({ workload }) => !(workload.name in removals));
@@ -49,10 +49,7 @@ export function undo(context: Context, service: string | undefined, flags: UndoF
       removals,
       unpauses: true,
       undoes: true,
-      order: reverseOrder(
-        Object.values(history.services).flatMap((record) => currentWorkload(record) ?? []),
-        [...targets.keys()],
-      ),
+      order: reverseOrder(currentWorkloads(history), [...targets.keys()]),
       stamp: (name) => {
         const { number, change, added } = targets.get(name) ?? {};
         return { cause: `undo to revision ${number}`, change, added };
@@ -68,7 +65,6 @@ export function undo(context: Context, service: string | undefined, flags: UndoF
 function targetOf(session: Session, service: string, number: number | undefined): Revision {
   const record = recordOf(session, service);
   const { oneShot, historyLimit } = record.revision.workload;
-
   if (oneShot) throw refusal(`Service ${service} is a one-shot. An undo never runs one.`);
   const target = number ? record.revisions.find((revision) => revision.number === number) : undoTarget(record);
   if (target && historyLimit > 0) return target;
@@ -85,15 +81,16 @@ function targetOf(session: Session, service: string, number: number | undefined)
       );
 }
 
-/** The change that an undo would take back from the service. One that did not finish has yet to do so. */
-function standingChange(record: ServiceRecord): number {
+/** The change that an undo would take back from the service. After an unfinished undo, it is still the same one. */
+function activeChange(record: ServiceRecord): number {
   const { change = 0, outcome } = currentRevision(record) ?? {};
   const leaving = record.revisions.findLast((old) => old.number < record.current && old.change > change);
   return record.removed ?? (outcome !== "complete" && leaving ? leaving.change : change);
 }
 
-/** What takes back the latest change that still stands. */
-function lastChange(session: Session, history: History): Reversal {
+/** What it takes to undo the latest change that is still in effect. */
+function lastChange(session: Session): Reversal {
+  const { history } = session.store;
   if (history.stalled) {
     throw refusal(
       "The last deploy failed before it changed any service, so there is nothing of it to undo.",
@@ -101,10 +98,10 @@ function lastChange(session: Session, history: History): Reversal {
     );
   }
   const records = Object.entries(history.services).filter(([, record]) => !currentWorkload(record)?.oneShot);
-  const latest = Math.max(0, ...records.map(([, record]) => standingChange(record)));
+  const latest = Math.max(0, ...records.map(([, record]) => activeChange(record)));
   const targets = new Map<string, Revision>();
   const removals: Record<string, string> = {};
-  for (const [service, record] of records.filter(([, other]) => latest > 0 && standingChange(other) === latest)) {
+  for (const [service, record] of records.filter(([, other]) => latest > 0 && activeChange(other) === latest)) {
     const current = currentRevision(record);
     if (record.removed === undefined && current?.added && current.change === latest)
       removals[service] = "the deploy that is undone added it";
@@ -118,8 +115,8 @@ function lastChange(session: Session, history: History): Reversal {
   );
 }
 
-function caveats(record: ServiceRecord, from: Workload, { workload, number }: Revision): string[] {
-  const variables = changedVariables(from, workload);
+function caveats(record: LiveRecord, { workload, number }: Revision): string[] {
+  const variables = changedVariables(record.revision.workload, workload);
   const { definition, resources } = workload;
   const files = [
     ...(definition.volumes ?? []).flatMap(({ type, source }) =>

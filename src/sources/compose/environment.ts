@@ -24,7 +24,7 @@ const hasEnvFile = (cli: DockerCli, flags: EnvironmentFlags): boolean =>
   Boolean(flags.envFile?.length || cli.env.COMPOSE_ENV_FILES) ||
   existsSync(resolve(cli.cwd, flags.projectDirectory ?? "", ".env"));
 
-const asking = (cli: DockerCli, flags: EnvironmentFlags, values: object): Compose => ({
+const composeOnValues = (cli: DockerCli, flags: EnvironmentFlags, values: object): Compose => ({
   cli,
   input: JSON.stringify({ services: {}, "x-values": values }),
   flags: ["-p=values", "-f-", ...environmentFlags(flags)],
@@ -33,11 +33,11 @@ const asking = (cli: DockerCli, flags: EnvironmentFlags, values: object): Compos
 /** The exact values of the given variables. */
 export async function variables(cli: DockerCli, flags: EnvironmentFlags, names: readonly string[]): Promise<Variables> {
   const values = Object.fromEntries(names.map((name) => [name, cli.env[name]]));
-  const open = names.filter((name) => values[name] === undefined && /^[A-Za-z_]\w*$/.test(name));
-  if (open.length === 0 || !hasEnvFile(cli, flags)) return values;
+  const unset = names.filter((name) => values[name] === undefined && /^[A-Za-z_]\w*$/.test(name));
+  if (unset.length === 0 || !hasEnvFile(cli, flags)) return values;
   // The = tells an empty value from none.
-  const asked = Object.fromEntries(open.map((name) => [name, `\${${name}+=}\${${name}-}`]));
-  const found = (await readModel(asking(cli, flags, asked))).model["x-values"] as Record<string, string>;
+  const asked = Object.fromEntries(unset.map((name) => [name, `\${${name}+=}\${${name}-}`]));
+  const found = (await readModel(composeOnValues(cli, flags, asked))).model["x-values"] as Record<string, string>;
   return { ...values, ...mapValues(found, (value) => (value ? value.slice(1) : undefined)) };
 }
 
@@ -47,7 +47,7 @@ export async function variables(cli: DockerCli, flags: EnvironmentFlags, names: 
  */
 export async function allVariables(cli: DockerCli, flags: EnvironmentFlags): Promise<Variables> {
   if (!hasEnvFile(cli, flags)) return cli.env;
-  const listing = await runCompose(asking(cli, flags, {}), ["config", "--environment"]).catch(() => undefined);
+  const listing = await runCompose(composeOnValues(cli, flags, {}), ["config", "--environment"]).catch(() => undefined);
   const entries = listing?.stdout.trimEnd().split(/\n(?=[\w.-]+=(?!=))/) ?? [];
   return { ...Object.fromEntries(entries.map((entry) => entry.split(/=(.*)/s, 2))), ...cli.env };
 }
@@ -84,10 +84,10 @@ export async function includedVariables(
   return (await Promise.all(files.map(visit))).flat();
 }
 
-/** Empty for a pipe, which can be read once only, and for what cannot be read. */
-export const plainText = (file: string): Promise<string> =>
+/** Empty for a pipe, which can be read once only, and for what is too large or cannot be read. */
+export const plainText = (file: string, largestBytes: number = Infinity): Promise<string> =>
   stat(file)
-    .then((found) => (found.isFile() ? readFile(file, "utf8") : ""))
+    .then((found) => (found.isFile() && found.size <= largestBytes ? readFile(file, "utf8") : ""))
     .catch(() => "");
 
 /** What is wrong with a file is for Compose to say. */

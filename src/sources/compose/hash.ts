@@ -3,8 +3,7 @@ import type { ComposeModel, Resources, ServiceDefinition } from "#model/definiti
 import { API_SOCKET_CONFIG, NAMESPACE_KEYS, serviceIn } from "#model/traits";
 import type { Workload } from "#model/workload";
 import { mapValues, omit } from "#util/data";
-import { onModel, runCompose } from "./run.ts";
-import { requireCompose } from "./version.ts";
+import { onModel, requireCompose, runCompose } from "./run.ts";
 
 /** Keys that make Compose read files or run programs on this machine, which a definition from history must not. */
 export const LOCAL_KEYS = ["env_file", "label_file", "extends", "provider", "models"] as const;

@@ -62,6 +62,10 @@ export interface ImageTask extends ResourceStep {
 
 const REFRESH: Readonly<Record<string, string>> = { daily: "24h", weekly: "168h", refresh: "0" };
 
+function newTask(goal: Goal, action: ImageTask["action"], name: string, cause: string): ImageTask {
+  return { kind: "image", name, action, cause, goal };
+}
+
 /** What must be done for the goal to have its image. */
 export function imageTask(
   goal: Goal,
@@ -70,13 +74,8 @@ export function imageTask(
   now: number,
 ): ImageTask | undefined {
   const { image: name, definition } = goal.workload;
-  const task = (action: ImageTask["action"], cause: string, reference: string = name): ImageTask => ({
-    kind: "image",
-    name: reference,
-    action,
-    cause,
-    goal,
-  });
+  const task = (action: ImageTask["action"], cause: string, reference: string = name): ImageTask =>
+    newTask(goal, action, reference, cause);
   const need = (state: string, reference?: string): ImageTask => ({ ...task("need", `it ${state}`, reference), state });
   if (goal.count === 0) return undefined;
   if (goal.pinned) {
@@ -122,13 +121,7 @@ export async function sideImageTasks(engine: Engine, goals: readonly Goal[]): Pr
       if (!name || goals.some(({ workload }) => workload.image === name) || (await findImage(engine, name))) continue;
       // The service's own `build` and `platform` say nothing of this image.
       const workload = { ...goal.workload, definition: {} };
-      tasks.push({
-        kind: "image",
-        name,
-        action: "pull",
-        cause: "it is not on the engine",
-        goal: { ...goal, workload },
-      });
+      tasks.push(newTask({ ...goal, workload }, "pull", name, "it is not on the engine"));
     }
   }
   return tasks;
@@ -136,9 +129,8 @@ export async function sideImageTasks(engine: Engine, goals: readonly Goal[]): Pr
 
 export async function fetchImages(host: Fetcher, tasks: readonly ImageTask[], desired: DesiredState): Promise<void> {
   const builds = tasks.filter((task) => task.action === "build").map((task) => task.goal.workload);
-  const lacking = tasks.find(
-    ({ action, name, goal }) => action === "need" && (goal.pinned || !builds.some(({ image }) => image === name)),
-  );
+  const isBuilt = (name: string): boolean => builds.some(({ image }) => image === name);
+  const lacking = tasks.find(({ action, name, goal }) => action === "need" && (goal.pinned || !isBuilt(name)));
   if (lacking) {
     throw refusal(
       `Service ${lacking.goal.workload.name}: image ${lacking.name} ${lacking.state}. Nothing was changed.`,
@@ -146,7 +138,7 @@ export async function fetchImages(host: Fetcher, tasks: readonly ImageTask[], de
     );
   }
   // An image that one service builds is not pulled for another.
-  const pulls = tasks.filter((task) => task.action === "pull" && !builds.some(({ image }) => image === task.name));
+  const pulls = tasks.filter((task) => task.action === "pull" && !isBuilt(task.name));
   const complaints = new Map<string, Promise<string | undefined>>();
   for (const { name, goal } of pulls)
     if (!complaints.has(name)) complaints.set(name, pull(host, name, goal.workload.definition.platform));
@@ -160,7 +152,7 @@ export async function fetchImages(host: Fetcher, tasks: readonly ImageTask[], de
     if (task.goal.workload.definition.build && desired.build && !task.goal.pinned) builds.push(task.goal.workload);
     else failed.push({ task, complaint });
   }
-  const fatal = failed.find(({ task }) => !builds.some(({ image }) => image === task.name));
+  const fatal = failed.find(({ task }) => !isBuilt(task.name));
   if (fatal) {
     throw refusal(
       `Service ${fatal.task.goal.workload.name}: image ${fatal.task.name} could not be pulled. Nothing was changed.\n${fatal.complaint}`,

@@ -62,26 +62,19 @@ export async function loadProject(
       ...environmentFlags(flags),
     ],
   };
-  const surroundings = surroundingsOf(cli, flags);
+  const environment = readEnvironment(cli, flags);
   const [{ model: read, warnings }, { origin, sensitive, fromEnvFiles }] = await Promise.all([
     readModel(compose).catch(async (error) => {
       if (!(error instanceof Problem)) throw error;
-      throw new Problem(error.kind, hider((await surroundings).sensitive)(error.message), error.hint);
+      throw new Problem(error.kind, hider((await environment).sensitive)(error.message), error.hint);
     }),
-    surroundings,
+    environment,
   ]);
   let model = read;
-  const project = {
-    compose,
-    flags,
-    origin,
-    warnings: unique(warnings),
-    fromEnvFiles,
-    sensitive: [...sensitive, ...(await halfSecrets(warnings, origin))],
-  };
+  const fragments = await secretFragments(warnings, origin);
   const absent = named.filter((name) => !Object.hasOwn(model.services ?? {}, name));
   if (absent.length > 0) {
-    const known = await allServices({ ...project, model });
+    const known = await allServices(compose);
     const unknown = absent.find((name) => !known.includes(name));
     if (unknown !== undefined)
       throw refusal(`No service is named ${unknown}.`, `The project has: ${known.join(", ")}.`);
@@ -89,11 +82,20 @@ export async function loadProject(
     const sections = ["services", "networks", "volumes", "configs", "secrets"] as const;
     model = { ...model, ...Object.fromEntries(sections.map((key) => [key, { ...more[key], ...model[key] }])) };
   }
-  return { ...project, model: { ...model, services: model.services ?? {} } };
+  model = { ...model, services: model.services ?? {} };
+  return {
+    compose,
+    flags,
+    model,
+    origin,
+    warnings: unique(warnings),
+    sensitive: [...sensitive, ...fragments],
+    fromEnvFiles,
+  };
 }
 
-/** It runs beside the reading of the model, and mostly shares one process of Compose with the search for the files. */
-async function surroundingsOf(
+/** It runs while the model is read. The variables and the search for the files mostly share one Compose process. */
+async function readEnvironment(
   cli: DockerCli,
   flags: ProjectFlags,
 ): Promise<Pick<Project, "origin" | "sensitive" | "fromEnvFiles">> {
@@ -113,21 +115,23 @@ async function surroundingsOf(
 }
 
 /** Compose takes what follows a `$` in a password for a variable, and names it in a warning. */
-async function halfSecrets(warnings: readonly string[], { files }: Origin): Promise<string[]> {
+async function secretFragments(warnings: readonly string[], { files }: Origin): Promise<string[]> {
   const names = warnings
     .flatMap((warning) => /^The "(\w+)" variable is not set/.exec(warning)?.[1] ?? [])
     .filter((name) => !/^[A-Z]+(_[A-Z\d]+)*$/.test(name));
   if (names.length === 0) return [];
-  const texts = await Promise.all(files.map(plainText));
+  const texts = await Promise.all(files.map((file) => plainText(file)));
   const shown = hider([])(texts.join("\n"));
   return names.filter((name) => !shown.includes(name));
 }
 
-/** The services of every profile. */
-export async function allServices({ compose }: Project): Promise<string[]> {
-  const { stdout } = await runCompose(compose, ["--profile=*", "config", "--no-consistency", "--services"]);
-  return stdout.split("\n").filter(Boolean).sort();
+export async function listInAllProfiles(compose: Compose, what: "--services" | "--images"): Promise<string[]> {
+  const { stdout } = await runCompose(compose, ["--profile=*", "config", "--no-consistency", what]);
+  return stdout.split("\n").filter(Boolean);
 }
+
+export const allServices = async (compose: Compose): Promise<string[]> =>
+  (await listInAllProfiles(compose, "--services")).sort();
 
 /** The model before interpolation, which alone keeps a stated `0s`. Some valid files cannot be read that way. */
 export const uninterpolated = ({ compose }: Project): Promise<ComposeModel | undefined> =>

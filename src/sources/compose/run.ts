@@ -5,7 +5,6 @@ import { HIDDEN } from "#secrets/sensitive";
 import { isRecord, mapValues } from "#util/data";
 import { refusal } from "#util/errors";
 import { documentsOf } from "#util/yaml-documents";
-import { requireCompose } from "./version.ts";
 
 /** A way to call `docker compose` on one model: its flags, and what it reads from standard input. */
 export interface Compose {
@@ -37,7 +36,7 @@ export async function runCompose(
   args: readonly string[],
   options: RunOptions = {},
 ): Promise<ComposeOutput> {
-  // The check costs a process, which a deploy with nothing to do is spared: that only reads the files.
+  // The check costs a process. A deploy with nothing to do only runs `config`, and so skips it.
   if (!args.includes("config")) await requireCompose(compose.cli);
   const { ok, stdout, stderr } = await runDocker(compose.cli, ["compose", ...compose.flags, ...args], {
     input: compose.input,
@@ -106,4 +105,35 @@ export function onModel(cli: DockerCli, model: ComposeModel, directory?: string)
   const env = { ...cli.env, ...standIns, COMPOSE_REMOVE_ORPHANS: "false", COMPOSE_IGNORE_ORPHANS: "true" };
   const place = directory ? ["--project-directory", directory] : [];
   return { cli: { ...cli, env }, flags: ["-p", model.name, ...place, "--env-file", "/dev/null", "-f", "-"], input };
+}
+
+/** 2.29 gives a template container its network by ID, which costs a clone its aliases. Before that, `delay: 0s` cannot be read. */
+const OLDEST_VERSION = "2.32.4";
+
+const rank = (version: string): number => version.split(".").reduce((sum, part) => sum * 1000 + Number(part), 0);
+
+let versionCheck: Promise<void> | undefined;
+
+/** Refuses when Compose is missing or too old. A command has one Compose, so it is asked once. */
+export function requireCompose(cli: DockerCli): Promise<void> {
+  versionCheck ??= checkVersion(cli);
+  return versionCheck;
+}
+
+/** A build with no number, such as "dev", is taken for a new one. */
+async function checkVersion(cli: DockerCli): Promise<void> {
+  const { ok, stdout } = await runDocker(cli, ["compose", "version", "--short"]);
+  if (!ok) {
+    throw refusal(
+      "Docker Compose is not installed.",
+      "Install the Compose plugin, so that `docker compose version` works.",
+    );
+  }
+  const [version] = /\d+\.\d+\.\d+/.exec(stdout) ?? [];
+  if (version && rank(version) < rank(OLDEST_VERSION)) {
+    throw refusal(
+      `Docker Compose ${version} is too old. Version ${OLDEST_VERSION} or later is needed.`,
+      "Upgrade the Compose plugin, and check it with `docker compose version`.",
+    );
+  }
 }

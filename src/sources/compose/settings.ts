@@ -21,7 +21,7 @@ const OUR_KEYS = {
     "x-healthcheck-wait",
     "x-wait-after-healthy",
   ],
-} as const;
+};
 const TYPO_DISTANCE = 2;
 
 /** One mapping of the model, with its place for messages. */
@@ -41,12 +41,10 @@ class Section {
     const [closest] = allowed.toSorted((a, b) => gap(a) - gap(b));
     if (closest && gap(closest) <= TYPO_DISTANCE)
       throw refusal(`${this.prefix}${key} is not a setting.`, `Did you mean ${closest}?`);
-    const placements = Object.entries(OUR_KEYS).flatMap(([dataNode, keys]) =>
-      keys.some((ours: string) => ours === key) ? dataNode : [],
-    );
+    const levels = Object.entries(OUR_KEYS).flatMap(([level, keys]) => (keys.includes(key) ? level : []));
     // At the top level it may be a scalar anchor that the right place refers to.
-    if (placements.length > 0 && this.prefix)
-      throw refusal(`${this.prefix}${key} has no effect there.`, `It belongs under ${placements.join(" or ")}.`);
+    if (levels.length > 0 && this.prefix)
+      throw refusal(`${this.prefix}${key} has no effect there.`, `It belongs under ${levels.join(" or ")}.`);
   }
 
   read<T>(key: string, expected: string, convert: (value: unknown) => T | undefined): T | undefined {
@@ -80,12 +78,8 @@ class Section {
   }
 
   script(key: string): string | undefined {
-    return (
-      this.read(key, "a script", (value) => (typeof value === "string" ? value : undefined))?.replaceAll(
-        "\r\n",
-        "\n",
-      ) || undefined
-    );
+    const script = this.read(key, "a script", (value) => (typeof value === "string" ? value : undefined));
+    return script?.replaceAll("\r\n", "\n") || undefined;
   }
 
   hostCommand(key: string): HostCommand | undefined {

@@ -1,4 +1,4 @@
-import type { ComposeModel, Resources, ServiceDefinition } from "#model/definition";
+import type { ComposeModel, FileDefinition, Resources, ServiceDefinition } from "#model/definition";
 import type { HostHooks } from "#model/goal";
 import { isImageReference } from "#model/images";
 import { copiedFiles, statedCount } from "#model/traits";
@@ -31,16 +31,16 @@ export async function declaredServices(project: Project): Promise<Map<string, De
   );
 }
 
-const variablesOf = (project: Project, names: readonly string[]): Promise<Variables> =>
-  variables(project.compose.cli, { ...project.flags, projectDirectory: project.origin.directory }, names);
+/** The values of the variables that the given configs or secrets come from. */
+function variablesFor({ compose, flags, origin }: Project, files: readonly FileDefinition[]): Promise<Variables> {
+  const names = files.flatMap(({ environment }) => environment ?? []);
+  return variables(compose.cli, { ...flags, projectDirectory: origin.directory }, names);
+}
 
-/** A config from a variable is an inline one by another name. */
+/** Turns each config that comes from a variable into an inline one. */
 async function withConfigContents(project: Project): Promise<ComposeModel> {
   const { model } = project;
-  const values = await variablesOf(
-    project,
-    Object.values(model.configs ?? {}).flatMap(({ environment }) => environment ?? []),
-  );
+  const values = await variablesFor(project, Object.values(model.configs ?? {}));
   const configs = mapValues(model.configs, (config, key) => {
     if (!config.environment) return config;
     const content = values[config.environment];
@@ -115,16 +115,15 @@ function resourcesOf(definition: ServiceDefinition, model: Resources): Resources
   };
 }
 
-/** The values of the secrets that the given workloads take from the environment, by key, as far as they are set. */
-export async function secretValues(project: Project, workloads: readonly Workload[]): Promise<Record<string, string>> {
-  const wanted = workloads
-    .flatMap((workload) => Object.entries(workload.resources.secrets ?? {}))
+/** The values of the secrets that the services take from the environment, by key, as far as they are set. */
+export async function secretValues(
+  project: Project,
+  declared: ReadonlyMap<string, Declared>,
+): Promise<Record<string, string>> {
+  const wanted = [...declared.values()]
+    .flatMap(({ workload }) => Object.entries(workload.resources.secrets ?? {}))
     .flatMap(([key, { environment }]) => (environment ? [{ key, environment }] : []));
-
-  const values = await variablesOf(
-    project,
-    wanted.map(({ environment }) => environment),
-  );
+  const values = await variablesFor(project, wanted);
   return Object.fromEntries(
     wanted.flatMap(({ key, environment }) => (values[environment] === undefined ? [] : [[key, values[environment]]])),
   );

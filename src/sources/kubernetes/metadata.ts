@@ -2,7 +2,8 @@
 
 import { omit } from "#util/data";
 import { dnsLabel, objectName } from "./pod/schema.ts";
-import { clusterOnly, generated, object, refused, type Shape, text, textMap } from "./shape.ts";
+import type { Fields } from "./shape.ts";
+import { clusterOnly, generated, object, oneOf, refused, type Shape, type Shaped, text, textMap } from "./shape.ts";
 
 /** kubectl's copy of the whole object would carry a Secret's values. */
 const annotations: Shape<Readonly<Record<string, string>> | undefined> = (at) => {
@@ -25,7 +26,17 @@ export const METADATA_FIELDS = {
   ...{ creationTimestamp: generated, managedFields: generated },
   ...clusterOnly("ownerReferences", "finalizers", "deletionTimestamp", "deletionGracePeriodSeconds"),
 };
-export const HEAD_FIELDS = { apiVersion: text, metadata: object(METADATA_FIELDS, "name"), status: generated };
-export const REQUIRED_HEAD = ["apiVersion", "kind", "metadata"] as const;
+const HEAD_FIELDS = { apiVersion: text, metadata: object(METADATA_FIELDS, "name"), status: generated };
+const REQUIRED_HEAD = ["apiVersion", "kind", "metadata"] as const;
+type Head = typeof HEAD_FIELDS & { kind: Shape<string> };
+type HeadKey = (typeof REQUIRED_HEAD)[number];
+
+/** The schema of a whole manifest: the fields that all kinds have, and the kind's own. */
+export const manifestSchema = <F extends Fields, R extends keyof F & string = never>(
+  kind: string,
+  fields: F,
+  ...required: R[]
+): Shape<Shaped<Head & F, HeadKey | R>> =>
+  object<Head & F, HeadKey | R>({ ...HEAD_FIELDS, kind: oneOf([kind]), ...fields }, ...REQUIRED_HEAD, ...required);
 
 export const dataMap = textMap(/^(?!\.\.|\.$)[\w.-]{1,253}$/);

@@ -3,7 +3,7 @@ import { isAlias, isMap, isScalar, isSeq, LineCounter, type Node, type Tags } fr
 import { isRecord } from "#util/data";
 import { refusal } from "#util/errors";
 import { DEEPEST, documentsOf, TOO_DEEP } from "#util/yaml-documents";
-import { type Key, Place, type Sheet } from "./place.ts";
+import { type Key, Place, type SourceFile } from "./place.ts";
 
 export const LARGEST_BYTES = 10 * 1024 * 1024;
 /** What a node counts for beside its text, so that many empty ones add up too. */
@@ -14,9 +14,9 @@ const kubernetesTags = (tags: Tags): Tags =>
   tags.filter((tag) => typeof tag === "string" || !(tag.tag.endsWith(":timestamp") || tag.format === "TIME"));
 
 /** One place for each document that is not empty. No error quotes the text, which may be a Secret's. */
-export function parseDocuments(text: string, file: string, ignored: Sheet["ignored"] = new Map()): Place[] {
+export function parseDocuments(text: string, file: string, ignored: SourceFile["ignored"] = new Map()): Place[] {
   const lineCounter = new LineCounter();
-  const sheet: Sheet = { file, lines: new WeakMap(), ignored };
+  const source: SourceFile = { file, lines: new WeakMap(), ignored };
   const lineOf = (node: unknown): number => lineCounter.linePos((node as Node | null)?.range?.[0] ?? 0).line;
   const fault = (node: unknown, complaint: string): Error => refusal(`${file}:${lineOf(node)}: ${complaint}`);
   const anchors = new Map<string, { readonly value: unknown; readonly bytes: number }>();
@@ -40,7 +40,7 @@ export function parseDocuments(text: string, file: string, ignored: Sheet["ignor
       bytes += node.source?.length ?? 0;
     } else if (isSeq(node)) {
       value = node.items.map((item) => convert(item, depth + 1));
-      sheet.lines.set(value as object, new Map(node.items.map((item, index) => [index, lineOf(item)])));
+      source.lines.set(value as object, new Map(node.items.map((item, index) => [index, lineOf(item)])));
     } else if (isMap(node)) value = convertMap(node.items, depth);
     const anchor = (node as Node | null)?.anchor;
     if (anchor) anchors.set(anchor, { value, bytes: bytes - before });
@@ -61,7 +61,7 @@ export function parseDocuments(text: string, file: string, ignored: Sheet["ignor
           if (!isRecord(merged)) throw fault(key, "<< merges only maps.");
           for (const other of Object.keys(merged).filter((candidate) => !entries.has(candidate))) {
             entries.set(other, merged[other]);
-            lines.set(other, sheet.lines.get(merged)?.get(other) ?? lineOf(key));
+            lines.set(other, source.lines.get(merged)?.get(other) ?? lineOf(key));
           }
         }
         continue;
@@ -72,7 +72,7 @@ export function parseDocuments(text: string, file: string, ignored: Sheet["ignor
       lines.set(name, lineOf(key));
     }
     const map = Object.fromEntries(entries);
-    sheet.lines.set(map, lines);
+    source.lines.set(map, lines);
     return map;
   }
 
@@ -86,6 +86,6 @@ export function parseDocuments(text: string, file: string, ignored: Sheet["ignor
       throw refusal(`${file}:${line}: this is not valid YAML or JSON (${kind}, at column ${col}).`);
     }
     const value = convert(contents, 0);
-    return value === null ? [] : new Place(sheet, value, lineOf(contents));
+    return value === null ? [] : new Place(source, value, lineOf(contents));
   });
 }

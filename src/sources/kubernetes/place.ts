@@ -10,18 +10,18 @@ export interface Trail {
 }
 
 /** What the places of one file share. */
-export interface Sheet {
+export interface SourceFile {
   readonly file: string;
   /** The line of each entry of each map and list. */
   readonly lines: WeakMap<object, ReadonlyMap<Key, number>>;
-  /** Where each ignored thing stands, by what is said of it. */
+  /** The file and line of each ignored thing, by its description. */
   readonly ignored: Map<string, string[]>;
 }
 
 /** A spot in a manifest, for errors and notes to point at. */
 export class Place {
   constructor(
-    private readonly sheet: Sheet,
+    private readonly source: SourceFile,
     readonly value: unknown,
     private readonly line?: number,
     private readonly path: string = "",
@@ -38,8 +38,8 @@ export class Place {
     const holder = typeof this.value === "object" && this.value !== null ? this.value : {};
     const step = typeof key === "number" ? `[${key}]` : `${this.path && "."}${key}`;
     const value = Object.hasOwn(holder, key) ? Reflect.get(holder, key) : undefined;
-    const line = this.sheet.lines.get(holder)?.get(key) ?? this.line;
-    return new Place(this.sheet, value, line, this.path + step).in(...rest);
+    const line = this.source.lines.get(holder)?.get(key) ?? this.line;
+    return new Place(this.source, value, line, this.path + step).in(...rest);
   }
 
   /** The first place inside this one whose path ends as `trail` does, and that holds its value. */
@@ -53,7 +53,7 @@ export class Place {
   }
 
   get where(): string {
-    return this.line ? `${this.sheet.file}:${this.line}` : this.sheet.file;
+    return this.line ? `${this.source.file}:${this.line}` : this.source.file;
   }
 
   refuse(complaint: string, hint?: string): never {
@@ -61,7 +61,7 @@ export class Place {
   }
 
   ignore(what: string): void {
-    const { ignored } = this.sheet;
+    const { ignored } = this.source;
     if (!ignored.get(what)?.push(this.where)) ignored.set(what, [this.where]);
   }
 }

@@ -1,11 +1,12 @@
-// The words in which the schemas are written. A shape checks the value at a place, and returns it typed.
+// The building blocks of the schemas. A shape checks the value at a place, and returns it typed.
+
 import { closest, distance } from "fastest-levenshtein";
 import { isRecord } from "#util/data";
 import type { Place } from "./place.ts";
 
 export type Shape<T> = (at: Place) => T;
-type Fields = Readonly<Record<string, Shape<unknown>>>;
-type Shaped<F extends Fields, R extends keyof F> = { readonly [K in R]: ReturnType<F[K]> } & {
+export type Fields = Readonly<Record<string, Shape<unknown>>>;
+export type Shaped<F extends Fields, R extends keyof F> = { readonly [K in R]: ReturnType<F[K]> } & {
   readonly [K in Exclude<keyof F, R>]?: ReturnType<F[K]>;
 };
 
@@ -91,16 +92,19 @@ export function choice<T extends object, K extends keyof T & string>(value: T, a
   return only && more.length === 0 ? only : at.refuse(`must have exactly one of ${keys.join(", ")}.`);
 }
 
-export function refuseTwice(names: readonly unknown[], at: (index: number) => Place): void {
+/** Refuses the first item whose `key` repeats that of an earlier one. */
+export function refuseTwice<T>(items: readonly T[], key: keyof T, at: (index: number) => Place): void {
   const seen = new Set<unknown>();
-  const index = names.findIndex((name) => seen.size === seen.add(name).size);
-  if (index >= 0) at(index).refuse(`repeats ${names[index]}.`);
+  for (const [index, item] of items.entries()) {
+    if (seen.has(item[key])) at(index).refuse(`repeats ${item[key]}.`);
+    seen.add(item[key]);
+  }
 }
 
 const isEmpty = (value: unknown): boolean =>
   value === "" || (typeof value === "object" && Object.keys(value ?? {}).length === 0);
 
-/** What a cluster writes into an object. It asks for nothing. */
+/** What a cluster writes into an object. It is accepted and dropped. */
 export const generated: Shape<undefined> = () => undefined;
 
 /** Kept in the manifest, and named to the user unless it is empty or one of the `usual` values. */
@@ -120,3 +124,18 @@ export const refused =
     harmless.includes(at.value) || (Array.isArray(at.value) && at.value.length === 0)
       ? undefined
       : at.refuse(`cannot be honoured: ${reason}.`);
+
+const QUANTITY = /^\+?(\d+\.?\d*|\.\d+)(?:([KMGTPE])i|([numkMGTPE])|[eE]([+-]?\d+))?$/;
+
+/** The amount that `500m`, `64Mi` or `1e3` stands for. NaN if it is no quantity. */
+export function amountOf(value: string | number): number {
+  const [, digits, binary, decimal, exponent] = QUANTITY.exec(String(value)) ?? [];
+  if (binary) return Number(digits) * 1024 ** ("KMGTPE".indexOf(binary) + 1);
+  return Number(`${digits}e${decimal ? 3 * ("num kMGTPE".indexOf(decimal) - 3) : (exponent ?? 0)}`);
+}
+
+export const quantity: Shape<string | number> = (at) => {
+  const { value } = at;
+  if ((typeof value === "string" || typeof value === "number") && Number.isFinite(amountOf(value))) return value;
+  return at.refuse("must be a quantity, such as 500m, 2 or 128Mi.");
+};

@@ -63,7 +63,7 @@ export function projectedFiles({ source, items, mode, group }: Projection, objec
     }));
 }
 
-export interface Lack {
+export interface Missing {
   readonly text: string;
   /** Where the template asks for it. */
   readonly trail: Trail;
@@ -76,15 +76,15 @@ const NAMED_AT = {
 };
 
 /** The first thing that the pod needs and the namespace lacks. */
-export function firstMissing(pod: Pod, objects: Objects): Lack | undefined {
-  const absent = (kind: keyof typeof NAMED_AT, name: string): Lack[] =>
+export function firstMissing(pod: Pod, objects: Objects): Missing | undefined {
+  const absent = (kind: keyof typeof NAMED_AT, name: string): Missing[] =>
     objects[objectKey(kind, name)]
       ? []
       : [{ text: `${kind} ${name}, which does not exist`, trail: { path: NAMED_AT[kind], value: name } }];
-  const lacks = (source: Source, keys: readonly string[], asVariables: boolean): Lack[] => {
+  const lacks = (source: Source, keys: readonly string[], asVariables: boolean): Missing[] => {
     const { kind, name, optional } = source;
     const values = valuesOf(objects, source);
-    const at = (key: string, text: string): Lack => ({ text, trail: { path: /\.key$/, value: key } });
+    const at = (key: string, text: string): Missing => ({ text, trail: { path: /\.key$/, value: key } });
     const binary = (keys.length > 0 ? keys : [...values.keys()]).filter(
       (key) => asVariables && decoded(values.get(key) ?? "").includes("\0"),
     );

@@ -1,13 +1,13 @@
-// One container of a pod template, in Compose's words as far as they go.
+// One container of a pod template, with a Compose definition for all that Compose can express.
 
 import type { ContainerHook, ServiceDefinition } from "#model/definition";
 import type { Handler, Pod, PodContainer } from "#model/pod";
 import type { Place } from "../place.ts";
-import { amountOf } from "../quantity.ts";
+import { amountOf } from "../shape.ts";
 import { resolveVariables, withVariables } from "../values.ts";
 import { handlerOf, healthcheckOf, probeOf } from "./probes.ts";
 import type { ContainerSpec, PodSpec } from "./schema.ts";
-import { type Surroundings, variablesOf } from "./variables.ts";
+import { type PodContext, variablesOf } from "./variables.ts";
 import { mountDefinition, podMounts } from "./volumes.ts";
 
 const DEFAULT_GRACE_SECONDS = 30;
@@ -16,21 +16,21 @@ const LEAST_MEMORY = 6 * 1024 * 1024;
 const LEAST_CPUS = 0.01;
 const PULL_POLICIES = { Always: "always", IfNotPresent: "missing", Never: "never" } as const;
 
-export const filled = <T>(items: readonly T[] | undefined): readonly T[] | undefined =>
+export const nonEmpty = <T>(items: readonly T[] | undefined): readonly T[] | undefined =>
   items?.length ? items : undefined;
 
 export function containerOf(
   spec: ContainerSpec,
   role: PodContainer["role"],
-  pod: Surroundings & Pick<Pod, "volumes">,
+  pod: PodContext & Pick<Pod, "volumes">,
   at: Place,
 ): PodContainer {
   const { name, image, lifecycle, readinessProbe, startupProbe } = spec;
   for (const key of ["readinessProbe", "startupProbe", "lifecycle"] as const)
     if (role === "init" && spec[key]) at.in(key).refuse("cannot be set on an init container that runs to its end.");
   const parts = {
-    command: filled(spec.command),
-    args: filled(spec.args),
+    command: nonEmpty(spec.command),
+    args: nonEmpty(spec.args),
     variables: variablesOf(spec, pod, at),
     mounts: podMounts(spec, pod.spec, at.in("volumeMounts")),
     ports: (spec.ports ?? []).map((port) => ({ name: port.name, port: port.containerPort })),
@@ -49,7 +49,7 @@ export function containerOf(
     pull_policy: PULL_POLICIES[spec.imagePullPolicy ?? (floating ? "Always" : "IfNotPresent")],
     ...withVariables(parts, known),
     working_dir: spec.workingDir,
-    volumes: filled(parts.mounts.flatMap((mount) => mountDefinition(mount, pod.volumes[mount.volume]))),
+    volumes: nonEmpty(parts.mounts.flatMap((mount) => mountDefinition(mount, pod.volumes[mount.volume]))),
     healthcheck: healthcheckOf(parts.readiness),
     post_start: hooks(parts.postStart),
     pre_stop: hooks(parts.preStop),
@@ -106,11 +106,11 @@ function securityOf(spec: ContainerSpec, pod: PodSpec, at: Place): ServiceDefini
   return {
     // With only a group, the user is the image's.
     user: runAsGroup === undefined ? runAsUser?.toString() : `${runAsUser ?? ""}:${runAsGroup}`,
-    group_add: filled([fsGroup ?? [], supplementalGroups].flat().map(String)),
+    group_add: nonEmpty([fsGroup ?? [], supplementalGroups].flat().map(String)),
     privileged: context.privileged || undefined,
     read_only: context.readOnlyRootFilesystem || undefined,
-    cap_add: filled(capabilities?.add),
-    cap_drop: filled(capabilities?.drop),
-    security_opt: filled(options.flatMap((option) => option || [])),
+    cap_add: nonEmpty(capabilities?.add),
+    cap_drop: nonEmpty(capabilities?.drop),
+    security_opt: nonEmpty(options.flatMap((option) => option || [])),
   };
 }

@@ -1,5 +1,4 @@
 // Every field of a pod template: honoured, ignored or refused.
-import { quantity } from "../quantity.ts";
 import {
   clusterOnly,
   flag,
@@ -9,6 +8,7 @@ import {
   numberOr,
   object,
   oneOf,
+  quantity,
   refused,
   type Shape,
   text,

@@ -2,18 +2,21 @@
 
 import type { ServiceDefinition } from "#model/definition";
 import { type Manifest, type Pod, podsDnsName } from "#model/pod";
+import type { Workload } from "#model/workload";
 import { refusal } from "#util/errors";
 import { labels, METADATA_FIELDS } from "../metadata.ts";
 import type { Place } from "../place.ts";
 import { list, object, oneOf, refuseTwice, text } from "../shape.ts";
-import { containerOf, filled } from "./container.ts";
+import { containerOf, nonEmpty } from "./container.ts";
 import { type ContainerSpec, type PodSpec, podSpec } from "./schema.ts";
 import { volumesOf } from "./volumes.ts";
 
 export const podTemplate = object({ metadata: object({ ...METADATA_FIELDS, name: text }), spec: podSpec }, "spec");
 
+export type PodTemplate = ReturnType<typeof podTemplate>;
+
 export interface PodOwnerSpec {
-  readonly template: ReturnType<typeof podTemplate>;
+  readonly template: PodTemplate;
   readonly selector?: ReturnType<typeof labelSelector>;
   readonly minReadySeconds?: number;
   readonly strategy?: { readonly type?: string };
@@ -22,6 +25,9 @@ export interface PodOwnerSpec {
 /** The manifest passed its schema before it was stored. */
 export const ownerSpecOf = ({ manifest }: { readonly manifest: Manifest }): PodOwnerSpec =>
   manifest.spec as PodOwnerSpec;
+
+export const podTemplateOf = (workload: Workload | undefined): PodTemplate | undefined =>
+  workload?.kind === "Deployment" ? ownerSpecOf(workload).template : undefined;
 
 export const labelSelector = object({
   matchLabels: labels,
@@ -35,7 +41,7 @@ export const labelSelector = object({
 });
 
 export function podFrom(
-  { metadata, spec }: PodOwnerSpec["template"],
+  { metadata, spec }: PodTemplate,
   namespace: string,
   at: Place,
 ): Pick<Pod, "labels" | "containers" | "volumes" | "sharesProcesses"> {
@@ -48,23 +54,19 @@ export function podFrom(
   );
   if (profile) at.refuse(`cannot honour the annotation ${profile}.`, "Set the profile in securityContext.");
   const volumes = volumesOf(spec, at.in("volumes"));
-  const all = [
-    ...(spec.initContainers ?? []).map((container, index) => ({
-      container,
-      role: container.restartPolicy ? ("sidecar" as const) : ("init" as const),
-      at: at.in("initContainers", index),
-    })),
-    ...spec.containers.map((container, index) => ({ container, role: "app" as const, at: at.in("containers", index) })),
-  ];
-  refuseTwice(
-    all.map(({ container }) => container.name),
-    (index) => (all[index]?.at ?? at).in("name"),
-  );
-  const surroundings = { namespace, labels, annotations, spec, volumes };
+  const all = [...(spec.initContainers ?? []), ...spec.containers];
+  const initCount = all.length - spec.containers.length;
+  const placeOf = (index: number): Place =>
+    index < initCount ? at.in("initContainers", index) : at.in("containers", index - initCount);
+  refuseTwice(all, "name", (index) => placeOf(index).in("name"));
+  const context = { namespace, labels, annotations, spec, volumes };
   return {
     labels,
     volumes,
-    containers: all.map((each) => containerOf(each.container, each.role, surroundings, each.at)),
+    containers: all.map((container, index) => {
+      const initRole = container.restartPolicy ? "sidecar" : "init";
+      return containerOf(container, index < initCount ? initRole : "app", context, placeOf(index));
+    }),
     sharesProcesses: spec.shareProcessNamespace ?? false,
   };
 }
@@ -85,13 +87,13 @@ export function podNetwork(spec: PodSpec, deployment: string): ServiceDefinition
   return {
     ...(spec.hostNetwork
       ? { network_mode: "host" }
-      : { networks: { default: { aliases: [podsDnsName(deployment)] } }, ports: filled(published) }),
+      : { networks: { default: { aliases: [podsDnsName(deployment)] } }, ports: nonEmpty(published) }),
     hostname: spec.hostname,
-    extra_hosts: filled(hostAliases.flatMap(({ ip, hostnames = [] }) => hostnames.map((name) => `${name}:${ip}`))),
-    dns: filled(dns?.nameservers),
-    dns_search: filled(dns?.searches),
-    dns_opt: filled(dns?.options?.map(({ name, value }) => (value ? `${name}:${value}` : name))),
-    sysctls: filled(sysctls) && Object.fromEntries(sysctls.map(({ name, value }) => [name, value])),
+    extra_hosts: nonEmpty(hostAliases.flatMap(({ ip, hostnames = [] }) => hostnames.map((name) => `${name}:${ip}`))),
+    dns: nonEmpty(dns?.nameservers),
+    dns_search: nonEmpty(dns?.searches),
+    dns_opt: nonEmpty(dns?.options?.map(({ name, value }) => (value ? `${name}:${value}` : name))),
+    sysctls: nonEmpty(sysctls) && Object.fromEntries(sysctls.map(({ name, value }) => [name, value])),
   };
 }
 
@@ -99,11 +101,7 @@ export const selectorOf = (spec: PodOwnerSpec): NonNullable<PodOwnerSpec["select
   spec.selector ?? { matchLabels: spec.template.metadata?.labels };
 
 /** Each of `pairs` is `CONTAINER=IMAGE` or `*=IMAGE`. `owner` names the template for the user. */
-export function withImages(
-  { spec, ...template }: PodOwnerSpec["template"],
-  pairs: readonly string[],
-  owner: string,
-): PodOwnerSpec["template"] {
+export function withImages({ spec, ...template }: PodTemplate, pairs: readonly string[], owner: string): PodTemplate {
   const names = [...(spec.initContainers ?? []), ...spec.containers].map(({ name }) => name);
   const images = new Map(
     pairs.map((pair) => {

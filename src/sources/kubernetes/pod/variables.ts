@@ -2,12 +2,11 @@
 import type { Labels } from "#model/definition";
 import type { PodField, Source, Variable } from "#model/pod";
 import type { Place } from "../place.ts";
-import { amountOf } from "../quantity.ts";
-import { choice } from "../shape.ts";
+import { amountOf, choice } from "../shape.ts";
 import type { ContainerSpec, PodSpec, VariableSpec } from "./schema.ts";
 
 /** What a container knows of the pod around it. */
-export interface Surroundings {
+export interface PodContext {
   readonly namespace: string;
   readonly labels: Labels;
   readonly annotations: Labels;
@@ -28,7 +27,7 @@ export const sourceOf = (kind: Source["kind"], reference?: { name?: string; opti
   optional: reference?.optional ?? false,
 });
 
-export const variablesOf = (container: ContainerSpec, pod: Surroundings, at: Place): Variable[] => [
+export const variablesOf = (container: ContainerSpec, pod: PodContext, at: Place): Variable[] => [
   ...(container.envFrom ?? []).map((from, index): Variable => {
     const key = choice(from, at.in("envFrom", index), ["configMapRef", "secretRef"]);
     const source = sourceOf(key === "secretRef" ? "Secret" : "ConfigMap", from[key]);
@@ -37,7 +36,7 @@ export const variablesOf = (container: ContainerSpec, pod: Surroundings, at: Pla
   ...(container.env ?? []).map((variable, index) => variableOf(variable, container, pod, at.in("env", index))),
 ];
 
-function variableOf(variable: VariableSpec, container: ContainerSpec, pod: Surroundings, place: Place): Variable {
+function variableOf(variable: VariableSpec, container: ContainerSpec, pod: PodContext, place: Place): Variable {
   const { name, value = "", valueFrom: from } = variable;
   if (!from) return { kind: "text", name, value };
   const at: Place = place.in("valueFrom");
@@ -62,7 +61,7 @@ function variableOf(variable: VariableSpec, container: ContainerSpec, pod: Surro
   return { kind: "literal", name, value: String(Math.ceil(ratio)) };
 }
 
-function fieldVariable(name: string, path: string, pod: Surroundings, at: Place): Variable {
+function fieldVariable(name: string, path: string, pod: PodContext, at: Place): Variable {
   const field = LATE_FIELDS.get(path);
   if (field) return { kind: "field", name, field };
   const literal = (value: string): Variable => ({ kind: "literal", name, value });

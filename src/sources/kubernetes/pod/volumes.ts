@@ -3,18 +3,14 @@ import { posix } from "node:path";
 import type { MountDefinition } from "#model/definition";
 import type { Pod, PodMount, PodVolume } from "#model/pod";
 import type { Place } from "../place.ts";
-import { amountOf } from "../quantity.ts";
-import { choice, refuseTwice } from "../shape.ts";
+import { amountOf, choice, refuseTwice } from "../shape.ts";
 import type { ContainerSpec, PodSpec, VolumeSpec } from "./schema.ts";
 import { sourceOf } from "./variables.ts";
 
 const tidy = (path: string): string => posix.normalize(path).replace(/(.)\/$/, "$1");
 
 export function volumesOf({ volumes = [], securityContext }: PodSpec, at: Place): Pod["volumes"] {
-  refuseTwice(
-    volumes.map(({ name }) => name),
-    (index) => at.in(index, "name"),
-  );
+  refuseTwice(volumes, "name", (index) => at.in(index, "name"));
   return Object.fromEntries(
     volumes.map((spec, index) => [spec.name, volumeOf(spec, securityContext?.fsGroup, at.in(index))]),
   );
@@ -57,14 +53,11 @@ export function podMounts({ volumeMounts = [] }: ContainerSpec, pod: PodSpec, at
       subPath: subPath && tidy(subPath) !== "." ? tidy(subPath) : undefined,
     };
   });
-  refuseTwice(
-    mounts.map(({ target }) => target),
-    (index) => at.in(index, "mountPath"),
-  );
+  refuseTwice(mounts, "target", (index) => at.in(index, "mountPath"));
   return mounts;
 }
 
-/** The mount as Compose would have it. It has no words for the files of a ConfigMap or Secret. */
+/** The mount as Compose would have it. Compose cannot express the files of a ConfigMap or Secret. */
 export function mountDefinition(mount: PodMount, volume: PodVolume | undefined): MountDefinition[] {
   const { target, readOnly: read_only, subPath: subpath } = mount;
   if (volume?.kind === "host") {
