@@ -16,7 +16,7 @@ const each = (title, rows, check) =>
 const FIELDS = { ServiceName: "web", ContainerIP: "", InstanceID: 7 };
 
 each(
-  "a template",
+  "a Go template renders",
   [
     ["{{.ServiceName}}-{{ .InstanceID }} ${x} }} {", "web-7 ${x} }} {"],
     ["a \n{{- $.ServiceName -}}\n b{{/* }} */}}", "awebb"],
@@ -33,7 +33,7 @@ each(
 );
 
 each(
-  "a template that is refused",
+  "an unsupported template is refused",
   [
     ["{{.Nope}}", /\.Nope is not one of/],
     ["{{if false}}{{.Nope}}{{end}}", /\.Nope/],
@@ -53,13 +53,13 @@ each(
 );
 
 each(
-  "a duration",
+  "a duration is read as Compose writes it",
   [["1m30s", 90_000], ["1.5s", 1500], ["500ms", 500], ["0", 0], ["1d", 86_400_000], ["5"], ["-1s"], [""], ["1s "]],
   (text, ms) => assert.equal(parseDuration(text), ms),
 );
 
 each(
-  "a probe aimed at its own container",
+  "a probe that names its service is aimed at its own container",
   [
     [["CMD", "wget", "-qO-", "http://web:8080/web"], "CMD wget -qO- http://self:8080/web"],
     [["CMD-SHELL", "curl -f 'https://u:p@web/x' || exit 1"], "CMD-SHELL curl -f 'https://u:p@self/x' || exit 1"],
@@ -93,7 +93,7 @@ each(
 
 const DAY = 86_400_000;
 each(
-  "a pull policy",
+  "the pull policy decides whether an image is pulled or built",
   [
     [{ policy: undefined }, undefined],
     [{ policy: undefined, age: null }, "pull"],
@@ -120,7 +120,7 @@ each(
 );
 
 each(
-  "a database image",
+  "--skip-databases knows a database by its image",
   [
     ["postgres:16", true],
     ["my.example:5000/library/redis@sha256:0", true],
@@ -132,7 +132,7 @@ each(
 );
 
 each(
-  "Docker's own flags",
+  "Docker's own flags are split from the plugin's arguments",
   [
     ["deploy -f x", "", "deploy -f x"],
     ["--context orchestrate -D orchestrate deploy orchestrate", "--context orchestrate -D", "deploy orchestrate"],
@@ -147,7 +147,7 @@ each(
 );
 
 each(
-  "text for a terminal",
+  "control characters are removed from text for a terminal",
   [
     ["\x1b[31mred\x1b[0m\r\n\t[1m", "red\n\t[1m"],
     ["\x1b]0;title\x07", "\ufffd]0;title\ufffd"],
