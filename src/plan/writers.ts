@@ -17,7 +17,7 @@ export interface Writers {
   readonly removals: Readonly<Record<string, string>>;
   readonly history: History;
   readonly replicas: readonly Replica[];
-  readonly foreigners: readonly ForeignContainer[];
+  readonly foreignContainers: readonly ForeignContainer[];
   /** The volumes that are declared for many writers. */
   readonly sharable?: readonly string[];
   readonly places?: Places;
@@ -112,12 +112,12 @@ function neighboursOn(source: string, self: Goal, world: Writers): Neighbour[] {
       return mount ? [{ key: service, title: `service ${service}`, program, mount, slots, wanted: false }] : [];
     },
   );
-  const foreign = world.foreigners.flatMap((foreigner): Neighbour[] => {
-    const { name, project, labels, live, mounts } = foreigner;
+  const foreign = world.foreignContainers.flatMap((foreign): Neighbour[] => {
+    const { name, project, labels, live, mounts } = foreign;
     const mount = live && on(mounts, source, world);
     const key = project ? `${project}/${labels[COMPOSE_LABEL.service] ?? name}` : `/${name}`;
     const title = `${name}${project ? ` of project ${project}` : ""}`;
-    return mount ? [{ key, title, program: foreigner, mount, slots: 1, wanted: false }] : [];
+    return mount ? [{ key, title, program: foreign, mount, slots: 1, wanted: false }] : [];
   });
   return [...wanted, ...staying, ...foreign];
 }

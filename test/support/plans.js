@@ -47,7 +47,7 @@ export function plan(services, replicas = [], more = {}) {
     goals: facts.map(({ goal }) => goal),
     services: facts,
     removals: {},
-    foreigners: [],
+    foreignContainers: [],
     resources: [],
     ...world,
   });

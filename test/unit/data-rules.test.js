@@ -19,7 +19,7 @@ const postgres = { image: "postgres:17", ...volume("data", PG) };
 const uploads = { image: "app", ...volume("files", "/uploads") };
 const db = (hash = "new", more = {}) => running("db", 1, hash, has("data", PG, { image: "postgres:17", ...more }));
 const web = (number = 1, hash = "new") => running("web", number, hash, has("files", "/uploads"));
-const foreigner = (more) => ({ ...db(), name: "other-db-1", project: "other", live: true, ...more });
+const foreign = (more) => ({ ...db(), name: "other-db-1", project: "other", live: true, ...more });
 
 /** "refuses", "asks" or "goes on", with the words. */
 function verdict(...facts) {
@@ -73,7 +73,7 @@ table("a further writer", [
     { db: { ...postgres, ...bind("/srv/pg/own", PG) } },
     [],
     {
-      foreigners: [foreigner(has("/srv/pg", PG, { dataFolder: `${PG}/own` }))],
+      foreignContainers: [foreign(has("/srv/pg", PG, { dataFolder: `${PG}/own` }))],
       places: { "/srv/pg": { path: "/srv/pg" }, "/srv/pg/own": { path: "/srv/pg/own" } },
     },
   ],
@@ -107,21 +107,21 @@ table("a further writer", [
     /^refuses: .*of project other/,
     { db: postgres },
     [],
-    { foreigners: [foreigner()] },
+    { foreignContainers: [foreign()] },
   ],
   [
     "a database that spells out its image's PGDATA",
     /^refuses/,
     { db: { ...postgres, environment: { PGDATA: PG } } },
     [],
-    { foreigners: [foreigner()] },
+    { foreignContainers: [foreign()] },
   ],
   [
     "a database in another part of the volume",
     /^asks/,
     { db: { ...postgres, environment: { PGDATA: `${PG}/two` } } },
     [],
-    { foreigners: [foreigner({ dataFolder: `${PG}/one` })] },
+    { foreignContainers: [foreign({ dataFolder: `${PG}/one` })] },
   ],
   [
     "a database that a shell starts",
@@ -134,9 +134,15 @@ table("a further writer", [
     /^refuses/,
     { db: { ...postgres, ...bind("/link/pg", PG) } },
     [],
-    { foreigners: [foreigner()], places: { "/link/pg": { path: "/srv/pg" }, data: { path: "/srv/pg" } } },
+    { foreignContainers: [foreign()], places: { "/link/pg": { path: "/srv/pg" }, data: { path: "/srv/pg" } } },
   ],
-  ["a database beside a stopped one", /^goes on/, { db: postgres }, [], { foreigners: [foreigner({ live: false })] }],
+  [
+    "a database beside a stopped one",
+    /^goes on/,
+    { db: postgres },
+    [],
+    { foreignContainers: [foreign({ live: false })] },
+  ],
   ["a database that takes a removed one's place", /^goes on/, { copy: postgres }, [db()], { removals: { db: "gone" } }],
   [
     "a backup job with the database's image",

@@ -106,7 +106,9 @@ describe("the order of services", () => {
 });
 
 describe("a host port", () => {
-  const held = (address) => ({ foreigners: [{ name: "other", ports: [{ address, port: 80, protocol: "tcp" }] }] });
+  const held = (address) => ({
+    foreignContainers: [{ name: "other", ports: [{ address, port: 80, protocol: "tcp" }] }],
+  });
   for (const [wanted, holder, free] of [
     [{}, "127.0.0.1", false],
     [{ host_ip: "127.0.0.1" }, "0.0.0.0", false],

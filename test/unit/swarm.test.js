@@ -321,7 +321,7 @@ describe("the plan", () => {
       running: live,
       replicas: live.flatMap(tasksAsReplicas),
       otherServices: [],
-      foreigners: [],
+      foreignContainers: [],
       nodes: NODES,
     };
     return planOnSwarm({ ...project, ...swarm, ...more });

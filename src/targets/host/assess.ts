@@ -135,7 +135,7 @@ async function observeContainers(
   containers: readonly ListedContainer[],
   goals: readonly Goal[],
   history: History,
-): Promise<Pick<Writers, "replicas" | "foreigners" | "places"> & Pick<HostAssessment, "temporary">> {
+): Promise<Pick<Writers, "replicas" | "foreignContainers" | "places"> & Pick<HostAssessment, "temporary">> {
   const { project } = host;
   const workloads = new Map(goals.map(({ workload }) => [workload.name, workload]));
   const replicas = await Promise.all(
@@ -150,8 +150,8 @@ async function observeContainers(
     .map(toForeign);
   const mounts = [...replicas, ...others].flatMap((container) => container.mounts);
   const places = await findPlaces(host, goals, mounts);
-  const foreigners = await Promise.all(others.map((other) => withDataFolder(host, other, goals, places)));
-  return { replicas, temporary, places, foreigners };
+  const foreignContainers = await Promise.all(others.map((other) => withDataFolder(host, other, goals, places)));
+  return { replicas, temporary, places, foreignContainers };
 }
 
 export const leftovers = (project: string, containers: readonly ListedContainer[]): ListedContainer[] => [
@@ -163,8 +163,12 @@ export const leftovers = (project: string, containers: readonly ListedContainer[
 async function planWithProxies({ engine }: Host, world: ProjectFacts<HostFacts>): Promise<ProjectPlan> {
   const plan = planOnHost(world);
   const working = world.services.filter(({ goal }) => (stepOf(plan, goal.workload.name)?.action ?? "skip") !== "skip");
-  const foreigners = await Promise.all(world.foreigners.map((other) => withUpstreams(engine, other, working)));
-  return foreigners.some(({ proxiesTo }) => proxiesTo?.length) ? planOnHost({ ...world, foreigners }) : plan;
+  const foreignContainers = await Promise.all(
+    world.foreignContainers.map((other) => withUpstreams(engine, other, working)),
+  );
+  return foreignContainers.some(({ proxiesTo }) => proxiesTo?.length)
+    ? planOnHost({ ...world, foreignContainers })
+    : plan;
 }
 
 /** `fetched` says that pulls and builds are done. */

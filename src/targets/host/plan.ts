@@ -74,7 +74,7 @@ function portHandovers({ workload }: Goal, world: HostWorld, leaving: ReadonlySe
   const wanted = fixedPorts(workload.definition);
   if (wanted.length === 0) return [];
   const users: PortUser[] = [
-    ...world.foreigners.map(({ name, project, ports }) => ({
+    ...world.foreignContainers.map(({ name, project, ports }) => ({
       claim: `container ${name}${project ? ` of project ${project}` : ""} holds`,
       afterwards: ports,
     })),
@@ -117,7 +117,7 @@ function sideEffectQuestions(world: HostWorld): string[] {
     });
 }
 
-function checkContainerNames({ services, foreigners, replicas }: HostWorld, changed: ReadonlySet<string>): void {
+function checkContainerNames({ services, foreignContainers, replicas }: HostWorld, changed: ReadonlySet<string>): void {
   const wanted = services.flatMap(({ goal, nameOf }) =>
     Array.from({ length: podOf(goal.workload) ? 0 : goal.count }, (_, index) => ({
       service: goal.workload.name,
@@ -127,7 +127,7 @@ function checkContainerNames({ services, foreigners, replicas }: HostWorld, chan
   checkNames(wanted.map(({ name }) => name));
   const staying = replicas.filter((replica) => !changed.has(replica.service));
   const holders = new Map<string, string | undefined>([
-    ...foreigners.map(({ name }): [string, undefined] => [name, undefined]),
+    ...foreignContainers.map(({ name }): [string, undefined] => [name, undefined]),
     ...staying.map(({ name, service }): [string, string] => [name, service]),
   ]);
   const taken = wanted.find(
@@ -151,7 +151,7 @@ function withProxies(plan: ServicePlan, facts: ServiceFacts | undefined, world: 
   const neighbours = live.filter((replica) => networkNames(workload).some((network) => replica.networks[network]));
   const reloads = unique(neighbours.filter(isNginx).map((replica) => replica.service));
   const gateway = live.find((replica) => replica.labels[LABEL.gatewayFor] === plan.service);
-  const foreign = world.foreigners.filter(({ proxiesTo }) => proxiesTo?.includes(plan.service));
+  const foreign = world.foreignContainers.filter(({ proxiesTo }) => proxiesTo?.includes(plan.service));
   const routed = Object.keys(traefikLabels(workload.definition.labels)).length > 0;
   const notes = [
     gateway && `Traffic moves at ${gateway.service}: only to ready containers, and old ones finish their requests.`,

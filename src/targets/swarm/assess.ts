@@ -171,7 +171,7 @@ export async function assessSwarm(
   ]);
   const replicas = running.flatMap(tasksAsReplicas);
   const sharable = sharableVolumes(project, objects);
-  const usage = { goals, removals: desired.removals, history, replicas, foreigners: [], sharable };
+  const usage = { goals, removals: desired.removals, history, replicas, foreignContainers: [], sharable };
   const facts = services.map((service, index): SwarmFacts => {
     const { name } = service.goal.workload;
     return {

@@ -17,11 +17,11 @@ export async function findNeighbours(
   { engine }: Cluster,
   services: readonly Pick<SwarmFacts, "template" | "data" | "dataNode">[],
   others: readonly SwarmService[],
-): Promise<Pick<SwarmWorld, "foreigners" | "volumes">> {
+): Promise<Pick<SwarmWorld, "foreignContainers" | "volumes">> {
   const sources = services
     .flatMap(({ template }) => taskContainer(template.spec.TaskTemplate).mounts)
     .flatMap(({ source }) => source || []);
-  if (sources.length === 0) return { foreigners: [], volumes: [] };
+  if (sources.length === 0) return { foreignContainers: [], volumes: [] };
   const near = others.filter(({ Spec }) =>
     taskContainer(Spec.TaskTemplate).mounts.some(({ source }) => sources.includes(source)),
   );
@@ -52,5 +52,5 @@ export async function findNeighbours(
     .map(toForeign)
     .filter(({ labels }) => !labels[STACK_LABEL.task])
     .map((container) => onNode(Swarm?.NodeID, container));
-  return { foreigners: [...foreign, ...local], volumes: volumes.map(({ Name }) => Name) };
+  return { foreignContainers: [...foreign, ...local], volumes: volumes.map(({ Name }) => Name) };
 }
