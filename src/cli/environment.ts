@@ -1,4 +1,5 @@
 // The process, as commands see it.
+
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync, readlinkSync } from "node:fs";
@@ -7,8 +8,8 @@ import { hostname, userInfo } from "node:os";
 import { createInterface } from "node:readline/promises";
 import { text } from "node:stream/consumers";
 import type { Self } from "#history/lock";
-import type { Context } from "#session/context";
-import { failure, Problem } from "#util/errors";
+import type { Context } from "#session";
+import { failure, Problem } from "#util";
 import type { Reporter } from "#views/reporter";
 import { inert } from "#views/text";
 import { EXIT } from "./exit.ts";
@@ -82,7 +83,12 @@ function onPluginSocketClosed(act: () => void): void {
 }
 
 /** `changes` is false for a command that only reads, and for a dry run. */
-export function createContext(invocation: Invocation, reporter: Reporter, command: string, changes: boolean): Context {
+export function createContext(
+  invocation: Invocation,
+  reporter: Reporter,
+  command: string,
+  changes: boolean,
+): Omit<Context, "flags"> {
   const cli = dockerCli(invocation);
   const { env, cwd } = cli;
   const controller = interruption(reporter, changes);

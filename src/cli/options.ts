@@ -1,11 +1,11 @@
 // Flags and arguments that several commands share.
+
 import { type Command, type CommandUnknownOpts, InvalidArgumentError, Option } from "@commander-js/extra-typings";
 import { KINDS, kindOf, RUNNING_KINDS } from "#kinds/all";
 import { DEPLOYMENT } from "#kinds/deployment";
 import type { Kind } from "#kinds/kind";
-import { MOST_REPLICAS } from "#model/workload";
-import { parseDuration } from "#util/duration";
-import { refusal } from "#util/errors";
+import { MOST_REPLICAS } from "#model";
+import { parseDuration, refusal } from "#util";
 
 export const wholeNumber =
   (least: number, most: number = MOST_REPLICAS) =>

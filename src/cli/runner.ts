@@ -1,9 +1,9 @@
 // Runs one command, shows its result or its error, and sets the exit status.
 
 import type { Command, OptionValues } from "@commander-js/extra-typings";
-import type { Summary } from "#model/events";
-import type { ChangeFlags, Context } from "#session/context";
-import { failure, isProblem, messageOf, Problem } from "#util/errors";
+import type { Summary } from "#model";
+import type { ChangeFlags, Context } from "#session";
+import { failure, isProblem, messageOf, Problem } from "#util";
 import { Reporter } from "#views/reporter";
 import { concealedSummary, summaryText } from "#views/summary";
 import { yamlText } from "#views/text";
@@ -15,11 +15,10 @@ import type { Invocation } from "./plugin/invocation.ts";
 /** The flags that every command may have, beside its own. */
 type CommonFlags = ChangeFlags & { readonly format?: string; readonly output?: string; readonly exitCode?: boolean };
 
-export interface CommandCall<Flags = unknown> {
-  readonly context: Context;
+export interface CommandCall<Flags = unknown> extends Context<Flags & CommonFlags> {
   readonly reporter: Reporter;
   readonly words: readonly string[];
-  readonly flags: Flags & CommonFlags;
+
   /** Prints the result, as data if that was asked for. */
   show(data: unknown, text: () => string): Promise<void>;
 }
@@ -58,7 +57,7 @@ export const definer =
       const changes = !flags.dryRun && command.options.some(({ long }) => long === "--dry-run");
       const context = createContext(invocation, reporter, name, changes);
       try {
-        process.exitCode = (await action({ context, reporter, words: command.args, flags, show })) ?? EXIT.ok;
+        process.exitCode = (await action({ ...context, reporter, words: command.args, flags, show })) ?? EXIT.ok;
       } catch (thrown) {
         const { kind, message, hint } = problemOf(thrown, context.signal, invocation);
         // Interrupting a command that only reads needs no message.

@@ -5,16 +5,11 @@ import { readObjects, writeObjects } from "#history/objects";
 import { KINDS, withKinds, workloadKind } from "#kinds/all";
 import { type AppliedGoal, type ApplyOptions, appliedState, qualifiedName } from "#kinds/kind";
 import { toStored } from "#kinds/stored-object";
-import type { ObjectResult, Summary } from "#model/events";
-import { goalOf } from "#model/goal";
-import { deploysVersion, stepOf } from "#model/plan";
-import type { Workload } from "#model/workload";
-import type { ChangeRequest } from "#session/request";
-import type { Session } from "#session/session";
-import { liveWorkload, liveWorkloads } from "#session/workloads";
+import { deploysVersion, goalOf, type ObjectResult, type Summary, stepOf, type Workload } from "#model";
+import { type ChangeRequest, liveWorkload, liveWorkloads, type Session } from "#session";
 import type { Located } from "#sources/kubernetes/place";
 import { secretTexts } from "#sources/kubernetes/values";
-import { same } from "#util/data";
+import { same } from "#util";
 import { idleSummary } from "./namespaces.ts";
 
 export async function applyObjects(

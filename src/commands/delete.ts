@@ -2,12 +2,9 @@ import { converge } from "#converge/converge";
 import { readObjects, writeObjects } from "#history/objects";
 import { workloadKind } from "#kinds/all";
 import { type ObjectRef, qualifiedName } from "#kinds/kind";
-import type { ObjectResult, Summary } from "#model/events";
-import type { Objects } from "#model/pod";
-import type { Session } from "#session/session";
-import { hasAppliedReplicas, hasOnlyDeleted, liveWorkload, liveWorkloads } from "#session/workloads";
-import { omit } from "#util/data";
-import { messageOf, refusal } from "#util/errors";
+import type { ObjectResult, Objects, Summary } from "#model";
+import { hasAppliedReplicas, hasOnlyDeleted, liveWorkload, liveWorkloads, type Session } from "#session";
+import { messageOf, omit, refusal } from "#util";
 import { idleSummary } from "./namespaces.ts";
 
 export async function deleteObjects(

@@ -1,23 +1,13 @@
 import { converge } from "#converge/converge";
-import type { Summary } from "#model/events";
-import { type Goal, goalOf, NAME_FIELDS, type PullPolicy } from "#model/goal";
-import type { ServiceRecord } from "#model/history";
-import type { ProjectPlan } from "#model/plan";
-import { isLive } from "#model/replica";
-import { statedCount } from "#model/traits";
-import type { ChangeFlags, Context } from "#session/context";
-import { findOrphans } from "#session/orphans";
-import { withServers } from "#session/servers";
-import { type FoundProject, loadFiles, type Session, withSession } from "#session/session";
-import { followersOf, type LocalInputs, takeOver } from "#session/stored";
-import { appliedNames } from "#session/workloads";
+import type { Goal, ProjectPlan, PullPolicy, ServiceRecord, Summary } from "#model";
+import { goalOf, isLive, NAME_FIELDS, statedCount } from "#model";
+import type { ChangeFlags, Context, FoundProject, LocalInputs, Session } from "#session";
+import { appliedNames, findOrphans, followersOf, loadFiles, takeOver, withServers, withSession } from "#session";
 import { runCompose } from "#sources/compose/run";
 import { projectSettings } from "#sources/compose/settings";
 import { skipCause } from "#sources/compose/skips";
 import { type Declared, declaredServices, secretValues } from "#sources/compose/workloads";
-import { unique } from "#util/data";
-import { messageOf, refusal } from "#util/errors";
-import { checkTemplate } from "#util/go-template";
+import { checkTemplate, messageOf, refusal, unique } from "#util";
 import { pruneProjectImages } from "./prune.ts";
 
 export interface DeployFlags extends ChangeFlags {
@@ -37,22 +27,21 @@ export interface DeployFlags extends ChangeFlags {
 
 type LoadedProject = Required<FoundProject> & LocalInputs;
 
-export function deploy(context: Context, named: readonly string[], flags: DeployFlags): Promise<Summary> {
+export function deploy(context: Context<DeployFlags>, named: readonly string[]): Promise<Summary> {
+  const { flags } = context;
   if (flags.replicas !== undefined && named.length === 0) {
     throw refusal("--replicas needs a service name.", "For example: docker orchestrate deploy web --replicas 3");
   }
   if (flags.containerNameTemplate !== undefined)
     checkTemplate(flags.containerNameTemplate, NAME_FIELDS, "--container-name-template");
   const open = async (): Promise<LoadedProject> => {
-    const files = await loadFiles(context, flags, named);
+    const files = await loadFiles(context, named);
     for (const text of files.warnings) context.emit({ type: "warning", text });
     projectSettings(files.model);
     const declared = await declaredServices(files);
     return { project: files.model.name, files, declared, secrets: await secretValues(files, declared) };
   };
-  return withSession(context, flags, { writes: true, open }, (session, loaded) =>
-    deployFiles(session, loaded, named, flags),
-  );
+  return withSession(context, { writes: true, open }, (session, loaded) => deployFiles(session, loaded, named, flags));
 }
 
 /** The services to deploy, and the causes of those that are left alone. Refuses one that cannot be deployed. */
@@ -92,7 +81,9 @@ function goalFrom(
   if (renewsVolumes && record?.paused)
     throw refusal(`Service ${name} is paused, so its volumes cannot be renewed.`, "Resume it first.");
   return {
-    ...{ workload, hooks, renewsVolumes },
+    workload,
+    hooks,
+    renewsVolumes,
     nameTemplate: flags.containerNameTemplate,
     count: (asked && !oneShot ? flags.replicas : undefined) ?? statedCount(definition) ?? record?.scaled ?? 1,
     force: flags.force && asked && !oneShot ? "--force" : undefined,

@@ -1,6 +1,5 @@
 import type { Kind } from "#kinds/kind";
-import type { ChangeFlags, Context } from "#session/context";
-import { withProject } from "#session/find-project";
+import { type Context, withProject } from "#session";
 import { type Item, survey } from "#views/survey";
 import { itemData, notFound, picks } from "./get.ts";
 
@@ -9,9 +8,8 @@ export function describe(
   context: Context,
   kind: Kind,
   names: readonly string[],
-  flags: ChangeFlags,
 ): Promise<{ readonly data: object; readonly text: string }[]> {
-  return withProject(context, flags, "reads", async (session) => {
+  return withProject(context, "reads", async (session) => {
     const found = await survey(session);
     const all = await kind.viewer.list(found);
     const named = (name: string): Item[] => {

@@ -1,14 +1,11 @@
 import { converge } from "#converge/converge";
 import { readObjects } from "#history/objects";
-import type { Summary } from "#model/events";
-import type { ChangeFlags, Context } from "#session/context";
-import { withProject } from "#session/find-project";
-import { loadLocalInputs } from "#session/stored";
-import { appliedNames } from "#session/workloads";
+import type { Summary } from "#model";
+import { appliedNames, type Context, loadLocalInputs, withProject } from "#session";
 import { dismantle, keepOnly } from "./delete.ts";
 
-export function down(context: Context, flags: ChangeFlags): Promise<Summary> {
-  return withProject(context, flags, "destroys", async (session) => {
+export function down(context: Context): Promise<Summary> {
+  return withProject(context, "destroys", async (session) => {
     const { target, store } = session;
     const services = (await target.replicas()).map(({ service }) => service);
     // So that containers which Compose started get their `pre_stop` too.
@@ -17,7 +14,7 @@ export function down(context: Context, flags: ChangeFlags): Promise<Summary> {
     const known = services.length + applied.length > 0 || store.exists;
     const summary = await converge(session, {
       questions:
-        applied.length > 0 && !flags.projectName
+        applied.length > 0 && !context.flags.projectName
           ? [`Project ${session.project} also holds what manifests made, which would go too: ${applied.join(", ")}.`]
           : [],
       goals: [],

@@ -2,10 +2,9 @@ import { existsSync } from "node:fs";
 import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import type { Summary } from "#model/events";
-import type { ChangeFlags, Context } from "#session/context";
-import { withProject } from "#session/find-project";
-import { failure, messageOf, Problem, refusal } from "#util/errors";
+import type { Summary } from "#model";
+import { type Context, withProject } from "#session";
+import { failure, messageOf, Problem, refusal } from "#util";
 import { openEditor } from "./editor.ts";
 
 async function scratchFile(name: string, text: string): Promise<string> {
@@ -21,8 +20,8 @@ async function scratchFile(name: string, text: string): Promise<string> {
 }
 
 /** Resolves with nothing if the user changed nothing. The lock is not held while the editor is open. */
-export async function edit(context: Context, service: string, flags: ChangeFlags): Promise<Summary | undefined> {
-  const { opened, original } = await withProject(context, flags, "peeks", async (session) => {
+export async function edit(context: Context, service: string): Promise<Summary | undefined> {
+  const { opened, original } = await withProject(context, "peeks", async (session) => {
     const { kind, record } = await openEditor(session, service);
     return { opened: record.current, original: kind.editText(session.project, record) };
   });
@@ -35,7 +34,7 @@ export async function edit(context: Context, service: string, flags: ChangeFlags
     });
     if (text === original || text.trim() === "") context.emit({ type: "note", text: "Nothing was changed." });
     else {
-      summary = await withProject(context, flags, "writes", async (session) => {
+      summary = await withProject(context, "writes", async (session) => {
         const editor = await openEditor(session, service);
         if (editor.record.current !== opened)
           throw refusal(`Service ${service} was changed while you were editing it.`);

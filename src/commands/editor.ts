@@ -4,18 +4,9 @@ import { converge } from "#converge/converge";
 import { workloadKind } from "#kinds/all";
 import { editedObject, ignoredText, readBundle } from "#kinds/bundle";
 import type { Editor, WorkloadKind } from "#kinds/kind";
-import type { Summary } from "#model/events";
-import { statedCount } from "#model/traits";
-import type { Workload } from "#model/workload";
-import type { Session } from "#session/session";
-import {
-  type LiveRecord,
-  type LocalInputs,
-  loadLocalInputs,
-  runningRecordOf,
-  storedGoal,
-  withFollowers,
-} from "#session/stored";
+import { type Summary, statedCount, type Workload } from "#model";
+import type { LiveRecord, LocalInputs, Session } from "#session";
+import { loadLocalInputs, runningRecordOf, storedGoal, withFollowers } from "#session";
 import { applyObjects } from "./apply.ts";
 
 async function rollOutEdited(
@@ -54,7 +45,9 @@ export async function openEditor(session: Session, service: string): Promise<Edi
   const kind = workloadKind(stored.revision.workload);
   const record = { ...stored, revision: kind.editedRevision(stored) };
   return {
-    ...{ session, kind, record },
+    session,
+    kind,
+    record,
     apply: applyObjects,
     applyText: (file, text) => applyEdited(session, record, file, text),
     rollOut: (workload, cause) => rollOutEdited(session, local, record, workload, cause),

@@ -1,19 +1,16 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import type { ChangeFlags, Context } from "#session/context";
-import { type ContainerSelector, findContainer } from "#session/find-container";
-import { withProject } from "#session/find-project";
+import { type ContainerSelector, type Context, findContainer, withProject } from "#session";
 
 /** The Docker CLI runs the command, since it knows how to handle a terminal. Resolves with the exit status. */
 export async function execIn(
-  context: Context,
+  context: Context<{ readonly stdin?: boolean; readonly tty?: boolean }>,
   selector: ContainerSelector,
   command: readonly string[],
-  flags: ChangeFlags & { readonly stdin?: boolean; readonly tty?: boolean },
 ): Promise<number> {
-  const { id } = await withProject(context, flags, "reads", (session) => findContainer(session, selector));
+  const { id } = await withProject(context, "reads", (session) => findContainer(session, selector));
   const { program, flags: before, env } = context.cli;
-  const modes = [...(flags.stdin ? ["-i"] : []), ...(flags.tty ? ["-t"] : [])];
+  const modes = [...(context.flags.stdin ? ["-i"] : []), ...(context.flags.tty ? ["-t"] : [])];
   const child = spawn(program, [...before, "exec", ...modes, id, ...command], {
     env,
     stdio: "inherit",

@@ -1,7 +1,6 @@
 import type { Kind } from "#kinds/kind";
-import type { ChangeFlags, Context } from "#session/context";
-import { withProject } from "#session/find-project";
-import { type Problem, refusal } from "#util/errors";
+import { type Context, withProject } from "#session";
+import { type Problem, refusal } from "#util";
 import { type Item, type Survey, survey } from "#views/survey";
 
 /** With no value, it asks whether the label is there. */
@@ -25,16 +24,15 @@ export const notFound = ({ session }: Survey, kind: Kind, name: string): Problem
   );
 
 export function get(
-  context: Context,
+  context: Context<{ readonly selector?: readonly LabelTest[] }>,
   kinds: readonly Kind[],
   names: readonly string[],
-  flags: ChangeFlags & { readonly selector?: readonly LabelTest[] },
 ): Promise<Listing[]> {
   const selected = ({ labels = {} }: Item): boolean =>
-    (flags.selector ?? []).every(
+    (context.flags.selector ?? []).every(
       ({ key, value, wanted }) => wanted === (value === undefined ? Object.hasOwn(labels, key) : labels[key] === value),
     );
-  return withProject(context, flags, "reads", async (session) => {
+  return withProject(context, "reads", async (session) => {
     const found = await survey(session);
     const list = async (kind: Kind): Promise<Listing> => {
       const items = await kind.viewer.list(found);

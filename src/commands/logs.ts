@@ -1,9 +1,7 @@
-import { inspectContainer } from "#docker/containers";
-import { logLines } from "#docker/logs";
-import type { ChangeFlags, Context } from "#session/context";
-import { type ContainerSelector, containerSecrets, findContainer } from "#session/find-container";
-import { withProject } from "#session/find-project";
-import { refusal } from "#util/errors";
+import { inspectContainer, logLines } from "#docker";
+import type { ChangeFlags, ContainerSelector, Context } from "#session";
+import { containerSecrets, findContainer, withProject } from "#session";
+import { refusal } from "#util";
 
 export interface LogFlags extends ChangeFlags {
   readonly follow?: boolean;
@@ -13,18 +11,17 @@ export interface LogFlags extends ChangeFlags {
 }
 
 export function logs(
-  context: Context,
+  context: Context<LogFlags>,
   selector: ContainerSelector,
-  flags: LogFlags,
   print: (line: string) => void,
 ): Promise<void> {
-  return withProject(context, flags, "reads", async (session) => {
+  return withProject(context, "reads", async (session) => {
     const { engine, signal } = session;
     const { id, service } = await findContainer(session, selector);
     const container = await inspectContainer(engine, id);
     if (!container) throw refusal(`The container of ${selector.name} is not on this engine.`);
     session.emit({ type: "mask", values: await containerSecrets(session, service, container) });
-    const { follow, tail, timestamps, since } = flags;
+    const { follow, tail, timestamps, since } = context.flags;
     const query = { follow, tail, timestamps, since: since && Math.floor((engine.now() - since) / 1000) };
     for await (const line of logLines(engine, container, query, signal)) print(line);
   });

@@ -1,13 +1,11 @@
 // Runs a command on the objects of manifest files, namespace by namespace.
 
 import { byNamespace, ignoredText, readBundle } from "#kinds/bundle";
-import type { Summary } from "#model/events";
-import type { ChangeFlags, Context } from "#session/context";
-import { withProject } from "#session/find-project";
-import type { Session } from "#session/session";
+import type { Summary } from "#model";
+import { type Context, type Session, withProject } from "#session";
 import { type Inputs, readInputs } from "#sources/kubernetes/files";
 import type { Located } from "#sources/kubernetes/place";
-import { refusal } from "#util/errors";
+import { refusal } from "#util";
 
 /** Manifests state no order, and a pod may not turn ready until another deployment has started. */
 const PARALLEL = 64;
@@ -21,18 +19,18 @@ export const idleSummary = ({ project, flags }: Session): Summary => ({
 
 export async function inNamespaces(
   context: Context,
-  flags: ChangeFlags,
   inputs: Inputs,
   work: (session: Session, objects: readonly Located[]) => Promise<Summary>,
   mentionsIgnored: boolean = true,
 ): Promise<Summary | undefined> {
   if (inputs.paths.length === 0)
     throw refusal("Name the manifests with -f.", "It takes a file, a folder, or - for standard input.");
+  const { flags } = context;
   const bundle = readBundle(await readInputs(inputs));
   const groups = byNamespace(bundle.objects, flags.projectName);
   const shared = { ...flags, file: undefined, parallel: flags.parallel ?? PARALLEL };
   const run = (context: Context, namespace: string, dryRun?: boolean): Promise<Summary> =>
-    withProject(context, { ...shared, namespace, projectName: namespace, dryRun }, "writes", (session) =>
+    withProject({ ...context, flags: { ...shared, namespace, projectName: namespace, dryRun } }, "writes", (session) =>
       work(session, groups.get(namespace) ?? []),
     );
   // No namespace changes unless all can.

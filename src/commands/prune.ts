@@ -1,5 +1,4 @@
-import type { ChangeFlags, Context } from "#session/context";
-import { type Session, withFiles } from "#session/session";
+import { type Context, type Session, withFiles } from "#session";
 import { listInAllProfiles, type Project } from "#sources/compose/project";
 import type { Pruned } from "#targets/shared/target";
 
@@ -15,6 +14,6 @@ export async function pruneProjectImages(session: Session, files: Project): Prom
 }
 
 /** It takes the lock, so that it cannot take an image that a deploy has just built. */
-export function prune(context: Context, flags: ChangeFlags): Promise<Pruned[]> {
-  return withFiles(context, flags, { writes: true }, pruneProjectImages);
+export function prune(context: Context): Promise<Pruned[]> {
+  return withFiles(context, { writes: true }, pruneProjectImages);
 }

@@ -1,13 +1,9 @@
 import { converge } from "#converge/converge";
-import type { Summary } from "#model/events";
-import { ofService } from "#model/replica";
-import { statedCount } from "#model/traits";
-import type { ChangeFlags, Context } from "#session/context";
-import { withProject } from "#session/find-project";
-import { loadLocalInputs, runningRecordOf, servingRevision, storedGoal } from "#session/stored";
+import { ofService, type Summary, statedCount } from "#model";
+import { type Context, loadLocalInputs, runningRecordOf, servingRevision, storedGoal, withProject } from "#session";
 
-export function scale(context: Context, counts: ReadonlyMap<string, number>, flags: ChangeFlags): Promise<Summary> {
-  return withProject(context, flags, "writes", async (session) => {
+export function scale(context: Context, counts: ReadonlyMap<string, number>): Promise<Summary> {
+  return withProject(context, "writes", async (session) => {
     const local = await loadLocalInputs(session, [...counts.keys()]);
     const replicas = await session.target.replicas();
     const goals = [...counts].map(([service, count]) => {

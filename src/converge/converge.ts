@@ -1,17 +1,13 @@
-// Every command that changes a project states what it wants. This plans the change, confirms it and carries it out.
+// Every command that changes replicas states what it wants. This plans the change, confirms it and carries it out.
 
 import { withFollowingObjects } from "#kinds/all";
-import type { ServiceResult, Summary } from "#model/events";
-import type { Assessment, Goal } from "#model/goal";
-import { emptyPlan, type ProjectPlan } from "#model/plan";
+import { type Assessment, emptyPlan, type Goal, type ProjectPlan, type ServiceResult, type Summary } from "#model";
 import { withFailedRevisionNotes } from "#plan/comebacks";
 import { sensitiveValues } from "#secrets/sensitive";
-import type { ChangeRequest } from "#session/request";
-import type { Session } from "#session/session";
+import type { ChangeRequest, Session } from "#session";
 import { plainText } from "#sources/compose/environment";
 import type { Proposal } from "#targets/shared/target";
-import { unique } from "#util/data";
-import { isProblem, messageOf, refusal } from "#util/errors";
+import { isProblem, messageOf, refusal, unique } from "#util";
 import { execute } from "./execution.ts";
 import { tagServing, tagUndone } from "./image-tags.ts";
 import { holdPaused } from "./paused.ts";

@@ -1,18 +1,14 @@
 // Runs the step of each service in a plan, several side by side, until all are done or one has failed.
 
-import type { ServiceResult } from "#model/events";
-import { type Assessment, goalOf } from "#model/goal";
-import { revisionOf } from "#model/identity";
-import type { ServicePlan } from "#model/plan";
-import { isLive, isReady, ofService } from "#model/replica";
-import type { ChangeRequest } from "#session/request";
-import type { Session } from "#session/session";
+import type { Assessment, ServicePlan, ServiceResult } from "#model";
+import { goalOf, isLive, isReady, ofService, revisionOf } from "#model";
+import type { ChangeRequest, Session } from "#session";
 import type { Proposal } from "#targets/shared/target";
-import { same } from "#util/data";
+import { same } from "#util";
 import { nextSteps } from "./next-steps.ts";
 import { withStepBegun } from "./record-step.ts";
 import { type Scheduling, schedule } from "./schedule.ts";
-import { authorOf, ServiceRun } from "./step.ts";
+import { authorOf, ServiceTurn } from "./step.ts";
 
 const PARALLEL = 4;
 
@@ -46,7 +42,7 @@ export async function execute(
     if (action === "remove") await Promise.all(pending);
     if (action === "skip" || failed()) return;
     const began = Date.now();
-    const { later } = await new ServiceRun(session, run, step, ({ state, failures, error }) => {
+    const { later } = await new ServiceTurn(session, run, step, ({ state, failures, error }) => {
       results.set(service, { service, action, state, failures, error, seconds: (Date.now() - began) / 1000 });
       if (state !== "complete" && state !== "paused") unfinished.add(service);
       session.emit({ type: "finished", service });

@@ -1,19 +1,14 @@
 // The tag of a service with `build` names the image that serves. Otherwise the next `docker compose run` or plain deploy
 // would bring a failed or undone build back.
 
-import { findImage, tagImage } from "#docker/images";
+import { findImage, tagImage } from "#docker";
 import { pinsOf } from "#history/images";
 import { amendRevisions, withRecord } from "#history/revisions";
-import type { Goal } from "#model/goal";
-import { currentRevision, type History, type Revision } from "#model/history";
-import { sameImage } from "#model/images";
-import { LABEL } from "#model/labels";
-import { isLive, ofService, type Replica } from "#model/replica";
-import type { Pinned } from "#model/workload";
-import type { Session } from "#session/session";
-import { servingRevision } from "#session/stored";
+import type { Goal, History, Pinned, Replica, Revision } from "#model";
+import { currentRevision, isLive, LABEL, ofService, sameImage } from "#model";
+import { type Session, servingRevision } from "#session";
 import { identityOf } from "#sources/compose/images";
-import { unique } from "#util/data";
+import { unique } from "#util";
 
 /** An image that history does not know is the user's next version, and keeps its tag unless this run `built` it. */
 async function pointTag(

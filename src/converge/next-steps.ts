@@ -1,13 +1,8 @@
 import { undoTarget } from "#history/revisions";
-import type { ServiceResult } from "#model/events";
-import { currentRevision, type ServiceRecord } from "#model/history";
-import { revisionOf, sameConfiguration } from "#model/identity";
-import { sameImage } from "#model/images";
-import { isLive, type Replica } from "#model/replica";
-import { manifestOf } from "#model/workload";
+import type { Replica, ServiceRecord, ServiceResult } from "#model";
+import { currentRevision, isLive, manifestOf, revisionOf, sameConfiguration, sameImage } from "#model";
 import { hider, mapStrings } from "#secrets/sensitive";
-import type { ChangeFlags, Context } from "#session/context";
-import type { Session } from "#session/session";
+import type { ChangeFlags, Context, Session } from "#session";
 
 const quoted = (word: string): string => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 

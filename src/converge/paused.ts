@@ -1,10 +1,5 @@
-import type { Goal } from "#model/goal";
-import { sameConfiguration } from "#model/identity";
-import { type ServicePlan, stepOf } from "#model/plan";
-import { ofService } from "#model/replica";
-import type { ChangeRequest } from "#session/request";
-import type { Session } from "#session/session";
-import { servingRevision } from "#session/stored";
+import { type Goal, ofService, type ServicePlan, sameConfiguration, stepOf } from "#model";
+import { type ChangeRequest, type Session, servingRevision } from "#session";
 import type { Proposal } from "#targets/shared/target";
 
 /** Plans again for paused services: they keep the revision that serves, and only their count follows the goal. */

@@ -2,14 +2,11 @@
 
 import { type Stamp, withWanted } from "#history/recording";
 import { newRecord, trimmed, withRecord } from "#history/revisions";
-import { type Assessment, goalOf } from "#model/goal";
-import type { History, ServiceRecord } from "#model/history";
-import { revisionOf } from "#model/identity";
-import { type ServicePlan, stepOf } from "#model/plan";
-import { isLive, ofService, type Replica } from "#model/replica";
+import type { Assessment, History, Replica, ServicePlan, ServiceRecord } from "#model";
+import { goalOf, isLive, ofService, revisionOf, stepOf } from "#model";
 import { forcedReplicas } from "#plan/changes";
-import type { ChangeRequest } from "#session/request";
-import { same, unique } from "#util/data";
+import type { ChangeRequest } from "#session";
+import { same, unique } from "#util";
 
 /** A run's plans. `wanted` is what is to be recorded, and `final` what is to be done. They differ for paused services. */
 export interface RunPlan {

@@ -1,4 +1,4 @@
-import type { ServicePlan } from "#model/plan";
+import type { ServicePlan } from "#model";
 
 export interface Scheduling {
   readonly parallel: number;

@@ -3,13 +3,20 @@
 import { withoutForgotten, withResult } from "#history/recording";
 import { withEvents } from "#history/revisions";
 import { runHostCommand } from "#hooks/host-command";
-import { type Outcome, outcomeOf, type RolloutResult } from "#model/events";
-import { type Goal, goalOf, type HostCommand } from "#model/goal";
-import type { History, ServiceEvent, ServiceHistory, ServiceRecord } from "#model/history";
-import type { ServicePlan } from "#model/plan";
-import { ofService } from "#model/replica";
+import type {
+  Goal,
+  History,
+  HostCommand,
+  Outcome,
+  RolloutResult,
+  ServiceEvent,
+  ServiceHistory,
+  ServicePlan,
+  ServiceRecord,
+} from "#model";
+import { goalOf, ofService, outcomeOf } from "#model";
 import { forcedReplicas } from "#plan/changes";
-import type { Session } from "#session/session";
+import type { Session } from "#session";
 import type { StepRunner } from "#targets/shared/target";
 import { type Author, type RunPlan, revisionsInUse, withStepBegun } from "./record-step.ts";
 
@@ -32,7 +39,7 @@ export async function runDeployHook(
   await runHostCommand(hook, values, hooks, (text) => emit({ type: "output", service, text }), signal);
 }
 
-export class ServiceRun implements ServiceHistory {
+export class ServiceTurn implements ServiceHistory {
   readonly before?: ServiceRecord;
   private readonly goal?: Goal;
   /** They are stored with the next write to the service's record. */

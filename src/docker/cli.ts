@@ -2,7 +2,7 @@ import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
-import { refusal } from "#util/errors";
+import { refusal } from "#util";
 
 /** How to call the `docker` command so that it reaches the engine that the user chose. */
 export interface DockerCli {

@@ -4,12 +4,13 @@ import type {
   Container,
   ContainerRequest,
   HostConfig,
+  HostPort,
   ListedContainer,
+  Mount,
+  Replica,
   RestartPolicy,
-} from "#model/engine-api";
-import type { HostPort, Mount, Replica } from "#model/replica";
-import { sleep } from "#util/clock";
-import { mapValues } from "#util/data";
+} from "#model";
+import { mapValues, sleep } from "#util";
 import { type Engine, EngineError, type Filters, tolerate } from "./engine.ts";
 
 export const listContainers = (engine: Engine, ...label: string[]): Promise<ListedContainer[]> =>

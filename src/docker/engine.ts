@@ -1,8 +1,7 @@
 import { type IncomingHttpHeaders, type IncomingMessage, request } from "node:http";
 import type { Duplex } from "node:stream";
 import { buffer } from "node:stream/consumers";
-import { sleep } from "#util/clock";
-import { messageOf, Problem, refusal } from "#util/errors";
+import { messageOf, Problem, refusal, sleep } from "#util";
 import type { DockerCli } from "./cli.ts";
 import { openTransport, type Transport } from "./transport.ts";
 

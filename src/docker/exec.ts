@@ -1,6 +1,6 @@
 import type { Duplex, Readable } from "node:stream";
 import { text } from "node:stream/consumers";
-import { sleep } from "#util/clock";
+import { sleep } from "#util";
 import type { Engine } from "./engine.ts";
 import { unframe } from "./logs.ts";
 

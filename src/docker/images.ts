@@ -1,4 +1,4 @@
-import type { Image, ListedImage } from "#model/engine-api";
+import type { Image, ListedImage } from "#model";
 import { type Call, type Engine, type Filters, tolerate } from "./engine.ts";
 
 /** The first API version that lists an image's manifests, which only the containerd store has. */

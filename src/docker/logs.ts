@@ -1,6 +1,6 @@
 import { createInterface } from "node:readline";
 import { pipeline, type Readable, Transform } from "node:stream";
-import type { Task } from "#model/engine-api";
+import type { Task } from "#model";
 import type { Engine } from "./engine.ts";
 
 /** Strips the eight-byte headers with which the engine interleaves two outputs when there is no terminal. */

@@ -1,5 +1,4 @@
-import type { EndpointConfig, Network, NetworkRequest } from "#model/engine-api";
-import type { Emit } from "#model/events";
+import type { Emit, EndpointConfig, Network, NetworkRequest } from "#model";
 import { type Call, type Engine, type Filters, tolerate } from "./engine.ts";
 
 export const listNetworks = (engine: Engine, filters?: Filters): Promise<Network[]> =>

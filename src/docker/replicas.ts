@@ -1,8 +1,5 @@
 // A listed container in the model's terms.
-
-import type { ListedContainer } from "#model/engine-api";
-import { COMPOSE_LABEL, LABEL } from "#model/labels";
-import { type ForeignContainer, isLive, type Replica } from "#model/replica";
+import { COMPOSE_LABEL, type ForeignContainer, isLive, LABEL, type ListedContainer, type Replica } from "#model";
 import { containerIn, containerMounts, containerName, containerNetworks, containerPorts } from "./containers.ts";
 
 const STATES: Readonly<Record<string, Replica["state"]>> = {

@@ -1,12 +1,4 @@
-import type {
-  EngineInfo,
-  ServiceSpec,
-  SwarmNode,
-  SwarmObject,
-  SwarmObjectSpec,
-  SwarmService,
-  Task,
-} from "#model/engine-api";
+import type { EngineInfo, ServiceSpec, SwarmNode, SwarmObject, SwarmObjectSpec, SwarmService, Task } from "#model";
 import { type Call, type Engine, type Filters, tolerate } from "./engine.ts";
 
 export type SwarmObjectKind = "config" | "secret";

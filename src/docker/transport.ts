@@ -1,7 +1,7 @@
 import { Agent, type AgentOptions } from "node:http";
 import { connect } from "node:net";
 import { Duplex } from "node:stream";
-import { refusal } from "#util/errors";
+import { refusal } from "#util";
 import { type DockerCli, runDocker, spawnDocker } from "./cli.ts";
 
 /** sshd starts to drop handshakes when ten are under way. */

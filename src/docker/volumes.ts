@@ -1,4 +1,4 @@
-import type { Volume, VolumeRequest } from "#model/engine-api";
+import type { Volume, VolumeRequest } from "#model";
 import { type Engine, type Filters, tolerate } from "./engine.ts";
 
 export const listVolumes = async (engine: Engine, filters?: Filters): Promise<Volume[]> =>

@@ -1,12 +1,8 @@
 // Holds the images of revisions with tags of ours. On the containerd store, a build that moves an image's only tag
 // deletes that image, even while containers run it.
-import type { Engine } from "#docker/engine";
-import { listImages, removeImage, tagImage } from "#docker/images";
-import type { ListedImage } from "#model/engine-api";
-import type { History } from "#model/history";
-import { HELD_REPOSITORY, shortId } from "#model/images";
-import type { Pinned } from "#model/workload";
-import { allDone, unique } from "#util/data";
+import { type Engine, listImages, removeImage, tagImage } from "#docker";
+import { HELD_REPOSITORY, type History, type ListedImage, type Pinned, shortId } from "#model";
+import { allDone, unique } from "#util";
 
 interface Scope {
   readonly engine: Engine;

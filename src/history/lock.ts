@@ -1,7 +1,5 @@
 import { randomBytes, randomInt } from "node:crypto";
-import { sleep } from "#util/clock";
-import { formatDuration } from "#util/duration";
-import { Problem } from "#util/errors";
+import { formatDuration, Problem, sleep } from "#util";
 import type { Entry, RecordStore } from "./record-store.ts";
 
 const RENEW_MS = 6000;

@@ -1,11 +1,8 @@
 // A namespace's ConfigMaps and claims in one engine object, and its Secrets in another. Neither is part of history.
 
 import { brotliCompressSync, brotliDecompressSync, constants } from "node:zlib";
-import type { DesiredState } from "#model/goal";
-import type { Objects } from "#model/pod";
-import { podOf } from "#model/workload";
-import { filterEntries, same } from "#util/data";
-import { failure } from "#util/errors";
+import { type DesiredState, type Objects, podOf } from "#model";
+import { failure, filterEntries, same } from "#util";
 import type { Entry, RecordStore } from "./record-store.ts";
 
 const KINDS = ["objects", "secrets"] as const;

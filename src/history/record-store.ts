@@ -1,8 +1,16 @@
-import { type Call, type Engine, EngineError, type Filters, tolerate } from "#docker/engine";
-import { createNetwork, listNetworks, removeNetwork } from "#docker/networks";
-import { createSwarmObject, listSwarmObjects, removeSwarmObject } from "#docker/swarm";
-import { environmentList, type Labels } from "#model/definition";
-import { digest } from "#util/data";
+import type { Call, Engine, Filters } from "#docker";
+import {
+  createNetwork,
+  createSwarmObject,
+  EngineError,
+  listNetworks,
+  listSwarmObjects,
+  removeNetwork,
+  removeSwarmObject,
+  tolerate,
+} from "#docker";
+import { environmentList, type Labels } from "#model";
+import { digest } from "#util";
 
 export type RecordKind = "history" | "lock" | "objects" | "secrets";
 

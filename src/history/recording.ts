@@ -1,19 +1,7 @@
 // What a run writes into a service's record before and after its rollout. Pure.
-
-import type { Outcome } from "#model/events";
-import type { Goal } from "#model/goal";
-import {
-  currentRevision,
-  currentWorkload,
-  type History,
-  type Revision,
-  type RolloutState,
-  type ServiceRecord,
-} from "#model/history";
-import { sameConfiguration } from "#model/identity";
-import type { ServicePlan } from "#model/plan";
-import { DEFAULT_HISTORY_LIMIT } from "#model/workload";
-import { filterEntries } from "#util/data";
+import type { Goal, History, Outcome, Revision, RolloutState, ServicePlan, ServiceRecord } from "#model";
+import { currentRevision, currentWorkload, DEFAULT_HISTORY_LIMIT, sameConfiguration } from "#model";
+import { filterEntries } from "#util";
 import { amendRevisions, trimmed, withCurrent, withOutcome, withRevision } from "./revisions.ts";
 
 /** Who makes a new revision, when and why. */

@@ -1,19 +1,7 @@
 // How a service's record changes. Pure: times and users come in as arguments.
-
-import {
-  currentRevision,
-  currentWorkload,
-  type FormerVolume,
-  type History,
-  type Revision,
-  type RolloutState,
-  type ServiceRecord,
-  type StandIns,
-} from "#model/history";
-import { sameConfiguration } from "#model/identity";
-import { imageDigests } from "#model/images";
-import type { Origin } from "#model/workload";
-import { mapValues } from "#util/data";
+import type { FormerVolume, History, Origin, Revision, RolloutState, ServiceRecord, StandIns } from "#model";
+import { currentRevision, currentWorkload, imageDigests, sameConfiguration } from "#model";
+import { mapValues } from "#util";
 
 const EVENTS_KEPT = 40;
 

@@ -1,10 +1,7 @@
 import { randomBytes, randomInt } from "node:crypto";
 import { brotliCompressSync, brotliDecompressSync, constants } from "node:zlib";
-import type { History, ServiceRecord } from "#model/history";
-import type { Workload } from "#model/workload";
-import { sleep } from "#util/clock";
-import { mapValues, omit } from "#util/data";
-import { refusal } from "#util/errors";
+import type { History, ServiceRecord, Workload } from "#model";
+import { mapValues, omit, refusal, sleep } from "#util";
 import type { Entry, RecordStore } from "./record-store.ts";
 import { amendRevisions, withRecord } from "./revisions.ts";
 

@@ -4,10 +4,8 @@ import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
-import type { HOOK_FIELDS, HostCommand } from "#model/goal";
-import { sleep } from "#util/clock";
-import { failure, messageOf } from "#util/errors";
-import { render } from "#util/go-template";
+import type { HOOK_FIELDS, HostCommand } from "#model";
+import { failure, messageOf, render, sleep } from "#util";
 
 export type HookValues = Partial<Record<(typeof HOOK_FIELDS)[number], string>>;
 

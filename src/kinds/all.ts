@@ -1,9 +1,7 @@
-// Every kind that the commands know. A new one is a file beside this, and a line here.
+// Every kind that the commands know. CONTRIBUTING.md says how to add one.
 
-import { goalOf } from "#model/goal";
-import type { Workload } from "#model/workload";
-import type { ChangeRequest } from "#session/request";
-import type { Session } from "#session/session";
+import { goalOf, type Workload } from "#model";
+import type { ChangeRequest, Session } from "#session";
 import type { Located } from "#sources/kubernetes/place";
 import { PODS } from "#views/pods";
 import { REPLICA_SETS } from "#views/replica-sets";

@@ -1,14 +1,13 @@
 // Reads manifest texts into checked objects, and groups those by namespace.
 
 import { distance } from "fastest-levenshtein";
-import { manifestOf } from "#model/workload";
-import type { LiveRecord } from "#session/stored";
+import { manifestOf } from "#model";
+import type { LiveRecord } from "#session";
 import type { ManifestText } from "#sources/kubernetes/files";
 import { parseDocuments } from "#sources/kubernetes/parse";
 import type { Located, Place } from "#sources/kubernetes/place";
 import { list, oneOf, text } from "#sources/kubernetes/shape";
-import { isRecord, unique } from "#util/data";
-import { refusal } from "#util/errors";
+import { isRecord, refusal, unique } from "#util";
 import { KINDS, manifestKind, withKinds } from "./all.ts";
 
 export interface Bundle {

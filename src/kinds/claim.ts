@@ -1,7 +1,7 @@
 // A PersistentVolumeClaim, which stands for a named volume.
 
-import { inspectVolume } from "#docker/volumes";
-import { claimVolumeName } from "#model/pod";
+import { inspectVolume } from "#docker";
+import { claimVolumeName } from "#model";
 import { manifestSchema } from "#sources/kubernetes/metadata";
 import { clusterOnly, list, object, oneOf, quantity, refused, type Shape } from "#sources/kubernetes/shape";
 import { AGE, fields, NAME, nameAndLabels, tableOf } from "#views/layout";

@@ -1,12 +1,11 @@
 import { readdir, readFile, stat } from "node:fs/promises";
 import { join } from "node:path";
-import { findImage } from "#docker/images";
-import type { ComposeModel } from "#model/definition";
-import { ofService } from "#model/replica";
+import { findImage } from "#docker";
+import { type ComposeModel, ofService } from "#model";
 import type { Concealer } from "#secrets/concealer";
-import { HIDDEN, hider, privateValues } from "#secrets/sensitive";
-import type { Context } from "#session/context";
-import { type Session, withFiles } from "#session/session";
+import { HIDDEN } from "#secrets/context";
+import { hider, privateValues } from "#secrets/sensitive";
+import { type Context, type Session, withFiles } from "#session";
 import type { Project } from "#sources/compose/project";
 import { runCompose } from "#sources/compose/run";
 import { declare } from "#sources/compose/workloads";
@@ -15,19 +14,20 @@ import type { MountedText } from "#traffic/expose/nginx-clients";
 import { type ExposeInput, type FileChange, planExpose } from "#traffic/expose/plan";
 import { replaceFiles } from "#traffic/expose/replace-files";
 import type { Mode } from "#traffic/gateway/configuration";
-import { messageOf, refusal } from "#util/errors";
+import { messageOf, refusal } from "#util";
 import type { ExposeFlags, ExposeResult } from "./kind.ts";
 
 const LARGEST_CONFIG_BYTES = 1024 * 1024;
 
 /** Edits the project's files, and changes no container. */
-export function exposeInFiles(context: Context, service: string, flags: ExposeFlags): Promise<ExposeResult> {
+export function exposeInFiles(context: Context<ExposeFlags>, service: string): Promise<ExposeResult> {
+  const { flags } = context;
   if (flags.targetPort || flags.type || flags.name)
     throw refusal(
       `--target-port, --type and --name are for a Deployment, and ${service} is none.`,
       "-n names its namespace.",
     );
-  return withFiles(context, flags, { writes: false, named: [service] }, async (session, project) => {
+  return withFiles(context, { writes: false, named: [service] }, async (session, project) => {
     const { model, origin } = project;
     if (origin.files.some((path) => !path.startsWith("/")))
       throw refusal("expose edits files, so it needs a Compose file on this machine.");

@@ -1,10 +1,9 @@
 // A service of a Compose file, where it differs from a Deployment.
 
-import { imageIn } from "#model/images";
-import { servingRevision } from "#session/stored";
+import { imageIn } from "#model";
+import { servingRevision } from "#session";
 import { editableText, parseEdited } from "#sources/compose/editable";
-import { omit } from "#util/data";
-import { refusal } from "#util/errors";
+import { omit, refusal } from "#util";
 import { exposeInFiles } from "./compose-expose.ts";
 import type { WorkloadKind } from "./kind.ts";
 

@@ -1,9 +1,9 @@
 import { isUtf8 } from "node:buffer";
-import type { Labels } from "#model/definition";
+import type { Labels } from "#model";
 import { dataMap, manifestSchema } from "#sources/kubernetes/metadata";
 import type { Located } from "#sources/kubernetes/place";
 import { flag } from "#sources/kubernetes/shape";
-import { filterEntries, mapValues } from "#util/data";
+import { filterEntries, mapValues } from "#util";
 import { AGE, NAME, tableOf } from "#views/layout";
 import type { Kind } from "./kind.ts";
 import { checkedBase64, DATA, describeSizes, listStored, type ObjectView, toBase64 } from "./stored-object.ts";

@@ -1,35 +1,25 @@
 // A Kubernetes Deployment, which runs as a service whose replicas are pods.
 
 import { amendRevisions, withRecord } from "#history/revisions";
-import type { Labels } from "#model/definition";
-import type { Summary } from "#model/events";
-import { currentRevision } from "#model/history";
-import { runs } from "#model/identity";
+import type { DeploymentWorkload, Labels, Limits, Pod, Source, Strategy, Summary, Workload } from "#model";
 import {
   claimVolumeName,
+  currentRevision,
+  isLive,
+  MOST_REPLICAS,
   mainOf,
+  manifestOf,
   namespaceNetwork,
   objectKey,
+  ofService,
   POD_HASH_PREFIX,
-  type Pod,
-  type Source,
+  podOf,
+  runs,
   selects,
   sourcesOf,
   usesOwnAddress,
-} from "#model/pod";
-import { isLive, ofService } from "#model/replica";
-import {
-  type DeploymentWorkload,
-  type Limits,
-  MOST_REPLICAS,
-  manifestOf,
-  podOf,
-  type Strategy,
-  type Workload,
-} from "#model/workload";
-import { withProject } from "#session/find-project";
-import { runningRecordOf } from "#session/stored";
-import { liveWorkload } from "#session/workloads";
+} from "#model";
+import { liveWorkload, runningRecordOf, withProject } from "#session";
 import { manifestSchema } from "#sources/kubernetes/metadata";
 import { type Located, Place } from "#sources/kubernetes/place";
 import {
@@ -44,18 +34,10 @@ import { flag, matching, numberOr, object, oneOf, refused, whole } from "#source
 import { firstMissing } from "#sources/kubernetes/values";
 import { chosenGatewayImage, type Target } from "#targets/shared/target";
 import { DEFAULT_IMAGE } from "#traffic/gateway/service";
-import { digest, filterEntries, mapValues, omit } from "#util/data";
+import { digest, filterEntries, mapValues, omit } from "#util";
 import { DEPLOYMENTS } from "#views/deployments";
-import {
-  type AppliedGoal,
-  type ApplyContext,
-  type Editor,
-  type Kind,
-  MANIFEST_WORKLOAD,
-  type ManifestKind,
-  manifestGoal,
-  type WorkloadKind,
-} from "./kind.ts";
+import type { AppliedGoal, ApplyContext, Editor, Kind, ManifestKind, WorkloadKind } from "./kind.ts";
+import { MANIFEST_WORKLOAD, manifestGoal } from "./kind.ts";
 import { serviceFor } from "./service.ts";
 
 const CHANGE_CAUSE = "kubernetes.io/change-cause";
@@ -235,7 +217,7 @@ const manifest: ManifestKind<DeploymentManifest> = {
   // The text showed whether it is paused, so taking that line out ends the pause.
   edited: (edited, { paused }) => ({
     ...edited,
-    spec: { ...edited.spec, paused: edited.spec.paused ?? (paused && false) },
+    spec: { ...edited.spec, paused: edited.spec.paused ?? (paused ? false : undefined) },
   }),
 };
 
@@ -273,9 +255,9 @@ export const DEPLOYMENT_WORKLOAD: WorkloadKind<DeploymentWorkload> = {
   setImages,
   staleSource,
   missingObject: ({ pod }, objects) => firstMissing(pod, objects)?.text,
-  expose: (context, name, flags, apply) =>
-    withProject(context, flags, "writes", (session) => {
-      const service = serviceFor(storedManifest(runningRecordOf(session, name).revision.workload), flags);
+  expose: (context, name, apply) =>
+    withProject(context, "writes", (session) => {
+      const service = serviceFor(storedManifest(runningRecordOf(session, name).revision.workload), context.flags);
       return apply(session, [service], { creates: true, result: "exposed" });
     }),
 };

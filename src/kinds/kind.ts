@@ -1,21 +1,26 @@
 // The two seams for kinds: what `get`, `describe`, `apply` and `delete` need of one, and what commands need of a workload.
-
-import type { ObjectResult, Summary } from "#model/events";
-import type { Goal } from "#model/goal";
-import type { History, Revision, ServiceRecord } from "#model/history";
-import { type Manifest, type Objects, objectKey, type Source, type StoredObject } from "#model/pod";
-import type { Replica } from "#model/replica";
-import { podOf, type Workload } from "#model/workload";
-import type { ChangeFlags, Context } from "#session/context";
-import type { ChangeRequest } from "#session/request";
-import type { Session } from "#session/session";
-import type { LiveRecord } from "#session/stored";
+import type {
+  Goal,
+  History,
+  Manifest,
+  ObjectResult,
+  Objects,
+  Replica,
+  Revision,
+  ServiceRecord,
+  Source,
+  StoredObject,
+  Summary,
+  Workload,
+} from "#model";
+import { objectKey, podOf } from "#model";
+import type { ChangeFlags, ChangeRequest, Context, LiveRecord, Session } from "#session";
 import type { Located } from "#sources/kubernetes/place";
 import type { Shape } from "#sources/kubernetes/shape";
 import { shownManifest } from "#sources/kubernetes/shown";
 import type { Target } from "#targets/shared/target";
 import type { ExposePlan } from "#traffic/expose/plan";
-import { omit } from "#util/data";
+import { omit } from "#util";
 import type { Viewer } from "#views/survey";
 import { yamlText } from "#views/text";
 
@@ -32,7 +37,7 @@ export interface Kind {
   /** As a manifest spells it. */
   readonly name: string;
   readonly plural: string;
-  readonly group?: "apps";
+  readonly group?: string;
   /** kubectl's words for it. */
   readonly spellings: RegExp;
   readonly viewer: Viewer;
@@ -119,7 +124,7 @@ export interface WorkloadKind<W extends Workload = Workload> {
   saveEdit(editor: Editor, file: string, text: string): Promise<Summary>;
   /** Each of `images` may begin with `CONTAINER=`. */
   setImages(editor: Editor, images: readonly string[]): Promise<Summary>;
-  expose(context: Context, name: string, flags: ExposeFlags, apply: Apply): Promise<Summary | ExposeResult>;
+  expose(context: Context<ExposeFlags>, name: string, apply: Apply): Promise<Summary | ExposeResult>;
   /** One of the `changed` objects whose old values its running replicas keep. */
   staleSource?(workload: W, changed: readonly string[], target: Target): Source | undefined;
   /** What its new replicas need and `objects` lack, in words. */

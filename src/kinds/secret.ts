@@ -1,9 +1,9 @@
-import type { Labels } from "#model/definition";
-import { HIDDEN } from "#secrets/sensitive";
+import type { Labels } from "#model";
+import { HIDDEN } from "#secrets/context";
 import { dataMap, manifestSchema } from "#sources/kubernetes/metadata";
 import type { Located } from "#sources/kubernetes/place";
 import { flag, text } from "#sources/kubernetes/shape";
-import { mapValues } from "#util/data";
+import { mapValues } from "#util";
 import { AGE, NAME, tableOf } from "#views/layout";
 import type { Kind } from "./kind.ts";
 import { checkedBase64, DATA, describeSizes, listStored, type ObjectView, toBase64 } from "./stored-object.ts";

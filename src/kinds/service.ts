@@ -1,20 +1,20 @@
 // A Kubernetes Service, which runs as a gateway in front of the deployments that its selector picks.
 
-import { type Goal, goalOf } from "#model/goal";
-import { currentWorkload, type History } from "#model/history";
-import { type Manifest, namespaceNetwork, networkProbes, podsDnsName, selects, serviceWorkloadName } from "#model/pod";
-import { isReady } from "#model/replica";
+import type { DeploymentWorkload, Goal, History, Manifest, ServiceWorkload } from "#model";
 import {
   backendsOf,
+  currentWorkload,
   DEFAULT_STRATEGY,
-  type DeploymentWorkload,
+  goalOf,
+  isReady,
   manifestOf,
-  type ServiceWorkload,
-} from "#model/workload";
-import type { ChangeRequest } from "#session/request";
-import type { Session } from "#session/session";
-import { servingRevision } from "#session/stored";
-import { liveWorkload, liveWorkloads } from "#session/workloads";
+  namespaceNetwork,
+  networkProbes,
+  podsDnsName,
+  selects,
+  serviceWorkloadName,
+} from "#model";
+import { type ChangeRequest, liveWorkload, liveWorkloads, type Session, servingRevision } from "#session";
 import { labels, METADATA_FIELDS, manifestSchema } from "#sources/kubernetes/metadata";
 import { type Located, Place } from "#sources/kubernetes/place";
 import { dnsLabel, portNumber, portOrName } from "#sources/kubernetes/pod/schema";
@@ -34,18 +34,11 @@ import { shownManifest } from "#sources/kubernetes/shown";
 import { chosenGatewayImage } from "#targets/shared/target";
 import { OWN_PORT } from "#traffic/gateway/layout";
 import { DEFAULT_IMAGE, defineGateway, type GatewayPort } from "#traffic/gateway/service";
-import { digest, omit, same, unique } from "#util/data";
-import { refusal } from "#util/errors";
+import { digest, omit, refusal, same, unique } from "#util";
 import { AGE, type Field, fields, labelsText, NAME, nameAndLabels, tableOf } from "#views/layout";
 import type { Item, SurveyedService, Viewer } from "#views/survey";
-import {
-  type ApplyContext,
-  type ExposeFlags,
-  type Kind,
-  MANIFEST_WORKLOAD,
-  manifestGoal,
-  type WorkloadKind,
-} from "./kind.ts";
+import type { ApplyContext, ExposeFlags, Kind, WorkloadKind } from "./kind.ts";
+import { MANIFEST_WORKLOAD, manifestGoal } from "./kind.ts";
 
 type ServicePort = ServiceManifest["spec"]["ports"][number];
 
@@ -264,7 +257,10 @@ const viewer: Viewer<ServiceView> = {
       const manifest = record && backends && asService(shownManifest(session.project, record));
       if (!manifest) return [];
       return {
-        ...{ type: "ClusterIP" as const, ...manifest.spec, ...manifest.metadata, manifest },
+        type: "ClusterIP" as const,
+        ...manifest.spec,
+        ...manifest.metadata,
+        manifest,
         address: addressesOf(service)[0],
         endpoints: services.filter(({ name }) => backends.includes(name)).flatMap(addressesOf),
         created: record.revisions[0]?.time ?? "",

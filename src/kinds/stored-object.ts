@@ -1,10 +1,9 @@
 // What ConfigMaps, Secrets and claims share: they run nothing, and are stored for pods to use.
 
 import { readObjects } from "#history/objects";
-import type { Labels } from "#model/definition";
-import type { StoredObject } from "#model/pod";
+import type { Labels, StoredObject } from "#model";
 import type { Located, Place } from "#sources/kubernetes/place";
-import { mapValues, omit, same } from "#util/data";
+import { mapValues, omit, same } from "#util";
 import { type Column, fields, nameAndLabels, several } from "#views/layout";
 import type { Item, Survey } from "#views/survey";
 

@@ -1,4 +1,4 @@
-import { nanoseconds } from "#util/duration";
+import { nanoseconds } from "#util";
 import type { Healthcheck } from "./engine-api.ts";
 
 /** A Compose model as `docker compose config` prints it, with `$$` turned back into `$`. Only keys we read are named. */

@@ -1,4 +1,4 @@
-import { messageOf, Problem } from "#util/errors";
+import { messageOf, Problem } from "#util";
 import type { RolloutState } from "./history.ts";
 import type { Action, ProjectPlan } from "./plan.ts";
 

@@ -1,5 +1,5 @@
 import { createHmac } from "node:crypto";
-import { digest, mapValues, same } from "#util/data";
+import { digest, mapValues, same } from "#util";
 import type { Revision, ServiceRecord } from "./history.ts";
 import { sameImage } from "./images.ts";
 import { POD_HASH_PREFIX } from "./pod.ts";

@@ -1,6 +1,6 @@
 // What a Kubernetes manifest says and a Compose service cannot. History stores it, so it only refers to secrets.
 
-import { isRecord } from "#util/data";
+import { isRecord } from "#util";
 import type { Labels, Resources, ServiceDefinition } from "./definition.ts";
 
 export interface Manifest {

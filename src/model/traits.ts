@@ -1,7 +1,6 @@
 // What a service's definition implies for a rollout.
 
-import { filterEntries, isRecord, omit, unique } from "#util/data";
-import { parseDuration } from "#util/duration";
+import { filterEntries, isRecord, omit, parseDuration, unique } from "#util";
 import { type FileReference, filePath, type Labels, type ServiceDefinition } from "./definition.ts";
 import { LABEL } from "./labels.ts";
 import type { HostPort } from "./replica.ts";

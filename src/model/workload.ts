@@ -1,5 +1,4 @@
-import { filterEntries } from "#util/data";
-import { failure } from "#util/errors";
+import { failure, filterEntries } from "#util";
 import type { Resources, ServiceDefinition } from "./definition.ts";
 import type { ContainerConfig, EndpointConfig, HostConfig, ServiceSpec } from "./engine-api.ts";
 import type { ImageIdentity } from "./images.ts";
@@ -103,8 +102,14 @@ export interface ServiceWorkload extends WorkloadBase {
   readonly fronts: readonly string[];
 }
 
+/** Any kind whose replicas are pods. */
+export type PodWorkload = Extract<Workload, { readonly pod: Pod }>;
+
+export const hasPods = (workload: Workload | undefined): workload is PodWorkload =>
+  workload !== undefined && "pod" in workload;
+
 export const podOf = (workload: Workload | undefined): Pod | undefined =>
-  workload?.kind === "Deployment" ? workload.pod : undefined;
+  hasPods(workload) ? workload.pod : undefined;
 
 export const manifestOf = (workload: Workload | undefined): Manifest | undefined =>
   workload?.kind === "Compose" ? undefined : workload?.manifest;
@@ -133,7 +138,7 @@ export interface Pinned extends Identity {
 
 /** Only a Deployment's template belongs to a revision. The rest stays as it is now, also through an undo. */
 export function withSettingsOf(current: Workload | undefined, workload: Workload): Workload {
-  if (current?.kind !== "Deployment" || workload.kind !== "Deployment") return workload;
+  if (!hasPods(current) || !hasPods(workload)) return workload;
   return {
     ...workload,
     strategy: { ...current.strategy, upForMs: workload.strategy.upForMs },

@@ -1,9 +1,5 @@
 // The choice of what to do with a service. Each target says how it differs from its goal, and the rest is the same.
-
-import type { Goal } from "#model/goal";
-import type { ServiceRecord } from "#model/history";
-import type { Action } from "#model/plan";
-import { deploysVersion, emptyPlan, type ServicePlan } from "#model/plan";
+import { type Action, deploysVersion, emptyPlan, type Goal, type ServicePlan, type ServiceRecord } from "#model";
 
 /** How what runs differs from what is wanted. A text is the cause that the plan gives. */
 export interface Drift {

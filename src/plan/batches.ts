@@ -1,5 +1,5 @@
-import { type Move, type Policy, type ReplicaRef, type RolloutPlan, toRef } from "#model/plan";
-import { chunks, unique } from "#util/data";
+import { type Move, type Policy, type ReplicaRef, type RolloutPlan, toRef } from "#model";
+import { chunks, unique } from "#util";
 
 /** A replica, as far as the order of a rollout depends on it. */
 export interface ReplicaStatus extends ReplicaRef {

@@ -1,14 +1,23 @@
 // Whether a replica is what is wanted, and if not, why.
-
-import type { Goal } from "#model/goal";
-import type { ServiceRecord } from "#model/history";
-import { filesLabel, mountsOf, revisionOf } from "#model/identity";
-import { sameImage } from "#model/images";
-import { COMPOSE_LABEL } from "#model/labels";
-import { isAnonymous, isLive, isReady, lostMember, type Replica } from "#model/replica";
-import { copiedFiles, gatewayFor, hashedPart, networkNames, parentsOf } from "#model/traits";
-import { type Identity, podOf, type Workload } from "#model/workload";
-import { differingKeys, same } from "#util/data";
+import type { Goal, Identity, Replica, ServiceRecord, Workload } from "#model";
+import {
+  COMPOSE_LABEL,
+  copiedFiles,
+  filesLabel,
+  gatewayFor,
+  hashedPart,
+  isAnonymous,
+  isLive,
+  isReady,
+  lostMember,
+  mountsOf,
+  networkNames,
+  parentsOf,
+  podOf,
+  revisionOf,
+  sameImage,
+} from "#model";
+import { differingKeys, same } from "#util";
 import type { ReplicaStatus } from "./batches.ts";
 
 /** Names the keys that differ, never their values. */

@@ -1,7 +1,4 @@
-import type { Assessment } from "#model/goal";
-import { type History, lastRun } from "#model/history";
-import { sameConfiguration } from "#model/identity";
-import type { ProjectPlan, ServicePlan } from "#model/plan";
+import { type Assessment, type History, lastRun, type ProjectPlan, type ServicePlan, sameConfiguration } from "#model";
 
 const FATES: Readonly<Record<string, string>> = { failed: "failed", "rolled-back": "failed", undone: "was undone" };
 

@@ -1,26 +1,30 @@
 // The ways in which a change could leave a service without its data. The same on one host and on a Swarm.
-import type { Goal } from "#model/goal";
-import { currentRevision, currentWorkload, lastRun, type ServiceRecord } from "#model/history";
-import { mountsOf } from "#model/identity";
-import { repositoryOf, sameImage } from "#model/images";
-import { COMPOSE_LABEL } from "#model/labels";
-import { holdsDatabase, programOf } from "#model/programs";
-import { isAnonymous, isLive, type Mount, ofService, type Replica } from "#model/replica";
+import type { DeclaredMount, Goal, Identity, Mount, Places, Replica, ServiceRecord, Workload } from "#model";
 import {
   anonymousPaths,
+  COMPOSE_LABEL,
   carriedPaths,
-  type DeclaredMount,
+  currentRevision,
+  currentWorkload,
   declaredMounts,
+  gatewayFor,
+  holdsDatabase,
+  isAnonymous,
   isData,
+  isLive,
+  lastRun,
   locate,
-  type Places,
+  mountsOf,
+  ofService,
   pathWithin,
+  podOf,
   privateData,
+  programOf,
+  repositoryOf,
+  sameImage,
   samePlace,
-} from "#model/storage";
-import { gatewayFor } from "#model/traits";
-import { type Identity, podOf, type Workload } from "#model/workload";
-import { unique } from "#util/data";
+} from "#model";
+import { unique } from "#util";
 import { checkSplit, checkWriters, type Writers } from "./writers.ts";
 
 export interface DataFacts {
@@ -111,7 +115,10 @@ function filesMoved({ goal, imageVolumes, formerImageFolder }: DataFacts, record
   const all = (of: Workload): DeclaredMount[] => [
     ...declaredMounts(of),
     ...anonymousPaths(of.definition, podOf(of) ? [] : imageVolumes).map((target) => ({
-      ...{ type: "volume", source: target, target, writable: true },
+      type: "volume",
+      source: target,
+      target,
+      writable: true,
       title: `the anonymous volume at ${target}`,
     })),
   ];

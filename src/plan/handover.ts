@@ -1,9 +1,6 @@
 // What has one holder, and can pass from one service to another: a host port, a static address, a service's data.
-
-import type { Goal } from "#model/goal";
-import type { ReplicaRef } from "#model/plan";
-import { type HostPort, isLive } from "#model/replica";
-import { refusal } from "#util/errors";
+import { type Goal, type HostPort, isLive, type ReplicaRef } from "#model";
+import { refusal } from "#util";
 import { type Writers, writtenBy } from "./writers.ts";
 
 function covers(wide: string, other: string): boolean {

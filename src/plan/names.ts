@@ -1,8 +1,5 @@
-import { DEFAULT_NAME_TEMPLATE } from "#model/goal";
-import type { Replica } from "#model/replica";
-import type { Workload } from "#model/workload";
-import { refusal } from "#util/errors";
-import { render } from "#util/go-template";
+import { DEFAULT_NAME_TEMPLATE, type Replica, type Workload } from "#model";
+import { refusal, render } from "#util";
 
 export type Namer = (number: number) => string;
 

@@ -1,10 +1,6 @@
-import type { Policy } from "#model/plan";
-import { schedulerSign } from "#model/programs";
-import type { PrivateData } from "#model/storage";
-import { gatewayFor, publishedPorts, serviceIn } from "#model/traits";
-import { type Limits, type Order, podOf, type Workload } from "#model/workload";
-import { plural } from "#util/data";
-import { refusal } from "#util/errors";
+import type { Limits, Order, Policy, PrivateData, Workload } from "#model";
+import { gatewayFor, podOf, publishedPorts, schedulerSign, serviceIn } from "#model";
+import { plural, refusal } from "#util";
 
 export interface PolicyFacts {
   readonly count: number;

@@ -1,13 +1,7 @@
 // The one planner: a pure function of what is wanted and what runs, on a host and on a Swarm.
-
-import type { DesiredState, Goal } from "#model/goal";
-import { currentWorkload } from "#model/history";
-import { COMPOSE_LABEL, LABEL } from "#model/labels";
-import { emptyPlan, type ProjectPlan, type ResourceStep, type ServicePlan } from "#model/plan";
-import { isLive, ofService, type Replica } from "#model/replica";
-import { parentsOf } from "#model/traits";
-import { unique } from "#util/data";
-import { refusal } from "#util/errors";
+import type { DesiredState, Goal, ProjectPlan, Replica, ResourceStep, ServicePlan } from "#model";
+import { COMPOSE_LABEL, currentWorkload, emptyPlan, isLive, LABEL, ofService, parentsOf } from "#model";
+import { refusal, unique } from "#util";
 import { type DataFacts, dataQuestions } from "./data-risks.ts";
 import type { Handover } from "./handover.ts";
 import { type Pair, reversals, sequence } from "./sequence.ts";
@@ -110,7 +104,9 @@ function addHandovers(plans: Map<string, ServicePlan>, taker: string, handovers:
   if (!plan) return [];
   const evicted = new Map(handovers.flatMap(({ holder, byUpdate }) => (byUpdate ? [] : [[holder.id, holder]])));
   const evicts = [...evicted.values()].map(({ id, name, service }) => ({
-    ...{ id, name, service },
+    id,
+    name,
+    service,
     forData: handovers.some(({ holder, forData }) => holder.id === id && forData) || undefined,
   }));
   plans.set(taker, { ...plan, evicts, notes: [...plan.notes, ...unique(handovers.map(({ note }) => note))] });

@@ -1,5 +1,4 @@
-import type { ServicePlan } from "#model/plan";
-import type { Workload } from "#model/workload";
+import type { ServicePlan, Workload } from "#model";
 
 export type Pair = readonly [first: string, second: string];
 

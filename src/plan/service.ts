@@ -1,11 +1,18 @@
-import { revisionOf } from "#model/identity";
-import { LABEL } from "#model/labels";
-import { emptyPlan, type RolloutPlan, type ServicePlan, startsReplicas } from "#model/plan";
-import { isAnonymous, isLive, type JoinedNetwork, type Replica } from "#model/replica";
-import { anonymousPaths, declaredMounts, type PrivateData, privateData } from "#model/storage";
-import { traefikLabels } from "#model/traits";
-import { podOf } from "#model/workload";
-import { differingKeys, unique } from "#util/data";
+import type { JoinedNetwork, PrivateData, Replica, RolloutPlan, ServicePlan } from "#model";
+import {
+  anonymousPaths,
+  declaredMounts,
+  emptyPlan,
+  isAnonymous,
+  isLive,
+  LABEL,
+  podOf,
+  privateData,
+  revisionOf,
+  startsReplicas,
+  traefikLabels,
+} from "#model";
+import { differingKeys, unique } from "#util";
 import { planAction } from "./action.ts";
 import { planRollout, type ReplicaStatus } from "./batches.ts";
 import { type Baseline, replicaStatuses } from "./changes.ts";
@@ -65,6 +72,7 @@ export function planService(facts: ServiceFacts): ServicePlan {
     address: joined.map(({ ipv4, ipv6 }) => ipv4 ?? ipv6).find(Boolean),
   };
   const { policy, order, notes } = choosePolicy(workload, policyFacts);
+  // Refuses a rollback_config that cannot work, before it is needed.
   if (policy.keepOld) choosePolicy(workload, policyFacts, "rollback");
   const rollout = planRollout({
     replicas: statuses,
@@ -88,7 +96,10 @@ export function planService(facts: ServiceFacts): ServicePlan {
   });
   const replaces = plan.action === "update";
   return {
-    ...{ ...plan, ...rollout, order, policy },
+    ...plan,
+    ...rollout,
+    order,
+    policy,
     changed: plan.changed && !reruns,
     finishes: finishes || undefined,
     condition:

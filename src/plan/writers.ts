@@ -1,16 +1,36 @@
 // Who writes to which volume or folder, and whether one more may. The same rules hold on one host and on a Swarm.
-import type { Goal } from "#model/goal";
-import { currentWorkload, type Findings, type History, hasWorked } from "#model/history";
-import { mountsOf } from "#model/identity";
-import { repositoryOf } from "#model/images";
-import { COMPOSE_LABEL } from "#model/labels";
-import { holdsDatabase, type Program, programOf, servesDatabase } from "#model/programs";
-import { type ForeignContainer, isAnonymous, isLive, type Mount, ofService, type Replica } from "#model/replica";
-import { type DeclaredMount, declaredMounts, isData, locate, overlap, type Places, samePlace } from "#model/storage";
-import { isGlobal } from "#model/traits";
-import type { Workload } from "#model/workload";
-import { same, unique } from "#util/data";
-import { refusal } from "#util/errors";
+import type {
+  DeclaredMount,
+  Findings,
+  ForeignContainer,
+  Goal,
+  History,
+  Mount,
+  Places,
+  Program,
+  Replica,
+  Workload,
+} from "#model";
+import {
+  COMPOSE_LABEL,
+  currentWorkload,
+  declaredMounts,
+  hasWorked,
+  holdsDatabase,
+  isAnonymous,
+  isData,
+  isGlobal,
+  isLive,
+  locate,
+  mountsOf,
+  ofService,
+  overlap,
+  programOf,
+  repositoryOf,
+  samePlace,
+  servesDatabase,
+} from "#model";
+import { refusal, same, unique } from "#util";
 
 export interface Writers {
   readonly goals: readonly Goal[];

@@ -1,10 +1,8 @@
 // One batch, step by step. Until its last step it can be reverted.
 
 import { setMaxListeners } from "node:events";
-import type { Move, ReplicaRef } from "#model/plan";
-import { isLive, type Replica } from "#model/replica";
-import { allDone } from "#util/data";
-import { isProblem, Problem } from "#util/errors";
+import { isLive, type Move, type Replica, type ReplicaRef } from "#model";
+import { allDone, isProblem, Problem } from "#util";
 import { type Rollout, say } from "./progress.ts";
 import { incomingOf, outgoingOf, Replacement } from "./replacement.ts";
 import { isExclusive, revertFailed } from "./revert.ts";

@@ -1,5 +1,5 @@
-import type { ServiceHistory } from "#model/history";
-import { allDone } from "#util/data";
+import type { ServiceHistory } from "#model";
+import { allDone } from "#util";
 import type { Gate, ReplicaDriver } from "./seams.ts";
 
 /** Events can be lost, so replicas of earlier batches are also checked in turn, this many at a time. */

@@ -1,13 +1,9 @@
 // The one rollout loop: observe, plan, run the first batch, and observe again.
-
-import { type Outcome, outcomeOf, type RolloutResult } from "#model/events";
-import { type Move, type ReplicaRef, type RolloutPlan, startsReplicas } from "#model/plan";
-import { isLive, isReady, ofService, type Replica } from "#model/replica";
+import type { Move, Outcome, Replica, ReplicaRef, RolloutPlan, RolloutResult } from "#model";
+import { isLive, isReady, ofService, outcomeOf, startsReplicas } from "#model";
 import { planRollout, type ReplicaStatus } from "#plan/batches";
 import { replicaStatuses } from "#plan/changes";
-import { allDone } from "#util/data";
-import { formatDuration } from "#util/duration";
-import { isProblem } from "#util/errors";
+import { allDone, formatDuration, isProblem } from "#util";
 import { consultGates, runBatch, stopReplicas } from "./batch.ts";
 import { Progress, type Rollout, say } from "./progress.ts";
 import { incomingOf } from "./replacement.ts";

@@ -1,4 +1,4 @@
-import type { Outcome, ReplicaFailure } from "#model/events";
+import type { Outcome, ReplicaFailure } from "#model";
 import type { ReplicaStatus, RolloutInput } from "#plan/batches";
 import { incomingOf, outgoingOf, type Replacement } from "./replacement.ts";
 import type { ScaleEvents } from "./scale-events.ts";

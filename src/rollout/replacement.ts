@@ -1,6 +1,4 @@
-import type { ReplicaFailure } from "#model/events";
-import type { Move, ReplicaRef } from "#model/plan";
-import type { Replica } from "#model/replica";
+import type { Move, Replica, ReplicaFailure, ReplicaRef } from "#model";
 import type { Readiness } from "./seams.ts";
 
 type State =

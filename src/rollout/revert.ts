@@ -1,12 +1,9 @@
 // The ways back: from failed replacements, from an interrupted batch, and from a whole rollout. None heeds Ctrl-C.
 
-import { hasWorked } from "#model/history";
-import { revisionOf } from "#model/identity";
-import { isLive, isReady, ofService } from "#model/replica";
+import { hasWorked, isLive, isReady, ofService, revisionOf } from "#model";
 import { isSettled } from "#plan/changes";
 import { choosePolicy } from "#plan/policy";
-import { allDone, chunks, unique } from "#util/data";
-import { messageOf } from "#util/errors";
+import { allDone, chunks, messageOf, unique } from "#util";
 import { type Rollout, say } from "./progress.ts";
 import { incomingOf, outgoingOf, type Replacement } from "./replacement.ts";
 

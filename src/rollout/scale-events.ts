@@ -1,6 +1,4 @@
-import { setName, setNameOf } from "#model/identity";
-import type { ReplicaRef } from "#model/plan";
-import { isLive, type Replica } from "#model/replica";
+import { isLive, type Replica, type ReplicaRef, setName, setNameOf } from "#model";
 import type { RolloutContext } from "./seams.ts";
 
 /** Counts a service's running replicas by replica set, and notes each change among its events. */

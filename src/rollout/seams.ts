@@ -1,12 +1,16 @@
 // All that the loop knows of the world. The host has the real drivers and routers, and the tests have fakes.
-
-import type { Emit, ReplicaFailure } from "#model/events";
-import type { PinnedGoal } from "#model/goal";
-import type { ServiceHistory } from "#model/history";
-import type { Policy, ReplicaRef, ServicePlan } from "#model/plan";
-import type { Replica } from "#model/replica";
-import type { PrivateData } from "#model/storage";
-import type { Clock } from "#util/clock";
+import type {
+  Emit,
+  PinnedGoal,
+  Policy,
+  PrivateData,
+  Replica,
+  ReplicaFailure,
+  ReplicaRef,
+  ServiceHistory,
+  ServicePlan,
+} from "#model";
+import type { Clock } from "#util";
 
 export interface ReplicaRequest {
   readonly number: number;

@@ -1,8 +1,10 @@
-import type { Resources, ServiceDefinition } from "#model/definition";
+import type { Resources, ServiceDefinition } from "#model";
 import { hider, PLAIN_WORD } from "./sensitive.ts";
 
-/** Where a message of ours has another program's words: in quotes, after Compose's name, or on the lines below. */
-const QUOTATION = /"[^"\n]*"|(?<=Compose: |:\n).*/gs;
+/** Begins a message that passes Compose's own on. */
+export const FROM_COMPOSE = "Compose: ";
+/** Where a message of ours has another program's words: in quotes, after that lead, or on the lines below. */
+const QUOTATION = new RegExp(String.raw`"[^"\n]*"|(?<=${FROM_COMPOSE}|:\n).*`, "gs");
 
 type Hide = (text: string) => string;
 

@@ -22,11 +22,11 @@ const CONTEXTS: readonly RegExp[] = [
   after(`authorization["']?[:=] ?["']?(?:bearer|basic|token) +`),
 ];
 
-/** A switch, a reference to a variable or a file, or what is hidden already. */
+/** A switch, or a reference to a variable or a file. */
 const NO_SECRET =
-  /^(true|false|yes|no|on|off|none|null|\d|\$+(\{\w+(:?\?.*)?\}|[A-Z_][A-Z\d_]*|\(.*)|\/run\/secrets\/.*|<hidden.*)$/;
+  /^(true|false|yes|no|on|off|none|null|\d|\$+(\{\w+(:?\?.*)?\}|[A-Z_][A-Z\d_]*|\(.*)|\/run\/secrets\/.*)$/;
 
-export const couldBeSecret = (value: string): boolean => value !== "" && !NO_SECRET.test(value);
+export const couldBeSecret = (value: string): boolean => value !== "" && !NO_SECRET.test(value) && !isHidden(value);
 
 export type Span = readonly [start: number, end: number];
 
@@ -40,3 +40,10 @@ export function secretSpans(text: string, lead: string = ""): Span[] {
     return [lead && start === lead.length ? [0, text.length] : [start - lead.length, end - lead.length]];
   });
 }
+
+export const HIDDEN = "<hidden>";
+
+/** Stands for a hidden value that a diff must still show as changed. */
+export const hiddenAs = (label: string): string => HIDDEN.replace(">", `: ${label}>`);
+
+export const isHidden = (text: string): boolean => text.startsWith(HIDDEN.slice(0, -1));

@@ -1,13 +1,8 @@
 // Which values are secrets, and how text and data look without them.
 
-import type { ServiceDefinition } from "#model/definition";
-import type { Goal } from "#model/goal";
-import type { PodContainer } from "#model/pod";
-import { podOf, type Workload } from "#model/workload";
-import { isRecord, mapValues, unique } from "#util/data";
-import { couldBeSecret, type Span, secretSpans } from "./context.ts";
-
-export const HIDDEN = "<hidden>";
+import { type Goal, type PodContainer, podOf, type ServiceDefinition, type Workload } from "#model";
+import { isRecord, mapValues, unique } from "#util";
+import { couldBeSecret, HIDDEN, type Span, secretSpans } from "./context.ts";
 
 const SENSITIVE_NAME =
   /PASS|PWD|SECRET|TOKEN|KEY|CREDENTIAL|AUTH|DSN|SALT|PEPPER|WEBHOOK|(^|_)(PW|SK|PSK|PAT|JWT|HMAC)(_|$)/i;

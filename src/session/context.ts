@@ -1,12 +1,13 @@
-import type { DockerCli } from "#docker/cli";
+import type { DockerCli } from "#docker";
 import type { Self } from "#history/lock";
 import type { HookSetting } from "#hooks/host-command";
-import type { Emit } from "#model/events";
+import type { Emit } from "#model";
 import type { Concealer } from "#secrets/concealer";
 import type { ProjectFlags } from "#sources/compose/project";
 
 /** All that a command may use of the process that it runs in. */
-export interface Context {
+export interface Context<Flags = unknown> {
+  readonly flags: Flags & ChangeFlags;
   readonly cli: DockerCli;
   readonly hooks: HookSetting;
   readonly self: Self;

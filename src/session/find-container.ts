@@ -1,16 +1,12 @@
 // Finds a pod's container and its secrets, for `logs` and `exec`.
 
 import { readObjects } from "#history/objects";
-import { filePath, parseEnvironment } from "#model/definition";
-import type { Container } from "#model/engine-api";
-import { revisionOf } from "#model/identity";
-import { isLive, isReady, ofService } from "#model/replica";
-import { podOf, type Workload } from "#model/workload";
+import type { Container, Workload } from "#model";
+import { filePath, isLive, isReady, ofService, parseEnvironment, podOf, revisionOf } from "#model";
 import { statedSecrets, variableSecrets } from "#secrets/sensitive";
 import { podTemplateOf } from "#sources/kubernetes/pod/template";
 import { secretTexts } from "#sources/kubernetes/values";
-import { unique } from "#util/data";
-import { refusal } from "#util/errors";
+import { refusal, unique } from "#util";
 import type { Session } from "./session.ts";
 
 export interface ContainerSelector {

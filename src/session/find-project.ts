@@ -1,17 +1,12 @@
 // Names the project for commands that work from history, whose files may be broken or gone.
 
-import { listContainers } from "#docker/containers";
-import { type Engine, tolerate } from "#docker/engine";
-import { listServices } from "#docker/swarm";
-import type { Labels } from "#model/definition";
-import { COMPOSE_LABEL } from "#model/labels";
-import type { Origin } from "#model/workload";
+import { type Engine, listContainers, listServices, tolerate } from "#docker";
+import { COMPOSE_LABEL, type Labels, type Origin } from "#model";
 import { variables } from "#sources/compose/environment";
 import { locateFiles } from "#sources/compose/project";
 import { STACK_LABEL } from "#targets/swarm/labels";
-import { unique } from "#util/data";
-import { isProblem, refusal } from "#util/errors";
-import type { ChangeFlags, Context } from "./context.ts";
+import { isProblem, refusal, unique } from "#util";
+import type { Context } from "./context.ts";
 import { type FoundProject, loadFiles, type Session, withSession } from "./session.ts";
 
 const NAME_THE_PROJECT = "Run the command in the project's folder, or name the project with -p NAME.";
@@ -20,22 +15,13 @@ const NAME_THE_PROJECT = "Run the command in the project's folder, or name the p
 type Use = "reads" | "peeks" | "writes" | "destroys";
 
 /** The files are used if they can be read. A command that `destroys` needs them, or a name: it infers nothing. */
-export function withProject<R>(
-  context: Context,
-  flags: ChangeFlags,
-  use: Use,
-  work: (session: Session) => Promise<R>,
-): Promise<R> {
+export function withProject<R>(context: Context, use: Use, work: (session: Session) => Promise<R>): Promise<R> {
   const writes = use === "writes" || use === "destroys";
-  return withSession(context, flags, { writes, open: (engine) => findProject(context, flags, use, engine) }, work);
+  return withSession(context, { writes, open: (engine) => findProject(context, use, engine) }, work);
 }
 
-async function findProject(
-  context: Context,
-  flags: ChangeFlags,
-  use: Use,
-  engine: Promise<Engine>,
-): Promise<FoundProject> {
+async function findProject(context: Context, use: Use, engine: Promise<Engine>): Promise<FoundProject> {
+  const { flags } = context;
   const given = flags.projectName ?? context.cli.env.COMPOSE_PROJECT_NAME;
   if (given && !/^[a-z0-9][a-z0-9_-]*$/.test(given)) {
     throw refusal(
@@ -47,7 +33,7 @@ async function findProject(
   const origin = await locateFiles(context.cli, flags);
   let complaint: string | undefined;
   try {
-    const files = origin.files.length > 0 ? await loadFiles(context, flags) : undefined;
+    const files = origin.files.length > 0 ? await loadFiles(context) : undefined;
     if (files) return { project: files.model.name, files };
   } catch (error) {
     if (!isProblem(error, "refused")) throw error;

@@ -1,6 +1,5 @@
 // Tells a command's output which secrets and names the files and history have.
-import type { History } from "#model/history";
-import type { Workload } from "#model/workload";
+import type { History, Workload } from "#model";
 import { type Concealer, namesIn } from "#secrets/concealer";
 import { definitionSecrets, sensitiveValues } from "#secrets/sensitive";
 import type { Project } from "#sources/compose/project";

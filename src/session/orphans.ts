@@ -1,6 +1,4 @@
-import type { DesiredState } from "#model/goal";
-import { currentWorkload } from "#model/history";
-import { manifestOf } from "#model/workload";
+import { currentWorkload, type DesiredState, manifestOf } from "#model";
 import { allServices, type Project } from "#sources/compose/project";
 import { originOf } from "#targets/host/containers/adopt";
 import type { Session } from "./session.ts";

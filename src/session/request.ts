@@ -1,6 +1,4 @@
-import type { DesiredState, HostHooks } from "#model/goal";
-import type { Revision, ServiceRecord } from "#model/history";
-import type { ProjectPlan } from "#model/plan";
+import type { DesiredState, HostHooks, ProjectPlan, Revision, ServiceRecord } from "#model";
 
 /** What a command asks `converge` to do. */
 export interface ChangeRequest extends DesiredState {

@@ -1,6 +1,4 @@
-import { currentWorkload } from "#model/history";
-import { revisionOf } from "#model/identity";
-import { isLive, ofService } from "#model/replica";
+import { currentWorkload, isLive, ofService, revisionOf } from "#model";
 import type { Declared } from "#sources/compose/workloads";
 import type { Session } from "./session.ts";
 

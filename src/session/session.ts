@@ -1,11 +1,11 @@
 import { setMaxListeners } from "node:events";
-import { Engine } from "#docker/engine";
+import { Engine } from "#docker";
 import { describeHolder, Lock, type LockSetting } from "#history/lock";
 import { HistoryStore } from "#history/store";
 import { loadProject, type Project, type ProjectFlags } from "#sources/compose/project";
 import { chooseTarget, swarmRole, TARGETS } from "#targets/choose";
 import type { Host, Target } from "#targets/shared/target";
-import { allDone } from "#util/data";
+import { allDone } from "#util";
 import type { ChangeFlags, Context } from "./context.ts";
 import { learnFiles, learnHistory } from "./known-secrets.ts";
 
@@ -36,10 +36,10 @@ export interface Access<T extends FoundProject> {
 
 export async function withSession<T extends FoundProject, R>(
   context: Context,
-  flags: ChangeFlags,
   access: Access<T>,
   work: (session: Session, opened: T) => Promise<R>,
 ): Promise<R> {
+  const { flags } = context;
   const connecting = Engine.connect(context.cli);
   const opening = access.open(connecting);
   const role = connecting.then(swarmRole);
@@ -85,11 +85,8 @@ function belongs(files: Project, flags: ProjectFlags, store: HistoryStore): bool
   return records.length === 0 || records.some(({ origin }) => origin.directory === files.origin.directory);
 }
 
-export async function loadFiles(
-  context: Context,
-  flags: ProjectFlags,
-  named: readonly string[] = [],
-): Promise<Project> {
+export async function loadFiles(context: Context, named: readonly string[] = []): Promise<Project> {
+  const { flags } = context;
   const input = flags.file?.includes("-") ? await context.readStdin() : undefined;
   const project = await loadProject(context.cli, flags, named, input);
   learnFiles(context.concealer, project);
@@ -99,10 +96,9 @@ export async function loadFiles(
 /** For a command that cannot do without the project's files. */
 export function withFiles<R>(
   context: Context,
-  flags: ChangeFlags,
   { writes, named }: { readonly writes: boolean; readonly named?: readonly string[] },
   work: (session: Session, files: Project) => Promise<R>,
 ): Promise<R> {
-  const opening = loadFiles(context, flags, named).then((files) => ({ project: files.model.name, files }));
-  return withSession(context, flags, { writes, open: () => opening }, (session, { files }) => work(session, files));
+  const opening = loadFiles(context, named).then((files) => ({ project: files.model.name, files }));
+  return withSession(context, { writes, open: () => opening }, (session, { files }) => work(session, files));
 }

@@ -1,14 +1,19 @@
 // Goals that come from history rather than from files.
 
 import { newRecord, withEvents, withRecord, withRevision, withStandIns } from "#history/revisions";
-import type { Goal } from "#model/goal";
-import { currentRevision, currentWorkload, hasWorked, type Revision, type ServiceRecord } from "#model/history";
-import { revisionOf } from "#model/identity";
-import { isLive, ofService, type Replica } from "#model/replica";
-import { parentsOf } from "#model/traits";
-import { type Workload, withSettingsOf } from "#model/workload";
+import type { Goal, Replica, Revision, ServiceRecord, Workload } from "#model";
+import {
+  currentRevision,
+  currentWorkload,
+  hasWorked,
+  isLive,
+  ofService,
+  parentsOf,
+  revisionOf,
+  withSettingsOf,
+} from "#model";
 import { type Declared, declaredServices, secretValues } from "#sources/compose/workloads";
-import { isProblem, messageOf, refusal } from "#util/errors";
+import { isProblem, messageOf, refusal } from "#util";
 import { withServers } from "./servers.ts";
 import type { Session } from "./session.ts";
 import { currentWorkloads } from "./workloads.ts";

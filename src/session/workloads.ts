@@ -1,7 +1,5 @@
 // Which workloads history has, and which of them came from manifests.
-import { currentWorkload, type History } from "#model/history";
-import { ofService, type Replica } from "#model/replica";
-import { manifestOf, type Workload } from "#model/workload";
+import { currentWorkload, type History, manifestOf, ofService, type Replica, type Workload } from "#model";
 
 export function liveWorkload({ services }: History, name: string): Workload | undefined {
   const record = Object.hasOwn(services, name) ? services[name] : undefined;

@@ -1,15 +1,12 @@
 // Where a project runs. It is never moved between one host and a Swarm by a flag or by the lack of one.
-
-import { listContainers } from "#docker/containers";
-import { type Engine, EngineError } from "#docker/engine";
-import { listNodes, listServices, listSwarmObjects } from "#docker/swarm";
+import { type Engine, EngineError, listContainers, listNodes, listServices, listSwarmObjects } from "#docker";
 import { configRecords, configRecordsExist, networkRecords, type RecordStore } from "#history/record-store";
-import { COMPOSE_LABEL, projectLabel } from "#model/labels";
+import { COMPOSE_LABEL, projectLabel } from "#model";
 import { HostTarget } from "#targets/host/target";
 import type { Host, Target } from "#targets/shared/target";
 import { SWARM_LABEL, stackLabel } from "#targets/swarm/labels";
 import { SwarmTarget } from "#targets/swarm/target";
-import { refusal } from "#util/errors";
+import { refusal } from "#util";
 
 export type TargetName = "host" | "swarm";
 

@@ -1,11 +1,6 @@
 // The routers that a service can be behind. Each takes part only in the steps that concern it.
-import type { Engine } from "#docker/engine";
-import type { Container } from "#model/engine-api";
-import type { Emit } from "#model/events";
-import type { History } from "#model/history";
-import type { ServicePlan } from "#model/plan";
-import type { Replica } from "#model/replica";
-import type { Workload } from "#model/workload";
+import type { Engine } from "#docker";
+import type { Container, Emit, History, Replica, ServicePlan, Workload } from "#model";
 import type { Router } from "#rollout/seams";
 
 export interface RouterContext {

@@ -1,9 +1,17 @@
 // What a Deployment's views have beyond those of a Compose service.
-
-import type { Labels } from "#model/definition";
-import type { Handler, Pod, PodContainer, Variable } from "#model/pod";
-import type { Member, Replica, ReplicaDetails } from "#model/replica";
-import type { DeploymentWorkload, Workload } from "#model/workload";
+import type {
+  Handler,
+  Labels,
+  Member,
+  Pod,
+  PodContainer,
+  PodWorkload,
+  Replica,
+  ReplicaDetails,
+  Variable,
+  Workload,
+} from "#model";
+import { hasPods } from "#model";
 import { hider, mapStrings, podSecrets } from "#secrets/sensitive";
 import { ownerSpecOf, selectorOf } from "#sources/kubernetes/pod/template";
 import { type Column, fields, labelsText, section, several } from "./layout.ts";
@@ -39,7 +47,9 @@ function handlerText(stated: Handler, variables: readonly Variable[]): string {
 
 const containerViews = (pod: Pod): ContainerView[] =>
   pod.containers.map(({ name, role, definition, ports, mounts, variables, startup, readiness }) => ({
-    ...{ name, role, mounts },
+    name,
+    role,
+    mounts,
     image: definition.image,
     ports: ports.map(({ port }) => port),
     environment: variables.map(variableText),
@@ -83,7 +93,7 @@ export function podStatus(containers: readonly ContainerView[]): string | undefi
   return containers.some(({ state }) => state === "restarting") ? "CrashLoopBackOff" : undefined;
 }
 
-function selectorText(workload: DeploymentWorkload): string {
+function selectorText(workload: PodWorkload): string {
   const { matchLabels, matchExpressions = [] } = selectorOf(ownerSpecOf(workload));
   const expressions = matchExpressions.map(({ key, operator, values = [] }) =>
     operator.includes("Exist")
@@ -110,7 +120,7 @@ export interface ReplicaGroupView extends TemplateView {
 }
 
 export const templateView = (workload: Workload | undefined): TemplateView =>
-  workload?.kind === "Deployment"
+  hasPods(workload)
     ? { labels: workload.pod.labels, selector: selectorText(workload), containers: containerViews(workload.pod) }
     : {};
 

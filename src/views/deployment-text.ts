@@ -1,10 +1,8 @@
 // What `describe deployment` prints: our layout for a Compose service, and kubectl's for a Deployment.
 
-import type { ServiceEvent, ServiceRecord } from "#model/history";
-import type { Manifest } from "#model/pod";
-import type { Limits, Order, Strategy } from "#model/workload";
+import type { Limits, Manifest, Order, ServiceEvent, ServiceRecord, Strategy } from "#model";
 import type { PodOwnerSpec } from "#sources/kubernetes/pod/template";
-import { formatDuration } from "#util/duration";
+import { formatDuration } from "#util";
 import { containersText, type ReplicaGroupView } from "./containers.ts";
 import { type RevisionView, revisionTable } from "./history.ts";
 import { type Field, fields, labelsText, section, several, tableOf } from "./layout.ts";

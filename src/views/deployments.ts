@@ -1,22 +1,14 @@
 // A deployment is a Compose service or a Kubernetes Deployment.
 
-import { currentWorkload } from "#model/history";
-import { isAnonymous, isLive, isReady } from "#model/replica";
-import { privateData } from "#model/storage";
-import { DEFAULT_MONITOR_MS, manifestOf } from "#model/workload";
+import { currentWorkload, DEFAULT_MONITOR_MS, isAnonymous, isLive, isReady, manifestOf, privateData } from "#model";
 import { capacityOf, choosePolicy } from "#plan/policy";
 import { sharedSources } from "#plan/writers";
 import { hider, mapStrings, sensitiveValues } from "#secrets/sensitive";
 import { ownerSpecOf } from "#sources/kubernetes/pod/template";
 import { shownManifest } from "#sources/kubernetes/shown";
 import { IMAGE_COLUMNS, templateView } from "./containers.ts";
-import {
-  type DeploymentDescription,
-  type DeploymentView,
-  kubectlText,
-  type StrategyView,
-  serviceText,
-} from "./deployment-text.ts";
+import type { DeploymentDescription, DeploymentView, StrategyView } from "./deployment-text.ts";
+import { kubectlText, serviceText } from "./deployment-text.ts";
 import { revisionViews } from "./history.ts";
 import { AGE, NAME, tableOf } from "./layout.ts";
 import { replicaSetViews } from "./replica-sets.ts";

@@ -1,9 +1,7 @@
 // A service's revisions.
-import { currentRevision, type Revision, type ServiceRecord } from "#model/history";
-import { revisionOf, setName } from "#model/identity";
-import { isReady, type Replica } from "#model/replica";
-import { podOf, type Workload } from "#model/workload";
-import type { Session } from "#session/session";
+import type { Replica, Revision, ServiceRecord, Workload } from "#model";
+import { currentRevision, isReady, podOf, revisionOf, setName } from "#model";
+import type { Session } from "#session";
 import { tableOf } from "./layout.ts";
 import { colouredDiff, type Paint } from "./text.ts";
 

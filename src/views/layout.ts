@@ -1,6 +1,6 @@
 // The building blocks of listings and descriptions.
 
-import type { Labels } from "#model/definition";
+import type { Labels } from "#model";
 import { age, indent, table } from "./text.ts";
 
 export type Cell = string | number | undefined;

@@ -1,6 +1,5 @@
-import type { Move, ProjectPlan, ServicePlan } from "#model/plan";
-import { plural } from "#util/data";
-import { formatDuration } from "#util/duration";
+import type { Move, ProjectPlan, ServicePlan } from "#model";
+import { formatDuration, plural } from "#util";
 import { inert, type Paint } from "./text.ts";
 
 const NAMES_SHOWN = 4;

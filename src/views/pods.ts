@@ -1,9 +1,6 @@
 // A pod is one replica: a container, a group of containers, or a Swarm's task.
-
-import { revisionOf, setNameOf } from "#model/identity";
-import { isReady, type Replica, type ReplicaDetails } from "#model/replica";
-import { podOf } from "#model/workload";
-import type { Session } from "#session/session";
+import { isReady, podOf, type Replica, type ReplicaDetails, revisionOf, setNameOf } from "#model";
+import type { Session } from "#session";
 import { containersText, memberViews, podStatus, type TemplateView } from "./containers.ts";
 import { AGE, fields, labelsText, NAME, section, several, tableOf } from "./layout.ts";
 import { iso, type SurveyedService, type Viewer } from "./survey.ts";
@@ -44,7 +41,10 @@ async function podView({ target }: Session, { name, record }: SurveyedService, r
     image: revision?.workload.image ?? replica.image,
     addresses: Object.values(replica.networks).flatMap(({ address }) => address || []),
     created: iso(replica.createdAt),
-    ...{ imageId, health, mounts, ports },
+    imageId,
+    health,
+    mounts,
+    ports,
     ...details,
     ...(containers && {
       containers,

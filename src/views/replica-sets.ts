@@ -1,8 +1,7 @@
 // A replica set is the replicas of one configuration of a deployment.
 
-import { setName, setNameOf } from "#model/identity";
-import { isLive, isReady } from "#model/replica";
-import { unique } from "#util/data";
+import { isLive, isReady, setName, setNameOf } from "#model";
+import { unique } from "#util";
 import { containersText, IMAGE_COLUMNS, type ReplicaGroupView, templateView } from "./containers.ts";
 import { AGE, fields, NAME, nameAndLabels, tableOf } from "./layout.ts";
 import { iso, type SurveyedService, type Viewer } from "./survey.ts";

@@ -1,8 +1,8 @@
 import type { Writable } from "node:stream";
 import type { createLogUpdate } from "log-update";
-import type { RunEvent } from "#model/events";
+import type { RunEvent } from "#model";
 import { Concealer } from "#secrets/concealer";
-import { formatDuration } from "#util/duration";
+import { formatDuration } from "#util";
 import { planText } from "./plan.ts";
 import { inert, type Paint, painter } from "./text.ts";
 

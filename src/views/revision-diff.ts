@@ -2,15 +2,13 @@
 
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from "diff";
 import { stringify } from "yaml";
-import type { ContainerHook, Environment } from "#model/definition";
-import type { Revision } from "#model/history";
-import { copiedFiles } from "#model/traits";
-import type { Workload } from "#model/workload";
-import { counterparts, HIDDEN, hider, mapStrings, sensitiveValues, stringsIn, withSensitive } from "#secrets/sensitive";
+import { type ContainerHook, copiedFiles, type Environment, type Revision, type Workload } from "#model";
+import { HIDDEN, hiddenAs, isHidden } from "#secrets/context";
+import { counterparts, hider, mapStrings, sensitiveValues, stringsIn, withSensitive } from "#secrets/sensitive";
 import { workloadYaml } from "#sources/compose/editable";
 import type { ContainerSpec } from "#sources/kubernetes/pod/schema";
 import { type PodTemplate, podTemplateOf } from "#sources/kubernetes/pod/template";
-import { mapValues, same } from "#util/data";
+import { mapValues, same } from "#util";
 
 const TEMPLATE_STYLE = { version: "1.1", sortMapEntries: true, aliasDuplicateObjects: false, lineWidth: 0 } as const;
 
@@ -43,8 +41,8 @@ export function revisionDiff(before: Revision | undefined, after: Revision, know
   return createTwoFilesPatch(
     before ? `revision ${before.number}` : "nothing",
     `revision ${after.number}`,
-    before ? text(before, after, "<hidden: old value>") : "",
-    text(after, before, "<hidden: new value>"),
+    before ? text(before, after, hiddenAs("old value")) : "",
+    text(after, before, hiddenAs("new value")),
     "",
     "",
     { headerOptions: FILE_HEADERS_ONLY },
@@ -70,7 +68,7 @@ function hiderOf(
     mark: (secret) => (kept === undefined || kept.includes(secret) ? HIDDEN : mark),
   });
   // The table above the diff shows the image.
-  const shown = (text: string, lead: string): boolean => text.startsWith("<hidden") || lead === "image=";
+  const shown = (text: string, lead: string): boolean => isHidden(text) || lead === "image=";
   return (data) => mapStrings(data, (text, lead) => (shown(text, lead) ? text : hide(text, lead)));
 }
 

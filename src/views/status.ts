@@ -1,11 +1,8 @@
 // How far a service's rollout has come.
 
 import type { Holder } from "#history/lock";
-import { currentRevision, type RolloutState, type ServiceRecord } from "#model/history";
-import { runs } from "#model/identity";
-import { isLive, isReady, ofService, type Replica } from "#model/replica";
-import { isGlobal } from "#model/traits";
-import { podOf } from "#model/workload";
+import type { Replica, RolloutState, ServiceRecord } from "#model";
+import { currentRevision, isGlobal, isLive, isReady, ofService, podOf, runs } from "#model";
 import { inert } from "./text.ts";
 
 export interface ServiceStatus {

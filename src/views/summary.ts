@@ -1,7 +1,6 @@
-import type { ServiceResult, Summary } from "#model/events";
-import type { Action } from "#model/plan";
+import type { Action, ServiceResult, Summary } from "#model";
 import type { Concealer } from "#secrets/concealer";
-import { formatDuration } from "#util/duration";
+import { formatDuration } from "#util";
 import { type Colour, indent, inert, type Paint } from "./text.ts";
 
 const DONE: Readonly<Record<Action, string>> = {

@@ -1,12 +1,9 @@
 // A project as `get` and `describe` find it: each service with its record, replicas and status.
 
 import { liveHolder } from "#history/lock";
-import type { Labels } from "#model/definition";
-import { currentWorkload, type ServiceRecord } from "#model/history";
-import { ofService, type Replica } from "#model/replica";
-import { backendsOf } from "#model/workload";
-import type { Session } from "#session/session";
-import { unique } from "#util/data";
+import { backendsOf, currentWorkload, type Labels, ofService, type Replica, type ServiceRecord } from "#model";
+import type { Session } from "#session";
+import { unique } from "#util";
 import type { TableStyle } from "./layout.ts";
 import { type ServiceStatus, statusOf } from "./status.ts";
 

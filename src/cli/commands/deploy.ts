@@ -5,7 +5,7 @@ import { edit } from "#commands/edit";
 import { prune } from "#commands/prune";
 import { scale } from "#commands/scale";
 import { setImage } from "#commands/set-image";
-import { messageOf, refusal } from "#util/errors";
+import { messageOf, refusal } from "#util";
 import { editedName, FORMAT, group, MESSAGE, oneService, serviceNames, TARGET, wholeNumber } from "../options.ts";
 import { changeDefiner, type Define } from "../runner.ts";
 
@@ -47,7 +47,7 @@ export function addDeployCommands(program: Command, define: Define): void {
         new Option("--exit-code", "a dry run that exits with 3 if anything would change").implies({ dryRun: true }),
       ),
     'deploy web -m "faster search"',
-    ({ context, words, flags }) => deploy(context, serviceNames(words), flags),
+    (call) => deploy(call, serviceNames(call.words)),
   );
   defineChange(
     program
@@ -55,7 +55,7 @@ export function addDeployCommands(program: Command, define: Define): void {
       .description("set how many replicas services have")
       .option("--replicas <count>", "the count for every service named without one", wholeNumber(0)),
     "scale web=3 worker=2",
-    ({ context, words, flags }) => scale(context, countsIn(words, flags.replicas), flags),
+    (call) => scale(call, countsIn(call.words, call.flags.replicas)),
   );
   defineChange(
     program
@@ -64,7 +64,7 @@ export function addDeployCommands(program: Command, define: Define): void {
       .description("edit a service's live configuration in $EDITOR, and roll it out")
       .addOption(MESSAGE),
     "edit web",
-    ({ context, words, flags }) => edit(context, editedName(words), flags),
+    (call) => edit(call, editedName(call.words)),
   );
   defineChange(
     group(program, "set", "change one thing of a live service", "set image web shop:1.4")
@@ -73,9 +73,10 @@ export function addDeployCommands(program: Command, define: Define): void {
       .description("roll a service to another image")
       .addOption(MESSAGE),
     "set image web shop:1.4",
-    ({ context, words, flags }) => {
+    (call) => {
+      const { words } = call;
       const first = words.findIndex((word, index) => index > 0 && word.includes("="));
-      return setImage(context, oneService(words.slice(0, first)), words.slice(first), flags);
+      return setImage(call, oneService(words.slice(0, first)), words.slice(first));
     },
   );
 }
@@ -84,7 +85,7 @@ export function addRemovalCommands(program: Command, define: Define): void {
   changeDefiner(define)(
     program.command("down").description("remove the project's containers, networks and history, but no volume"),
     "down -p shop",
-    ({ context, flags }) => down(context, flags),
+    (call) => down(call),
   );
   define(
     group(program, "image", "manage the project's images", "image prune")
@@ -93,7 +94,7 @@ export function addRemovalCommands(program: Command, define: Define): void {
       .option("--dry-run", "only list them")
       .addOption(FORMAT),
     "image prune --dry-run",
-    async ({ context, flags, show }) => show({ images: await prune(context, flags) }, () => ""),
+    async (call) => call.show({ images: await prune(call) }, () => ""),
   );
   for (const name of ["cron", "run"]) {
     define(program.command(`${name} [argument...]`, { hidden: true }).allowUnknownOption(), "deploy", async () => {

@@ -2,7 +2,7 @@ import { type Command, InvalidArgumentError, Option } from "@commander-js/extra-
 import { expose } from "#commands/expose";
 import type { ExposeFlags, ExposeResult } from "#kinds/kind";
 import { SERVICE_TYPES } from "#kinds/service";
-import { refusal } from "#util/errors";
+import { refusal } from "#util";
 import { colouredDiff, inert } from "#views/text";
 import { EXIT } from "../exit.ts";
 import { FORMAT, oneService, TARGET } from "../options.ts";
@@ -58,7 +58,7 @@ export function addExposeCommand(program: Command, define: Define): void {
       .addOption(FORMAT),
     "expose web --http",
     async (call): Promise<number> => {
-      const result = await expose(call.context, oneService(call.words), call.flags);
+      const result = await expose(call, oneService(call.words));
       if ("plan" in result) return showSummary(call, result);
       await showEdit(call, result);
       return EXIT.ok;

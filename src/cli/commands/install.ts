@@ -3,7 +3,7 @@ import { spawnSync } from "node:child_process";
 import { chmodSync, copyFileSync, existsSync, mkdirSync, realpathSync, renameSync, rmSync, symlinkSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import type { Command } from "@commander-js/extra-typings";
-import { messageOf, refusal } from "#util/errors";
+import { messageOf, refusal } from "#util";
 import { inert } from "#views/text";
 import { findPlugin, userPluginFolder } from "../plugin/docker-cli.ts";
 import type { Invocation } from "../plugin/invocation.ts";
@@ -47,11 +47,11 @@ export function addInstallCommand(program: Command, define: Define, invocation: 
       .option("--directory <path>", "the folder of plugins (default: ~/.docker/cli-plugins)")
       .option("--force", "replace another program named docker-orchestrate"),
     "install --directory /usr/local/lib/docker/cli-plugins",
-    async ({ context, flags, show }) => {
+    async ({ confirm, emit, flags, show }) => {
       const path = resolve(flags.directory ?? userPluginFolder(invocation), "docker-orchestrate");
       if (existsSync(path) && !flags.force && !isOurs(path)) {
         const clash = `${path} is another program.`;
-        if (!(await context.confirm?.(`${clash} It would be replaced.`)))
+        if (!(await confirm?.(`${clash} It would be replaced.`)))
           throw refusal(`${clash} Nothing was changed.`, "Add --force to replace it.");
       }
       try {
@@ -65,7 +65,7 @@ export function addInstallCommand(program: Command, define: Define, invocation: 
         const text = found
           ? `Docker finds ${found} first, and runs that.`
           : "Docker does not look in that folder. Add it to cliPluginsExtraDirs in Docker's config.json.";
-        context.emit({ type: "warning", text });
+        emit({ type: "warning", text });
       }
       await show({ path }, () => inert(`Installed ${path}.${reached ? " Try: docker orchestrate --help" : ""}`));
     },

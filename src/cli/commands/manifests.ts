@@ -8,11 +8,10 @@ import { inNamespaces } from "#commands/namespaces";
 import { POD, withKinds } from "#kinds/all";
 import { DEPLOYMENT } from "#kinds/deployment";
 import { type ObjectRef, objectRef } from "#kinds/kind";
-import type { Summary } from "#model/events";
-import { withProject } from "#session/find-project";
-import type { Session } from "#session/session";
+import type { Summary } from "#model";
+import { type Session, withProject } from "#session";
 import type { Inputs } from "#sources/kubernetes/files";
-import { refusal } from "#util/errors";
+import { refusal } from "#util";
 import { inert } from "#views/text";
 import { EXIT } from "../exit.ts";
 import { duration, kindsAndNames, MESSAGE, TARGET, wholeNumber } from "../options.ts";
@@ -21,10 +20,10 @@ import { type CommandCall, changeDefiner, type Define } from "../runner.ts";
 const RECURSIVE = new Option("-R, --recursive", "also read the folders inside a folder");
 const CONTAINER = new Option("-c, --container <name>", "which container of the pod (default: the first)");
 
-const inputsOf = ({ flags, context }: CommandCall<{ recursive?: true }>): Inputs => ({
+const inputsOf = ({ flags, cli }: CommandCall<{ recursive?: true }>): Inputs => ({
   paths: flags.file ?? [],
   recursive: Boolean(flags.recursive),
-  cwd: context.cli.cwd,
+  cwd: cli.cwd,
   stdin: () => process.stdin,
 });
 
@@ -60,7 +59,7 @@ export function addManifestCommands(program: Command, define: Define): void {
       program.command(name).description(description).addOption(RECURSIVE).addOption(MESSAGE).addOption(TARGET),
       `${name} -f deployment.yaml`,
       (call) =>
-        inNamespaces(call.context, call.flags, inputsOf(call), (session, objects) =>
+        inNamespaces(call, inputsOf(call), (session, objects) =>
           applyObjects(session, objects, { creates: name === "create" }),
         ),
     );
@@ -73,20 +72,14 @@ export function addManifestCommands(program: Command, define: Define): void {
       .option("--ignore-not-found", "pass over objects that do not exist"),
     "delete deployment web",
     async (call) => {
-      const { context, words, flags } = call;
+      const { words, flags } = call;
       const remove = (session: Session, objects: readonly ObjectRef[]): Promise<Summary> =>
         deleteObjects(session, objects, Boolean(flags.ignoreNotFound));
       if (words.length === 0)
-        return inNamespaces(
-          context,
-          flags,
-          inputsOf(call),
-          (session, found) => remove(session, withKinds(found)),
-          false,
-        );
+        return inNamespaces(call, inputsOf(call), (session, found) => remove(session, withKinds(found)), false);
       if (flags.file) throw refusal("Name either objects or files, not both.");
       const objects = objectsIn(words);
-      return withProject(context, flags, "writes", (session) => remove(session, objects));
+      return withProject(call, "writes", (session) => remove(session, objects));
     },
   );
 }
@@ -102,11 +95,12 @@ export function addContainerCommands(program: Command, define: Define): void {
       .option("--since <duration>", "only what is newer than this", duration)
       .option("--timestamps", "begin each line with its time"),
     "logs deployment/web --tail 20",
-    ({ context, words, flags, reporter }) => {
+    (call) => {
+      const { words, flags, reporter } = call;
       // With `| head`, following would go on for nobody.
       process.stdout.on("error", () => process.exit(EXIT.ok));
       const selector = { name: podName(words[0]), container: words[1] ?? flags.container };
-      return logs(context, selector, flags, (line) => reporter.data(reporter.concealer.foreign(inert(line))));
+      return logs(call, selector, (line) => reporter.data(reporter.concealer.foreign(inert(line))));
     },
   );
   define(
@@ -118,10 +112,10 @@ export function addContainerCommands(program: Command, define: Define): void {
       .option("-i, --stdin", "pass standard input on")
       .option("-t, --tty", "give it a terminal"),
     "exec -it deployment/web -- sh",
-    ({ context, words: [pod, ...command], flags }) =>
-      execIn(context, { name: podName(pod), container: flags.container }, command, {
-        ...flags,
-        tty: flags.tty && process.stdin.isTTY,
-      }),
+    (call) => {
+      const [pod, ...command] = call.words;
+      const flags = { ...call.flags, tty: call.flags.tty && process.stdin.isTTY };
+      return execIn({ ...call, flags }, { name: podName(pod), container: flags.container }, command);
+    },
   );
 }

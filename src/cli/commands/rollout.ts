@@ -35,9 +35,9 @@ export function addRolloutCommands(program: Command, define: Define): void {
       .option("--show-secrets", "show the values of variables and configs in the diff")
       .addOption(FORMAT),
     "rollout history web --revision 2",
-    async ({ context, words, flags, show, reporter }) => {
-      const view = await history(context, oneService(words), flags);
-      await show(view, () => historyText(view, reporter.paint));
+    async (call) => {
+      const view = await history(call, oneService(call.words));
+      await call.show(view, () => historyText(view, call.reporter.paint));
     },
   );
   defineChange(
@@ -45,7 +45,7 @@ export function addRolloutCommands(program: Command, define: Define): void {
       .option("--to-revision <number>", "the revision to go back to", revisionNumber)
       .addOption(MESSAGE),
     "rollout undo web --to-revision 3",
-    ({ context, words, flags }) => undo(context, optionalService(words), flags),
+    (call) => undo(call, optionalService(call.words)),
   );
   define(
     command("status", "[service]", "follow a rollout; exit with 0 only when it is complete")
@@ -53,27 +53,27 @@ export function addRolloutCommands(program: Command, define: Define): void {
       .addOption(new Option("-w, --watch [boolean]", "--watch=false reports once").choices(["true", "false"]))
       .addOption(FORMAT),
     "rollout status web --timeout 5m",
-    async ({ context, words, flags, show }) => {
-      const view = await status(context, optionalService(words), { ...flags, watch: flags.watch !== "false" });
-      await show(view, () => statusText(view));
+    async (call) => {
+      const view = await status(call, optionalService(call.words), call.flags.watch !== "false");
+      await call.show(view, () => statusText(view));
       return view.complete ? EXIT.ok : EXIT.failed;
     },
   );
   define(
     command("pause", "<service>", "record a service's changes without rolling them out"),
     "rollout pause web",
-    ({ context, words, flags }) => pause(context, oneService(words), flags),
+    (call) => pause(call, oneService(call.words)),
   );
   defineChange(
     command("resume", "[service]", "end a pause, and roll the latest change out"),
     "rollout resume web",
-    ({ context, words, flags }) => resume(context, optionalService(words), flags),
+    (call) => resume(call, optionalService(call.words)),
   );
   defineChange(
     command("restart", "<service>", "replace a service's containers with new ones of the same revision").addOption(
       MESSAGE,
     ),
     "rollout restart web",
-    ({ context, words, flags }) => restart(context, serviceNames(words), flags),
+    (call) => restart(call, serviceNames(call.words)),
   );
 }

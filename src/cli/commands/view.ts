@@ -2,7 +2,7 @@ import { type Command, InvalidArgumentError, Option } from "@commander-js/extra-
 import { describe } from "#commands/describe";
 import { get, itemData, type LabelTest } from "#commands/get";
 import { qualifiedName } from "#kinds/kind";
-import { refusal } from "#util/errors";
+import { refusal } from "#util";
 import { FORMAT, kindsAndNames } from "../options.ts";
 import type { Define } from "../runner.ts";
 
@@ -30,9 +30,10 @@ export function addViewCommands(program: Command, define: Define): void {
       .option("--no-headers", "leave the titles of the columns out")
       .addOption(new Option("--format <format>").choices(["text", "json"]).hideHelp()),
     "get pods -o wide",
-    async ({ context, words, flags, show }) => {
+    async (call) => {
+      const { words, flags, show } = call;
       const [kinds, names] = kindsAndNames(words);
-      const listings = await get(context, kinds, names, flags);
+      const listings = await get(call, kinds, names);
       const data = listings.flatMap(({ kind, items }) => items.map((item) => itemData(kind, item)));
       const { output, headers } = flags;
       await show(dataOf(data, names.length === 1), () => {
@@ -52,10 +53,11 @@ export function addViewCommands(program: Command, define: Define): void {
       .description("show a deployment, a pod or another object in detail")
       .addOption(FORMAT),
     "describe deployment web",
-    async ({ context, words, flags, show }) => {
+    async (call) => {
+      const { words, show } = call;
       const [[kind, ...more], names] = kindsAndNames(words);
       if (!kind || more.length > 0) throw refusal("Only one kind can be described at a time.");
-      const found = await describe(context, kind, names, flags);
+      const found = await describe(call, kind, names);
       const data = found.map((item) => item.data);
       await show(dataOf(data, false), () => found.map(({ text }) => text).join("\n\n") || "No resources found.");
     },

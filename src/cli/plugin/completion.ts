@@ -1,11 +1,11 @@
 // Shell completion. Docker's own script calls `__complete orchestrate WORD…`, the last word being the unfinished one,
 // and reads a candidate from each line, then a colon and what else the shell may offer.
 import type { CommandUnknownOpts, Option } from "@commander-js/extra-typings";
-import { type DockerCli, runDocker } from "#docker/cli";
+import { type DockerCli, runDocker } from "#docker";
 import { KINDS } from "#kinds/all";
-import { COMPOSE_LABEL, projectLabel } from "#model/labels";
+import { COMPOSE_LABEL, projectLabel } from "#model";
 import { loadProject, type ProjectFlags } from "#sources/compose/project";
-import { unique } from "#util/data";
+import { unique } from "#util";
 
 const ALSO = { files: 0, nothing: 4, folders: 16 } as const;
 

@@ -2,7 +2,7 @@
 import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
-import type { DockerCli } from "#docker/cli";
+import type { DockerCli } from "#docker";
 import type { Invocation } from "./invocation.ts";
 
 /** Compose spells the folder as the shell does, links and all, and its labels are compared with ours. */

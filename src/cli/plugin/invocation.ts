@@ -1,4 +1,5 @@
 // Docker calls a plugin with its own flags first: `--context X orchestrate deploy …`.
+
 import { dirname } from "node:path";
 import { parseArgs } from "node:util";
 

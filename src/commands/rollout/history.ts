@@ -1,12 +1,8 @@
 import { liveHolder } from "#history/lock";
-import type { ServiceRecord } from "#model/history";
-import { ofService } from "#model/replica";
-import type { ChangeFlags, Context } from "#session/context";
-import { withProject } from "#session/find-project";
-import { knownSecrets } from "#session/known-secrets";
-import type { Session } from "#session/session";
-import { localInputs, recordOf } from "#session/stored";
-import { refusal } from "#util/errors";
+import { ofService, type ServiceRecord } from "#model";
+import type { ChangeFlags, Context, Session } from "#session";
+import { knownSecrets, localInputs, recordOf, withProject } from "#session";
+import { refusal } from "#util";
 import { type HistoryView, historyView, revisionViews } from "#views/history";
 import { revisionDiff } from "#views/revision-diff";
 
@@ -20,8 +16,9 @@ async function isAbandoned({ locking }: Session, record: ServiceRecord): Promise
   return record.state === "rolling" && (await liveHolder(locking))?.run !== record.run;
 }
 
-export function history(context: Context, service: string, flags: HistoryFlags): Promise<HistoryView> {
-  return withProject(context, flags, "reads", async (session) => {
+export function history(context: Context<HistoryFlags>, service: string): Promise<HistoryView> {
+  return withProject(context, "reads", async (session) => {
+    const { flags } = context;
     const record = recordOf(session, service);
     const [replicas, abandoned] = await Promise.all([session.target.replicas(), isAbandoned(session, record)]);
     const revisions = revisionViews(session, record, ofService(replicas, service), abandoned);

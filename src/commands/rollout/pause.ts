@@ -1,11 +1,9 @@
 import { withEvents } from "#history/revisions";
-import type { ChangeFlags, Context } from "#session/context";
-import { withProject } from "#session/find-project";
-import { loadLocalInputs, recordOf } from "#session/stored";
+import { type Context, loadLocalInputs, recordOf, withProject } from "#session";
 
 /** Takes no lock: it must reach a rollout that another process is running. */
-export function pause(context: Context, service: string, flags: ChangeFlags): Promise<void> {
-  return withProject(context, flags, "peeks", async (session) => {
+export function pause(context: Context, service: string): Promise<void> {
+  return withProject(context, "peeks", async (session) => {
     if (!session.store.history.services[service]) await loadLocalInputs(session, [service]);
     const { paused, state } = recordOf(session, service);
     const event = { time: new Date().toISOString(), text: `paused by ${context.self.user}` };

@@ -1,15 +1,12 @@
 import { converge } from "#converge/converge";
 import { workloadKind } from "#kinds/all";
-import type { Summary } from "#model/events";
-import type { Revision } from "#model/history";
-import { ofService } from "#model/replica";
-import type { ChangeFlags, Context } from "#session/context";
-import { withProject } from "#session/find-project";
-import { loadLocalInputs, runningRecordOf, servingRevision, storedGoal, withFollowers } from "#session/stored";
-import { refusal } from "#util/errors";
+import { ofService, type Revision, type Summary } from "#model";
+import type { Context } from "#session";
+import { loadLocalInputs, runningRecordOf, servingRevision, storedGoal, withFollowers, withProject } from "#session";
+import { refusal } from "#util";
 
-export function restart(context: Context, services: readonly string[], flags: ChangeFlags): Promise<Summary> {
-  return withProject(context, flags, "writes", async (session) => {
+export function restart(context: Context, services: readonly string[]): Promise<Summary> {
+  return withProject(context, "writes", async (session) => {
     const local = await loadLocalInputs(session, services);
     const replicas = await session.target.replicas();
     const revisions = new Map<string, Revision>();

@@ -1,14 +1,11 @@
 import { converge } from "#converge/converge";
 import { withEvents } from "#history/revisions";
-import type { Summary } from "#model/events";
-import { goalOf } from "#model/goal";
-import type { ChangeFlags, Context } from "#session/context";
-import { withProject } from "#session/find-project";
-import { loadLocalInputs, recordOf, storedGoal, withFollowers } from "#session/stored";
-import { refusal } from "#util/errors";
+import { goalOf, type Summary } from "#model";
+import { type Context, loadLocalInputs, recordOf, storedGoal, withFollowers, withProject } from "#session";
+import { refusal } from "#util";
 
-export function resume(context: Context, service: string | undefined, flags: ChangeFlags): Promise<Summary> {
-  return withProject(context, flags, "writes", async (session) => {
+export function resume(context: Context, service: string | undefined): Promise<Summary> {
+  return withProject(context, "writes", async (session) => {
     const local = await loadLocalInputs(session, service ? [service] : undefined);
     const all = Object.keys(session.store.history.services);
     const paused = (service ? [service] : all)

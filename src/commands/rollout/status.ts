@@ -1,17 +1,11 @@
 import { describeHolder, type Holder, liveHolder } from "#history/lock";
-import type { ChangeFlags, Context } from "#session/context";
-import { withProject } from "#session/find-project";
-import type { Session } from "#session/session";
-import { recordOf } from "#session/stored";
-import { sleep } from "#util/clock";
-import { formatDuration } from "#util/duration";
-import { refusal } from "#util/errors";
+import { type ChangeFlags, type Context, recordOf, type Session, withProject } from "#session";
+import { formatDuration, refusal, sleep } from "#util";
 import { describeStatus, type ServiceStatus, type StatusView, statusOf } from "#views/status";
 
 const POLL_MS = 250;
 
 export interface StatusFlags extends ChangeFlags {
-  readonly watch?: boolean;
   /** 0 waits for ever. */
   readonly timeout?: number;
 }
@@ -33,9 +27,14 @@ async function poll(
   return { services, busy: passed ? undefined : holder };
 }
 
-export function status(context: Context, service: string | undefined, flags: StatusFlags): Promise<StatusView> {
-  return withProject(context, flags, "reads", async (session) => {
-    const deadline = flags.timeout ? Date.now() + flags.timeout : Infinity;
+export function status(
+  context: Context<StatusFlags>,
+  service: string | undefined,
+  watch: boolean,
+): Promise<StatusView> {
+  return withProject(context, "reads", async (session) => {
+    const { timeout = 0 } = context.flags;
+    const deadline = timeout ? Date.now() + timeout : Infinity;
     const reported = new Map<string | undefined, string>();
     const report = (name: string | undefined, text: string): void => {
       if (reported.get(name) !== text) session.emit({ type: "progress", service: name, text });
@@ -50,9 +49,8 @@ export function status(context: Context, service: string | undefined, flags: Sta
         throw refusal(`Project ${session.project} has no history.`, "Run `docker orchestrate deploy` first.");
       if (busy && rolling.length === 0) report(undefined, `waiting for ${describeHolder(busy)}`);
       const late = pending && Date.now() >= deadline;
-      if (late)
-        session.emit({ type: "warning", text: `The rollout did not finish in ${formatDuration(flags.timeout ?? 0)}.` });
-      if (!pending || late || flags.watch === false)
+      if (late) session.emit({ type: "warning", text: `The rollout did not finish in ${formatDuration(timeout)}.` });
+      if (!pending || late || !watch)
         return { complete: !pending && services.every(({ state }) => state === "complete"), services };
       for (const each of rolling) report(each.service, describeStatus(each));
       await sleep(POLL_MS, session.signal);

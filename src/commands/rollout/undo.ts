@@ -1,18 +1,13 @@
 import { converge } from "#converge/converge";
 import { formerVolumesOf, undoTarget, withUndone } from "#history/revisions";
 import { workloadKind } from "#kinds/all";
-import type { Summary } from "#model/events";
-import type { Goal } from "#model/goal";
-import { currentRevision, currentWorkload, type Revision, type ServiceRecord } from "#model/history";
+import { currentRevision, currentWorkload, type Goal, type Revision, type ServiceRecord, type Summary } from "#model";
 import { changedVariables } from "#plan/changes";
 import { capacityOf } from "#plan/policy";
 import { reverseOrder } from "#plan/sequence";
-import type { ChangeFlags, Context } from "#session/context";
-import { withProject } from "#session/find-project";
-import type { Session } from "#session/session";
-import { followersOf, type LiveRecord, loadLocalInputs, recordOf, storedGoal } from "#session/stored";
-import { currentWorkloads } from "#session/workloads";
-import { refusal } from "#util/errors";
+import type { ChangeFlags, Context, LiveRecord, Session } from "#session";
+import { currentWorkloads, followersOf, loadLocalInputs, recordOf, storedGoal, withProject } from "#session";
+import { refusal } from "#util";
 
 export interface UndoFlags extends ChangeFlags {
   readonly toRevision?: number;
@@ -23,10 +18,11 @@ interface Reversal {
   readonly removals: Readonly<Record<string, string>>;
 }
 
-export function undo(context: Context, service: string | undefined, flags: UndoFlags): Promise<Summary> {
+export function undo(context: Context<UndoFlags>, service: string | undefined): Promise<Summary> {
+  const { flags } = context;
   if (flags.toRevision && !service)
     throw refusal("--to-revision needs a service name: each service counts its own revisions.");
-  return withProject(context, flags, "writes", async (session) => {
+  return withProject(context, "writes", async (session) => {
     const local = await loadLocalInputs(session, service ? [service] : undefined);
     const { history } = session.store;
     const { targets, removals } = service

@@ -1,12 +1,11 @@
 // A stored workload as a Compose file for a person to edit, and back.
+
 import { existsSync } from "node:fs";
 import { stringify } from "yaml";
-import type { DockerCli } from "#docker/cli";
-import type { ComposeModel, ServiceDefinition, UpdateDefinition } from "#model/definition";
-import type { Origin, Pace, Workload } from "#model/workload";
+import type { DockerCli } from "#docker";
+import type { ComposeModel, Origin, Pace, ServiceDefinition, UpdateDefinition, Workload } from "#model";
 import { variableSecrets, withSensitive } from "#secrets/sensitive";
-import { filterEntries, omit } from "#util/data";
-import { refusal } from "#util/errors";
+import { filterEntries, omit, refusal } from "#util";
 import { allVariables, envFileValues, environmentFlags } from "./environment.ts";
 import { LOCAL_KEYS } from "./hash.ts";
 import { type Compose, readModel } from "./run.ts";

@@ -1,11 +1,12 @@
 // The variables that Compose interpolates, from the shell and from env files.
+
 import { existsSync } from "node:fs";
 import { readFile, stat } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import { parseDocument } from "yaml";
-import type { DockerCli } from "#docker/cli";
+import type { DockerCli } from "#docker";
 import { privateValues } from "#secrets/sensitive";
-import { filterEntries, isRecord, mapValues } from "#util/data";
+import { filterEntries, isRecord, mapValues } from "#util";
 import { type Compose, readModel, repeat, runCompose } from "./run.ts";
 
 export interface EnvironmentFlags {

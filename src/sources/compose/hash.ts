@@ -1,8 +1,7 @@
-import type { DockerCli } from "#docker/cli";
-import type { ComposeModel, Resources, ServiceDefinition } from "#model/definition";
-import { API_SOCKET_CONFIG, NAMESPACE_KEYS, serviceIn } from "#model/traits";
-import type { Workload } from "#model/workload";
-import { mapValues, omit } from "#util/data";
+import type { DockerCli } from "#docker";
+import type { ComposeModel, Resources, ServiceDefinition, Workload } from "#model";
+import { API_SOCKET_CONFIG, NAMESPACE_KEYS, serviceIn } from "#model";
+import { mapValues, omit } from "#util";
 import { onModel, requireCompose, runCompose } from "./run.ts";
 
 /** Keys that make Compose read files or run programs on this machine, which a definition from history must not. */

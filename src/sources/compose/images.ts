@@ -1,15 +1,8 @@
 // Gets images onto an engine, by Compose's rules for `pull_policy` and `build`.
-import { type DockerCli, runDocker } from "#docker/cli";
-import type { Engine } from "#docker/engine";
-import { findImage } from "#docker/images";
-import type { Image } from "#model/engine-api";
-import type { Emit } from "#model/events";
-import type { DesiredState, Goal } from "#model/goal";
-import { HELD_REPOSITORY, type ImageIdentity, repositoryOf, shortId } from "#model/images";
-import type { ResourceStep } from "#model/plan";
-import { allDone } from "#util/data";
-import { parseDuration } from "#util/duration";
-import { refusal } from "#util/errors";
+import { type DockerCli, type Engine, findImage, runDocker } from "#docker";
+import type { DesiredState, Emit, Goal, Image, ImageIdentity, ResourceStep } from "#model";
+import { HELD_REPOSITORY, repositoryOf, shortId } from "#model";
+import { allDone, parseDuration, refusal } from "#util";
 
 interface Fetcher {
   readonly cli: DockerCli;

@@ -1,20 +1,11 @@
 import { existsSync } from "node:fs";
 import { delimiter, dirname, join, resolve } from "node:path";
-import type { DockerCli } from "#docker/cli";
-import type { ComposeModel } from "#model/definition";
-import type { Origin } from "#model/workload";
+import type { DockerCli } from "#docker";
+import type { ComposeModel, Origin } from "#model";
 import { hider, variableSecrets } from "#secrets/sensitive";
-import { unique } from "#util/data";
-import { Problem, refusal } from "#util/errors";
-import {
-  allVariables,
-  type EnvironmentFlags,
-  envFileValues,
-  environmentFlags,
-  includedVariables,
-  plainText,
-  type Variables,
-} from "./environment.ts";
+import { Problem, refusal, unique } from "#util";
+import type { EnvironmentFlags, Variables } from "./environment.ts";
+import { allVariables, envFileValues, environmentFlags, includedVariables, plainText } from "./environment.ts";
 import { type Compose, readModel, repeat, runCompose } from "./run.ts";
 
 /** The flags that we share with `docker compose`. */

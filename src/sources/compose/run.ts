@@ -1,10 +1,9 @@
 import type { ScalarTag } from "yaml";
-import { type DockerCli, type RunOptions, runDocker } from "#docker/cli";
-import type { ComposeModel } from "#model/definition";
-import { HIDDEN } from "#secrets/sensitive";
-import { isRecord, mapValues } from "#util/data";
-import { refusal } from "#util/errors";
-import { documentsOf } from "#util/yaml-documents";
+import { type DockerCli, type RunOptions, runDocker } from "#docker";
+import type { ComposeModel } from "#model";
+import { FROM_COMPOSE } from "#secrets/concealer";
+import { HIDDEN } from "#secrets/context";
+import { documentsOf, isRecord, mapValues, refusal } from "#util";
 
 /** A way to call `docker compose` on one model: its flags, and what it reads from standard input. */
 export interface Compose {
@@ -47,7 +46,7 @@ export async function runCompose(
   // Lines that were shown as they came are not repeated.
   const errors = plainLines(stderr.replace(/^time="[^"]*" level=warning .*$/gm, ""));
   const complaint = (options.onLine ? errors.slice(-1) : errors).join("\n");
-  throw refusal(`Compose: ${complaint.replace(UNREAD_VALUE, HIDDEN)}`);
+  throw refusal(FROM_COMPOSE + complaint.replace(UNREAD_VALUE, HIDDEN));
 }
 
 /**

@@ -1,12 +1,8 @@
 // Reads our settings from a Compose model. Compose lets most bad values through, so they are checked here.
 import { distance } from "fastest-levenshtein";
-import type { ComposeModel, ServiceDefinition, UpdateDefinition } from "#model/definition";
-import { HOOK_FIELDS, type HostCommand, type HostHooks } from "#model/goal";
-import { DEFAULT_DELAY_MS, DEFAULT_HISTORY_LIMIT, type Pace, type Strategy } from "#model/workload";
-import { filterEntries } from "#util/data";
-import { parseDuration } from "#util/duration";
-import { refusal } from "#util/errors";
-import { checkTemplate } from "#util/go-template";
+import type { ComposeModel, HostCommand, HostHooks, Pace, ServiceDefinition, Strategy, UpdateDefinition } from "#model";
+import { DEFAULT_DELAY_MS, DEFAULT_HISTORY_LIMIT, HOOK_FIELDS } from "#model";
+import { checkTemplate, filterEntries, parseDuration, refusal } from "#util";
 
 const withDetached = (...keys: string[]): string[] => keys.flatMap((key) => [key, `${key}-detached`]);
 const DEPLOY_HOOKS = withDetached("x-pre-deploy-host-command", "x-post-deploy-host-command");

@@ -1,5 +1,4 @@
-import { repositoryOf } from "#model/images";
-import type { Workload } from "#model/workload";
+import { repositoryOf, type Workload } from "#model";
 
 const SKIP_LABEL = "com.dokku.orchestrate/skip";
 const DATABASES = new Set([

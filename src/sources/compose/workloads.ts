@@ -1,11 +1,7 @@
-import type { ComposeModel, FileDefinition, Resources, ServiceDefinition } from "#model/definition";
-import type { HostHooks } from "#model/goal";
-import { isImageReference } from "#model/images";
-import { copiedFiles, statedCount } from "#model/traits";
-import { MOST_REPLICAS, type Workload } from "#model/workload";
+import type { ComposeModel, FileDefinition, HostHooks, Resources, ServiceDefinition, Workload } from "#model";
+import { copiedFiles, isImageReference, MOST_REPLICAS, statedCount } from "#model";
 import { withSensitive } from "#secrets/sensitive";
-import { filterEntries, mapValues, omit } from "#util/data";
-import { refusal } from "#util/errors";
+import { filterEntries, mapValues, omit, refusal } from "#util";
 import { type Variables, variables } from "./environment.ts";
 import { type Project, uninterpolated } from "./project.ts";
 import { mayHideZero, projectSettings, serviceSettings, withoutHostCommands } from "./settings.ts";

@@ -2,7 +2,7 @@
 import { createReadStream } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { messageOf, refusal } from "#util/errors";
+import { messageOf, refusal } from "#util";
 import { LARGEST_BYTES } from "./parse.ts";
 
 export interface ManifestText {

@@ -1,9 +1,9 @@
 // The fields that the schemas of all kinds share.
 
-import { omit } from "#util/data";
+import { omit } from "#util";
 import { dnsLabel, objectName } from "./pod/schema.ts";
-import type { Fields } from "./shape.ts";
-import { clusterOnly, generated, object, oneOf, refused, type Shape, type Shaped, text, textMap } from "./shape.ts";
+import type { Fields, Shape, Shaped } from "./shape.ts";
+import { clusterOnly, generated, object, oneOf, refused, text, textMap } from "./shape.ts";
 
 /** kubectl's copy of the whole object would carry a Secret's values. */
 const annotations: Shape<Readonly<Record<string, string>> | undefined> = (at) => {
@@ -22,8 +22,12 @@ export const METADATA_FIELDS = {
   labels,
   annotations,
   generateName: refused("give it a name"),
-  ...{ uid: generated, resourceVersion: generated, generation: generated, selfLink: generated },
-  ...{ creationTimestamp: generated, managedFields: generated },
+  uid: generated,
+  resourceVersion: generated,
+  generation: generated,
+  selfLink: generated,
+  creationTimestamp: generated,
+  managedFields: generated,
   ...clusterOnly("ownerReferences", "finalizers", "deletionTimestamp", "deletionGracePeriodSeconds"),
 };
 const HEAD_FIELDS = { apiVersion: text, metadata: object(METADATA_FIELDS, "name"), status: generated };

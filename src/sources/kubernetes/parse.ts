@@ -1,8 +1,6 @@
 // YAML or JSON text into plain data that remembers its lines.
 import { isAlias, isMap, isScalar, isSeq, LineCounter, type Node, type Tags } from "yaml";
-import { isRecord } from "#util/data";
-import { refusal } from "#util/errors";
-import { DEEPEST, documentsOf, TOO_DEEP } from "#util/yaml-documents";
+import { DEEPEST, documentsOf, isRecord, refusal, TOO_DEEP } from "#util";
 import { type Key, Place, type SourceFile } from "./place.ts";
 
 export const LARGEST_BYTES = 10 * 1024 * 1024;
@@ -13,12 +11,9 @@ const NODE_BYTES = 4;
 const kubernetesTags = (tags: Tags): Tags =>
   tags.filter((tag) => typeof tag === "string" || !(tag.tag.endsWith(":timestamp") || tag.format === "TIME"));
 
-/** One place for each document that is not empty. No error quotes the text, which may be a Secret's. */
-export function parseDocuments(text: string, file: string, ignored: SourceFile["ignored"] = new Map()): Place[] {
-  const lineCounter = new LineCounter();
-  const source: SourceFile = { file, lines: new WeakMap(), ignored };
-  const lineOf = (node: unknown): number => lineCounter.linePos((node as Node | null)?.range?.[0] ?? 0).line;
-  const fault = (node: unknown, complaint: string): Error => refusal(`${file}:${lineOf(node)}: ${complaint}`);
+/** Turns the nodes of one text into plain data, and notes their lines in `source`. */
+function converter(source: SourceFile, lineOf: (node: unknown) => number): (node: unknown, depth: number) => unknown {
+  const fault = (node: unknown, complaint: string): Error => refusal(`${source.file}:${lineOf(node)}: ${complaint}`);
   const anchors = new Map<string, { readonly value: unknown; readonly bytes: number }>();
   let bytes = 0;
 
@@ -76,6 +71,15 @@ export function parseDocuments(text: string, file: string, ignored: SourceFile["
     return map;
   }
 
+  return convert;
+}
+
+/** One place for each document that is not empty. No error quotes the text, which may be a Secret's. */
+export function parseDocuments(text: string, file: string, ignored: SourceFile["ignored"] = new Map()): Place[] {
+  const lineCounter = new LineCounter();
+  const source: SourceFile = { file, lines: new WeakMap(), ignored };
+  const lineOf = (node: unknown): number => lineCounter.linePos((node as Node | null)?.range?.[0] ?? 0).line;
+  const convert = converter(source, lineOf);
   const options = { version: "1.1", customTags: kubernetesTags, uniqueKeys: false } as const;
   const documents = documentsOf(text.replace(/\r\n?/g, "\n"), options, (line) => `${file}:${line}`, lineCounter);
   return documents.flatMap(({ contents, errors, warnings }) => {

@@ -1,6 +1,5 @@
-import type { Manifest } from "#model/pod";
-import { isRecord } from "#util/data";
-import { refusal } from "#util/errors";
+import type { Manifest } from "#model";
+import { isRecord, refusal } from "#util";
 
 export type Key = string | number;
 

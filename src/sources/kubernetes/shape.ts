@@ -1,7 +1,7 @@
 // The building blocks of the schemas. A shape checks the value at a place, and returns it typed.
 
 import { closest, distance } from "fastest-levenshtein";
-import { isRecord } from "#util/data";
+import { isRecord } from "#util";
 import type { Place } from "./place.ts";
 
 export type Shape<T> = (at: Place) => T;

@@ -1,6 +1,4 @@
-import { currentWorkload, type ServiceRecord } from "#model/history";
-import type { Manifest } from "#model/pod";
-import { manifestOf, podOf } from "#model/workload";
+import { currentWorkload, type Manifest, manifestOf, podOf, type ServiceRecord } from "#model";
 
 /** A record's manifest, with what commands have changed since it was applied. */
 export function shownManifest(namespace: string, record: ServiceRecord): Manifest | undefined {

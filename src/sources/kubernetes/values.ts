@@ -1,16 +1,6 @@
 // The values that a pod takes from ConfigMaps and Secrets. They are looked up whenever a pod is made.
-
-import type { ServiceDefinition } from "#model/definition";
-import {
-  type Objects,
-  objectKey,
-  type Pod,
-  type PodContainer,
-  type PodField,
-  type Projection,
-  type Source,
-  type Variable,
-} from "#model/pod";
+import type { Objects, Pod, PodContainer, PodField, Projection, ServiceDefinition, Source, Variable } from "#model";
+import { objectKey } from "#model";
 import type { Trail } from "./place.ts";
 
 export type Variables = ReadonlyMap<string, string>;

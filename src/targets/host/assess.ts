@@ -1,21 +1,37 @@
 // Gathers the facts that the planner needs. It reads only.
 
-import { listContainers } from "#docker/containers";
-import { findImage } from "#docker/images";
-import { toForeign } from "#docker/replicas";
+import { findImage, listContainers, toForeign } from "#docker";
 import { objectsFor } from "#history/objects";
 import { networkRecords } from "#history/record-store";
-import type { Image, ListedContainer } from "#model/engine-api";
-import type { Assessment, DesiredState, Goal } from "#model/goal";
-import { currentRevision, type History, type ServiceRecord } from "#model/history";
-import { filesLabel } from "#model/identity";
-import { type ImageIdentity, imageDigests, sameImage } from "#model/images";
-import { type ProjectPlan, stepOf } from "#model/plan";
-import { sharableVolumes } from "#model/pod";
-import { isLive, ofService, type Replica } from "#model/replica";
-import { anonymousPaths } from "#model/storage";
-import { gatewayFor, hashedPart } from "#model/traits";
-import { containerTemplate, type Identity, type Pinned, podOf } from "#model/workload";
+import type {
+  Assessment,
+  DesiredState,
+  Goal,
+  History,
+  Identity,
+  Image,
+  ImageIdentity,
+  ListedContainer,
+  Pinned,
+  ProjectPlan,
+  Replica,
+  ServiceRecord,
+} from "#model";
+import {
+  anonymousPaths,
+  containerTemplate,
+  currentRevision,
+  filesLabel,
+  gatewayFor,
+  hashedPart,
+  imageDigests,
+  isLive,
+  ofService,
+  podOf,
+  sameImage,
+  sharableVolumes,
+  stepOf,
+} from "#model";
 import { forcedReplicas } from "#plan/changes";
 import { namerFor } from "#plan/names";
 import type { ProjectFacts } from "#plan/project";
@@ -24,7 +40,7 @@ import { sharedSources, sharesOf, type Writers } from "#plan/writers";
 import { type ImageTask, identityOf, imageSteps, imageTask, sideImageTasks } from "#sources/compose/images";
 import type { Host } from "#targets/shared/target";
 import { withUpstreams } from "#traffic/proxies/nginx";
-import { same, unique } from "#util/data";
+import { same, unique } from "#util";
 import { possibleHashes } from "./containers/adopt.ts";
 import { fileDigests, refuseMissingSecret, withSecrets } from "./containers/copied-files.ts";
 import { volumePaths } from "./containers/template.ts";
@@ -101,7 +117,12 @@ async function factsOf(
     gatewayFor(workload) && replicas.some((replica) => isLive(replica) && replica.files !== filesLabel(identity.files));
   return {
     goal: { ...goal, force, notes: unique([...(goal.notes ?? []), ...(files?.notes ?? [])]) },
-    ...{ identity, record, replicas, imageVolumes, task, files },
+    identity,
+    record,
+    replicas,
+    imageVolumes,
+    task,
+    files,
     forced: forcedReplicas(replicas, record, force),
     project: world.replicas,
     formerImageFolder: await formerImageFolder(host, record, image),
@@ -233,7 +254,11 @@ export async function assessHost(
   const byService = <T>(of: (service: HostFacts) => T): Record<string, T> =>
     Object.fromEntries(facts.map((service) => [service.goal.workload.name, of(service)]));
   return {
-    ...{ ...observed, plan, facts, tasks, images },
+    ...observed,
+    plan,
+    facts,
+    tasks,
+    images,
     goals: assessed,
     identities: byService(({ identity }) => identity),
     findings: byService(({ goal, files }) => ({ shares: sharesOf(goal, world), ...(files && { mounted: files.had }) })),

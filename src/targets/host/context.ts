@@ -1,9 +1,5 @@
-import type { Emit } from "#model/events";
-import { type DesiredState, goalOf, type HostHooks } from "#model/goal";
-import { currentWorkload, type ServiceHistory } from "#model/history";
-import type { ReplicaRef, ServicePlan } from "#model/plan";
-import type { Replica } from "#model/replica";
-import type { Workload } from "#model/workload";
+import type { DesiredState, Emit, HostHooks, Replica, ReplicaRef, ServiceHistory, ServicePlan, Workload } from "#model";
+import { currentWorkload, goalOf } from "#model";
 import type { Host } from "#targets/shared/target";
 import type { ContainerEvents } from "./replicas/events.ts";
 
@@ -11,6 +7,7 @@ import type { ContainerEvents } from "./replicas/events.ts";
 export interface HostRun {
   readonly host: Host;
   readonly emit: Emit;
+
   readonly events: ContainerEvents;
   /** The IDs of the replicas that ran when the run was planned. */
   readonly serving: ReadonlySet<string>;

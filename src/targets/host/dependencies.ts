@@ -1,8 +1,6 @@
-import { goalOf } from "#model/goal";
-import { isLive } from "#model/replica";
-import type { Workload } from "#model/workload";
+import { goalOf, isLive, type Workload } from "#model";
 import { say } from "#rollout/progress";
-import { failure, isProblem, messageOf } from "#util/errors";
+import { failure, isProblem, messageOf } from "#util";
 import type { ServiceRun } from "./context.ts";
 import { listReplicas } from "./replicas/list.ts";
 import { ALREADY_STARTED, awaitReady } from "./replicas/readiness.ts";

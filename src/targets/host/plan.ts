@@ -1,11 +1,21 @@
 // What the planner needs to know of one host.
 
-import type { Goal } from "#model/goal";
-import { LABEL } from "#model/labels";
-import { type ProjectPlan, type ServicePlan, startsReplicas, stepOf, toRef } from "#model/plan";
-import { isLive, ofService } from "#model/replica";
-import { fixedPorts, gatewayFor, networkNames, parentsOf, traefikLabels } from "#model/traits";
-import { backendsOf, podOf } from "#model/workload";
+import type { Goal, ProjectPlan, ServicePlan } from "#model";
+import {
+  backendsOf,
+  fixedPorts,
+  gatewayFor,
+  isLive,
+  LABEL,
+  networkNames,
+  ofService,
+  parentsOf,
+  podOf,
+  startsReplicas,
+  stepOf,
+  toRef,
+  traefikLabels,
+} from "#model";
 import { forcedReplicas } from "#plan/changes";
 import { dataHandovers, type Handover, type PortUser, passingPorts } from "#plan/handover";
 import { checkNames } from "#plan/names";
@@ -13,8 +23,7 @@ import { type Plans, type ProjectFacts, planProject } from "#plan/project";
 import type { Pair } from "#plan/sequence";
 import { planService, type ServiceFacts } from "#plan/service";
 import { isNginx } from "#traffic/proxies/nginx";
-import { unique } from "#util/data";
-import { refusal } from "#util/errors";
+import { refusal, unique } from "#util";
 
 type HostWorld = ProjectFacts<ServiceFacts>;
 

@@ -1,21 +1,22 @@
 // Everything that can be done, and can fail, before a running container is touched.
 
-import type { DesiredState, Goal } from "#model/goal";
-import type { History } from "#model/history";
-import { revisionOf } from "#model/identity";
-import { sameImage } from "#model/images";
-import { COMPOSE_LABEL } from "#model/labels";
-import { type ProjectPlan, stepOf } from "#model/plan";
-import { isLive } from "#model/replica";
-import { gatewayFor } from "#model/traits";
-import { containerTemplate, manifestOf, type Pinned } from "#model/workload";
+import type { DesiredState, Goal, History, Pinned, ProjectPlan } from "#model";
+import {
+  COMPOSE_LABEL,
+  containerTemplate,
+  gatewayFor,
+  isLive,
+  manifestOf,
+  revisionOf,
+  sameImage,
+  stepOf,
+} from "#model";
 import { dataOf, type ServiceFacts } from "#plan/service";
 import { mergedResources } from "#sources/compose/hash";
 import { fetchImages, registryDigest } from "#sources/compose/images";
 import type { Host } from "#targets/shared/target";
 import { checkGateway } from "#traffic/gateway/reload";
-import { unique } from "#util/data";
-import { refusal } from "#util/errors";
+import { refusal, unique } from "#util";
 import { assessHost, type HostAssessment, type HostFacts } from "./assess.ts";
 import { containerFiles } from "./containers/copied-files.ts";
 import { equivalent } from "./containers/template.ts";

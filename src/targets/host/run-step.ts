@@ -1,10 +1,7 @@
 // Carries out one service's step of the plan on a host. Most steps go through the rollout loop.
 
-import { COMPLETE, type Outcome, type RolloutResult } from "#model/events";
-import type { Goal, PinnedGoal } from "#model/goal";
-import { startsReplicas } from "#model/plan";
-import { isLive } from "#model/replica";
-import { containerTemplate, DEFAULT_GRACE_MS, type Workload } from "#model/workload";
+import type { Goal, Outcome, PinnedGoal, RolloutResult, Workload } from "#model";
+import { COMPLETE, containerTemplate, DEFAULT_GRACE_MS, hasPods, isLive, startsReplicas } from "#model";
 import { healthGate, pauseGate } from "#rollout/gates";
 import { rollOut } from "#rollout/loop";
 import { say } from "#rollout/progress";
@@ -14,9 +11,7 @@ import { GatewayRouter } from "#traffic/gateway/router";
 import { nginxRouter } from "#traffic/proxies/nginx";
 import { traefikRouter } from "#traffic/proxies/traefik";
 import { combine, type RouterContext } from "#traffic/routers";
-import { systemClock } from "#util/clock";
-import { allDone } from "#util/data";
-import { failure } from "#util/errors";
+import { allDone, failure, systemClock } from "#util";
 import { containerFiles } from "./containers/copied-files.ts";
 import { containerDriver } from "./containers/driver.ts";
 import { hasCheck } from "./containers/probe.ts";
@@ -55,14 +50,15 @@ function rolloutContext(run: ServiceRun, goal: PinnedGoal): RolloutContext {
   const { workload } = goal;
   if (!plan.policy) throw failure(`The plan for ${plan.service} has no policy.`);
   const routing: RouterContext = {
-    ...{ ...host, plan, workload },
+    ...host,
+    plan,
+    workload,
     history: history.current(),
     listReplicas: (service) => listReplicas(host, service),
     networkHolder: (id) => networkHolder(host, id),
   };
   const gateway = new GatewayRouter(routing);
-  const driver =
-    workload.kind === "Deployment" ? podDriver(run, goal, workload.pod, gateway) : containerDriver(run, goal, gateway);
+  const driver = hasPods(workload) ? podDriver(run, goal, workload.pod, gateway) : containerDriver(run, goal, gateway);
   const checked =
     hasCheck(containerTemplate(goal.pinned).Config.Healthcheck) ||
     workload.strategy.upForMs !== undefined ||
@@ -71,7 +67,11 @@ function rolloutContext(run: ServiceRun, goal: PinnedGoal): RolloutContext {
       (other) => other.workload.definition.depends_on?.[plan.service]?.condition === "service_healthy",
     );
   return {
-    ...{ plan, goal, history, serving, driver },
+    plan,
+    goal,
+    history,
+    serving,
+    driver,
     policy: plan.policy,
     data: pinnedData(goal),
     unchecked: !checked,

@@ -1,7 +1,6 @@
-import type { DockerCli } from "#docker/cli";
-import type { Workload } from "#model/workload";
-import { formatDuration, parseDuration } from "#util/duration";
-import { failure, type Problem } from "#util/errors";
+import type { DockerCli } from "#docker";
+import type { Workload } from "#model";
+import { failure, formatDuration, type Problem, parseDuration } from "#util";
 
 const INFERRED_LIMIT_MS = 30 * 60_000;
 

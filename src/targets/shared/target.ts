@@ -1,14 +1,25 @@
-import type { DockerCli } from "#docker/cli";
-import type { Engine } from "#docker/engine";
+import type { DockerCli, Engine } from "#docker";
 import type { HookSetting } from "#hooks/host-command";
-import type { ServiceDefinition } from "#model/definition";
-import type { Emit, RolloutResult } from "#model/events";
-import type { Assessment, DesiredState, Goal } from "#model/goal";
-import type { History, ServiceHistory, StandIns } from "#model/history";
-import type { ProjectPlan, ServicePlan } from "#model/plan";
-import type { Objects, Pod } from "#model/pod";
-import type { Replica, ReplicaDetails } from "#model/replica";
-import type { Origin, Pinned, Workload } from "#model/workload";
+import type {
+  Assessment,
+  DesiredState,
+  Emit,
+  Goal,
+  History,
+  Objects,
+  Origin,
+  Pinned,
+  Pod,
+  ProjectPlan,
+  Replica,
+  ReplicaDetails,
+  RolloutResult,
+  ServiceDefinition,
+  ServiceHistory,
+  ServicePlan,
+  StandIns,
+  Workload,
+} from "#model";
 import type { Place } from "#sources/kubernetes/place";
 import type { PodOwnerSpec } from "#sources/kubernetes/pod/template";
 import type { ExposeInput } from "#traffic/expose/plan";

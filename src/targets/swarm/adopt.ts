@@ -1,9 +1,7 @@
 // A service that `docker stack deploy` or `docker service update` set becomes a revision, so that undo can return to it.
 
-import { parseEnvironment } from "#model/definition";
-import type { History } from "#model/history";
-import { COMPOSE_LABEL } from "#model/labels";
-import { DEFAULT_HISTORY_LIMIT, DEFAULT_STRATEGY, type Workload } from "#model/workload";
+import type { History, Workload } from "#model";
+import { COMPOSE_LABEL, DEFAULT_HISTORY_LIMIT, DEFAULT_STRATEGY, parseEnvironment } from "#model";
 import type { Adoption } from "#targets/shared/target";
 import type { Observed } from "./cluster.ts";
 import { hasIdentity, isJob, isMidUpdate, isOurs, onEveryNode, servingTasks, versionOf } from "./tasks.ts";

@@ -1,20 +1,23 @@
 // Gathers the facts that the plan needs. It reads only.
 
-import { listNodes, listServices } from "#docker/swarm";
+import { listNodes, listServices } from "#docker";
 import { objectsFor } from "#history/objects";
 import { configRecords } from "#history/record-store";
-import type { NetworkDefinition } from "#model/definition";
-import type { SwarmNode } from "#model/engine-api";
-import type { Assessment, DesiredState, Goal } from "#model/goal";
-import { currentRevision, type History } from "#model/history";
-import type { ResourceStep } from "#model/plan";
-import { type Objects, sharableVolumes } from "#model/pod";
-import { isGlobal } from "#model/traits";
-import { podOf, swarmTemplate } from "#model/workload";
+import type {
+  Assessment,
+  DesiredState,
+  Goal,
+  History,
+  NetworkDefinition,
+  Objects,
+  ResourceStep,
+  SwarmNode,
+} from "#model";
+import { currentRevision, isGlobal, podOf, sharableVolumes, swarmTemplate } from "#model";
 import { sharedSources, sharesOf } from "#plan/writers";
 import { imageSteps } from "#sources/compose/images";
 import { secretTexts } from "#sources/kubernetes/values";
-import { refusal } from "#util/errors";
+import { refusal } from "#util";
 import { type Cluster, observeAll } from "./cluster.ts";
 import { satisfies, takesTasks } from "./nodes.ts";
 import { planOnSwarm, type SwarmFacts } from "./plan.ts";

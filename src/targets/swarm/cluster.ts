@@ -1,8 +1,7 @@
 // Reads a project's part of a Swarm.
 
-import { tolerate } from "#docker/engine";
-import { inspectService, listNodes, listServices, listTasks } from "#docker/swarm";
-import type { SwarmNode, SwarmService, Task } from "#model/engine-api";
+import { inspectService, listNodes, listServices, listTasks, tolerate } from "#docker";
+import type { SwarmNode, SwarmService, Task } from "#model";
 import type { Host } from "#targets/shared/target";
 import { STACK_LABEL, serviceName, stackLabel } from "./labels.ts";
 

@@ -1,4 +1,4 @@
-import type { SwarmNode } from "#model/engine-api";
+import type { SwarmNode } from "#model";
 
 export const nodeName = (nodes: readonly SwarmNode[], id: string | undefined): string =>
   nodes.find((node) => node.ID === id)?.Description?.Hostname ?? id ?? "";

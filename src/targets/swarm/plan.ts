@@ -1,18 +1,23 @@
 // What the planner needs to know of a Swarm. Pure.
-
-import type { ServiceSpec, SwarmNode, SwarmService } from "#model/engine-api";
-import type { Goal } from "#model/goal";
-import type { ServiceRecord } from "#model/history";
-import { type Action, deploysVersion, type ProjectPlan, type ServicePlan } from "#model/plan";
-import type { Identity, SwarmTemplate } from "#model/workload";
+import type {
+  Action,
+  Goal,
+  Identity,
+  ProjectPlan,
+  ServicePlan,
+  ServiceRecord,
+  ServiceSpec,
+  SwarmNode,
+  SwarmService,
+  SwarmTemplate,
+} from "#model";
+import { deploysVersion } from "#model";
 import { type Drift, planAction } from "#plan/action";
 import { describeChange } from "#plan/changes";
 import { dataHandovers, type Handover, type Port, type PortUser, passingPorts } from "#plan/handover";
 import { type Plans, type ProjectFacts, planProject } from "#plan/project";
 import type { ImageTask } from "#sources/compose/images";
-import { plural, unique } from "#util/data";
-import { formatDuration, NS_PER_MS } from "#util/duration";
-import { refusal } from "#util/errors";
+import { formatDuration, NS_PER_MS, plural, refusal, unique } from "#util";
 import type { Observed } from "./cluster.ts";
 import { SWARM_LABEL } from "./labels.ts";
 import { nodeName, satisfies, takesTasks } from "./nodes.ts";

@@ -1,9 +1,7 @@
 // Carries out one service's step of the plan on a Swarm, whose own updater does what the rollout loop does on a host.
 
-import { COMPLETE, type Outcome, type RolloutResult } from "#model/events";
-import type { Goal } from "#model/goal";
-import { allDone, unique } from "#util/data";
-import { failure } from "#util/errors";
+import { COMPLETE, type Goal, type Outcome, type RolloutResult } from "#model";
+import { allDone, failure, unique } from "#util";
 import { observeAll, observeService } from "./cluster.ts";
 import { factsOf, type SwarmFacts } from "./plan.ts";
 import { recordPlacement } from "./resources/volumes.ts";

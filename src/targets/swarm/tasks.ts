@@ -1,10 +1,7 @@
 // What a service's tasks mean, and how the rest of the program sees them. Pure.
-import type { ServiceSpec, Task, TaskContainerSpec, TaskSpec } from "#model/engine-api";
-import { filesLabel } from "#model/identity";
-import { LABEL } from "#model/labels";
-import type { Replica, ReplicaDetails } from "#model/replica";
-import type { Identity } from "#model/workload";
-import { digest, same, unique } from "#util/data";
+import type { Identity, Replica, ReplicaDetails, ServiceSpec, Task, TaskContainerSpec, TaskSpec } from "#model";
+import { filesLabel, LABEL } from "#model";
+import { digest, same, unique } from "#util";
 import type { Observed } from "./cluster.ts";
 import { SWARM_LABEL } from "./labels.ts";
 import { isLost, nodeName } from "./nodes.ts";

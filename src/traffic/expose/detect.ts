@@ -1,7 +1,15 @@
-import { containerNetworks, inspectContainer, startContainer, withContainer } from "#docker/containers";
-import { type Engine, tolerate } from "#docker/engine";
-import { exec, openExec } from "#docker/exec";
-import { findImage, pullPublicImage } from "#docker/images";
+import type { Engine } from "#docker";
+import {
+  containerNetworks,
+  exec,
+  findImage,
+  inspectContainer,
+  openExec,
+  pullPublicImage,
+  startContainer,
+  tolerate,
+  withContainer,
+} from "#docker";
 import type { Mode } from "../gateway/configuration.ts";
 import { DEFAULT_IMAGE } from "../gateway/service.ts";
 

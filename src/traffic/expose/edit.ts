@@ -1,18 +1,7 @@
 // Reads the ports and Traefik labels that the user's files give a service, and moves them to its gateway.
-import {
-  type Document,
-  isAlias,
-  isMap,
-  isNode,
-  isPair,
-  isScalar,
-  isSeq,
-  type Node,
-  Scalar,
-  visit,
-  YAMLSeq,
-} from "yaml";
-import type { PortDefinition } from "#model/definition";
+import type { Document, Node } from "yaml";
+import { isAlias, isMap, isNode, isPair, isScalar, isSeq, Scalar, visit, YAMLSeq } from "yaml";
+import type { PortDefinition } from "#model";
 import { gatewayName } from "../gateway/layout.ts";
 import { isTraefikLabel } from "./traefik-labels.ts";
 import { appendEntries, insertAhead, keyOf, parseYaml, removeEntry, Uneditable } from "./yaml-splice.ts";

@@ -1,6 +1,6 @@
 import { Document, isSeq, Scalar, visit } from "yaml";
-import type { PortDefinition } from "#model/definition";
-import { omit } from "#util/data";
+import type { PortDefinition } from "#model";
+import { omit } from "#util";
 import type { Gateway } from "../gateway/service.ts";
 import { escapeVariables, listOf, type Written } from "./edit.ts";
 

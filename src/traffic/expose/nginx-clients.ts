@@ -1,4 +1,4 @@
-import type { ComposeModel, ServiceDefinition } from "#model/definition";
+import type { ComposeModel, ServiceDefinition } from "#model";
 import { gatewayName } from "../gateway/layout.ts";
 import { isNginx, portsUsed } from "../proxies/nginx.ts";
 

@@ -1,9 +1,7 @@
 import { join, relative } from "node:path";
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from "diff";
-import type { ComposeModel, Labels, ServiceDefinition } from "#model/definition";
-import { LABEL } from "#model/labels";
-import { unique } from "#util/data";
-import { refusal } from "#util/errors";
+import { type ComposeModel, LABEL, type Labels, type ServiceDefinition } from "#model";
+import { refusal, unique } from "#util";
 import type { Mode } from "../gateway/configuration.ts";
 import { gatewayName } from "../gateway/layout.ts";
 import { defineGateway, type Gateway, type GatewayPort } from "../gateway/service.ts";

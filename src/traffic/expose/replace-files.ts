@@ -1,4 +1,5 @@
 // Changes a user's files so that each is whole at every moment: the old one or the new.
+
 import { randomBytes } from "node:crypto";
 import { constants, existsSync, type Stats } from "node:fs";
 import { access, open, realpath, rename, rm, stat } from "node:fs/promises";

@@ -1,7 +1,5 @@
-import type { ComposeModel, Labels, ServiceDefinition } from "#model/definition";
-import { COMPOSE_LABEL } from "#model/labels";
-import { filterEntries, unique } from "#util/data";
-import { refusal } from "#util/errors";
+import { COMPOSE_LABEL, type ComposeModel, type Labels, type ServiceDefinition } from "#model";
+import { filterEntries, refusal, unique } from "#util";
 import type { Mode } from "../gateway/configuration.ts";
 
 export interface TraefikRouting {

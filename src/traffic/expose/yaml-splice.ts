@@ -1,5 +1,4 @@
 // Edits of YAML text that leave every byte outside the edited entry as it was.
-
 import { Document, isCollection, isMap, isNode, isPair, isScalar, isSeq, type Node, parseDocument } from "yaml";
 
 export type Path = readonly (string | number)[];

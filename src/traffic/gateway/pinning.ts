@@ -1,7 +1,5 @@
-import { type Engine, tolerate } from "#docker/engine";
-import { exec } from "#docker/exec";
-import { sleep } from "#util/clock";
-import { failure } from "#util/errors";
+import { type Engine, exec, tolerate } from "#docker";
+import { failure, sleep } from "#util";
 import { LEASE_SECONDS } from "./layout.ts";
 import { RuntimeApi } from "./runtime.ts";
 import { type Slot, type SlotReport, steer } from "./steering.ts";

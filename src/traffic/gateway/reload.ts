@@ -1,8 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { type ContainerFile, readContainerFile, writeContainerFiles } from "#docker/archive";
-import type { Engine } from "#docker/engine";
-import { exec } from "#docker/exec";
-import { failure, refusal } from "#util/errors";
+import { type ContainerFile, type Engine, exec, readContainerFile, writeContainerFiles } from "#docker";
+import { failure, refusal } from "#util";
 import { CONFIG_PATH } from "./layout.ts";
 import { listProcesses, type Processes, RuntimeApi } from "./runtime.ts";
 import { retire } from "./steering.ts";

@@ -1,16 +1,9 @@
 // Steers the gateways in front of a service, if it has any, during its rollout.
 
-import { containerNetworks } from "#docker/containers";
-import { currentWorkload } from "#model/history";
-import { LABEL } from "#model/labels";
-import type { ReplicaRef } from "#model/plan";
-import { isReady, type Replica } from "#model/replica";
-import { graceOf } from "#model/traits";
-import { backendsOf } from "#model/workload";
+import { containerNetworks } from "#docker";
+import { backendsOf, currentWorkload, graceOf, isReady, LABEL, type Replica, type ReplicaRef } from "#model";
 import type { Router } from "#rollout/seams";
-import { sleep } from "#util/clock";
-import { formatDuration } from "#util/duration";
-import { failure, messageOf } from "#util/errors";
+import { failure, formatDuration, messageOf, sleep } from "#util";
 import type { RouterContext } from "../routers.ts";
 import { type Endpoint, type PinnedGateway, pinGateway } from "./pinning.ts";
 

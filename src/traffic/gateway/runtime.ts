@@ -1,7 +1,5 @@
-import { type Engine, EngineError } from "#docker/engine";
-import { type ExecSession, openExec } from "#docker/exec";
-import { sleep } from "#util/clock";
-import { failure, messageOf, Problem } from "#util/errors";
+import { type Engine, EngineError, type ExecSession, openExec } from "#docker";
+import { failure, messageOf, Problem, sleep } from "#util";
 import { OWN_PORT } from "./layout.ts";
 
 const PROMPT = /(?:^|\n)master[^\n>]*> $/;

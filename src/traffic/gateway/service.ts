@@ -1,6 +1,5 @@
-import type { FileDefinition, Labels, ServiceDefinition } from "#model/definition";
-import { LABEL } from "#model/labels";
-import { refusal } from "#util/errors";
+import { type FileDefinition, LABEL, type Labels, type ServiceDefinition } from "#model";
+import { refusal } from "#util";
 import { haproxyConfiguration, type Route, type Routing } from "./configuration.ts";
 import { CONFIG_PATH, gatewayName, OWN_PORT, SCRIPT_PATH } from "./layout.ts";
 import { READINESS_SCRIPT } from "./readiness.ts";

@@ -1,5 +1,4 @@
-import { unique } from "#util/data";
-import { failure } from "#util/errors";
+import { failure, unique } from "#util";
 import { listProcesses, type Send } from "./runtime.ts";
 
 /** One of HAProxy's servers: a replica's port, as DNS listed it or as it was pinned. */

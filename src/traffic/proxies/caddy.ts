@@ -1,14 +1,14 @@
 import { posix } from "node:path";
-import { readContainerFile } from "#docker/archive";
-import { exec } from "#docker/exec";
-import type { Replica } from "#model/replica";
-import { failure } from "#util/errors";
+import { exec, readContainerFile } from "#docker";
+import type { Replica } from "#model";
+import { failure } from "#util";
 import type { Reloadable } from "./reloadable.ts";
 
 const caddyfileOf = ({ command }: Replica): string => /--config[ =](\S+)/.exec(command)?.[1] ?? "";
 
 export const CADDY: Reloadable = {
   name: "Caddy",
+  folders: /^\/etc\/caddy(\/|$)/,
   command: /^(\S*\/)?caddy run .*--config[ =]\/\S*Caddyfile/,
   checking: (command) =>
     command.flatMap((word) => (word === "run" ? "validate" : /^--(watch|resume|environ)$/.test(word) ? [] : word)),

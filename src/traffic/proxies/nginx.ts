@@ -1,14 +1,9 @@
 // nginx keeps the addresses that it found when it loaded its configuration, so new containers need a reload.
-
-import { inspectContainer } from "#docker/containers";
-import type { Engine } from "#docker/engine";
-import { exec } from "#docker/exec";
-import type { ReplicaRef } from "#model/plan";
-import type { ForeignContainer, Replica } from "#model/replica";
-import { networkNames } from "#model/traits";
+import { type Engine, exec, inspectContainer } from "#docker";
+import { type ForeignContainer, networkNames, type Replica, type ReplicaRef } from "#model";
 import type { ServiceFacts } from "#plan/service";
 import type { Router } from "#rollout/seams";
-import { failure, messageOf } from "#util/errors";
+import { failure, messageOf } from "#util";
 import { gatewayName } from "../gateway/layout.ts";
 import type { RouterContext } from "../routers.ts";
 import type { Reloadable } from "./reloadable.ts";
@@ -90,6 +85,7 @@ export async function withUpstreams(
   return { ...container, proxiesTo };
 }
 
+/** Any mention of the name counts, unlike in `portsUsed`: a needless reload is cheap, and a missed one loses requests. */
 async function reachesDirectly(engine: Engine, proxy: ReplicaRef, service: string): Promise<boolean> {
   const endpoints = Object.values((await inspectContainer(engine, proxy.id))?.NetworkSettings.Networks ?? {});
   const linked = endpoints.some(({ Links }) =>
@@ -125,6 +121,7 @@ export function portsUsed(text: string, service: string): number[] {
 
 export const NGINX: Reloadable = {
   name: "nginx",
+  folders: /^\/(etc\/nginx|usr\/local\/openresty\/nginx\/conf)(\/|$)/,
   command: new RegExp(String.raw`^(\S*entrypoint\S* )?(\S*/)?(${PROGRAM})( |$)`),
   checking: (command) => [...command, "-t"],
   // The official image renders its templates, and runs its scripts, only at a start.

@@ -1,10 +1,11 @@
 // A proxy whose mounted configuration has changed is reloaded with its ports open, where it can be.
-import type { Engine } from "#docker/engine";
-import type { Replica } from "#model/replica";
-import type { DeclaredMount } from "#model/storage";
+import type { Engine } from "#docker";
+import type { DeclaredMount, Replica } from "#model";
 
 export interface Reloadable {
   readonly name: string;
+  /** The folders that it reads only when it starts or reloads. */
+  readonly folders: RegExp;
   /** Matches a container whose own command is the proxy. A script around it may do more with the files. */
   readonly command: RegExp;
   /** Turns the container's command into one that only checks the configuration. */

@@ -1,4 +1,4 @@
-import { traefikLabels } from "#model/traits";
+import { traefikLabels } from "#model";
 import type { Router } from "#rollout/seams";
 import type { RouterContext } from "../routers.ts";
 

@@ -1,7 +1,6 @@
 // One container of a pod template, with a Compose definition for all that Compose can express.
 
-import type { ContainerHook, ServiceDefinition } from "#model/definition";
-import type { Handler, Pod, PodContainer } from "#model/pod";
+import type { ContainerHook, Handler, Pod, PodContainer, ServiceDefinition } from "#model";
 import type { Place } from "../place.ts";
 import { amountOf } from "../shape.ts";
 import { resolveVariables, withVariables } from "../values.ts";

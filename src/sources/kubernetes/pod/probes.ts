@@ -1,6 +1,6 @@
 // A container's probes and lifecycle hooks.
-import type { HealthcheckDefinition } from "#model/definition";
-import type { Handler, Probe } from "#model/pod";
+
+import type { Handler, HealthcheckDefinition, Probe } from "#model";
 import type { Place } from "../place.ts";
 import { choice } from "../shape.ts";
 import type { ContainerSpec, HookSpec, ProbeSpec } from "./schema.ts";

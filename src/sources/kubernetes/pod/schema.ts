@@ -1,4 +1,5 @@
 // Every field of a pod template: honoured, ignored or refused.
+import type { Shape } from "../shape.ts";
 import {
   clusterOnly,
   flag,
@@ -10,7 +11,6 @@ import {
   oneOf,
   quantity,
   refused,
-  type Shape,
   text,
   whole,
 } from "../shape.ts";

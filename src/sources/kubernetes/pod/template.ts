@@ -1,9 +1,7 @@
 // The pod template and selector that a Deployment has, for any kind that runs pods.
 
-import type { ServiceDefinition } from "#model/definition";
-import { type Manifest, type Pod, podsDnsName } from "#model/pod";
-import type { Workload } from "#model/workload";
-import { refusal } from "#util/errors";
+import { hasPods, type Manifest, type Pod, podsDnsName, type ServiceDefinition, type Workload } from "#model";
+import { refusal } from "#util";
 import { labels, METADATA_FIELDS } from "../metadata.ts";
 import type { Place } from "../place.ts";
 import { list, object, oneOf, refuseTwice, text } from "../shape.ts";
@@ -27,7 +25,7 @@ export const ownerSpecOf = ({ manifest }: { readonly manifest: Manifest }): PodO
   manifest.spec as PodOwnerSpec;
 
 export const podTemplateOf = (workload: Workload | undefined): PodTemplate | undefined =>
-  workload?.kind === "Deployment" ? ownerSpecOf(workload).template : undefined;
+  hasPods(workload) ? ownerSpecOf(workload).template : undefined;
 
 export const labelSelector = object({
   matchLabels: labels,

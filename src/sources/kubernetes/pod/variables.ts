@@ -1,6 +1,5 @@
 // A container's `envFrom` and `env`.
-import type { Labels } from "#model/definition";
-import type { PodField, Source, Variable } from "#model/pod";
+import type { Labels, PodField, Source, Variable } from "#model";
 import type { Place } from "../place.ts";
 import { amountOf, choice } from "../shape.ts";
 import type { ContainerSpec, PodSpec, VariableSpec } from "./schema.ts";

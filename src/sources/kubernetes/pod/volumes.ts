@@ -1,7 +1,6 @@
 // A pod's volumes, and where its containers mount them.
 import { posix } from "node:path";
-import type { MountDefinition } from "#model/definition";
-import type { Pod, PodMount, PodVolume } from "#model/pod";
+import type { MountDefinition, Pod, PodMount, PodVolume } from "#model";
 import type { Place } from "../place.ts";
 import { amountOf, choice, refuseTwice } from "../shape.ts";
 import type { ContainerSpec, PodSpec, VolumeSpec } from "./schema.ts";

@@ -1,27 +1,42 @@
 // Containers that history does not know, such as those of `docker compose up`, become a revision.
 
-import { inspectContainer, subpathOf } from "#docker/containers";
-import { findImage } from "#docker/images";
-import { type FileDefinition, type MountDefinition, parseEnvironment, type ServiceDefinition } from "#model/definition";
-import type { Image } from "#model/engine-api";
-import { currentRevision, type History } from "#model/history";
-import { fileDigest, runs } from "#model/identity";
-import { COMPOSE_LABEL, LABEL } from "#model/labels";
-import { isAnonymous, isLive, isReady, ofService, type Replica } from "#model/replica";
-import { type CopiedFile, copiedFiles, networkNames, parentsOf, serviceIn } from "#model/traits";
+import { findImage, inspectContainer, subpathOf } from "#docker";
+import type {
+  ContainerTemplate,
+  CopiedFile,
+  FileDefinition,
+  History,
+  Image,
+  MountDefinition,
+  Origin,
+  Replica,
+  ServiceDefinition,
+  Workload,
+} from "#model";
 import {
-  type ContainerTemplate,
+  COMPOSE_LABEL,
+  copiedFiles,
+  currentRevision,
   DEFAULT_HISTORY_LIMIT,
   DEFAULT_STRATEGY,
+  fileDigest,
+  isAnonymous,
+  isLive,
+  isReady,
+  LABEL,
   manifestOf,
-  type Origin,
-  type Workload,
-} from "#model/workload";
+  networkNames,
+  ofService,
+  parentsOf,
+  parseEnvironment,
+  runs,
+  serviceIn,
+} from "#model";
 import { isSettled } from "#plan/changes";
 import { configHashes } from "#sources/compose/hash";
 import { registryDigest } from "#sources/compose/images";
 import type { Adoption, Hints, Host } from "#targets/shared/target";
-import { filterEntries, mapValues, omit, unique } from "#util/data";
+import { filterEntries, mapValues, omit, unique } from "#util";
 import { manifestHash } from "../pods/template.ts";
 import { joinedByHand } from "../replicas/joined-networks.ts";
 import { listReplicas } from "../replicas/list.ts";
@@ -86,7 +101,10 @@ export async function adopt(host: Host, hints: Hints, history: History): Promise
       const joined = joinedByHand(container, fits ? networkNames(hint) : undefined).map(({ name }) => name);
       const template = { ...whole, Endpoints: omit(whole.Endpoints, ...joined) };
       const contents = hint ? await readCopiedFiles(host, hint, sample) : {};
-      const workload = withContents(fits ? hint : reconstruct(sample, template, image, hint), contents);
+      const workload = withContents(
+        fits ? hint : reconstruct(sample, definitionOf(sample, template, image, hint), hint),
+        contents,
+      );
       const pinned = {
         hashes: (fits && hashes[sample.service]) || [sample.hash],
         imageId: sample.imageId,
@@ -123,26 +141,25 @@ function withContents(workload: Workload, contents: Readonly<Record<string, stri
 }
 
 /** As much of a definition as planning needs. What a container cannot show, such as its hooks, comes from the hint. */
-function reconstruct(
+function definitionOf(
   replica: Replica,
   template: ContainerTemplate,
   image: Image | undefined,
   hint: Workload | undefined,
-): Workload {
+): ServiceDefinition {
   const { Config, HostConfig, Endpoints } = template;
   const inherited = (entry: string): boolean =>
     Boolean(image?.Config?.Env?.includes(entry)) &&
     !(entry.split("=", 1).join() in (hint?.definition.environment ?? {}));
   const networks = Object.entries(Endpoints).filter(([, endpoint]) => endpoint.Aliases?.length);
   const mounts = replica.mounts.filter((mount) => ["volume", "bind"].includes(mount.type));
-  const named = mounts.filter((mount) => mount.type === "volume" && !isAnonymous(mount));
   const partOf = (target: string): Pick<MountDefinition, "volume"> => {
     const subpath = subpathOf(HostConfig, target);
     return subpath ? { volume: { subpath } } : {};
   };
   const shared = (mode: string | undefined): string | undefined => (serviceIn(mode) ? mode : undefined);
   const { configs, secrets, post_start, pre_stop, depends_on } = hint?.definition ?? {};
-  const definition: ServiceDefinition = {
+  return {
     image: Config.Image,
     container_name: new RegExp(`[-_]${replica.number}$`).test(replica.name) ? undefined : replica.name,
     environment: parseEnvironment(Config.Env?.filter((entry) => entry.includes("=") && !inherited(entry))),
@@ -182,17 +199,25 @@ function reconstruct(
       ? HostConfig.VolumesFrom.map((from) => serviceIn(from) ?? `container:${from}`)
       : undefined,
     stop_grace_period: typeof Config.StopTimeout === "number" ? `${Config.StopTimeout}s` : undefined,
-    ...{ configs, secrets, post_start, pre_stop, depends_on },
+    configs,
+    secrets,
+    post_start,
+    pre_stop,
+    depends_on,
   };
+}
+
+function reconstruct(replica: Replica, definition: ServiceDefinition, hint: Workload | undefined): Workload {
   const strategy = hint?.strategy ?? DEFAULT_STRATEGY;
+  const named = replica.mounts.filter((mount) => mount.type === "volume" && !isAnonymous(mount));
   return {
     kind: "Compose",
     name: replica.service,
-    image: Config.Image,
+    image: definition.image ?? "",
     definition,
     resources: {
       ...hint?.resources,
-      networks: Object.fromEntries(networks.map(([name]) => [name, { name, external: true }])),
+      networks: mapValues(definition.networks, (_, name) => ({ name, external: true })),
       volumes: Object.fromEntries(named.map(({ source }) => [source, { name: source, external: true }])),
     },
     // The file's order may not suit this configuration; with none, a safe one is chosen.

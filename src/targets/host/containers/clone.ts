@@ -1,21 +1,31 @@
 import { randomBytes } from "node:crypto";
-import { type ContainerFile, writeContainerFiles } from "#docker/archive";
-import { createContainer, renameContainer } from "#docker/containers";
-import { findImage } from "#docker/images";
-import { connectNetwork } from "#docker/networks";
-import type { EndpointConfig, Healthcheck, MountSpec } from "#model/engine-api";
-import type { PinnedGoal } from "#model/goal";
-import { filesLabel } from "#model/identity";
-import { COMPOSE_LABEL, LABEL } from "#model/labels";
-import type { ReplicaRef } from "#model/plan";
-import { isLive, type Mount, ofService, type Replica } from "#model/replica";
-import { anonymousPaths } from "#model/storage";
-import { parentsOf, serviceIn } from "#model/traits";
-import { type ContainerTemplate, containerTemplate, type Workload } from "#model/workload";
+import type { ContainerFile } from "#docker";
+import { connectNetwork, createContainer, findImage, renameContainer, writeContainerFiles } from "#docker";
+import type {
+  ContainerTemplate,
+  EndpointConfig,
+  Healthcheck,
+  Mount,
+  MountSpec,
+  PinnedGoal,
+  Replica,
+  ReplicaRef,
+  Workload,
+} from "#model";
+import {
+  anonymousPaths,
+  COMPOSE_LABEL,
+  containerTemplate,
+  filesLabel,
+  isLive,
+  LABEL,
+  ofService,
+  parentsOf,
+  serviceIn,
+} from "#model";
 import { configHashes } from "#sources/compose/hash";
 import type { Host } from "#targets/shared/target";
-import { mapValues, omit, same, unique } from "#util/data";
-import { failure } from "#util/errors";
+import { failure, mapValues, omit, same, unique } from "#util";
 import { listReplicas } from "../replicas/list.ts";
 import { aimedAt, hasCheck } from "./probe.ts";
 import { volumePaths } from "./template.ts";

@@ -1,14 +1,10 @@
 // Inline configs, and secrets from the environment, are copied into each container before it starts.
 
-import { type ContainerFile, readContainerFile } from "#docker/archive";
-import { fileMode } from "#model/definition";
-import type { Goal } from "#model/goal";
-import { fileDigest } from "#model/identity";
-import { isLive, type Replica } from "#model/replica";
-import { type CopiedFile, copiedFiles } from "#model/traits";
-import type { Identity, Workload } from "#model/workload";
+import { type ContainerFile, readContainerFile } from "#docker";
+import type { CopiedFile, Goal, Identity, Replica, Workload } from "#model";
+import { copiedFiles, fileDigest, fileMode, isLive } from "#model";
 import type { Host } from "#targets/shared/target";
-import { refusal } from "#util/errors";
+import { refusal } from "#util";
 
 const contentOf = (file: CopiedFile, goal: Pick<Goal, "secrets">): string | undefined =>
   file.content ?? goal.secrets[file.source];

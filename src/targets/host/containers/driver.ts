@@ -1,11 +1,8 @@
 // The replica driver for a service whose replicas are single containers, cloned from its template.
 
-import type { ContainerFile } from "#docker/archive";
-import type { Goal, PinnedGoal } from "#model/goal";
-import { hasWorked } from "#model/history";
-import { isLive, type Mount } from "#model/replica";
-import { API_SOCKET_CONFIG } from "#model/traits";
-import { containerTemplate, DEFAULT_MONITOR_MS } from "#model/workload";
+import type { ContainerFile } from "#docker";
+import type { Goal, Mount, PinnedGoal } from "#model";
+import { API_SOCKET_CONFIG, containerTemplate, DEFAULT_MONITOR_MS, hasWorked, isLive } from "#model";
 import { namerFor } from "#plan/names";
 import { say } from "#rollout/progress";
 import type { ReplicaDriver, ReplicaRequest } from "#rollout/seams";

@@ -1,9 +1,6 @@
-import { type ContainerFile, writeContainerFiles } from "#docker/archive";
-import { awaitExitStatus, startContainer, withContainer } from "#docker/containers";
-import { logLines } from "#docker/logs";
-import { connectNetwork } from "#docker/networks";
-import type { ContainerRequest, EndpointConfig, HostConfig } from "#model/engine-api";
-import { LABEL } from "#model/labels";
+import type { ContainerFile } from "#docker";
+import { awaitExitStatus, connectNetwork, logLines, startContainer, withContainer, writeContainerFiles } from "#docker";
+import { type ContainerRequest, type EndpointConfig, type HostConfig, LABEL } from "#model";
 import type { Host } from "#targets/shared/target";
 
 export interface Helper {

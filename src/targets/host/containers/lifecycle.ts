@@ -1,19 +1,11 @@
 // Starts and stops one container, with the hooks that Compose or the file attach to that.
 
-import { containerNetworks, startContainer, stopContainer } from "#docker/containers";
-import { type ExecOptions, exec } from "#docker/exec";
-import { findImage } from "#docker/images";
+import { containerNetworks, type ExecOptions, exec, findImage, startContainer, stopContainer } from "#docker";
 import { interpreterOf, runHostCommand } from "#hooks/host-command";
-import { environmentList } from "#model/definition";
-import type { Container } from "#model/engine-api";
-import type { HostCommand } from "#model/goal";
-import { COMPOSE_LABEL } from "#model/labels";
-import type { ReplicaRef } from "#model/plan";
-import { graceOf } from "#model/traits";
-import { DEFAULT_GRACE_MS, type Workload } from "#model/workload";
+import type { Container, HostCommand, ReplicaRef, Workload } from "#model";
+import { COMPOSE_LABEL, DEFAULT_GRACE_MS, environmentList, graceOf } from "#model";
 import type { Host } from "#targets/shared/target";
-import { formatDuration } from "#util/duration";
-import { failure, messageOf } from "#util/errors";
+import { failure, formatDuration, messageOf } from "#util";
 import type { StopSettings } from "../context.ts";
 import type { ResolvedTemplate } from "./clone.ts";
 import { runHelper } from "./helper.ts";

@@ -1,7 +1,6 @@
 // How a new container's health check is run, and how long it is given.
-import type { Healthcheck } from "#model/engine-api";
-import { DEFAULT_MONITOR_MS } from "#model/workload";
-import { NS_PER_MS } from "#util/duration";
+import { DEFAULT_MONITOR_MS, type Healthcheck } from "#model";
+import { NS_PER_MS } from "#util";
 
 const DOCKER_INTERVAL_MS = 30_000;
 const DOCKER_RETRIES = 3;

@@ -1,10 +1,8 @@
 // A container cannot start again once the one whose namespaces or volumes it shared is gone. A copy of it can.
 
-import { inspectContainer } from "#docker/containers";
-import type { History, Revision } from "#model/history";
-import type { Replica } from "#model/replica";
-import { copiedFiles, parentsOf } from "#model/traits";
-import { containerTemplate, type Workload } from "#model/workload";
+import { inspectContainer } from "#docker";
+import type { History, Replica, Revision, Workload } from "#model";
+import { containerTemplate, copiedFiles, parentsOf } from "#model";
 import type { Host } from "#targets/shared/target";
 import { joinNetworks } from "../replicas/joined-networks.ts";
 import { removeReplica } from "../replicas/lifecycle.ts";

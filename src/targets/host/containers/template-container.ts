@@ -3,19 +3,21 @@
 
 import { randomBytes } from "node:crypto";
 import { existsSync } from "node:fs";
-import { readContainerFile } from "#docker/archive";
-import { inspectContainer, listContainers, removeContainer } from "#docker/containers";
-import type { Resources, ServiceDefinition } from "#model/definition";
-import type { Container, EndpointConfig, ListedContainer } from "#model/engine-api";
-import type { Goal } from "#model/goal";
-import { COMPOSE_LABEL, LABEL, projectLabel } from "#model/labels";
-import { API_SOCKET_CONFIG, NAMESPACE_KEYS, serviceIn } from "#model/traits";
-import type { ContainerTemplate } from "#model/workload";
+import { inspectContainer, listContainers, readContainerFile, removeContainer } from "#docker";
+import type {
+  Container,
+  ContainerTemplate,
+  EndpointConfig,
+  Goal,
+  ListedContainer,
+  Resources,
+  ServiceDefinition,
+} from "#model";
+import { API_SOCKET_CONFIG, COMPOSE_LABEL, LABEL, NAMESPACE_KEYS, projectLabel, serviceIn } from "#model";
 import { LOCAL_KEYS, mergedResources } from "#sources/compose/hash";
 import { type Compose, onModel, runCompose } from "#sources/compose/run";
 import type { Host } from "#targets/shared/target";
-import { mapValues, omit } from "#util/data";
-import { failure } from "#util/errors";
+import { failure, mapValues, omit } from "#util";
 import { templateOf } from "./template.ts";
 
 export async function makeTemplates(host: Host, goals: readonly Goal[]): Promise<Map<string, ContainerTemplate>> {

@@ -1,13 +1,17 @@
 // A container's specification, without all that belongs to that one container. Whatever we do not name passes through.
 
-import { containerIn } from "#docker/containers";
-import type { ServiceDefinition } from "#model/definition";
-import type { Container, Image, RestartPolicy } from "#model/engine-api";
-import type { PinnedGoal } from "#model/goal";
-import { COMPOSE_LABEL, LABEL } from "#model/labels";
-import { type PrivateData, privateData } from "#model/storage";
-import { type ContainerTemplate, containerTemplate } from "#model/workload";
-import { canonical, filterEntries, isRecord, mapValues, omit, unique } from "#util/data";
+import { containerIn } from "#docker";
+import type {
+  Container,
+  ContainerTemplate,
+  Image,
+  PinnedGoal,
+  PrivateData,
+  RestartPolicy,
+  ServiceDefinition,
+} from "#model";
+import { COMPOSE_LABEL, containerTemplate, LABEL, privateData } from "#model";
+import { canonical, filterEntries, isRecord, mapValues, omit, unique } from "#util";
 
 const PER_CONTAINER_LABELS = [
   COMPOSE_LABEL.number,

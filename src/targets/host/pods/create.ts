@@ -4,36 +4,43 @@ import { randomInt, randomUUID } from "node:crypto";
 import {
   containerNetworks,
   createContainer,
+  engineInfo,
+  findImage,
   inspectContainer,
   removeContainer,
   startContainer,
-} from "#docker/containers";
-import { findImage } from "#docker/images";
-import { engineInfo } from "#docker/swarm";
+} from "#docker";
 import { readObjects } from "#history/objects";
 import { networkRecords } from "#history/record-store";
-import { environmentList, type Labels, type ServiceDefinition } from "#model/definition";
-import type { ContainerRequest, Healthcheck, HostConfig } from "#model/engine-api";
-import type { Goal, PinnedGoal } from "#model/goal";
-import { setName } from "#model/identity";
-import { COMPOSE_LABEL, LABEL } from "#model/labels";
-import type { ReplicaRef } from "#model/plan";
+import type {
+  ContainerRequest,
+  Goal,
+  Healthcheck,
+  HostConfig,
+  Labels,
+  PinnedGoal,
+  Pod,
+  PodField,
+  ReplicaRef,
+  ServiceDefinition,
+} from "#model";
 import {
+  COMPOSE_LABEL,
+  environmentList,
   joinsSandbox,
+  LABEL,
   mainOf,
   needsSandbox,
   networkProbes,
-  type Pod,
-  type PodField,
   podsDnsName,
+  setName,
   usesOwnAddress,
-} from "#model/pod";
+} from "#model";
 import type { ReplicaRequest } from "#rollout/seams";
 import { resolveVariables, withVariables } from "#sources/kubernetes/values";
 import type { Host } from "#targets/shared/target";
 import { reportersName } from "#traffic/gateway/readiness";
-import { digest, filterEntries } from "#util/data";
-import { NS_PER_MS } from "#util/duration";
+import { digest, filterEntries, NS_PER_MS } from "#util";
 import { FAST_PROBE_API, hasCheck } from "../containers/probe.ts";
 import { SANDBOX } from "./members.ts";
 import { pinOf } from "./prepare.ts";

@@ -1,7 +1,6 @@
 // The replica driver for a Deployment, whose replicas are groups of containers.
 
-import type { PinnedGoal } from "#model/goal";
-import type { Pod } from "#model/pod";
+import type { PinnedGoal, Pod } from "#model";
 import { say } from "#rollout/progress";
 import type { ReplicaDriver } from "#rollout/seams";
 import type { GatewayRouter } from "#traffic/gateway/router";

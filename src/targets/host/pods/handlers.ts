@@ -1,12 +1,9 @@
 // Runs one probe or lifecycle hook of a pod.
 
-import { EngineError } from "#docker/engine";
-import { exec } from "#docker/exec";
-import type { Container } from "#model/engine-api";
-import type { Handler } from "#model/pod";
+import { EngineError, exec } from "#docker";
+import type { Container, Handler } from "#model";
 import type { Host } from "#targets/shared/target";
-import { sleep } from "#util/clock";
-import { formatDuration } from "#util/duration";
+import { formatDuration, sleep } from "#util";
 import { SANDBOX } from "./members.ts";
 import { inSandbox, networkCheck } from "./sandbox.ts";
 

@@ -1,16 +1,9 @@
 // Starts and stops the containers of a pod, in Kubernetes' order.
 
-import { inspectContainer, startContainer, stopContainer } from "#docker/containers";
-import { availableLogLines } from "#docker/logs";
-import type { Container } from "#model/engine-api";
-import { COMPOSE_LABEL, LABEL } from "#model/labels";
-import type { ReplicaRef } from "#model/plan";
-import { type Handler, joinsSandbox, type Pod } from "#model/pod";
+import { availableLogLines, inspectContainer, startContainer, stopContainer } from "#docker";
+import { COMPOSE_LABEL, type Container, type Handler, joinsSandbox, LABEL, type Pod, type ReplicaRef } from "#model";
 import type { Host } from "#targets/shared/target";
-import { sleep } from "#util/clock";
-import { allDone } from "#util/data";
-import { formatDuration } from "#util/duration";
-import { failure } from "#util/errors";
+import { allDone, failure, formatDuration, sleep } from "#util";
 import { LONGEST_WAIT_MS, runHandler } from "./handlers.ts";
 import { inspectPod, roleOf, SANDBOX } from "./members.ts";
 import { awaitProbe, type PodStart } from "./readiness.ts";

@@ -1,10 +1,8 @@
 // A pod is one replica: its main container, and the other containers that have the same pod label.
 
-import { containerIn, inspectContainer, listContainers } from "#docker/containers";
-import type { Container, ListedContainer } from "#model/engine-api";
-import { COMPOSE_LABEL, LABEL, projectLabel } from "#model/labels";
-import type { ReplicaRef } from "#model/plan";
-import type { Member, Replica } from "#model/replica";
+import { containerIn, inspectContainer, listContainers } from "#docker";
+import type { Container, ListedContainer, Member, Replica, ReplicaRef } from "#model";
+import { COMPOSE_LABEL, LABEL, projectLabel } from "#model";
 import type { Host } from "#targets/shared/target";
 
 /** No container of a manifest can have this name. */

@@ -1,22 +1,25 @@
 // What manifests need before a running container is touched: images, checks, the network and claims' volumes.
 
-import { findImage } from "#docker/images";
-import { createNetwork } from "#docker/networks";
+import { createNetwork, findImage } from "#docker";
 import { readObjects } from "#history/objects";
 import { networkRecords } from "#history/record-store";
-import type { ServiceDefinition } from "#model/definition";
-import type { Assessment, DesiredState, Goal } from "#model/goal";
-import { COMPOSE_LABEL } from "#model/labels";
-import type { ResourceStep } from "#model/plan";
-import { mainOf, needsSandbox, type Pod, type PodContainer } from "#model/pod";
-import { manifestOf, type Pinned, podOf } from "#model/workload";
+import type {
+  Assessment,
+  DesiredState,
+  Goal,
+  Pinned,
+  Pod,
+  PodContainer,
+  ResourceStep,
+  ServiceDefinition,
+} from "#model";
+import { COMPOSE_LABEL, mainOf, manifestOf, needsSandbox, podOf } from "#model";
 import type { ServiceFacts } from "#plan/service";
 import { mergedResources } from "#sources/compose/hash";
 import { type ImageTask, imageTask, registryDigest } from "#sources/compose/images";
 import { firstMissing, secretTexts } from "#sources/kubernetes/values";
 import type { Host } from "#targets/shared/target";
-import { omit } from "#util/data";
-import { refusal } from "#util/errors";
+import { omit, refusal } from "#util";
 import { volumePaths } from "../containers/template.ts";
 import { startingGoals } from "../plan.ts";
 import { templateFrom } from "./template.ts";

@@ -1,18 +1,12 @@
 // The files of a ConfigMap or Secret are in a volume that its pods share, so that a change reaches them in place.
 
-import type { ContainerFile } from "#docker/archive";
-import { listVolumeUsers } from "#docker/containers";
-import { findImage, listImages } from "#docker/images";
-import { createVolume, listVolumes } from "#docker/volumes";
+import { type ContainerFile, createVolume, findImage, listImages, listVolumes, listVolumeUsers } from "#docker";
 import { readObjects } from "#history/objects";
 import { networkRecords } from "#history/record-store";
-import type { Goal } from "#model/goal";
-import { COMPOSE_LABEL, LABEL, projectLabel } from "#model/labels";
-import { type Objects, objectKey, type Projection } from "#model/pod";
-import { podOf } from "#model/workload";
+import { COMPOSE_LABEL, type Goal, LABEL, type Objects, objectKey, type Projection, podOf, projectLabel } from "#model";
 import { projectedFiles } from "#sources/kubernetes/values";
 import { chosenGatewayImage, type Host } from "#targets/shared/target";
-import { digest } from "#util/data";
+import { digest } from "#util";
 import { readVolume, removeFiles, withVolume, writeVolume } from "./volume-files.ts";
 
 /** What the volume's label holds. */

@@ -1,12 +1,8 @@
 // Waits until a new pod may have traffic.
 
-import type { Container } from "#model/engine-api";
-import type { ReplicaRef } from "#model/plan";
-import { mainOf, type Pod, type Probe } from "#model/pod";
+import { type Container, mainOf, type Pod, type Probe, type ReplicaRef } from "#model";
 import type { Host } from "#targets/shared/target";
-import { sleep } from "#util/clock";
-import { formatDuration } from "#util/duration";
-import { failure } from "#util/errors";
+import { failure, formatDuration, sleep } from "#util";
 import type { ServiceRun } from "../context.ts";
 import { type Expectations, lastLogLines, troubleWith } from "../replicas/readiness.ts";
 import { type PodContext, runHandler } from "./handlers.ts";

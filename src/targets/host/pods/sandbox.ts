@@ -1,7 +1,5 @@
 // The sandbox makes a pod's HTTP and TCP probes, so that the app's image needs no tools.
-
-import type { ServiceDefinition } from "#model/definition";
-import { type Handler, networkProbes, type Pod, type Probe } from "#model/pod";
+import { type Handler, networkProbes, type Pod, type Probe, type ServiceDefinition } from "#model";
 import { READINESS_PORT } from "#traffic/gateway/layout";
 
 export type NetworkHandler = Extract<Handler, { port: number }>;

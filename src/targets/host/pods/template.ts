@@ -1,10 +1,7 @@
 // A container's specification from a definition that we made of a manifest, so that manifests need no Compose.
-
-import { healthcheckSpec, type ServiceDefinition } from "#model/definition";
-import { COMPOSE_LABEL } from "#model/labels";
-import { type ContainerTemplate, podOf, type Workload } from "#model/workload";
-import { digest, mapValues } from "#util/data";
-import { parseDuration } from "#util/duration";
+import type { ContainerTemplate, ServiceDefinition, Workload } from "#model";
+import { COMPOSE_LABEL, healthcheckSpec, podOf } from "#model";
+import { digest, mapValues, parseDuration } from "#util";
 
 /** The kernel's default period, and its least quota. */
 const CPU_PERIOD_US = 100_000;

@@ -1,14 +1,19 @@
 // Reads and writes a volume through a container that is never started, so that its image needs no tools.
 
 import type { TarEntry } from "modern-tar";
-import { pathExists, readTar, writeTar } from "#docker/archive";
-import { runDocker } from "#docker/cli";
-import { awaitExitStatus, startContainer, withContainer } from "#docker/containers";
-import { findImage } from "#docker/images";
-import type { MountSpec } from "#model/engine-api";
-import { LABEL } from "#model/labels";
+import {
+  awaitExitStatus,
+  findImage,
+  pathExists,
+  readTar,
+  runDocker,
+  startContainer,
+  withContainer,
+  writeTar,
+} from "#docker";
+import { LABEL, type MountSpec } from "#model";
 import type { Host } from "#targets/shared/target";
-import { failure } from "#util/errors";
+import { failure } from "#util";
 import { volumePaths } from "../containers/template.ts";
 
 const ROOT = "orchestrate-volume";

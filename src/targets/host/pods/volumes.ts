@@ -1,10 +1,9 @@
 // The engine's volumes and mounts for those of a pod.
 
 import { posix } from "node:path";
-import { createVolume } from "#docker/volumes";
-import type { HostConfig, MountSpec, VolumeRequest } from "#model/engine-api";
-import { COMPOSE_LABEL, LABEL } from "#model/labels";
-import { claimVolumeName, type Pod, type PodContainer, type PodVolume } from "#model/pod";
+import { createVolume } from "#docker";
+import type { HostConfig, MountSpec, Pod, PodContainer, PodVolume, VolumeRequest } from "#model";
+import { COMPOSE_LABEL, claimVolumeName, LABEL } from "#model";
 import type { Host } from "#targets/shared/target";
 import { projectionVolume } from "./projections.ts";
 import { volumeHas, volumeMount, withVolume, writeVolume } from "./volume-files.ts";

@@ -1,12 +1,8 @@
 // The part of a replica driver that containers and pods have in common.
 
-import { inspectContainer } from "#docker/containers";
-import type { Container } from "#model/engine-api";
-import { type Goal, goalOf, type PinnedGoal } from "#model/goal";
-import { revisionOf } from "#model/identity";
-import type { ReplicaRef } from "#model/plan";
-import { isLive, type Replica } from "#model/replica";
-import { parentsOf } from "#model/traits";
+import { inspectContainer } from "#docker";
+import type { Container, Goal, PinnedGoal, Replica, ReplicaRef } from "#model";
+import { goalOf, isLive, parentsOf, revisionOf } from "#model";
 import { say } from "#rollout/progress";
 import type { ReplicaDriver } from "#rollout/seams";
 import type { GatewayRouter } from "#traffic/gateway/router";

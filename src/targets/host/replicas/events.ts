@@ -1,8 +1,8 @@
 import { EventEmitter, once } from "node:events";
 import type { IncomingMessage } from "node:http";
 import { createInterface } from "node:readline";
-import { streamEvents } from "#docker/containers";
-import { projectLabel } from "#model/labels";
+import { streamEvents } from "#docker";
+import { projectLabel } from "#model";
 import type { Host } from "#targets/shared/target";
 
 /** The longest that a wait lasts without a new inspection, in case the stream of events has broken. */

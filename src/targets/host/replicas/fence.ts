@@ -1,11 +1,8 @@
 // A stopped container can be attached to a network that does not exist. Nothing can start it then: not
 // `docker compose start`, and not a reboot. The fence is state in the engine, so it holds when our process is gone.
 
-import { containerIn } from "#docker/containers";
-import { EngineError, tolerate } from "#docker/engine";
-import { connectNetwork, disconnectNetwork } from "#docker/networks";
-import type { Container } from "#model/engine-api";
-import type { ReplicaRef } from "#model/plan";
+import { connectNetwork, containerIn, disconnectNetwork, EngineError, tolerate } from "#docker";
+import type { Container, ReplicaRef } from "#model";
 import type { Host } from "#targets/shared/target";
 import { inspectPod } from "../pods/members.ts";
 

@@ -1,10 +1,7 @@
 // A network that a container was joined to by `docker network connect` passes on to its successors.
 
-import { connectNetwork, inspectNetwork } from "#docker/networks";
-import type { Container } from "#model/engine-api";
-import { COMPOSE_LABEL } from "#model/labels";
-import type { ReplicaRef } from "#model/plan";
-import { isLive, type JoinedNetwork, type Replica } from "#model/replica";
+import { connectNetwork, inspectNetwork } from "#docker";
+import { COMPOSE_LABEL, type Container, isLive, type JoinedNetwork, type Replica, type ReplicaRef } from "#model";
 import type { Host } from "#targets/shared/target";
 import { networkHolder } from "../pods/members.ts";
 import { FENCE } from "./fence.ts";

@@ -1,10 +1,7 @@
 // What can be done to any replica of the project, whether it is a container or a pod.
 
-import { inspectContainer, removeContainer, restartContainer, updateRestartPolicy } from "#docker/containers";
-import type { RestartPolicy } from "#model/engine-api";
-import { LABEL } from "#model/labels";
-import type { ReplicaRef } from "#model/plan";
-import type { Workload } from "#model/workload";
+import { inspectContainer, removeContainer, restartContainer, updateRestartPolicy } from "#docker";
+import { hasPods, LABEL, type ReplicaRef, type RestartPolicy, type Workload } from "#model";
 import type { Host } from "#targets/shared/target";
 import { startWithHooks, stopWithHooks } from "../containers/lifecycle.ts";
 import type { StopSettings } from "../context.ts";
@@ -14,7 +11,7 @@ import { listReplicas } from "./list.ts";
 
 /** Starts a replica that has run before. It gets a new network namespace, which those that shared the old must join. */
 export async function restartReplica(host: Host, replica: ReplicaRef, workload: Workload | undefined): Promise<void> {
-  if (workload?.kind === "Deployment") return startPod(host, replica, workload.pod, false);
+  if (hasPods(workload)) return startPod(host, replica, workload.pod, false);
   await startWithHooks(host, replica, workload);
   const sharers = (await listReplicas(host)).filter(
     (other) => other.state === "running" && other.parents.includes(replica.id),

@@ -1,10 +1,7 @@
 // The engine's view of containers, and its translation into replicas.
 
-import { listContainers } from "#docker/containers";
-import { toReplica } from "#docker/replicas";
-import type { ListedContainer } from "#model/engine-api";
-import { COMPOSE_LABEL, LABEL, projectLabel } from "#model/labels";
-import type { Replica } from "#model/replica";
+import { listContainers, toReplica } from "#docker";
+import { COMPOSE_LABEL, LABEL, type ListedContainer, projectLabel, type Replica } from "#model";
 import type { Host } from "#targets/shared/target";
 import { asPod } from "../pods/members.ts";
 

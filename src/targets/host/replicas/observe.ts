@@ -1,12 +1,9 @@
 import { text } from "node:stream/consumers";
-import { containerIn, inspectContainer, streamEvents } from "#docker/containers";
-import type { History, ServiceRecord } from "#model/history";
-import { fileDigest, filesLabel, revisionOf } from "#model/identity";
-import { isLive, type Replica } from "#model/replica";
-import { copiedFiles, networkNames, parentsOf } from "#model/traits";
-import type { Workload } from "#model/workload";
+import { containerIn, inspectContainer, streamEvents } from "#docker";
+import type { History, Replica, ServiceRecord, Workload } from "#model";
+import { copiedFiles, fileDigest, filesLabel, isLive, networkNames, parentsOf, revisionOf } from "#model";
 import type { Host } from "#targets/shared/target";
-import { mapValues } from "#util/data";
+import { mapValues } from "#util";
 import { readCopiedFiles } from "../containers/copied-files.ts";
 import { networkHolder } from "../pods/members.ts";
 import { joinedByHand } from "./joined-networks.ts";

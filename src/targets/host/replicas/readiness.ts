@@ -1,14 +1,7 @@
-import { inspectContainer } from "#docker/containers";
-import type { Engine } from "#docker/engine";
-import { availableLogLines } from "#docker/logs";
-import type { Container } from "#model/engine-api";
-import type { ReplicaFailure } from "#model/events";
-import type { ReplicaRef } from "#model/plan";
-import { DEFAULT_MONITOR_MS } from "#model/workload";
+import { availableLogLines, type Engine, inspectContainer } from "#docker";
+import { type Container, DEFAULT_MONITOR_MS, type ReplicaFailure, type ReplicaRef } from "#model";
 import type { Host } from "#targets/shared/target";
-import { unique } from "#util/data";
-import { formatDuration } from "#util/duration";
-import { failure } from "#util/errors";
+import { failure, formatDuration, unique } from "#util";
 import { deadlineMs, type ProbeTiming } from "../containers/probe.ts";
 import type { HostRun } from "../context.ts";
 

@@ -1,11 +1,10 @@
 // The end of a rollout: replicas that are no longer needed go, and the rest get their names.
 
-import { renameContainer } from "#docker/containers";
-import { goalOf } from "#model/goal";
-import { isAnonymous, isLive, ofService, type Replica } from "#model/replica";
+import { renameContainer } from "#docker";
+import { goalOf, isAnonymous, isLive, ofService, type Replica } from "#model";
 import { type Namer, planRenames } from "#plan/names";
 import { say } from "#rollout/progress";
-import { allDone, mapValues } from "#util/data";
+import { allDone, mapValues } from "#util";
 import { temporaryName } from "../containers/clone.ts";
 import type { ServiceRun } from "../context.ts";
 import { removeReplica } from "./lifecycle.ts";

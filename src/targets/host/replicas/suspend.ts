@@ -1,13 +1,11 @@
 // Keeps a replica stopped while its successor is checked, and brings it back if that fails.
 
-import { inspectContainer } from "#docker/containers";
-import type { History, Revision } from "#model/history";
-import { revisionOf } from "#model/identity";
-import { isLive, type Replica } from "#model/replica";
+import { inspectContainer } from "#docker";
+import { type History, isLive, type Replica, type Revision, revisionOf } from "#model";
 import { isSettled } from "#plan/changes";
 import type { ServiceFacts } from "#plan/service";
 import type { Host } from "#targets/shared/target";
-import { failure } from "#util/errors";
+import { failure } from "#util";
 import { readCopiedFiles } from "../containers/copied-files.ts";
 import { lacksParent, recreate } from "../containers/reparent.ts";
 import { restartPolicyOf } from "../containers/template.ts";

@@ -2,19 +2,11 @@
 // made, and where a database keeps its files when only an image or a container says so.
 
 import { realpath } from "node:fs/promises";
-import { inspectContainer, subpathOf } from "#docker/containers";
-import { findImage } from "#docker/images";
-import { listVolumes } from "#docker/volumes";
-import type { Labels } from "#model/definition";
-import type { Image } from "#model/engine-api";
-import type { Goal } from "#model/goal";
-import { lastRun, type ServiceRecord } from "#model/history";
-import { dataFolderIn, type ImageDefaults } from "#model/programs";
-import type { ForeignContainer, Mount } from "#model/replica";
-import { declaredMounts, isData, locate, overlap, type Places } from "#model/storage";
-import { containerTemplate } from "#model/workload";
+import { findImage, inspectContainer, listVolumes, subpathOf } from "#docker";
+import type { ForeignContainer, Goal, Image, ImageDefaults, Labels, Mount, Places, ServiceRecord } from "#model";
+import { containerTemplate, dataFolderIn, declaredMounts, isData, lastRun, locate, overlap } from "#model";
 import type { Host } from "#targets/shared/target";
-import { unique } from "#util/data";
+import { unique } from "#util";
 
 const dataMounts = (goals: readonly Goal[]): Mount[] =>
   goals.flatMap(({ workload }) => declaredMounts(workload)).filter(isData);

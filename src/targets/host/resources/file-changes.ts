@@ -1,22 +1,14 @@
 // What a changed file means for its service: a reload, or new containers. A proxy's new configuration is checked
 // first, and reloaded with its ports open where it can be.
 
-import { readContainerFile } from "#docker/archive";
-import { inspectContainer } from "#docker/containers";
-import type { Goal } from "#model/goal";
-import type { History } from "#model/history";
-import { runs } from "#model/identity";
-import { isLive, type Replica } from "#model/replica";
-import type { DeclaredMount } from "#model/storage";
-import { gatewayFor } from "#model/traits";
-import type { Identity } from "#model/workload";
+import { inspectContainer, readContainerFile } from "#docker";
+import type { DeclaredMount, Goal, History, Identity, Replica } from "#model";
+import { gatewayFor, isLive, runs } from "#model";
 import type { ServiceFacts } from "#plan/service";
 import type { Host } from "#targets/shared/target";
-import { CADDY } from "#traffic/proxies/caddy";
-import { NGINX } from "#traffic/proxies/nginx";
+import { RELOADABLE } from "#traffic/proxies/all";
 import type { Reloadable } from "#traffic/proxies/reloadable";
-import { omit } from "#util/data";
-import { refusal } from "#util/errors";
+import { omit, refusal } from "#util";
 import { containerFiles } from "../containers/copied-files.ts";
 import { runHelper } from "../containers/helper.ts";
 import { templateOf } from "../containers/template.ts";
@@ -48,7 +40,7 @@ export async function fileChange(
   const [first] = replicas;
   if (!comparison?.changed.length || !first) return comparison;
   const cause = `${comparison.changed.map(({ title }) => title).join(", ")} changed`;
-  const proxy = gatewayFor(workload) ? undefined : [NGINX, CADDY].find(({ command }) => command.test(first.command));
+  const proxy = gatewayFor(workload) ? undefined : RELOADABLE.find(({ command }) => command.test(first.command));
   if (!proxy && !gatewayFor(workload)) return { ...comparison, cause };
   for (const replica of replicas) {
     for (const mount of comparison.changed) {

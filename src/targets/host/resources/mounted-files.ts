@@ -1,29 +1,25 @@
 // Whether a service's containers have the present text of the files that they mount. The engine is asked, since the
 // files are on its machine.
 
-import { readTree, statPath } from "#docker/archive";
-import { inspectContainer } from "#docker/containers";
-import { exec } from "#docker/exec";
-import type { FileState, Findings } from "#model/history";
-import { fileDigest } from "#model/identity";
-import { holdsDatabase, programOf } from "#model/programs";
-import type { Mount, Replica } from "#model/replica";
+import { exec, inspectContainer, readTree, statPath } from "#docker";
+import type { DeclaredMount, FileState, Findings, Mount, Replica, Workload } from "#model";
 import {
-  type DeclaredMount,
   declaredMounts,
+  fileDigest,
   fileMounts,
+  holdsDatabase,
   isConfiguration,
   isSocket,
   isSystemPath,
-} from "#model/storage";
-import { manifestOf, type Workload } from "#model/workload";
+  manifestOf,
+  programOf,
+} from "#model";
 import type { Host } from "#targets/shared/target";
-import { canonical } from "#util/data";
+import { RELOADABLE } from "#traffic/proxies/all";
+import { canonical } from "#util";
 
 /** A larger file is compared by its size and time alone. */
 const LARGEST_BYTES = 4 * 1024 * 1024;
-/** A proxy reads these folders once. Any other folder is taken to be read as it changes. */
-const PROXY_FOLDER = /^\/(etc\/(nginx|caddy)|usr\/local\/openresty\/nginx\/conf)(\/|$)/;
 /** A database reads these only when it is first made. */
 const INIT_SCRIPTS = /^\/docker-entrypoint-initdb\.d(\/|$)/;
 /** Restarting would lose what the container wrote to its own copy. */
@@ -64,7 +60,9 @@ async function snapshot(
 ): Promise<FileSnapshot | undefined> {
   const found = await statPath(engine, id, mount.target);
   const folder = found?.kind === "folder";
-  if (!found || (folder ? !whole && !PROXY_FOLDER.test(mount.target) : found.kind !== "file")) return undefined;
+  // Any folder but a proxy's is taken to be read as it changes.
+  const readOnce = whole || RELOADABLE.some(({ folders }) => folders.test(mount.target));
+  if (!found || (folder ? !readOnce : found.kind !== "file")) return undefined;
   const { changedAt } = found;
   if (!folder && mount.writable && !isConfiguration(mount)) return { mount, changedAt };
   const stat = folder ? "" : fileDigest(key, canonical(found));

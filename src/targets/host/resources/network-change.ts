@@ -1,14 +1,26 @@
-import { containerName, inspectContainer } from "#docker/containers";
-import { connectNetwork, createNetwork, disconnectNetwork, inspectNetwork, removeNetwork } from "#docker/networks";
-import type { Resources } from "#model/definition";
-import type { Container, EndpointConfig, ListedContainer, Network } from "#model/engine-api";
-import { currentWorkload, type History } from "#model/history";
-import type { ResourceStep } from "#model/plan";
-import { isLive, type Replica } from "#model/replica";
-import type { Workload } from "#model/workload";
+import {
+  connectNetwork,
+  containerName,
+  createNetwork,
+  disconnectNetwork,
+  inspectContainer,
+  inspectNetwork,
+  removeNetwork,
+} from "#docker";
+import type {
+  Container,
+  EndpointConfig,
+  History,
+  ListedContainer,
+  Network,
+  Replica,
+  ResourceStep,
+  Resources,
+  Workload,
+} from "#model";
+import { currentWorkload, isLive } from "#model";
 import type { Host } from "#targets/shared/target";
-import { allDone } from "#util/data";
-import { failure, messageOf, refusal } from "#util/errors";
+import { allDone, failure, messageOf, refusal } from "#util";
 import { templateOf } from "../containers/template.ts";
 import { restartReplica, stopReplica } from "../replicas/lifecycle.ts";
 import { isReplicaOf, listReplicas } from "../replicas/list.ts";

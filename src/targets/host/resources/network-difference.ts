@@ -1,9 +1,7 @@
 // Whether a network is what its definition asks for. Pure.
 
-import type { NetworkDefinition } from "#model/definition";
-import type { Network } from "#model/engine-api";
-import { filterEntries, same } from "#util/data";
-import { startsIn } from "#util/subnets";
+import type { Network, NetworkDefinition } from "#model";
+import { filterEntries, same, startsIn } from "#util";
 
 /** The engine respells addresses: in lower case, without leading zeros, and a range by its first address. */
 function sameAddress(wanted: string | undefined, actual: string = ""): boolean {

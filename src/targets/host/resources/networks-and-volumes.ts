@@ -1,18 +1,12 @@
 // The networks and volumes that services need. Compose creates them, so that they carry its labels.
 
-import { listNetworks } from "#docker/networks";
-import { listVolumes } from "#docker/volumes";
-import type { NetworkDefinition, Resources } from "#model/definition";
-import type { Goal } from "#model/goal";
-import { currentRevision, type History } from "#model/history";
-import { COMPOSE_LABEL } from "#model/labels";
-import type { ResourceStep } from "#model/plan";
-import { manifestOf } from "#model/workload";
+import { listNetworks, listVolumes } from "#docker";
+import type { Goal, History, NetworkDefinition, ResourceStep, Resources } from "#model";
+import { COMPOSE_LABEL, currentRevision, manifestOf } from "#model";
 import { mergedResources } from "#sources/compose/hash";
 import { onModel, runCompose } from "#sources/compose/run";
 import type { Host } from "#targets/shared/target";
-import { filterEntries } from "#util/data";
-import { refusal } from "#util/errors";
+import { filterEntries, refusal } from "#util";
 import { networkDifference } from "./network-difference.ts";
 
 export async function planResources(

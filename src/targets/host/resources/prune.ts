@@ -1,9 +1,6 @@
-import { listContainers } from "#docker/containers";
-import { findImage, listImages, removeImage } from "#docker/images";
+import { findImage, listContainers, listImages, removeImage } from "#docker";
 import { imagesIn, isHeldByAnother, pinsOf } from "#history/images";
-import type { History } from "#model/history";
-import { shortId } from "#model/images";
-import { projectLabel } from "#model/labels";
+import { type History, projectLabel, shortId } from "#model";
 import type { Host, Pruned } from "#targets/shared/target";
 
 /** Removes the images that Compose built for the project, but for those that the files, history or a container need. */

@@ -2,17 +2,10 @@
 
 import { once } from "node:events";
 import { text } from "node:stream/consumers";
-import { runDocker, spawnDocker } from "#docker/cli";
-import { inspectContainer } from "#docker/containers";
-import { findImage, tagImage } from "#docker/images";
+import { findImage, inspectContainer, runDocker, spawnDocker, tagImage } from "#docker";
 import { heldImages, heldName, holdImages } from "#history/images";
-import type { History, StandIns } from "#model/history";
-import { revisionOf } from "#model/identity";
-import { sameImage } from "#model/images";
-import { LABEL } from "#model/labels";
-import { isLive, type Replica } from "#model/replica";
-import { copiedFiles } from "#model/traits";
-import type { Workload } from "#model/workload";
+import type { History, Replica, StandIns, Workload } from "#model";
+import { copiedFiles, isLive, LABEL, revisionOf, sameImage } from "#model";
 import type { ServiceFacts } from "#plan/service";
 import { identityOf } from "#sources/compose/images";
 import type { Hints, Host } from "#targets/shared/target";

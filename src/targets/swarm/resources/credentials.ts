@@ -3,7 +3,7 @@
 import { readFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { runDocker } from "#docker/cli";
+import { runDocker } from "#docker";
 import type { Cluster } from "../cluster.ts";
 
 const HUB = "https://index.docker.io/v1/";

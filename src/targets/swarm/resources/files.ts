@@ -1,14 +1,19 @@
 // Configs and secrets. Swarm's cannot change, so each content gets an object of its own, named after its digest.
 
 import { readFile } from "node:fs/promises";
-import { createSwarmObject, listSwarmObjects, removeSwarmObject, type SwarmObjectKind } from "#docker/swarm";
-import { type FileDefinition, type FileReference, filePath, type Labels } from "#model/definition";
-import type { FileSpec, ServiceSpec, TaskContainerSpec } from "#model/engine-api";
-import type { Goal } from "#model/goal";
-import type { Revision } from "#model/history";
-import { fileDigest } from "#model/identity";
-import { swarmTemplate } from "#model/workload";
-import { messageOf, refusal } from "#util/errors";
+import { createSwarmObject, listSwarmObjects, removeSwarmObject, type SwarmObjectKind } from "#docker";
+import type {
+  FileDefinition,
+  FileReference,
+  FileSpec,
+  Goal,
+  Labels,
+  Revision,
+  ServiceSpec,
+  TaskContainerSpec,
+} from "#model";
+import { fileDigest, filePath, swarmTemplate } from "#model";
+import { messageOf, refusal } from "#util";
 import type { Cluster } from "../cluster.ts";
 import { STACK_LABEL, SWARM_LABEL, stackLabel } from "../labels.ts";
 import { cannot } from "../translate/refusals.ts";

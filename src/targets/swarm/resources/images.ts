@@ -1,15 +1,10 @@
 // Which image the nodes run. The manager has it first, since its digest, volumes and health check shape the service.
 
-import { runDocker } from "#docker/cli";
-import { findImage, isInRegistryNow } from "#docker/images";
-import type { Image } from "#model/engine-api";
-import type { DesiredState, Goal } from "#model/goal";
-import { currentRevision, type History } from "#model/history";
-import { repositoryOf, sameImage } from "#model/images";
-import { type ImageFacts, type Pinned, swarmTemplate, type Workload } from "#model/workload";
+import { findImage, isInRegistryNow, runDocker } from "#docker";
+import type { DesiredState, Goal, History, Image, ImageFacts, Pinned, Workload } from "#model";
+import { currentRevision, repositoryOf, sameImage, swarmTemplate } from "#model";
 import { fetchImages, type ImageTask, identityOf, imageTask } from "#sources/compose/images";
-import { unique } from "#util/data";
-import { refusal } from "#util/errors";
+import { refusal, unique } from "#util";
 import type { Cluster } from "../cluster.ts";
 import { SWARM_LABEL } from "../labels.ts";
 import { sealOf } from "../tasks.ts";

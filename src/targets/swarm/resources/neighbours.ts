@@ -1,11 +1,7 @@
 // What else may write to the project's data: the tasks of other services, and plain containers on the manager.
 
-import { listContainers } from "#docker/containers";
-import { toForeign } from "#docker/replicas";
-import { engineInfo, listTasks } from "#docker/swarm";
-import { listVolumes } from "#docker/volumes";
-import type { SwarmService } from "#model/engine-api";
-import type { ForeignContainer, Mount } from "#model/replica";
+import { engineInfo, listContainers, listTasks, listVolumes, toForeign } from "#docker";
+import type { ForeignContainer, Mount, SwarmService } from "#model";
 import type { Cluster } from "../cluster.ts";
 import { STACK_LABEL } from "../labels.ts";
 import type { SwarmFacts, SwarmWorld } from "../plan.ts";

@@ -1,11 +1,6 @@
-import { tolerate } from "#docker/engine";
-import { createNetwork, listNetworks } from "#docker/networks";
-import type { NetworkDefinition } from "#model/definition";
-import type { Network, NetworkRequest } from "#model/engine-api";
-import type { Workload } from "#model/workload";
-import { digest } from "#util/data";
-import { messageOf, refusal } from "#util/errors";
-import { subnetsOverlap } from "#util/subnets";
+import { createNetwork, listNetworks, tolerate } from "#docker";
+import type { Network, NetworkDefinition, NetworkRequest, Workload } from "#model";
+import { digest, messageOf, refusal, subnetsOverlap } from "#util";
 import type { Cluster } from "../cluster.ts";
 import { STACK_LABEL, SWARM_LABEL } from "../labels.ts";
 import { cannot } from "../translate/refusals.ts";

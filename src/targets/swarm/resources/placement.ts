@@ -1,7 +1,6 @@
 // Which node a service must stay on. Swarm would move it, and make it a new, empty volume there. Pure.
-import type { MountSpec, ServiceSpec, SwarmNode } from "#model/engine-api";
-import { digest, unique } from "#util/data";
-import { refusal } from "#util/errors";
+import type { MountSpec, ServiceSpec, SwarmNode } from "#model";
+import { digest, refusal, unique } from "#util";
 import type { Observed } from "../cluster.ts";
 import { nodeName, satisfies, takesTasks } from "../nodes.ts";
 import { isWanted, oldestFirst, onEveryNode } from "../tasks.ts";

@@ -1,12 +1,8 @@
 // Under stop-first, Swarm stops the old task before it knows that the node can get the new image. So it is pulled first.
 
-import { deleteService, listNodes, listTasks, saveService } from "#docker/swarm";
-import type { Task } from "#model/engine-api";
-import { LABEL } from "#model/labels";
-import { stepOf } from "#model/plan";
-import { sleep } from "#util/clock";
-import { digest } from "#util/data";
-import { refusal } from "#util/errors";
+import { deleteService, listNodes, listTasks, saveService } from "#docker";
+import { LABEL, stepOf, type Task } from "#model";
+import { digest, refusal, sleep } from "#util";
 import type { SwarmAssessment } from "../assess.ts";
 import type { Cluster } from "../cluster.ts";
 import { isLost, nodeName } from "../nodes.ts";

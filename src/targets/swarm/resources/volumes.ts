@@ -1,11 +1,16 @@
 // Finds and records the node that has a service's local data, and creates its folders there.
 // A volume outlives `down` and the history, and a manager cannot list other nodes' volumes. So a config says where it is.
 
-import { pathExists } from "#docker/archive";
-import { createContainer, removeContainer } from "#docker/containers";
-import { tolerate } from "#docker/engine";
-import { createSwarmObject, engineInfo, listSwarmObjects } from "#docker/swarm";
-import { listVolumes } from "#docker/volumes";
+import {
+  createContainer,
+  createSwarmObject,
+  engineInfo,
+  listSwarmObjects,
+  listVolumes,
+  pathExists,
+  removeContainer,
+  tolerate,
+} from "#docker";
 import type { Cluster } from "../cluster.ts";
 import { SWARM_LABEL } from "../labels.ts";
 import type { SwarmFacts } from "../plan.ts";

@@ -1,15 +1,12 @@
 // Converts a Deployment or Service into the Compose definition that service.ts translates. Pure.
 
 import { posix } from "node:path";
-import type { FileReference, HealthcheckDefinition } from "#model/definition";
-import { LABEL } from "#model/labels";
-import { mainOf, type Objects, type Pod, type Source } from "#model/pod";
-import type { Workload } from "#model/workload";
+import type { FileReference, HealthcheckDefinition, Objects, Pod, Source, Workload } from "#model";
+import { hasPods, LABEL, mainOf } from "#model";
 import type { Place } from "#sources/kubernetes/place";
 import type { PodOwnerSpec } from "#sources/kubernetes/pod/template";
 import { firstMissing, projectedFiles, resolveVariables, withVariables } from "#sources/kubernetes/values";
-import { omit } from "#util/data";
-import { refusal } from "#util/errors";
+import { omit, refusal } from "#util";
 
 export interface Converted {
   readonly workload: Workload;
@@ -121,7 +118,7 @@ export function convertManifest(workload: Workload, objects: Objects): Converted
   const { name, definition, strategy } = workload;
   // The gateway finds each pod by DNS, so nothing needs a virtual IP.
   const endpoint_mode = "dnsrr";
-  if (workload.kind !== "Deployment") {
+  if (!hasPods(workload)) {
     const global = { ...definition, deploy: { mode: "global", endpoint_mode } };
     return { workload: { ...workload, definition: global }, contents: new Map() };
   }

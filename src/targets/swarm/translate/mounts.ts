@@ -1,10 +1,7 @@
 // Volumes, bind mounts and tmpfs as Swarm's mounts. Pure.
 
-import type { MountDefinition } from "#model/definition";
-import type { MountSpec } from "#model/engine-api";
-import { anonymousPaths } from "#model/storage";
-import { podOf, type Workload } from "#model/workload";
-import { digest } from "#util/data";
+import { anonymousPaths, type MountDefinition, type MountSpec, podOf, type Workload } from "#model";
+import { digest } from "#util";
 import { STACK_LABEL, serviceName } from "../labels.ts";
 import { cannot } from "./refusals.ts";
 

@@ -1,10 +1,7 @@
 // What Swarm cannot honour. Keys are allowed by name, so that one we never heard of is refused and not dropped.
 
-import type { ServiceDefinition } from "#model/definition";
-import type { HostHooks } from "#model/goal";
-import type { Workload } from "#model/workload";
-import { isRecord } from "#util/data";
-import { type Problem, refusal } from "#util/errors";
+import type { HostHooks, ServiceDefinition, Workload } from "#model";
+import { isRecord, type Problem, refusal } from "#util";
 import { serviceName } from "../labels.ts";
 import { isConstraint } from "../nodes.ts";
 

@@ -1,20 +1,16 @@
 // A workload as a Swarm service. Pure. What depends on the moment (count, pace, node, object IDs) is in spec.ts.
-
-import { fileMode, healthcheckSpec } from "#model/definition";
-import type { FileSpec, ServiceSpec, TaskContainerSpec, TaskSpec } from "#model/engine-api";
-import { filesLabel } from "#model/identity";
-import { LABEL } from "#model/labels";
-import { gatewayFor, isGlobal } from "#model/traits";
-import {
-  DEFAULT_GRACE_MS,
-  type Identity,
-  type ImageFacts,
-  podOf,
-  type SwarmTemplate,
-  type Workload,
-} from "#model/workload";
-import { digest } from "#util/data";
-import { NS_PER_MS, nanoseconds } from "#util/duration";
+import type {
+  FileSpec,
+  Identity,
+  ImageFacts,
+  ServiceSpec,
+  SwarmTemplate,
+  TaskContainerSpec,
+  TaskSpec,
+  Workload,
+} from "#model";
+import { DEFAULT_GRACE_MS, fileMode, filesLabel, gatewayFor, healthcheckSpec, isGlobal, LABEL, podOf } from "#model";
+import { digest, NS_PER_MS, nanoseconds } from "#util";
 import { STACK_LABEL, SWARM_LABEL, serviceName } from "../labels.ts";
 import type { MountedFile } from "../resources/files.ts";
 import { sealOf } from "../tasks.ts";

@@ -1,22 +1,9 @@
 // The service that Swarm is given: a revision's template, with the count, the pace and the node. Pure.
 
-import type { ServiceSpec, UpdateSpec } from "#model/engine-api";
-import type { Goal } from "#model/goal";
-import { COMPOSE_LABEL } from "#model/labels";
-import { privateData, type Usage } from "#model/storage";
-import { isGlobal } from "#model/traits";
-import {
-  DEFAULT_MONITOR_MS,
-  type Pinned,
-  podOf,
-  type Strategy,
-  type SwarmTemplate,
-  swarmTemplate,
-  type Workload,
-} from "#model/workload";
+import type { Goal, Pinned, ServiceSpec, Strategy, SwarmTemplate, UpdateSpec, Usage, Workload } from "#model";
+import { COMPOSE_LABEL, DEFAULT_MONITOR_MS, isGlobal, podOf, privateData, swarmTemplate } from "#model";
 import { type Choice, choosePolicy } from "#plan/policy";
-import { digest, filterEntries } from "#util/data";
-import { NS_PER_MS } from "#util/duration";
+import { digest, filterEntries, NS_PER_MS } from "#util";
 import { SWARM_LABEL } from "../labels.ts";
 import { isJob } from "../tasks.ts";
 

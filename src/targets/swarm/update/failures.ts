@@ -1,9 +1,7 @@
 // Says why a task failed, with its own output.
 
-import { inspectContainer } from "#docker/containers";
-import { availableLogLines } from "#docker/logs";
-import type { Task } from "#model/engine-api";
-import type { ReplicaFailure } from "#model/events";
+import { availableLogLines, inspectContainer } from "#docker";
+import type { ReplicaFailure, Task } from "#model";
 import type { Cluster, Observed } from "../cluster.ts";
 import { nodeName } from "../nodes.ts";
 import { taskName, wasCancelled } from "../tasks.ts";

@@ -1,12 +1,9 @@
 // Submits one service to Swarm, and follows the update to its outcome.
 
 import { randomBytes } from "node:crypto";
-import type { ServiceSpec, TaskSpec } from "#model/engine-api";
-import { COMPLETE, type Outcome, outcomeOf, type RolloutResult } from "#model/events";
-import { swarmTemplate } from "#model/workload";
-import { sleep } from "#util/clock";
-import { NS_PER_MS } from "#util/duration";
-import { failure } from "#util/errors";
+import type { Outcome, RolloutResult, ServiceSpec, TaskSpec } from "#model";
+import { COMPLETE, outcomeOf, swarmTemplate } from "#model";
+import { failure, NS_PER_MS, sleep } from "#util";
 import { type Observed, observeService } from "../cluster.ts";
 import { SWARM_LABEL } from "../labels.ts";
 import { hasEnded, sameGeneration, servingTasks, slotOf } from "../tasks.ts";

@@ -1,9 +1,8 @@
 // Chooses the specification for an update, and for putting it back, so that the right tasks are replaced. Pure.
 // A generation is a value of `ForceUpdate`: Swarm replaces every task that has another.
 
-import type { ServiceSpec, SwarmService, TaskSpec } from "#model/engine-api";
-import { hasWorked, type ServiceRecord } from "#model/history";
-import { type Pinned, swarmTemplate } from "#model/workload";
+import type { Pinned, ServiceRecord, ServiceSpec, SwarmService, TaskSpec } from "#model";
+import { hasWorked, swarmTemplate } from "#model";
 import type { Observed } from "../cluster.ts";
 import { SWARM_LABEL } from "../labels.ts";
 import { forcedCause } from "../plan.ts";

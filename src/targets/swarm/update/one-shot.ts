@@ -1,9 +1,6 @@
-import type { Task } from "#model/engine-api";
-import { COMPLETE, type Outcome } from "#model/events";
-import { isGlobal } from "#model/traits";
+import { COMPLETE, isGlobal, type Outcome, type Task } from "#model";
 import { oneShotLimitMs, oneShotTimedOut } from "#targets/shared/one-shots";
-import { sleep } from "#util/clock";
-import { failure } from "#util/errors";
+import { failure, sleep } from "#util";
 import { type Observed, observeService } from "../cluster.ts";
 import { activeTasks, hasEnded, hasStarted, oldestFirst, wasCancelled } from "../tasks.ts";
 import { specOf } from "../translate/spec.ts";

@@ -1,8 +1,8 @@
 // How far Swarm has come with a service, going by its tasks. Pure.
 // Swarm's own UpdateStatus does not cover a new or scaled service, and never gives up on a task that cannot start.
 
-import type { Task, TaskSpec } from "#model/engine-api";
-import { unique } from "#util/data";
+import type { Task, TaskSpec } from "#model";
+import { unique } from "#util";
 import type { Observed } from "../cluster.ts";
 import { isLost } from "../nodes.ts";
 import {

@@ -1,14 +1,8 @@
 // Creates, updates or removes one service, and reports the steps.
 
-import { EngineError } from "#docker/engine";
-import { deleteService, listNodes, listTasks, saveService } from "#docker/swarm";
-import type { ServiceSpec } from "#model/engine-api";
-import type { Goal } from "#model/goal";
-import type { ServiceHistory } from "#model/history";
-import type { ServicePlan } from "#model/plan";
-import { DEFAULT_GRACE_MS } from "#model/workload";
-import { sleep } from "#util/clock";
-import { NS_PER_MS } from "#util/duration";
+import { deleteService, EngineError, listNodes, listTasks, saveService } from "#docker";
+import { DEFAULT_GRACE_MS, type Goal, type ServiceHistory, type ServicePlan, type ServiceSpec } from "#model";
+import { NS_PER_MS, sleep } from "#util";
 import { type Cluster, type Observed, observeService } from "../cluster.ts";
 import { stackLabel } from "../labels.ts";
 import { registryHeaders } from "../resources/credentials.ts";

@@ -1,11 +1,7 @@
 // Follows one service while Swarm works on it, and tells which tasks have failed.
 
-import type { Task, TaskSpec } from "#model/engine-api";
-import type { ReplicaFailure } from "#model/events";
-import { swarmTemplate } from "#model/workload";
-import { sleep } from "#util/clock";
-import { formatDuration, NS_PER_MS } from "#util/duration";
-import { failure } from "#util/errors";
+import { type ReplicaFailure, swarmTemplate, type Task, type TaskSpec } from "#model";
+import { failure, formatDuration, NS_PER_MS, sleep } from "#util";
 import { type Observed, observeService } from "../cluster.ts";
 import { nodeName } from "../nodes.ts";
 import { sameGeneration, slotOf, taskName, wasCancelled } from "../tasks.ts";
