@@ -40,12 +40,8 @@ export function get(
       const owners = kind.manifest ? [] : found.deployments;
       const unknown = names.find((name) => ![...items, ...owners].some((item) => picks(item, name)));
       if (unknown !== undefined) throw notFound(found, kind, unknown);
-      return {
-        kind,
-        items: items.filter(
-          (item) => selected(item) && (names.length === 0 || names.some((name) => picks(item, name))),
-        ),
-      };
+      const named = items.filter((item) => names.length === 0 || names.some((name) => picks(item, name)));
+      return { kind, items: named.filter(selected) };
     };
     return Promise.all(kinds.map(list));
   });

@@ -9,16 +9,10 @@ export interface ContainerFile {
   readonly gid?: number;
 }
 
-export const writeTar = async (
-  engine: Engine,
-  container: string,
-  entries: readonly TarEntry[],
-  copyUIDGID?: boolean,
-): Promise<unknown> =>
-  engine.bytes("PUT", `/containers/${container}/archive`, {
-    query: { path: "/", copyUIDGID },
-    body: await packTar([...entries]),
-  });
+export async function writeTar(engine: Engine, id: string, entries: TarEntry[], copyUIDGID?: boolean): Promise<void> {
+  const query = { path: "/", copyUIDGID };
+  await engine.bytes("PUT", `/containers/${id}/archive`, { query, body: await packTar(entries) });
+}
 
 /** Copies files into a container, running or not, the way Compose copies inline configs and secrets. */
 export async function writeContainerFiles(

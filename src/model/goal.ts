@@ -42,6 +42,8 @@ export interface DesiredState {
   /** Pairs of services, the first of which goes before the second, even if it depends on it. */
   readonly order?: readonly (readonly [string, string])[];
   readonly pull?: PullPolicy;
+  /** Pulls and builds are done, so none is planned. */
+  readonly fetched?: boolean;
   /** Build every image that has a `build` section. */
   readonly rebuild?: boolean;
   /** Builds the images of the given services. Only a deploy from files has it. */

@@ -167,10 +167,7 @@ export const needsSandbox = (pod: Pod): boolean =>
 /** The volumes of the claims that are declared for many writers. */
 export const sharableVolumes = (namespace: string, objects: Objects): string[] =>
   Object.values(objects)
-    .filter(
-      ({ kind, spec }) =>
-        kind === "PersistentVolumeClaim" && String(isRecord(spec) && spec.accessModes).includes("ReadWriteMany"),
-    )
+    .filter(({ spec }) => isRecord(spec) && String(spec.accessModes).includes("ReadWriteMany"))
     .map(({ metadata }) => claimVolumeName(namespace, metadata.name));
 
 export const namespaceNetwork = (namespace: string): Resources["networks"] => ({

@@ -64,12 +64,9 @@ export function planRollout(input: RolloutInput): RolloutPlan {
   const donors = chooseDonors(stopped, [...kept, ...old], wanted - replaced.length);
 
   const staying = [...kept, ...old.filter((replica) => !replaced.includes(replica) && !surplus.includes(replica))];
-  const numbers = numberSlots(
-    [...replaced, ...donors],
-    wanted,
-    [...staying.map((replica) => replica.number), ...(input.reserved ?? [])],
-    count + (input.reserved?.length ?? 0),
-  );
+  const { reserved = [] } = input;
+  const inUse = [...staying.map((replica) => replica.number), ...reserved];
+  const numbers = numberSlots([...replaced, ...donors], wanted, inUse, count + reserved.length);
   const incoming = numbers.map((number, index): Move => {
     const outgoing = replaced[index] ?? donors[index - replaced.length];
     return { number, incoming: "new", outgoing: outgoing && toRef(outgoing), stopFirst: index >= replaced.length };

@@ -1,4 +1,4 @@
-import type { JoinedNetwork, PrivateData, Replica, RolloutPlan, ServicePlan } from "#model";
+import type { JoinedNetwork, Labels, PrivateData, Replica, RolloutPlan, ServicePlan } from "#model";
 import {
   anonymousPaths,
   declaredMounts,
@@ -136,14 +136,9 @@ function conflictingLabel({ goal, replicas }: ServiceFacts): string | undefined 
   // Traefik merges containers' routers and services by name, and gives up on a name with two definitions.
   const owner = (key: string): string => key.split(".").slice(0, 4).join(".");
   const owners = (labels: object): string[] => Object.keys(labels).map(owner);
-  return replicas
-    .filter(isLive)
-    .map((replica) => traefikLabels(replica.labels))
-    .flatMap((had) =>
-      differingKeys(had, wanted).filter(
-        (key) => owners(had).includes(owner(key)) && owners(wanted).includes(owner(key)),
-      ),
-    )[0];
+  const conflicts = (had: Labels): string[] =>
+    differingKeys(had, wanted).filter((key) => [had, wanted].every((labels) => owners(labels).includes(owner(key))));
+  return replicas.filter(isLive).flatMap(({ labels }) => conflicts(traefikLabels(labels)))[0];
 }
 
 function volumeNotes({ goal, replicas, imageVolumes, awaiting }: ServiceFacts): string[] {

@@ -112,14 +112,12 @@ function neighboursOn(source: string, self: Goal, world: Writers): Neighbour[] {
       },
     ];
   });
-  const live = writersOf(source, world)
-    .filter(
-      ({ service }) =>
-        !Object.hasOwn(world.removals, service) &&
-        !replaced.some(({ workload }) => workload.name === service) &&
-        !wanted.some(({ key }) => key === service),
-    )
-    .filter(isLive);
+  const counted = [
+    ...Object.keys(world.removals),
+    ...replaced.map(({ workload }) => workload.name),
+    ...wanted.map(({ key }) => key),
+  ];
+  const live = writersOf(source, world).filter((replica) => isLive(replica) && !counted.includes(replica.service));
   const staying = [...new Map(live.map((replica) => [replica.service, replica])).values()].flatMap(
     (replica): Neighbour[] => {
       const { service } = replica;

@@ -11,14 +11,9 @@ import type { Checkpoint, ReplicaDriver } from "./seams.ts";
 export async function runBatch(rollout: Rollout, moves: readonly Move[], replicas: readonly Replica[]): Promise<void> {
   const { driver, progress, policy, plan, signal } = rollout;
   const holders = moves.some((move) => move.incoming) ? await driver.holders() : [];
+  const outgoing = (move: Move): Replica | undefined => replicas.find(({ id }) => id === move.outgoing?.id);
   progress.batch = [
-    ...moves.map(
-      (move) =>
-        new Replacement(
-          move,
-          replicas.find(({ id }) => id === move.outgoing?.id),
-        ),
-    ),
+    ...moves.map((move) => new Replacement(move, outgoing(move))),
     ...holders.map((holder) => new Replacement({ number: 0, stopFirst: true }, holder)),
   ];
   progress.replacements.push(...progress.batch);
@@ -78,16 +73,10 @@ async function forEach(
 
 function createIncoming(rollout: Rollout, others: readonly Replica[]): Promise<void> {
   const fresh = rollout.progress.batch.filter(({ move }) => move.incoming === "new");
-  return forEach(rollout, fresh, async (one) =>
-    one.created(
-      await rollout.driver.create({
-        number: one.move.number,
-        predecessor: one.outgoing,
-        others,
-        together: fresh.length,
-      }),
-    ),
-  );
+  return forEach(rollout, fresh, async (one) => {
+    const request = { number: one.move.number, predecessor: one.outgoing, others, together: fresh.length };
+    one.created(await rollout.driver.create(request));
+  });
 }
 
 async function suspendOutgoing(rollout: Rollout, replicas: readonly Replica[]): Promise<void> {

@@ -69,13 +69,9 @@ export function describeStatus({ revision, state, desired, updated, ready, old }
   return `revision ${revision} ${words[state]}${desired > 0 || old > 0 ? ` (${counts})` : ""}`;
 }
 
-export const statusText = ({ services }: StatusView): string =>
-  inert(
-    services
-      .map((status) =>
-        status.deployment && status.state === "complete"
-          ? `deployment "${status.service}" successfully rolled out`
-          : `${status.service}: ${describeStatus(status)}`,
-      )
-      .join("\n"),
-  );
+const statusLine = (status: ServiceStatus): string =>
+  status.deployment && status.state === "complete"
+    ? `deployment "${status.service}" successfully rolled out`
+    : `${status.service}: ${describeStatus(status)}`;
+
+export const statusText = ({ services }: StatusView): string => inert(services.map(statusLine).join("\n"));

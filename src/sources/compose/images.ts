@@ -70,7 +70,7 @@ export function imageTask(
   const task = (action: ImageTask["action"], cause: string, reference: string = name): ImageTask =>
     newTask(goal, action, reference, cause);
   const need = (state: string, reference?: string): ImageTask => ({ ...task("need", `it ${state}`, reference), state });
-  if (goal.count === 0) return undefined;
+  if (goal.count === 0 || desired.fetched) return undefined;
   if (goal.pinned) {
     if (found || goal.follower) return undefined;
     const { imageDigest, imageId } = goal.pinned;

@@ -184,21 +184,11 @@ export const leftovers = (project: string, containers: readonly ListedContainer[
 async function planWithProxies({ engine }: Host, world: ProjectFacts<HostFacts>): Promise<ProjectPlan> {
   const plan = planOnHost(world);
   const working = world.services.filter(({ goal }) => (stepOf(plan, goal.workload.name)?.action ?? "skip") !== "skip");
-  const foreignContainers = await Promise.all(
-    world.foreignContainers.map((other) => withUpstreams(engine, other, working)),
-  );
-  return foreignContainers.some(({ proxiesTo }) => proxiesTo?.length)
-    ? planOnHost({ ...world, foreignContainers })
-    : plan;
+  const others = await Promise.all(world.foreignContainers.map((other) => withUpstreams(engine, other, working)));
+  return others.some(({ proxiesTo }) => proxiesTo?.length) ? planOnHost({ ...world, foreignContainers: others }) : plan;
 }
 
-/** `fetched` says that pulls and builds are done. */
-export async function assessHost(
-  host: Host,
-  desired: DesiredState,
-  history: History,
-  fetched: boolean,
-): Promise<HostAssessment> {
+export async function assessHost(host: Host, desired: DesiredState, history: History): Promise<HostAssessment> {
   const { engine, project } = host;
   const referenceOf = (goal: Goal): string => goal.pinned?.imageId ?? goal.workload.image;
   const references = unique(desired.goals.map(referenceOf));
@@ -230,17 +220,15 @@ export async function assessHost(
     goals.map((goal) => {
       const { name } = goal.workload;
       const [image, stored] = [images.get(name), known.get(goal)];
-      const task = fetched ? undefined : imageTask(goal, image, desired, engine.now());
+      const task = imageTask(goal, image, desired, engine.now());
       return factsOf(host, desired, world, goal, { image, stored, task, hashes: stored?.hashes ?? hashes[name] ?? [] });
     }),
   );
-  const tasks = fetched
-    ? []
-    : [
-        ...(await sideImageTasks(engine, goals)),
-        ...facts.flatMap(({ task }) => task ?? []),
-        ...(await podImageTasks(host, goals, desired)),
-      ];
+  const tasks = [
+    ...(await sideImageTasks(engine, desired.fetched ? [] : goals)),
+    ...facts.flatMap(({ task }) => task ?? []),
+    ...(await podImageTasks(host, desired.fetched ? [] : goals, desired)),
+  ];
   const assessed = facts.map(({ goal }) => goal);
   const plan = await planWithProxies(host, {
     ...world,

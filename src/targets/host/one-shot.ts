@@ -5,7 +5,7 @@ import { namerFor } from "#plan/names";
 import { startOrStop } from "#rollout/batch";
 import { say } from "#rollout/progress";
 import { NOT_A_ONE_SHOT, oneShotLimitMs, oneShotTimedOut } from "#targets/shared/one-shots";
-import { allDone, failure, messageOf } from "#util";
+import { allDone, failure, messageOf, timeLimit } from "#util";
 import { containerDriver } from "./containers/driver.ts";
 import { restartPolicyOf } from "./containers/template.ts";
 import type { ServiceRun } from "./context.ts";
@@ -18,16 +18,14 @@ export async function runOneShot(run: ServiceRun, goal: PinnedGoal): Promise<Out
   const { workload, count } = goal;
   const limitMs = oneShotLimitMs(host.cli, workload);
   const inferred = limitMs !== undefined;
-  // `AbortSignal.any` does not keep a timeout from being collected before it fires, so `finish` holds on to it.
-  const timeout = inferred ? AbortSignal.timeout(limitMs) : undefined;
-  const signal = timeout ? AbortSignal.any([host.signal, timeout]) : host.signal;
+  const signal = inferred ? timeLimit(limitMs, host.signal) : host.signal;
   const failures: ReplicaFailure[] = [];
   const fail = (replica: string, reason: string): void => void failures.push({ replica, reason, logs: [], probes: [] });
   const finish = async (replica: ReplicaRef, since?: number): Promise<number> => {
     say(run, `waiting for ${replica.name} to finish${inferred ? `, as it has restart: "no". ${NOT_A_ONE_SHOT}` : ""}`);
     return followOutput(run, replica, since, signal).catch((error) => {
       host.signal.throwIfAborted();
-      throw inferred && timeout?.aborted ? oneShotTimedOut(limitMs) : error;
+      throw inferred && signal.aborted ? oneShotTimedOut(limitMs) : error;
     });
   };
 

@@ -34,8 +34,9 @@ export async function prepareHost(
 ): Promise<HostAssessment> {
   await removeTemporary(host, first.temporary);
   await fetchImages(host, first.tasks, desired);
-  let assessment = first.tasks.length > 0 ? await assessHost(host, desired, history, true) : first;
-  if (await keepUnchangedImages(host, assessment.facts)) assessment = await assessHost(host, desired, history, true);
+  const fetched = { ...desired, fetched: true };
+  let assessment = first.tasks.length > 0 ? await assessHost(host, fetched, history) : first;
+  if (await keepUnchangedImages(host, assessment.facts)) assessment = await assessHost(host, fetched, history);
   const { facts, images, plan } = assessment;
   const lacksImage = ({ goal }: HostFacts): boolean =>
     goal.count > 0 && !goal.follower && !images.get(goal.workload.name);
@@ -73,7 +74,7 @@ export async function prepareHost(
     reassess ||= same !== undefined;
     return { ...goal, pinned: same ?? pinned };
   });
-  const final = reassess ? await assessHost(host, { ...desired, goals }, history, true) : assessment;
+  const final = reassess ? await assessHost(host, { ...fetched, goals }, history) : assessment;
   const done = first.plan.resources.filter((step) => step.kind === "image");
   const services = final.plan.services.map((step) => ({ ...step, condition: undefined }));
   return { ...final, goals, plan: { ...final.plan, services, resources: unique([...done, ...plan.resources]) } };

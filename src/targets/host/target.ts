@@ -62,7 +62,7 @@ export class HostTarget implements Target {
   }
 
   async assess(desired: DesiredState, history: History): Promise<Proposal> {
-    return this.propose(await assessHost(this.host, desired, history, false));
+    return this.propose(await assessHost(this.host, desired, history));
   }
 
   private propose(found: HostAssessment): Proposal {

@@ -87,7 +87,7 @@ function withNodeCount({ goal, template }: Translated, nodes: readonly SwarmNode
   if (!isGlobal(goal.workload)) return goal;
   const { Constraints } = template.spec.TaskTemplate.Placement ?? {};
   const count = nodes.filter((node) => takesTasks(node) && satisfies(node, Constraints)).length;
-  if (goal.scaleOnly && goal.count !== count && (goal.count > 0 || context.fetched))
+  if (goal.scaleOnly && goal.count !== count && (goal.count > 0 || context.desired.fetched))
     throw refusal(`Service ${name} cannot be scaled: its deploy.mode is global, which gives it one task on each node.`);
   if (count === 0 && !context.history.services[name])
     throw refusal(`Service ${name}: no node that is ready meets deploy.placement.constraints. Nothing was changed.`);
@@ -137,13 +137,7 @@ function refuseUnsupportedGoals({ project, engine }: Cluster, goals: readonly Go
     throw refusal("Swarm names its containers itself, so --container-name-template cannot be honoured.");
 }
 
-/** `fetched` says that pulls and builds are done. */
-export async function assessSwarm(
-  cluster: Cluster,
-  desired: DesiredState,
-  history: History,
-  fetched: boolean,
-): Promise<SwarmAssessment> {
+export async function assessSwarm(cluster: Cluster, desired: DesiredState, history: History): Promise<SwarmAssessment> {
   const { project, engine } = cluster;
   const objects = await objectsFor(desired, configRecords(engine, project));
   if (desired.goals.some(({ workload }) => podOf(workload)))
@@ -158,7 +152,7 @@ export async function assessSwarm(
     missingNetworks(cluster, deployed),
   ]);
   const singleNode = nodes.length === 1;
-  const context = { desired, history, singleNode, fetched };
+  const context = { desired, history, singleNode };
   const services = await Promise.all(goals.map((goal) => translateGoal(cluster, goal, context)));
   refuseUncheckedDependencies(services);
 

@@ -78,7 +78,7 @@ export class SwarmTarget implements Target {
   }
 
   async assess(desired: DesiredState, history: History): Promise<Proposal> {
-    return this.propose(await assessSwarm(this.cluster, desired, history, false));
+    return this.propose(await assessSwarm(this.cluster, desired, history));
   }
 
   private propose(found: SwarmAssessment): Proposal {
@@ -97,7 +97,7 @@ export class SwarmTarget implements Target {
     const { cluster } = this;
     const tasks = first.facts.flatMap(({ task }) => task ?? []);
     await provideImages(cluster, tasks, { desired, singleNode: first.singleNode });
-    const final = await assessSwarm(cluster, desired, history, true);
+    const final = await assessSwarm(cluster, { ...desired, fetched: true }, history);
     await allDone(final.facts.map((service) => prefetchImage(cluster, service, final)));
     await allDone([
       ...final.networks.map((network) => createOverlay(cluster, network)),

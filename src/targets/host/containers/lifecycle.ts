@@ -5,7 +5,7 @@ import { interpreterOf, runHostCommand } from "#hooks/host-command";
 import type { Container, HostCommand, ReplicaRef, Workload } from "#model";
 import { COMPOSE_LABEL, DEFAULT_GRACE_MS, environmentList, graceOf } from "#model";
 import type { Host } from "#targets/shared/target";
-import { failure, formatDuration, messageOf } from "#util";
+import { failure, formatDuration, messageOf, timeLimit } from "#util";
 import type { StopSettings } from "../context.ts";
 import type { ResolvedTemplate } from "./clone.ts";
 import { runHelper } from "./helper.ts";
@@ -13,20 +13,8 @@ import { runHelper } from "./helper.ts";
 /** A container's hooks can run while nothing serves, and in CI nobody presses Ctrl-C. */
 const HOOK_LIMIT_MS = 10 * 60_000;
 
-async function timeLimited<T>(
-  label: string,
-  signal: AbortSignal,
-  run: (signal: AbortSignal) => Promise<T>,
-): Promise<T> {
-  const limit = new AbortController();
-  const abort = (): void => limit.abort(failure(`${label} did not finish in ${formatDuration(HOOK_LIMIT_MS)}`));
-  const timer = setTimeout(abort, HOOK_LIMIT_MS);
-  try {
-    return await run(AbortSignal.any([limit.signal, signal]));
-  } finally {
-    clearTimeout(timer);
-  }
-}
+const hookLimit = (label: string, signal: AbortSignal): AbortSignal =>
+  timeLimit(HOOK_LIMIT_MS, signal, failure(`${label} did not finish in ${formatDuration(HOOK_LIMIT_MS)}`));
 
 async function runInside(
   host: Host,
@@ -36,9 +24,8 @@ async function runInside(
   command: readonly string[],
   options: ExecOptions & { readonly signal: AbortSignal },
 ): Promise<void> {
-  const { status, output } = await timeLimited(label, options.signal, (signal) =>
-    exec(host.engine, id, command, { ...options, signal }),
-  );
+  const signal = hookLimit(label, options.signal);
+  const { status, output } = await exec(host.engine, id, command, { ...options, signal });
   for (const text of output.split("\n").filter(Boolean)) host.emit({ type: "output", service, text });
   if (status !== 0) throw failure(`${label} exited with status ${status}`);
 }
@@ -69,9 +56,8 @@ export function runHostHook(host: Host, hook: HostCommand, container: Container,
     ProjectName: host.project,
     ServiceName: service,
   };
-  return timeLimited(hook.key, signal, (limited) =>
-    runHostCommand(hook, values, host.hooks, (text) => host.emit({ type: "output", service, text }), limited),
-  );
+  const onLine = (text: string): void => host.emit({ type: "output", service, text });
+  return runHostCommand(hook, values, host.hooks, onLine, hookLimit(hook.key, signal));
 }
 
 /** A revert after Ctrl-C still runs its hooks, but only for a short time. */

@@ -3,14 +3,12 @@
 import { EngineError, exec } from "#docker";
 import type { Container, Handler } from "#model";
 import type { Host } from "#targets/shared/target";
-import { formatDuration, sleep } from "#util";
+import { formatDuration, sleep, timeLimit } from "#util";
 import { SANDBOX } from "./members.ts";
 import { inSandbox, networkCheck } from "./sandbox.ts";
 
 /** The engine's time to start a process, which does not count against the handler. */
 const OVERHEAD_MS = 1000;
-/** Timers fire at once beyond this. */
-export const LONGEST_WAIT_MS = 2 ** 31 - 1;
 
 export interface PodContext {
   readonly host: Host;
@@ -26,25 +24,18 @@ export async function runHandler(
   handler: Handler,
   limitMs: number,
 ): Promise<string | undefined> {
-  signal.throwIfAborted();
-  const limit = new AbortController();
-  const abort = (): void => limit.abort();
-  const timer = setTimeout(abort, Math.min(limitMs + OVERHEAD_MS, LONGEST_WAIT_MS));
-  signal.addEventListener("abort", abort);
+  const limited = timeLimit(limitMs + OVERHEAD_MS, signal);
   try {
-    if (handler.kind === "sleep") return void (await sleep(handler.ms, limit.signal));
+    if (handler.kind === "sleep") return void (await sleep(handler.ms, limited));
     const [container, command] =
       handler.kind === "exec" ? [owner, handler.command] : [SANDBOX, inSandbox(networkCheck(handler, limitMs))];
     const id = containers.get(container)?.Id ?? "-";
-    const { status, output } = await exec(host.engine, id, command, { signal: limit.signal });
+    const { status, output } = await exec(host.engine, id, command, { signal: limited });
     return status === 0 ? undefined : `exit ${status}: ${output.trim() || "no output"}`;
   } catch (error) {
     signal.throwIfAborted();
-    if (limit.signal.aborted) return `it did not end in ${formatDuration(limitMs)}`;
+    if (limited.aborted) return `it did not end in ${formatDuration(limitMs)}`;
     if (error instanceof EngineError) return error.message;
     throw error;
-  } finally {
-    clearTimeout(timer);
-    signal.removeEventListener("abort", abort);
   }
 }

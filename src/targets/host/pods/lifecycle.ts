@@ -3,8 +3,8 @@
 import { availableLogLines, inspectContainer, startContainer, stopContainer } from "#docker";
 import { COMPOSE_LABEL, type Container, type Handler, joinsSandbox, LABEL, type Pod, type ReplicaRef } from "#model";
 import type { Host } from "#targets/shared/target";
-import { allDone, failure, formatDuration, sleep } from "#util";
-import { LONGEST_WAIT_MS, runHandler } from "./handlers.ts";
+import { allDone, failure, formatDuration, sleep, timeLimit } from "#util";
+import { runHandler } from "./handlers.ts";
 import { inspectPod, roleOf, SANDBOX } from "./members.ts";
 import { awaitProbe, type PodStart } from "./readiness.ts";
 import { inMemory } from "./volumes.ts";
@@ -54,12 +54,10 @@ async function runInit(start: PodStart, container: Container, name: string, retr
     await startContainer(engine, container.Id);
     let state = (await inspectContainer(engine, container.Id))?.State;
     const since = Date.parse(state?.StartedAt ?? "") / 1000;
-    const late = new AbortController();
-    const timer = setTimeout(() => late.abort(), Math.min(deadline - Date.now(), LONGEST_WAIT_MS));
-    const inTime = AbortSignal.any([signal, late.signal]);
+    const inTime = timeLimit(deadline - Date.now(), signal);
     for await (const text of availableLogLines(engine, container, { follow: true, since }, inTime))
       emit({ type: "output", service, text });
-    clearTimeout(timer);
+
     for (; state?.Running; state = (await inspectContainer(engine, container.Id))?.State) {
       if (Date.now() >= deadline) throw failure(`init container ${name} did not finish within progressDeadlineSeconds`);
       await sleep(50, signal);

@@ -30,13 +30,8 @@ export async function fileChange(
   history: History,
 ): Promise<MountChange | undefined> {
   const replicas = all.filter((replica) => replica.state === "running" && runs(replica, identity));
-  const comparison = await compareFiles(
-    host,
-    workload,
-    replicas,
-    history.services[workload.name]?.mounted,
-    history.key,
-  );
+  const known = history.services[workload.name]?.mounted;
+  const comparison = await compareFiles(host, workload, replicas, known, history.key);
   const [first] = replicas;
   if (!comparison?.changed.length || !first) return comparison;
   const cause = `${comparison.changed.map(({ title }) => title).join(", ")} changed`;

@@ -103,14 +103,8 @@ export async function compareFiles(
   const declared = fileMounts(workload).map(({ target }) => target);
   const snapshots: FileSnapshot[] = [];
   for (const mount of watchedMounts(workload)) {
-    const found = await snapshot(
-      host,
-      first.id,
-      mount,
-      declared.includes(mount.target),
-      key,
-      known?.files[mount.target],
-    );
+    const whole = declared.includes(mount.target);
+    const found = await snapshot(host, first.id, mount, whole, key, known?.files[mount.target]);
     if (found) snapshots.push(found);
   }
   if (snapshots.length === 0) return undefined;

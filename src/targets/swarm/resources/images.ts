@@ -20,8 +20,6 @@ export interface AssessContext {
   readonly history: History;
   /** The Swarm has one node. */
   readonly singleNode: boolean;
-  /** Pulls and builds are done. */
-  readonly fetched: boolean;
 }
 
 export const isInRegistry = ({ reference }: ImageFacts): boolean => reference.includes("@");
@@ -46,7 +44,7 @@ const registryHas = async (cluster: Cluster, reference: string): Promise<boolean
   isInRegistryNow(cluster.engine, reference, await registryHeaders(cluster, reference));
 
 export async function chooseImage(cluster: Cluster, goal: Goal, context: AssessContext): Promise<ImageChoice> {
-  const { desired, history, singleNode, fetched } = context;
+  const { desired, history, singleNode } = context;
   const { name: service, image: name, definition } = goal.workload;
   const current = currentRevision(history.services[service]);
   const known =
@@ -58,7 +56,7 @@ export async function chooseImage(cluster: Cluster, goal: Goal, context: AssessC
   const lazy = /^(missing|if_not_present|never)$/.test(desired.pull ?? definition.pull_policy ?? "missing");
   if (!image && known && isInRegistry(known) && lazy && !(desired.rebuild && definition.build)) return { facts: known };
 
-  let task = fetched ? undefined : imageTask({ ...goal, count: 1 }, image, desired, cluster.engine.now());
+  let task = imageTask({ ...goal, count: 1 }, image, desired, cluster.engine.now());
   if (task?.action === "build" && isPushed(name, singleNode))
     task = { ...task, cause: `${task.cause}; it is then pushed` };
   else if (task?.action === "build" && !singleNode) {
@@ -67,7 +65,7 @@ export async function chooseImage(cluster: Cluster, goal: Goal, context: AssessC
       "Set image to a name in a registry that every node reaches, such as registry.example.com/app.",
     );
   }
-  if (!image && fetched) throw refusal(`Service ${service}: the manager still lacks the image ${name}.`);
+  if (!image && desired.fetched) throw refusal(`Service ${service}: the manager still lacks the image ${name}.`);
   if (!image) return { task, facts: { reference: name, id: "", volumes: known?.volumes ?? [], hasCheck: false } };
   // A build that changed nothing has another ID all the same, for its attestation.
   const previous =
