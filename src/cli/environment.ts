@@ -12,7 +12,7 @@ import type { Context } from "#session";
 import { failure, Problem } from "#util";
 import type { Reporter } from "#views/reporter";
 import { inert } from "#views/text";
-import { EXIT } from "./exit.ts";
+import { EXIT } from "./options.ts";
 import { dockerCli } from "./plugin/docker-cli.ts";
 import type { Invocation } from "./plugin/invocation.ts";
 

@@ -106,3 +106,5 @@ export const exampleText = (example: string): string => `\nExample:\n  docker or
 /** A command that only has subcommands. */
 export const group = (program: Command, name: string, description: string, example: string): Command =>
   program.command(name).description(description).addHelpText("after", exampleText(example));
+
+export const EXIT = { ok: 0, failed: 1, refused: 2, wouldChange: 3, locked: 4, interrupted: 130 } as const;

@@ -8,8 +8,7 @@ import { Reporter } from "#views/reporter";
 import { concealedSummary, summaryText } from "#views/summary";
 import { yamlText } from "#views/text";
 import { createContext } from "./environment.ts";
-import { EXIT } from "./exit.ts";
-import { addChangeOptions, exampleText } from "./options.ts";
+import { addChangeOptions, EXIT, exampleText } from "./options.ts";
 import type { Invocation } from "./plugin/invocation.ts";
 
 /** The flags that every command may have, beside its own. */

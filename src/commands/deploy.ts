@@ -5,8 +5,7 @@ import type { ChangeFlags, Context, FoundProject, LocalInputs, Session } from "#
 import { appliedNames, findOrphans, followersOf, loadFiles, takeOver, withServers, withSession } from "#session";
 import { runCompose } from "#sources/compose/run";
 import { projectSettings } from "#sources/compose/settings";
-import { skipCause } from "#sources/compose/skips";
-import { type Declared, declaredServices, secretValues } from "#sources/compose/workloads";
+import { type Declared, declaredServices, secretValues, skipCause } from "#sources/compose/workloads";
 import { checkTemplate, messageOf, refusal, unique } from "#util";
 import { pruneProjectImages } from "./prune.ts";
 

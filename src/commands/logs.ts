@@ -1,17 +1,10 @@
-import { inspectContainer, logLines } from "#docker";
-import type { ChangeFlags, ContainerSelector, Context } from "#session";
-import { containerSecrets, findContainer, withProject } from "#session";
+import { inspectContainer, type LogQuery, logLines } from "#docker";
+import { type ContainerSelector, type Context, containerSecrets, findContainer, withProject } from "#session";
 import { refusal } from "#util";
 
-export interface LogFlags extends ChangeFlags {
-  readonly follow?: boolean;
-  readonly tail?: number;
-  readonly since?: number;
-  readonly timestamps?: boolean;
-}
-
+/** `--since` is an age, in milliseconds. */
 export function logs(
-  context: Context<LogFlags>,
+  context: Context<LogQuery>,
   selector: ContainerSelector,
   print: (line: string) => void,
 ): Promise<void> {

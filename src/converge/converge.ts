@@ -2,7 +2,7 @@
 
 import { withFollowingObjects } from "#kinds/all";
 import { type Assessment, emptyPlan, type Goal, type ProjectPlan, type ServiceResult, type Summary } from "#model";
-import { withFailedRevisionNotes } from "#plan/comebacks";
+import { withFailedRevisionNotes } from "#plan/failed-revisions";
 import { sensitiveValues } from "#secrets/sensitive";
 import type { ChangeRequest, Session } from "#session";
 import { plainText } from "#sources/compose/environment";

@@ -21,7 +21,7 @@ export function unframe(source: Readable): Readable {
   return pipeline(source, frames, () => {});
 }
 
-interface LogQuery {
+export interface LogQuery {
   readonly follow?: boolean;
   readonly tail?: number;
   readonly since?: number;

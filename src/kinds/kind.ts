@@ -17,11 +17,10 @@ import { objectKey, podOf } from "#model";
 import type { ChangeFlags, ChangeRequest, Context, LiveRecord, Session } from "#session";
 import type { Located } from "#sources/kubernetes/place";
 import type { Shape } from "#sources/kubernetes/shape";
-import { shownManifest } from "#sources/kubernetes/shown";
 import type { Target } from "#targets/shared/target";
 import type { ExposePlan } from "#traffic/expose/plan";
 import { omit } from "#util";
-import type { Viewer } from "#views/survey";
+import { shownManifest, type Viewer } from "#views/survey";
 import { yamlText } from "#views/text";
 
 /** A manifest does not depend on any folder, so its origin is empty. */

@@ -30,13 +30,12 @@ import {
   text,
   whole,
 } from "#sources/kubernetes/shape";
-import { shownManifest } from "#sources/kubernetes/shown";
 import { chosenGatewayImage } from "#targets/shared/target";
 import { OWN_PORT } from "#traffic/gateway/layout";
 import { DEFAULT_IMAGE, defineGateway, type GatewayPort } from "#traffic/gateway/service";
 import { digest, omit, refusal, same, unique } from "#util";
 import { AGE, type Field, fields, labelsText, NAME, nameAndLabels, tableOf } from "#views/layout";
-import type { Item, SurveyedService, Viewer } from "#views/survey";
+import { type Item, type SurveyedService, shownManifest, type Viewer } from "#views/survey";
 import type { ApplyContext, ExposeFlags, Kind, WorkloadKind } from "./kind.ts";
 import { MANIFEST_WORKLOAD, manifestGoal } from "./kind.ts";
 

@@ -1,10 +1,9 @@
 // Names the project for commands that work from history, whose files may be broken or gone.
 
 import { type Engine, listContainers, listServices, tolerate } from "#docker";
-import { COMPOSE_LABEL, type Labels, type Origin } from "#model";
+import { COMPOSE_LABEL, type Labels, type Origin, STACK_LABEL } from "#model";
 import { variables } from "#sources/compose/environment";
 import { locateFiles } from "#sources/compose/project";
-import { STACK_LABEL } from "#targets/swarm/labels";
 import { isProblem, refusal, unique } from "#util";
 import type { Context } from "./context.ts";
 import { type FoundProject, loadFiles, type Session, withSession } from "./session.ts";

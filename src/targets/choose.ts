@@ -1,10 +1,9 @@
 // Where a project runs. It is never moved between one host and a Swarm by a flag or by the lack of one.
 import { type Engine, EngineError, listContainers, listNodes, listServices, listSwarmObjects } from "#docker";
 import { configRecords, configRecordsExist, networkRecords, type RecordStore } from "#history/record-store";
-import { COMPOSE_LABEL, projectLabel } from "#model";
+import { COMPOSE_LABEL, projectLabel, SWARM_LABEL, stackLabel } from "#model";
 import { HostTarget } from "#targets/host/target";
 import type { Host, Target } from "#targets/shared/target";
-import { SWARM_LABEL, stackLabel } from "#targets/swarm/labels";
 import { SwarmTarget } from "#targets/swarm/target";
 import { refusal } from "#util";
 

@@ -1,7 +1,8 @@
 // A project as `get` and `describe` find it: each service with its record, replicas and status.
 
 import { liveHolder } from "#history/lock";
-import { backendsOf, currentWorkload, type Labels, ofService, type Replica, type ServiceRecord } from "#model";
+import type { Labels, Manifest, Replica, ServiceRecord } from "#model";
+import { backendsOf, currentWorkload, manifestOf, ofService, podOf } from "#model";
 import type { Session } from "#session";
 import { unique } from "#util";
 import type { TableStyle } from "./layout.ts";
@@ -56,4 +57,20 @@ export interface Viewer<View extends Item = Item> {
   table(items: readonly View[], style?: TableStyle): string;
   /** With no `data`, JSON has what `get` would print. */
   describe(item: View, survey: Survey): { readonly text: string; readonly data?: object };
+}
+
+/** A record's manifest, with what commands have changed since it was applied. */
+export function shownManifest(namespace: string, record: ServiceRecord): Manifest | undefined {
+  const manifest = manifestOf(currentWorkload(record));
+  const pod = podOf(currentWorkload(record));
+  if (!manifest) return undefined;
+  const { apiVersion, kind, metadata, spec } = manifest;
+  const head = { apiVersion, kind, metadata: { ...metadata, namespace } };
+  if (!pod) return { ...head, spec };
+  const annotations = { ...metadata.annotations, "deployment.kubernetes.io/revision": String(record.current) };
+  return {
+    ...head,
+    metadata: { ...head.metadata, annotations },
+    spec: { ...spec, replicas: record.count, paused: record.paused },
+  };
 }

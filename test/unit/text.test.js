@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { splitInvocation } from "../../src/cli/plugin/invocation.ts";
 import { imageTask } from "../../src/sources/compose/images.ts";
-import { skipCause } from "../../src/sources/compose/skips.ts";
+import { skipCause } from "../../src/sources/compose/workloads.ts";
 import { aimedAt, deadlineMs } from "../../src/targets/host/containers/probe.ts";
 import { parseDuration } from "../../src/util/duration.ts";
 import { checkTemplate, render } from "../../src/util/go-template.ts";

@@ -4,8 +4,7 @@ import type { ExposeFlags, ExposeResult } from "#kinds/kind";
 import { SERVICE_TYPES } from "#kinds/service";
 import { refusal } from "#util";
 import { colouredDiff, inert } from "#views/text";
-import { EXIT } from "../exit.ts";
-import { FORMAT, oneService, TARGET } from "../options.ts";
+import { EXIT, FORMAT, oneService, TARGET } from "../options.ts";
 import { type CommandCall, type Define, showSummary } from "../runner.ts";
 
 type Port = NonNullable<ExposeFlags["port"]>[number];

@@ -13,8 +13,7 @@ import { type Session, withProject } from "#session";
 import type { Inputs } from "#sources/kubernetes/files";
 import { refusal } from "#util";
 import { inert } from "#views/text";
-import { EXIT } from "../exit.ts";
-import { duration, kindsAndNames, MESSAGE, TARGET, wholeNumber } from "../options.ts";
+import { duration, EXIT, kindsAndNames, MESSAGE, TARGET, wholeNumber } from "../options.ts";
 import { type CommandCall, changeDefiner, type Define } from "../runner.ts";
 
 const RECURSIVE = new Option("-R, --recursive", "also read the folders inside a folder");

@@ -7,9 +7,9 @@ import { status } from "#commands/rollout/status";
 import { undo } from "#commands/rollout/undo";
 import { historyText } from "#views/history";
 import { statusText } from "#views/status";
-import { EXIT } from "../exit.ts";
 import {
   duration,
+  EXIT,
   FORMAT,
   group,
   MESSAGE,

@@ -1,14 +1,9 @@
 import { describeHolder, type Holder, liveHolder } from "#history/lock";
-import { type ChangeFlags, type Context, recordOf, type Session, withProject } from "#session";
+import { type Context, recordOf, type Session, withProject } from "#session";
 import { formatDuration, refusal, sleep } from "#util";
 import { describeStatus, type ServiceStatus, type StatusView, statusOf } from "#views/status";
 
 const POLL_MS = 250;
-
-export interface StatusFlags extends ChangeFlags {
-  /** 0 waits for ever. */
-  readonly timeout?: number;
-}
 
 async function poll(
   session: Session,
@@ -27,8 +22,9 @@ async function poll(
   return { services, busy: passed ? undefined : holder };
 }
 
+/** With no `timeout`, or one of 0, it waits for ever. */
 export function status(
-  context: Context<StatusFlags>,
+  context: Context<{ timeout?: number }>,
   service: string | undefined,
   watch: boolean,
 ): Promise<StatusView> {

@@ -5,20 +5,16 @@ import { currentRevision, currentWorkload, type Goal, type Revision, type Servic
 import { changedVariables } from "#plan/changes";
 import { capacityOf } from "#plan/policy";
 import { reverseOrder } from "#plan/sequence";
-import type { ChangeFlags, Context, LiveRecord, Session } from "#session";
+import type { Context, LiveRecord, Session } from "#session";
 import { currentWorkloads, followersOf, loadLocalInputs, recordOf, storedGoal, withProject } from "#session";
 import { refusal } from "#util";
-
-export interface UndoFlags extends ChangeFlags {
-  readonly toRevision?: number;
-}
 
 interface Reversal {
   readonly targets: ReadonlyMap<string, Revision>;
   readonly removals: Readonly<Record<string, string>>;
 }
 
-export function undo(context: Context<UndoFlags>, service: string | undefined): Promise<Summary> {
+export function undo(context: Context<{ toRevision?: number }>, service: string | undefined): Promise<Summary> {
   const { flags } = context;
   if (flags.toRevision && !service)
     throw refusal("--to-revision needs a service name: each service counts its own revisions.");

@@ -1,5 +1,5 @@
 import type { ComposeModel, FileDefinition, HostHooks, Resources, ServiceDefinition, Workload } from "#model";
-import { copiedFiles, isImageReference, MOST_REPLICAS, statedCount } from "#model";
+import { copiedFiles, isImageReference, MOST_REPLICAS, repositoryOf, statedCount } from "#model";
 import { withSensitive } from "#secrets/sensitive";
 import { filterEntries, mapValues, omit, refusal } from "#util";
 import { type Variables, variables } from "./environment.ts";
@@ -123,4 +123,23 @@ export async function secretValues(
   return Object.fromEntries(
     wanted.flatMap(({ key, environment }) => (values[environment] === undefined ? [] : [[key, values[environment]]])),
   );
+}
+
+const SKIP_LABEL = "com.dokku.orchestrate/skip";
+
+const DATABASES = new Set([
+  ...["couchdb", "elasticsearch", "mariadb", "memcached", "mongo", "mysql", "nats", "postgres", "rabbitmq", "redis"],
+  ...["rethinkdb", "solr", "clickhouse/clickhouse-server", "dokku/docker-grafana-graphite", "fanout/pushpin"],
+  ...["getmeili/meilisearch", "omnisci/core-os-cpu", "typesense/typesense"],
+]);
+
+/** Why a deploy leaves the service alone, if it does. */
+export function skipCause({ definition, image }: Workload, skipDatabases: boolean): string | undefined {
+  if (definition.labels?.[SKIP_LABEL] === "true") return `it has the label ${SKIP_LABEL}`;
+  if (definition.provider) return "a provider manages it";
+  if (definition.models) return "it uses models";
+  if (definition["x-cron"]) return "it has x-cron, and docker orchestrate does not run schedules";
+  return skipDatabases && DATABASES.has(repositoryOf(image))
+    ? "it is a database, and --skip-databases is set"
+    : undefined;
 }

@@ -1,7 +1,7 @@
 // Carries out one service's step of the plan on a host. Most steps go through the rollout loop.
 
 import type { Goal, Outcome, PinnedGoal, RolloutResult, Workload } from "#model";
-import { COMPLETE, containerTemplate, DEFAULT_GRACE_MS, hasPods, isLive, startsReplicas } from "#model";
+import { COMPLETE, containerTemplate, DEFAULT_GRACE_MS, goalOf, hasPods, isLive, startsReplicas } from "#model";
 import { healthGate, pauseGate } from "#rollout/gates";
 import { rollOut } from "#rollout/loop";
 import { say } from "#rollout/progress";
@@ -11,18 +11,18 @@ import { GatewayRouter } from "#traffic/gateway/router";
 import { nginxRouter } from "#traffic/proxies/nginx";
 import { traefikRouter } from "#traffic/proxies/traefik";
 import { combine, type RouterContext } from "#traffic/routers";
-import { allDone, failure, systemClock } from "#util";
+import { allDone, failure, isProblem, messageOf, systemClock } from "#util";
 import { containerFiles } from "./containers/copied-files.ts";
 import { containerDriver } from "./containers/driver.ts";
 import { hasCheck } from "./containers/probe.ts";
 import { pinnedData } from "./containers/template.ts";
 import { type ServiceRun, stopSettings } from "./context.ts";
-import { awaitDependencies } from "./dependencies.ts";
 import { runOneShot } from "./one-shot.ts";
 import { podDriver } from "./pods/driver.ts";
 import { networkHolder } from "./pods/members.ts";
 import { stopReplica } from "./replicas/lifecycle.ts";
 import { listReplicas } from "./replicas/list.ts";
+import { ALREADY_STARTED, awaitReady } from "./replicas/readiness.ts";
 import { removeReplicas } from "./replicas/retire.ts";
 import type { MountChange } from "./resources/file-changes.ts";
 import { compareFiles, watchedMounts } from "./resources/mounted-files.ts";
@@ -109,4 +109,23 @@ async function recordMountedFiles({ host, plan, history }: ServiceRun, workload:
   const own = startsReplicas(plan) && comparison?.changed.every(({ writable }) => writable);
   const mounted = own ? comparison?.present : comparison?.had;
   if (comparison || history.before?.mounted) await history.amend(plan.service, (record) => ({ ...record, mounted }));
+}
+
+/** A dependency that this run left alone may still be starting, or be unhealthy. Compose would wait, or refuse. */
+export async function awaitDependencies(run: ServiceRun, { definition }: Workload): Promise<void> {
+  const { host, plan } = run;
+  for (const [service, { condition, required }] of Object.entries(definition.depends_on ?? {})) {
+    if (condition !== "service_healthy" || !plan.after.includes(service)) continue;
+    const replicas = (await listReplicas(host, service)).filter(isLive);
+    const wanted = goalOf(run.desired, service);
+    if (replicas.length === 0 && required !== false && wanted?.count && !wanted.workload.oneShot)
+      throw failure(`It depends on ${service}, which is not running.`);
+    for (const replica of replicas.filter(({ health }) => health && health !== "healthy")) {
+      say(run, `waiting for ${replica.name} to be healthy`);
+      await awaitReady(run, replica.id, ALREADY_STARTED, host.signal).catch((error) => {
+        if (!isProblem(error, "failed")) throw error;
+        if (required !== false) throw failure(`It depends on ${replica.name}, which ${messageOf(error)}.`);
+      });
+    }
+  }
 }

@@ -17,8 +17,9 @@ import { currentRevision, isGlobal, podOf, sharableVolumes, swarmTemplate } from
 import { sharedSources, sharesOf } from "#plan/writers";
 import { imageSteps } from "#sources/compose/images";
 import { secretTexts } from "#sources/kubernetes/values";
+import type { Host } from "#targets/shared/target";
 import { refusal } from "#util";
-import { type Cluster, observeAll } from "./cluster.ts";
+import { observeAll } from "./cluster.ts";
 import { satisfies, takesTasks } from "./nodes.ts";
 import { planOnSwarm, type SwarmFacts } from "./plan.ts";
 import { listObjects, type MountedFile, mountedFiles, objectsUsedBy } from "./resources/files.ts";
@@ -58,7 +59,7 @@ function clusteredGoals(desired: DesiredState, objects: Objects): Wanted[] {
   });
 }
 
-async function translateGoal(cluster: Cluster, wanted: Wanted, context: AssessContext): Promise<Translated> {
+async function translateGoal(cluster: Host, wanted: Wanted, context: AssessContext): Promise<Translated> {
   const { contents, ...goal } = wanted;
   const { desired, history } = context;
   const { workload } = goal;
@@ -109,7 +110,7 @@ function refuseUncheckedDependencies(services: readonly Translated[]): void {
 }
 
 /** The configs and secrets that are still to be created. Refuses one that should exist and does not. */
-async function missingFiles(cluster: Cluster, services: readonly Translated[]): Promise<MountedFile[]> {
+async function missingFiles(cluster: Host, services: readonly Translated[]): Promise<MountedFile[]> {
   const needs = ({ template }: Translated): string[] => objectsUsedBy(template.spec);
   const existing = await listObjects(cluster, services.flatMap(needs));
   const missing = new Map<string, MountedFile>();
@@ -126,7 +127,7 @@ async function missingFiles(cluster: Cluster, services: readonly Translated[]): 
   return [...missing.values()];
 }
 
-function refuseUnsupportedGoals({ project, engine }: Cluster, goals: readonly Goal[]): void {
+function refuseUnsupportedGoals({ project, engine }: Host, goals: readonly Goal[]): void {
   if (goals.some((goal) => goal.renewsVolumes))
     throw refusal(
       "On a Swarm each replica keeps its volumes, so --renew-anon-volumes cannot be honoured.",
@@ -137,7 +138,7 @@ function refuseUnsupportedGoals({ project, engine }: Cluster, goals: readonly Go
     throw refusal("Swarm names its containers itself, so --container-name-template cannot be honoured.");
 }
 
-export async function assessSwarm(cluster: Cluster, desired: DesiredState, history: History): Promise<SwarmAssessment> {
+export async function assessSwarm(cluster: Host, desired: DesiredState, history: History): Promise<SwarmAssessment> {
   const { project, engine } = cluster;
   const objects = await objectsFor(desired, configRecords(engine, project));
   if (desired.goals.some(({ workload }) => podOf(workload)))

@@ -1,12 +1,8 @@
 // Reads a project's part of a Swarm.
 
 import { inspectService, listNodes, listServices, listTasks, tolerate } from "#docker";
-import type { SwarmNode, SwarmService, Task } from "#model";
+import { STACK_LABEL, type SwarmNode, type SwarmService, serviceName, stackLabel, type Task } from "#model";
 import type { Host } from "#targets/shared/target";
-import { STACK_LABEL, serviceName, stackLabel } from "./labels.ts";
-
-/** One project on one Swarm, reached through a manager, for the length of a command. */
-export type Cluster = Host;
 
 /** A service with its tasks, at one moment. */
 export interface Observed {
@@ -17,7 +13,7 @@ export interface Observed {
   readonly nodes: readonly SwarmNode[];
 }
 
-export async function observeAll({ engine, project }: Cluster): Promise<Observed[]> {
+export async function observeAll({ engine, project }: Host): Promise<Observed[]> {
   const stack = { label: [stackLabel(project)] };
   const [services, tasks, nodes] = await Promise.all([
     listServices(engine, stack),
@@ -35,7 +31,7 @@ export async function observeAll({ engine, project }: Cluster): Promise<Observed
     }));
 }
 
-export async function observeService({ engine, project }: Cluster, name: string): Promise<Observed | undefined> {
+export async function observeService({ engine, project }: Host, name: string): Promise<Observed | undefined> {
   const service = await inspectService(engine, serviceName(project, name));
   if (service?.Spec.Labels?.[STACK_LABEL.namespace] !== project) return undefined;
   const [tasks, nodes] = await Promise.all([

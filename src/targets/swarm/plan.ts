@@ -11,7 +11,7 @@ import type {
   SwarmService,
   SwarmTemplate,
 } from "#model";
-import { deploysVersion } from "#model";
+import { deploysVersion, SWARM_LABEL } from "#model";
 import { type Drift, planAction } from "#plan/action";
 import { describeChange } from "#plan/changes";
 import { dataHandovers, type Handover, type Port, type PortUser, passingPorts } from "#plan/handover";
@@ -19,7 +19,6 @@ import { type Plans, type ProjectFacts, planProject } from "#plan/project";
 import type { ImageTask } from "#sources/compose/images";
 import { formatDuration, NS_PER_MS, plural, refusal, unique } from "#util";
 import type { Observed } from "./cluster.ts";
-import { SWARM_LABEL } from "./labels.ts";
 import { nodeName, satisfies, takesTasks } from "./nodes.ts";
 import type { MountedFile } from "./resources/files.ts";
 import { isInRegistry } from "./resources/images.ts";

@@ -1,14 +1,13 @@
 import { boundPorts, exec, listContainers, listServices, removeUnusedNetworks } from "#docker";
 import { heldImages, holdImages, holdOnly, pinsOf } from "#history/images";
 import type { DesiredState, Goal, History, Replica, ReplicaDetails, ServiceDefinition, StandIns } from "#model";
-import { currentRevision, stepOf, swarmTemplate } from "#model";
-import type { Adoption, Hints, Proposal, Target } from "#targets/shared/target";
+import { currentRevision, STACK_LABEL, stackLabel, stepOf, swarmTemplate } from "#model";
+import type { Adoption, Hints, Host, Proposal, Target } from "#targets/shared/target";
 import type { ExposeInput } from "#traffic/expose/plan";
 import { allDone, refusal } from "#util";
 import { adoptionOf } from "./adopt.ts";
 import { assessSwarm, type SwarmAssessment } from "./assess.ts";
-import { type Cluster, type Observed, observeAll } from "./cluster.ts";
-import { STACK_LABEL, stackLabel } from "./labels.ts";
+import { type Observed, observeAll } from "./cluster.ts";
 import { createObject, objectsUsedBy, removeObjects } from "./resources/files.ts";
 import { provideImages } from "./resources/images.ts";
 import { createOverlay } from "./resources/networks.ts";
@@ -33,7 +32,7 @@ export class SwarmTarget implements Target {
   /** What the last listing of replicas came from. */
   private seen: readonly Observed[] = [];
 
-  constructor(private readonly cluster: Cluster) {}
+  constructor(private readonly cluster: Host) {}
 
   async replicas(): Promise<Replica[]> {
     this.seen = await observeAll(this.cluster);

@@ -1,9 +1,8 @@
 // What a service's tasks mean, and how the rest of the program sees them. Pure.
 import type { Identity, Replica, ReplicaDetails, ServiceSpec, Task, TaskContainerSpec, TaskSpec } from "#model";
-import { filesLabel, LABEL } from "#model";
+import { filesLabel, LABEL, SWARM_LABEL } from "#model";
 import { digest, same, unique } from "#util";
 import type { Observed } from "./cluster.ts";
-import { SWARM_LABEL } from "./labels.ts";
 import { isLost, nodeName } from "./nodes.ts";
 
 const ENDED = ["complete", "shutdown", "failed", "rejected", "remove", "orphaned"];

@@ -4,7 +4,7 @@ import { readFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { runDocker } from "#docker";
-import type { Cluster } from "../cluster.ts";
+import type { Host } from "#targets/shared/target";
 
 const HUB = "https://index.docker.io/v1/";
 
@@ -20,7 +20,7 @@ export const registryOf = (image: string): string | undefined =>
 
 const hostOf = (address: string): string => address.replace(/^https?:\/\//, "").replace(/\/.*/, "");
 
-async function loginFor({ cli, hooks }: Cluster, server: string): Promise<object | undefined> {
+async function loginFor({ cli, hooks }: Host, server: string): Promise<object | undefined> {
   // The hooks' environment has what `docker --config` said.
   const configDirectory = hooks.env.DOCKER_CONFIG || join(homedir(), ".docker");
   const config: CliConfig = await readFile(join(configDirectory, "config.json"), "utf8")
@@ -39,7 +39,7 @@ async function loginFor({ cli, hooks }: Cluster, server: string): Promise<object
   return username || entry?.identitytoken ? { username, password, identitytoken: entry?.identitytoken } : undefined;
 }
 
-export async function registryHeaders(cluster: Cluster, image: string): Promise<Record<string, string>> {
+export async function registryHeaders(cluster: Host, image: string): Promise<Record<string, string>> {
   const serveraddress = registryOf(image) ?? HUB;
   const login = image.startsWith("sha256:") ? undefined : await loginFor(cluster, serveraddress);
   if (!login) return {};

@@ -12,10 +12,9 @@ import type {
   ServiceSpec,
   TaskContainerSpec,
 } from "#model";
-import { fileDigest, filePath, swarmTemplate } from "#model";
+import { fileDigest, filePath, STACK_LABEL, SWARM_LABEL, stackLabel, swarmTemplate } from "#model";
+import type { Host } from "#targets/shared/target";
 import { messageOf, refusal } from "#util";
-import type { Cluster } from "../cluster.ts";
-import { STACK_LABEL, SWARM_LABEL, stackLabel } from "../labels.ts";
 import { cannot } from "../translate/refusals.ts";
 
 const KINDS = ["config", "secret"] as const;
@@ -36,7 +35,7 @@ export interface MountedFile extends FileReference {
 /** The ID of every config and secret in the Swarm, by `kind name`. */
 export type ObjectIds = ReadonlyMap<string, string>;
 
-export async function listObjects({ engine }: Cluster, names: readonly string[]): Promise<ObjectIds> {
+export async function listObjects({ engine }: Host, names: readonly string[]): Promise<ObjectIds> {
   // A listing has the content of every config, so it is narrowed to the names in question.
   const list = async (kind: SwarmObjectKind): Promise<[string, string][]> => {
     const name = names.flatMap((entry) => (entry.startsWith(`${kind} `) ? entry.slice(kind.length + 1) : []));
@@ -72,7 +71,7 @@ interface FileSetting {
  * this machine: such a file keeps the content that `current` has.
  */
 export function mountedFiles(
-  cluster: Pick<Cluster, "project" | "emit">,
+  cluster: Pick<Host, "project" | "emit">,
   { workload, secrets }: Goal,
   { key, fromFiles, current, contents }: FileSetting,
 ): Promise<MountedFile[]> {
@@ -111,7 +110,7 @@ export function mountedFiles(
   return Promise.all(KINDS.flatMap((kind) => (definition[`${kind}s`] ?? []).map((file) => mount(kind, file))));
 }
 
-export async function createObject({ engine, project }: Cluster, file: MountedFile): Promise<void> {
+export async function createObject({ engine, project }: Host, file: MountedFile): Promise<void> {
   const Labels = { ...file.labels, [STACK_LABEL.namespace]: project, [SWARM_LABEL.owned]: "true" };
   const body = { Name: file.object, Labels, Data: file.content?.toString("base64") };
   await createSwarmObject(engine, file.kind, body).catch((error) => {
@@ -120,7 +119,7 @@ export async function createObject({ engine, project }: Cluster, file: MountedFi
 }
 
 /** Removes those that we made and that are not `kept`. Swarm refuses for one that a service still uses. */
-export async function removeObjects({ engine, project }: Cluster, kept: ReadonlySet<string>): Promise<void> {
+export async function removeObjects({ engine, project }: Host, kept: ReadonlySet<string>): Promise<void> {
   for (const kind of KINDS) {
     const found = await listSwarmObjects(engine, kind, { label: [stackLabel(project)] });
     const unused = found.filter(({ Spec }) => Spec.Labels?.[SWARM_LABEL.owned] && !kept.has(`${kind} ${Spec.Name}`));

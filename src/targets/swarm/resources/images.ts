@@ -2,11 +2,10 @@
 
 import { findImage, isInRegistryNow, runDocker } from "#docker";
 import type { DesiredState, Goal, History, Image, ImageFacts, Pinned, Workload } from "#model";
-import { currentRevision, repositoryOf, sameImage, swarmTemplate } from "#model";
+import { currentRevision, repositoryOf, SWARM_LABEL, sameImage, swarmTemplate } from "#model";
 import { fetchImages, type ImageTask, identityOf, imageTask } from "#sources/compose/images";
+import type { Host } from "#targets/shared/target";
 import { refusal, unique } from "#util";
-import type { Cluster } from "../cluster.ts";
-import { SWARM_LABEL } from "../labels.ts";
 import { sealOf } from "../tasks.ts";
 import { registryHeaders, registryOf } from "./credentials.ts";
 
@@ -29,7 +28,7 @@ const isPushed = (image: string, singleNode: boolean): boolean =>
   registryOf(image) !== undefined || (!singleNode && image.includes("/"));
 
 /** The containerd image store gives a digest to images that were never pushed, so the registry is asked. */
-async function digestOf(cluster: Cluster, name: string, image: Image, known?: ImageFacts): Promise<string | undefined> {
+async function digestOf(cluster: Host, name: string, image: Image, known?: ImageFacts): Promise<string | undefined> {
   const digests = (image.RepoDigests ?? [])
     .filter((other) => registryOf(other) === registryOf(name) && repositoryOf(other) === repositoryOf(name))
     .map((other) => other.replace(/.*@/, ""));
@@ -40,10 +39,10 @@ async function digestOf(cluster: Cluster, name: string, image: Image, known?: Im
   return (await registryHas(cluster, `${name}@${digest}`)) ? digest : undefined;
 }
 
-const registryHas = async (cluster: Cluster, reference: string): Promise<boolean> =>
+const registryHas = async (cluster: Host, reference: string): Promise<boolean> =>
   isInRegistryNow(cluster.engine, reference, await registryHeaders(cluster, reference));
 
-export async function chooseImage(cluster: Cluster, goal: Goal, context: AssessContext): Promise<ImageChoice> {
+export async function chooseImage(cluster: Host, goal: Goal, context: AssessContext): Promise<ImageChoice> {
   const { desired, history, singleNode } = context;
   const { name: service, image: name, definition } = goal.workload;
   const current = currentRevision(history.services[service]);
@@ -90,7 +89,7 @@ export async function chooseImage(cluster: Cluster, goal: Goal, context: AssessC
 }
 
 /** A stored revision whose image is in no registry, and whose tag has moved since, asks for the image by ID. */
-export async function withOwnImage({ engine }: Cluster, workload: Workload, pinned: Pinned): Promise<Pinned> {
+export async function withOwnImage({ engine }: Host, workload: Workload, pinned: Pinned): Promise<Pinned> {
   const { spec, image } = swarmTemplate(pinned);
   if (isInRegistry(image) || workload.reconstructed) return pinned;
   if ((await findImage(engine, image.reference))?.Id === image.id) return pinned;
@@ -107,7 +106,7 @@ export async function withOwnImage({ engine }: Cluster, workload: Workload, pinn
 
 /** Pulls and builds, and pushes what was built. */
 export async function provideImages(
-  cluster: Cluster,
+  cluster: Host,
   tasks: readonly ImageTask[],
   { desired, singleNode }: Pick<AssessContext, "desired" | "singleNode">,
 ): Promise<void> {

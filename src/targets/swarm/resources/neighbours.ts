@@ -1,16 +1,15 @@
 // What else may write to the project's data: the tasks of other services, and plain containers on the manager.
 
 import { engineInfo, listContainers, listTasks, listVolumes, toForeign } from "#docker";
-import type { ForeignContainer, Mount, SwarmService } from "#model";
-import type { Cluster } from "../cluster.ts";
-import { STACK_LABEL } from "../labels.ts";
+import { type ForeignContainer, type Mount, STACK_LABEL, type SwarmService } from "#model";
+import type { Host } from "#targets/shared/target";
 import type { SwarmFacts, SwarmWorld } from "../plan.ts";
 import { taskContainer } from "../tasks.ts";
 
 /** `volumes` are those on the manager, which cannot list the other nodes'. */
 
 export async function findNeighbours(
-  { engine }: Cluster,
+  { engine }: Host,
   services: readonly Pick<SwarmFacts, "template" | "data" | "dataNode">[],
   others: readonly SwarmService[],
 ): Promise<Pick<SwarmWorld, "foreignContainers" | "volumes">> {

@@ -1,8 +1,8 @@
 import { createNetwork, listNetworks, tolerate } from "#docker";
 import type { Network, NetworkDefinition, NetworkRequest, Workload } from "#model";
+import { STACK_LABEL, SWARM_LABEL } from "#model";
+import type { Host } from "#targets/shared/target";
 import { digest, messageOf, refusal, subnetsOverlap } from "#util";
-import type { Cluster } from "../cluster.ts";
-import { STACK_LABEL, SWARM_LABEL } from "../labels.ts";
 import { cannot } from "../translate/refusals.ts";
 
 /** A bridge joins the containers of one host, and an overlay is the same thing across several. */
@@ -23,7 +23,7 @@ const settingsOf = ({ driver = "bridge", ipam, ...network }: NetworkDefinition):
 });
 
 /** The networks that are still to be made. Refuses those that exist and do not fit. */
-export async function missingNetworks(cluster: Cluster, workloads: readonly Workload[]): Promise<NetworkDefinition[]> {
+export async function missingNetworks(cluster: Host, workloads: readonly Workload[]): Promise<NetworkDefinition[]> {
   const existing = await listNetworks(cluster.engine);
   const missing = new Map<string, NetworkDefinition>();
   for (const { name: service, resources } of workloads) {
@@ -66,7 +66,7 @@ function refuseOverlaps(missing: readonly NetworkDefinition[], existing: readonl
   }
 }
 
-export async function createOverlay({ engine, project }: Cluster, network: NetworkDefinition): Promise<void> {
+export async function createOverlay({ engine, project }: Host, network: NetworkDefinition): Promise<void> {
   const settings = settingsOf(network);
   const Labels = { ...network.labels, [STACK_LABEL.namespace]: project, [SWARM_LABEL.network]: digest(settings) };
   await createNetwork(engine, { Name: network.name, Scope: "swarm", Labels, ...settings })

@@ -2,9 +2,9 @@
 
 import { deleteService, listNodes, listTasks, saveService } from "#docker";
 import { LABEL, stepOf, type Task } from "#model";
+import type { Host } from "#targets/shared/target";
 import { digest, refusal, sleep } from "#util";
 import type { SwarmAssessment } from "../assess.ts";
-import type { Cluster } from "../cluster.ts";
 import { isLost, nodeName } from "../nodes.ts";
 import type { SwarmFacts } from "../plan.ts";
 import { hasEnded, versionOf } from "../tasks.ts";
@@ -17,7 +17,7 @@ import { registryHeaders } from "./credentials.ts";
 const FIRST_TASK_MS = 10_000;
 
 /** Has every node that may run the service pull its image, by a job whose command does not exist, so nothing runs. */
-export async function prefetchImage(cluster: Cluster, facts: SwarmFacts, assessment: SwarmAssessment): Promise<void> {
+export async function prefetchImage(cluster: Host, facts: SwarmFacts, assessment: SwarmAssessment): Promise<void> {
   const { engine, project, emit, signal } = cluster;
   const { goal, observed, dataNode } = facts;
   const { pinned } = goal;

@@ -11,13 +11,13 @@ import {
   removeContainer,
   tolerate,
 } from "#docker";
-import type { Cluster } from "../cluster.ts";
-import { SWARM_LABEL } from "../labels.ts";
+import { SWARM_LABEL } from "#model";
+import type { Host } from "#targets/shared/target";
 import type { SwarmFacts } from "../plan.ts";
 import { choosePlacements, recordName, type Topology, type VolumeUser } from "./placement.ts";
 
 export async function findPlacements(
-  { engine, project }: Cluster,
+  { engine, project }: Host,
   users: readonly VolumeUser[],
   { nodes, running }: Pick<Topology, "nodes" | "running">,
 ): Promise<Map<string, string>> {
@@ -36,14 +36,14 @@ export async function findPlacements(
   return choosePlacements(bound, { project, nodes, running, records, self, here: named("local") });
 }
 
-export async function recordPlacement({ engine, project }: Cluster, data: string, node: string): Promise<void> {
+export async function recordPlacement({ engine, project }: Host, data: string, node: string): Promise<void> {
   const Labels = { [SWARM_LABEL.data]: data, [SWARM_LABEL.dataFor]: project, [SWARM_LABEL.node]: node };
   const body = { Name: recordName(project, data), Labels, Data: Buffer.from(node).toString("base64") };
   await createSwarmObject(engine, "config", body);
 }
 
 /** Compose creates the missing folder of a bind mount, and Swarm does not. We can, on the node that we talk to. */
-export async function createHostPaths({ engine }: Cluster, { goal, dataNode }: SwarmFacts): Promise<void> {
+export async function createHostPaths({ engine }: Host, { goal, dataNode }: SwarmFacts): Promise<void> {
   const Binds = (goal.workload.definition.volumes ?? [])
     .filter(({ type, bind }) => type === "bind" && bind && bind.create_host_path !== false)
     .map(({ source }, index) => `${source}:/orchestrate-${index}:ro`);

@@ -1,8 +1,8 @@
 // Volumes, bind mounts and tmpfs as Swarm's mounts. Pure.
 
-import { anonymousPaths, type MountDefinition, type MountSpec, podOf, type Workload } from "#model";
+import type { MountDefinition, MountSpec, Workload } from "#model";
+import { anonymousPaths, podOf, STACK_LABEL, serviceName } from "#model";
 import { digest } from "#util";
-import { STACK_LABEL, serviceName } from "../labels.ts";
 import { cannot } from "./refusals.ts";
 
 function bytes(service: string, size: unknown): number | undefined {

@@ -1,8 +1,7 @@
 // What Swarm cannot honour. Keys are allowed by name, so that one we never heard of is refused and not dropped.
 
-import type { HostHooks, ServiceDefinition, Workload } from "#model";
+import { type HostHooks, type ServiceDefinition, serviceName, type Workload } from "#model";
 import { isRecord, type Problem, refusal } from "#util";
-import { serviceName } from "../labels.ts";
 import { isConstraint } from "../nodes.ts";
 
 /** `true` allows any value. A list's items, and the values under `*`, are checked one by one. */

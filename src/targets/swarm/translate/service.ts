@@ -9,9 +9,20 @@ import type {
   TaskSpec,
   Workload,
 } from "#model";
-import { DEFAULT_GRACE_MS, fileMode, filesLabel, gatewayFor, healthcheckSpec, isGlobal, LABEL, podOf } from "#model";
+import {
+  DEFAULT_GRACE_MS,
+  fileMode,
+  filesLabel,
+  gatewayFor,
+  healthcheckSpec,
+  isGlobal,
+  LABEL,
+  podOf,
+  STACK_LABEL,
+  SWARM_LABEL,
+  serviceName,
+} from "#model";
 import { digest, NS_PER_MS, nanoseconds } from "#util";
-import { STACK_LABEL, SWARM_LABEL, serviceName } from "../labels.ts";
 import type { MountedFile } from "../resources/files.ts";
 import { sealOf } from "../tasks.ts";
 import { swarmMounts } from "./mounts.ts";

@@ -1,10 +1,9 @@
 // The service that Swarm is given: a revision's template, with the count, the pace and the node. Pure.
 
 import type { Goal, Pinned, ServiceSpec, Strategy, SwarmTemplate, UpdateSpec, Usage, Workload } from "#model";
-import { COMPOSE_LABEL, DEFAULT_MONITOR_MS, isGlobal, podOf, privateData, swarmTemplate } from "#model";
+import { COMPOSE_LABEL, DEFAULT_MONITOR_MS, isGlobal, podOf, privateData, SWARM_LABEL, swarmTemplate } from "#model";
 import { type Choice, choosePolicy } from "#plan/policy";
 import { digest, filterEntries, NS_PER_MS } from "#util";
-import { SWARM_LABEL } from "../labels.ts";
 import { isJob } from "../tasks.ts";
 
 /** With no delay, Swarm takes the next task down before it has noticed that the last one failed. */

@@ -2,7 +2,8 @@
 
 import { availableLogLines, inspectContainer } from "#docker";
 import type { ReplicaFailure, Task } from "#model";
-import type { Cluster, Observed } from "../cluster.ts";
+import type { Host } from "#targets/shared/target";
+import type { Observed } from "../cluster.ts";
 import { nodeName } from "../nodes.ts";
 import { taskName, wasCancelled } from "../tasks.ts";
 
@@ -12,7 +13,7 @@ const PROBES_SHOWN = 3;
 const LOGS_MS = 10_000;
 
 /** What a task has written. */
-export async function taskLogs({ engine }: Cluster, task: Task, tail?: number): Promise<string[]> {
+export async function taskLogs({ engine }: Host, task: Task, tail?: number): Promise<string[]> {
   const lines: string[] = [];
   const signal = AbortSignal.timeout(LOGS_MS);
   const read = async (): Promise<void> => {
@@ -24,7 +25,7 @@ export async function taskLogs({ engine }: Cluster, task: Task, tail?: number): 
 }
 
 /** Only the node that ran the container has these. */
-async function probesOf({ engine }: Cluster, task: Task): Promise<string[]> {
+async function probesOf({ engine }: Host, task: Task): Promise<string[]> {
   const id = task.Status.ContainerStatus?.ContainerID;
   const container = id ? await inspectContainer(engine, id).catch(() => undefined) : undefined;
   return (container?.State.Health?.Log ?? [])
@@ -56,7 +57,7 @@ export const taskOnNode = (observed: Observed, task: Task): string =>
   `${taskName(observed, task)} on ${nodeName(observed.nodes, task.NodeID) || "no node"}`;
 
 /** The last lines that a failed task wrote, and its last health checks. */
-export async function outputOf(cluster: Cluster, task: Task): Promise<Pick<ReplicaFailure, "logs" | "probes">> {
+export async function outputOf(cluster: Host, task: Task): Promise<Pick<ReplicaFailure, "logs" | "probes">> {
   const [logs, probes] = await Promise.all([taskLogs(cluster, task, LINES_SHOWN), probesOf(cluster, task)]);
   return { logs, probes };
 }

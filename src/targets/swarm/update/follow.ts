@@ -2,10 +2,9 @@
 
 import { randomBytes } from "node:crypto";
 import type { Outcome, RolloutResult, ServiceSpec, TaskSpec } from "#model";
-import { COMPLETE, outcomeOf, swarmTemplate } from "#model";
+import { COMPLETE, outcomeOf, SWARM_LABEL, swarmTemplate } from "#model";
 import { failure, NS_PER_MS, sleep } from "#util";
 import { type Observed, observeService } from "../cluster.ts";
-import { SWARM_LABEL } from "../labels.ts";
 import { hasEnded, sameGeneration, servingTasks, slotOf } from "../tasks.ts";
 import { HOLD_NS, minUptimeMs, toleranceOf } from "../translate/spec.ts";
 import { fallbackOf, hasStartingReplacement, isHalted, isUnderWay, specForUpdate } from "./generations.ts";

@@ -2,9 +2,8 @@
 // A generation is a value of `ForceUpdate`: Swarm replaces every task that has another.
 
 import type { Pinned, ServiceRecord, ServiceSpec, SwarmService, TaskSpec } from "#model";
-import { hasWorked, swarmTemplate } from "#model";
+import { hasWorked, SWARM_LABEL, swarmTemplate } from "#model";
 import type { Observed } from "../cluster.ts";
-import { SWARM_LABEL } from "../labels.ts";
 import { forcedCause } from "../plan.ts";
 import { localData } from "../resources/placement.ts";
 import {

@@ -1,10 +1,11 @@
 // Creates, updates or removes one service, and reports the steps.
 
 import { deleteService, EngineError, listNodes, listTasks, saveService } from "#docker";
-import { DEFAULT_GRACE_MS, type Goal, type ServiceHistory, type ServicePlan, type ServiceSpec } from "#model";
+import type { Goal, ServiceHistory, ServicePlan, ServiceSpec } from "#model";
+import { DEFAULT_GRACE_MS, stackLabel } from "#model";
+import type { Host } from "#targets/shared/target";
 import { NS_PER_MS, sleep } from "#util";
-import { type Cluster, type Observed, observeService } from "../cluster.ts";
-import { stackLabel } from "../labels.ts";
+import { type Observed, observeService } from "../cluster.ts";
 import { registryHeaders } from "../resources/credentials.ts";
 import { listObjects, objectsUsedBy, withObjectIds } from "../resources/files.ts";
 import { activeTasks } from "../tasks.ts";
@@ -15,7 +16,7 @@ export const POLL_MS = 200;
 const REPORT_MS = 30_000;
 
 export interface ServiceStep {
-  readonly cluster: Cluster;
+  readonly cluster: Host;
   readonly plan: ServicePlan;
   readonly history: ServiceHistory;
 }
@@ -31,7 +32,7 @@ export function report({ cluster, plan, history }: ServiceStep, text: string): v
 export type SpecWriter = (observed: Observed | undefined) => ServiceSpec | undefined;
 
 /** Swarm's updater writes to the service too, so losing a race against it is ordinary, and `write` then runs again. */
-export async function submit(cluster: Cluster, name: string, write: SpecWriter): Promise<void> {
+export async function submit(cluster: Host, name: string, write: SpecWriter): Promise<void> {
   for (;;) {
     const observed = await observeService(cluster, name);
     const spec = write(observed);
@@ -52,7 +53,7 @@ export async function submit(cluster: Cluster, name: string, write: SpecWriter):
 }
 
 /** Returns once its tasks have stopped. Its volumes stay. */
-export async function removeService(cluster: Cluster, observed: Observed): Promise<void> {
+export async function removeService(cluster: Host, observed: Observed): Promise<void> {
   const { ID, Spec } = observed.service;
   await deleteService(cluster.engine, ID);
   const grace = Spec.TaskTemplate.ContainerSpec.StopGracePeriod;
