@@ -36,11 +36,10 @@ export async function revertFailed(rollout: Rollout): Promise<void> {
 }
 
 /** After Ctrl-C or an error, the batch under way is reverted unless it is all that the service has. */
-export const revertBatch = (rollout: Rollout): Promise<void> =>
-  revert(
-    rollout,
-    rollout.progress.batch.filter((one) => one.open && (rollout.plan.from > 0 || canResume(rollout, one))),
-  );
+export function revertBatch(rollout: Rollout): Promise<void> {
+  const open = rollout.progress.batch.filter((one) => one.open && (rollout.plan.from > 0 || canResume(rollout, one)));
+  return revert(rollout, open);
+}
 
 /** Reverts every replacement, the last first, at the pace of `rollback_config`. */
 export async function rollBack(rollout: Rollout): Promise<void> {

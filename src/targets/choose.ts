@@ -2,9 +2,9 @@
 import { type Engine, EngineError, listContainers, listNodes, listServices, listSwarmObjects } from "#docker";
 import { configRecords, configRecordsExist, networkRecords, type RecordStore } from "#history/record-store";
 import { COMPOSE_LABEL, projectLabel, SWARM_LABEL, stackLabel } from "#model";
-import { HostTarget } from "#targets/host/target";
+import { hostTarget } from "#targets/host/target";
 import type { Host, Target } from "#targets/shared/target";
-import { SwarmTarget } from "#targets/swarm/target";
+import { swarmTarget } from "#targets/swarm/target";
 import { refusal } from "#util";
 
 export type TargetName = "host" | "swarm";
@@ -12,8 +12,8 @@ export type TargetName = "host" | "swarm";
 export const TARGETS: Readonly<
   Record<TargetName, { records(engine: Engine, project: string): RecordStore; open(host: Host): Target }>
 > = {
-  host: { records: networkRecords, open: (host) => new HostTarget(host) },
-  swarm: { records: configRecords, open: (host) => new SwarmTarget(host) },
+  host: { records: networkRecords, open: hostTarget },
+  swarm: { records: configRecords, open: swarmTarget },
 };
 
 /** `member` is in a Swarm that it cannot manage: a worker, or a manager that is locked or has no quorum. */

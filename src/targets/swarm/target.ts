@@ -1,9 +1,7 @@
 import { boundPorts, exec, listContainers, listServices, removeUnusedNetworks } from "#docker";
 import { heldImages, holdImages, holdOnly, pinsOf } from "#history/images";
-import type { DesiredState, Goal, History, Replica, ReplicaDetails, ServiceDefinition, StandIns } from "#model";
-import { currentRevision, STACK_LABEL, stackLabel, stepOf, swarmTemplate } from "#model";
-import type { Adoption, Hints, Host, Proposal, Target } from "#targets/shared/target";
-import type { ExposeInput } from "#traffic/expose/plan";
+import { currentRevision, type Goal, STACK_LABEL, stackLabel, stepOf, swarmTemplate } from "#model";
+import type { Host, Proposal, Target } from "#targets/shared/target";
 import { allDone, refusal } from "#util";
 import { adoptionOf } from "./adopt.ts";
 import { assessSwarm, type SwarmAssessment } from "./assess.ts";
@@ -28,110 +26,87 @@ const localImages = (releases: readonly Pick<Goal, "workload" | "pinned">[]): st
 const READ_LIMIT_MS = 5000;
 
 /** Runs a project as the services of a stack. */
-export class SwarmTarget implements Target {
+export function swarmTarget(cluster: Host): Target {
+  const { engine, project, emit } = cluster;
   /** What the last listing of replicas came from. */
-  private seen: readonly Observed[] = [];
+  let seen: readonly Observed[] = [];
+  return {
+    async replicas() {
+      seen = await observeAll(cluster);
+      return seen.flatMap(tasksAsReplicas);
+    },
+    async details({ id, service }) {
+      const observed = seen.find(({ name }) => name === service);
+      const task = observed?.tasks.find(({ ID }) => ID === id);
+      return observed && task ? detailsOf(observed, task) : { restarts: 0, variables: [] };
+    },
+    async localContainers() {
+      // An engine reaches no container on another node.
+      const containers = await listContainers(engine, stackLabel(project));
+      return (id) => containers.find(({ Labels }) => Labels[STACK_LABEL.task] === id)?.Id;
+    },
+    async readSecret(id, path) {
+      // Secrets are mounted for the container's processes alone, where the engine cannot copy them from.
+      const { status, output } = await exec(engine, id, ["cat", path], { signal: AbortSignal.timeout(READ_LIMIT_MS) });
+      return status === 0 ? output : "";
+    },
+    async publishedPorts() {
+      const ports = (await listServices(engine)).flatMap(({ Spec }) => Spec.EndpointSpec?.Ports ?? []);
+      return [...ports.flatMap(({ PublishedPort }) => PublishedPort ?? []), ...(await boundPorts(engine))];
+    },
+    adopt: async (hints, history) =>
+      (await observeAll(cluster))
+        .filter(({ name }) => Object.hasOwn(hints, name))
+        .flatMap((observed) => adoptionOf(observed, hints[observed.name], history) ?? []),
+    async holdImages(hints, { services }) {
+      const ids = localImages(Object.keys(hints).flatMap((service) => currentRevision(services[service]) ?? []));
+      if (ids.length > 0) await holdImages(cluster, ids, await heldImages(cluster));
+      return {};
+    },
+    assess: async (desired, history) => propose(cluster, await assessSwarm(cluster, desired, history)),
+    async end(history) {
+      const kept = pinsOf(history).flatMap((pinned) => objectsUsedBy(swarmTemplate(pinned).spec));
+      const revisions = Object.values(history?.services ?? {}).flatMap((record) => record.revisions);
+      await removeObjects(cluster, new Set(kept));
+      await holdOnly(cluster, localImages(revisions));
+    },
+    async dismantle() {
+      // One that was scaled to 0 has no replica, and so was in no plan.
+      await allDone((await observeAll(cluster)).map((observed) => removeService(cluster, observed)));
+      await removeUnusedNetworks(engine, stackLabel(project), emit);
+    },
+    pruneImages() {
+      throw refusal(
+        "On a Swarm each node has images of its own, which a manager cannot remove.",
+        "Run `docker image prune` on each node. An undo pulls what it needs from the registry.",
+      );
+    },
+    checkPod: refuseInexpressible,
+    gatewayOptions(service, definition) {
+      refuseBoundPorts(service, definition);
+      return { swarm: true };
+    },
+  };
+}
 
-  constructor(private readonly cluster: Host) {}
-
-  async replicas(): Promise<Replica[]> {
-    this.seen = await observeAll(this.cluster);
-    return this.seen.flatMap(tasksAsReplicas);
-  }
-
-  async details({ id, service }: Replica): Promise<ReplicaDetails> {
-    const observed = this.seen.find(({ name }) => name === service);
-    const task = observed?.tasks.find(({ ID }) => ID === id);
-    return observed && task ? detailsOf(observed, task) : { restarts: 0, variables: [] };
-  }
-
-  /** An engine reaches no container on another node. */
-  async localContainers(): Promise<(id: string) => string | undefined> {
-    const containers = await listContainers(this.cluster.engine, stackLabel(this.cluster.project));
-    return (id) => containers.find(({ Labels }) => Labels[STACK_LABEL.task] === id)?.Id;
-  }
-
-  /** Secrets are mounted for the container's processes alone, where the engine cannot copy them from. */
-  async readSecret(container: string, path: string): Promise<string> {
-    const { status, output } = await exec(this.cluster.engine, container, ["cat", path], {
-      signal: AbortSignal.timeout(READ_LIMIT_MS),
-    });
-    return status === 0 ? output : "";
-  }
-
-  async publishedPorts(): Promise<number[]> {
-    const ports = (await listServices(this.cluster.engine)).flatMap(({ Spec }) => Spec.EndpointSpec?.Ports ?? []);
-    return [...ports.flatMap(({ PublishedPort }) => PublishedPort ?? []), ...(await boundPorts(this.cluster.engine))];
-  }
-
-  async adopt(hints: Hints, history: History): Promise<Adoption[]> {
-    return (await observeAll(this.cluster))
-      .filter(({ name }) => Object.hasOwn(hints, name))
-      .flatMap((observed) => adoptionOf(observed, hints[observed.name], history) ?? []);
-  }
-
-  async holdImages(hints: Hints, history: History): Promise<StandIns> {
-    const ids = localImages(Object.keys(hints).flatMap((service) => currentRevision(history.services[service]) ?? []));
-    if (ids.length > 0) await holdImages(this.cluster, ids, await heldImages(this.cluster));
-    return {};
-  }
-
-  async assess(desired: DesiredState, history: History): Promise<Proposal> {
-    return this.propose(await assessSwarm(this.cluster, desired, history));
-  }
-
-  private propose(found: SwarmAssessment): Proposal {
-    return {
-      ...found,
-      prepare: async (desired, history) => this.propose(await this.prepare(desired, history, found)),
-      begin: async (plan) => {
-        const changed = found.goals.filter(({ workload }) => stepOf(plan, workload.name)?.changed);
-        await holdImages(this.cluster, localImages(changed), []);
-        return (step, goal, history) => runSwarmStep({ cluster: this.cluster, plan: step, history }, goal, found.facts);
-      },
-    };
-  }
-
-  private async prepare(desired: DesiredState, history: History, first: SwarmAssessment): Promise<SwarmAssessment> {
-    const { cluster } = this;
-    const tasks = first.facts.flatMap(({ task }) => task ?? []);
-    await provideImages(cluster, tasks, { desired, singleNode: first.singleNode });
+const propose = (cluster: Host, found: SwarmAssessment): Proposal => ({
+  ...found,
+  async prepare(desired, history) {
+    const tasks = found.facts.flatMap(({ task }) => task ?? []);
+    await provideImages(cluster, tasks, { desired, singleNode: found.singleNode });
     const final = await assessSwarm(cluster, { ...desired, fetched: true }, history);
+    const changed = final.facts.filter(({ goal }) => stepOf(final.plan, goal.workload.name)?.changed);
     await allDone(final.facts.map((service) => prefetchImage(cluster, service, final)));
     await allDone([
       ...final.networks.map((network) => createOverlay(cluster, network)),
       ...final.files.map((file) => createObject(cluster, file)),
-      ...final.facts
-        .filter(({ goal }) => stepOf(final.plan, goal.workload.name)?.changed)
-        .map((facts) => createHostPaths(cluster, facts)),
+      ...changed.map((facts) => createHostPaths(cluster, facts)),
     ]);
-    return { ...final, plan: { ...final.plan, resources: first.plan.resources } };
-  }
-
-  async end(history: History | undefined): Promise<void> {
-    const kept = pinsOf(history).flatMap((pinned) => objectsUsedBy(swarmTemplate(pinned).spec));
-    const revisions = Object.values(history?.services ?? {}).flatMap((record) => record.revisions);
-    await removeObjects(this.cluster, new Set(kept));
-    await holdOnly(this.cluster, localImages(revisions));
-  }
-
-  async dismantle(): Promise<void> {
-    // One that was scaled to 0 has no replica, and so was in no plan.
-    await allDone((await observeAll(this.cluster)).map((observed) => removeService(this.cluster, observed)));
-    await removeUnusedNetworks(this.cluster.engine, stackLabel(this.cluster.project), this.cluster.emit);
-  }
-
-  pruneImages(): never {
-    throw refusal(
-      "On a Swarm each node has images of its own, which a manager cannot remove.",
-      "Run `docker image prune` on each node. An undo pulls what it needs from the registry.",
-    );
-  }
-
-  readonly checkPod = refuseInexpressible;
-
-  gatewayOptions(service: string, definition: ServiceDefinition): Pick<ExposeInput, "swarm"> {
-    refuseBoundPorts(service, definition);
-    return { swarm: true };
-  }
-}
+    return propose(cluster, { ...final, plan: { ...final.plan, resources: found.plan.resources } });
+  },
+  async begin(plan) {
+    const changed = found.goals.filter(({ workload }) => stepOf(plan, workload.name)?.changed);
+    await holdImages(cluster, localImages(changed), []);
+    return (step, goal, history) => runSwarmStep({ cluster, plan: step, history }, goal, found.facts);
+  },
+});
