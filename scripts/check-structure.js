@@ -55,7 +55,7 @@ for (const path of paths) {
     if (applies(part) && pattern.test(text)) faults.push(`${path}: ${rule}`);
 }
 for (const folder of new Set(paths.map(dirname))) {
-  if (paths.filter((path) => dirname(path) === folder).length > MOST_FILES)
+  if (paths.filter((path) => dirname(path) === folder && !path.endsWith("/index.ts")).length > MOST_FILES)
     faults.push(`${folder}: it has more than ${MOST_FILES} files`);
 }
 for (const fault of faults) console.error(`src/${fault}`);

@@ -15,7 +15,8 @@ export function describe(
     const named = (name: string): Item[] => {
       const exact = all.filter((item) => item.name === name);
       const items = exact.length > 0 ? exact : all.filter((item) => picks(item, name));
-      if (items.length === 0) throw notFound(found, kind, name);
+      if (items.length === 0)
+        throw notFound(found, kind, name, `\`docker orchestrate get ${kind.plural}\` lists them.`);
       return items;
     };
     return (names.length > 0 ? names.flatMap(named) : all).map((item) => ({

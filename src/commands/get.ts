@@ -17,11 +17,8 @@ export interface Listing {
 
 export const picks = (item: Item, name: string): boolean => item.name === name || item.deployment === name;
 
-export const notFound = ({ session }: Survey, kind: Kind, name: string): Problem =>
-  refusal(
-    `Project ${session.project} has no ${kind.name.toLowerCase()} named ${name}.`,
-    `\`docker orchestrate get ${kind.plural}\` lists them.`,
-  );
+export const notFound = ({ session }: Survey, kind: Kind, name: string, hint?: string): Problem =>
+  refusal(`Project ${session.project} has no ${kind.name.toLowerCase()} named ${name}.`, hint);
 
 export function get(
   context: Context<{ readonly selector?: readonly LabelTest[] }>,

@@ -31,9 +31,14 @@ export interface RolloutInput {
 const bestFirst = (a: ReplicaStatus, b: ReplicaStatus): number =>
   Number(b.ready) - Number(a.ready) || Number(b.proven) - Number(a.proven) || a.number - b.number;
 
-/** All the steps from what runs to what is wanted. A run does the first batch, looks again and plans again. */
-export function planRollout(input: RolloutInput): RolloutPlan {
-  const { replicas, count, policy } = input;
+type Fate = "kept" | "superseded" | "abandoned" | "doubles" | "old" | "stopped";
+
+/** The replicas by what is to become of them. `kept` and `old` have the best first. */
+function classify({
+  replicas,
+  count,
+  policy,
+}: RolloutInput): Record<Fate, ReplicaStatus[]> & { worth(replica: ReplicaStatus): number } {
   const byId = new Map(replicas.map((replica) => [replica.id, replica]));
   const predecessor = (replica: ReplicaStatus): ReplicaStatus | undefined => byId.get(replica.replaces ?? "");
 
@@ -49,19 +54,35 @@ export function planRollout(input: RolloutInput): RolloutPlan {
   const doubles = others.filter(
     (replica) => policy.surge > 0 && replica.ready && replica.stale && predecessor(replica)?.live,
   );
+  // The likeliest not to serve go first: the unready, those not seen to pass, and those whose slot has a new replica.
+  const keptSlots = new Set(kept.map(({ number }) => number));
+  const worth = (one: ReplicaStatus): number =>
+    !one.ready ? 0 : predecessor(one) || keptSlots.has(one.number) ? 1 : 2;
   const old = others
     .filter((replica) => replica.live && !abandoned.includes(replica) && !doubles.includes(replica))
-    .sort(bestFirst);
+    .sort((a, b) => worth(b) - worth(a) || bestFirst(a, b));
   const stopped = others.filter((replica) => !replica.live && !abandoned.includes(replica));
 
+  return { kept, superseded: [...superseded], abandoned, doubles, old, stopped, worth };
+}
+
+/** All the steps from what runs to what is wanted. A run does the first batch, observes again and plans again. */
+export function planRollout(input: RolloutInput): RolloutPlan {
+  const { replicas, count, policy } = input;
+  const { kept, superseded, abandoned, doubles, old, stopped, worth } = classify(input);
   const open = count - kept.length;
+  // A slot that is empty and should not be counts as unavailable, where one that is only now added does not.
+  const slots = Math.min(count, Math.max(input.formerCount ?? 0, unique(replicas.map(({ number }) => number)).length));
+  const missing = Math.max(0, slots - kept.length - old.length);
   const wanted = Math.max(0, Math.min(open, (input.limit ?? count) - kept.length));
   const replaced = old
     .slice(0, open)
-    .sort((a, b) => Number(a.ready) - Number(b.ready) || a.number - b.number)
-    .slice(0, wanted);
+    .sort((a, b) => worth(a) - worth(b) || a.number - b.number)
+    .slice(0, Math.max(0, wanted - missing));
   const surplus = wanted < open ? [] : old.slice(open);
-  const donors = chooseDonors(stopped, [...kept, ...old], wanted - replaced.length);
+  // A predecessor stays while its successor does, to show that this has not passed.
+  const free = stopped.filter(({ id }) => !old.some(({ replaces }) => replaces === id));
+  const donors = chooseDonors(free, [...kept, ...old], wanted - replaced.length);
 
   const staying = [...kept, ...old.filter((replica) => !replaced.includes(replica) && !surplus.includes(replica))];
   const { reserved = [] } = input;
@@ -73,15 +94,11 @@ export function planRollout(input: RolloutInput): RolloutPlan {
   });
   const checks = kept.flatMap((replica): Move[] => {
     if (replica.proven) return [];
-    const before = predecessor(replica);
-    const outgoing = before && superseded.has(before) ? before : undefined;
+    const outgoing = superseded.find(({ id }) => id === replica.replaces);
     const stopFirst = policy.surge === 0 || !outgoing?.live;
     return [{ number: replica.number, incoming: toRef(replica), outgoing: outgoing && toRef(outgoing), stopFirst }];
   });
 
-  // A slot that is empty and should not be counts as unavailable, where one that is only now added does not.
-  const slots = Math.min(count, Math.max(input.formerCount ?? 0, unique(replicas.map(({ number }) => number)).length));
-  const missing = Math.max(0, slots - kept.length - old.length);
   const batches = batch(incoming.slice(0, replaced.length), incoming.slice(replaced.length), policy, missing);
   // The surplus makes room for the first batch, unless it is to go on serving in case of a rollback.
   const makesRoom = batches.length > 0 && !(policy.keepOld && policy.surge > 0);
@@ -91,11 +108,12 @@ export function planRollout(input: RolloutInput): RolloutPlan {
 
   const leftovers = stopped.filter((replica) => !donors.includes(replica));
   const held = new Set([...kept, ...old, ...donors].flatMap((replica) => replica.volumes));
-  const holdsNothing = (replica: ReplicaStatus): boolean => replica.volumes.every((volume) => held.has(volume));
+  const needless = (one: ReplicaStatus): boolean =>
+    free.includes(one) && one.volumes.every((volume) => held.has(volume));
   const leaving = new Set(batches.flat().map((move) => move.outgoing?.id));
-  const remaining = [...superseded, ...doubles, ...surplus, ...leftovers.filter((replica) => !holdsNothing(replica))];
+  const remaining = [...superseded, ...doubles, ...surplus, ...leftovers.filter((replica) => !needless(replica))];
   return {
-    sweep: [...abandoned, ...leftovers.filter(holdsNothing)].map(toRef),
+    sweep: [...abandoned, ...leftovers.filter(needless)].map(toRef),
     batches,
     retire: remaining.filter((replica) => !leaving.has(replica.id)).map(toRef),
   };

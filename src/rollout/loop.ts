@@ -1,6 +1,6 @@
 // The one rollout loop: observe, plan, run the first batch, and observe again.
 import type { Move, Outcome, Replica, ReplicaRef, RolloutPlan, RolloutResult } from "#model";
-import { isLive, isReady, ofService, outcomeOf, startsReplicas } from "#model";
+import { isLive, ofService, outcomeOf, startsReplicas } from "#model";
 import { planRollout, type ReplicaStatus } from "#plan/batches";
 import { replicaStatuses } from "#plan/changes";
 import { allDone, formatDuration, isProblem } from "#util";
@@ -26,14 +26,20 @@ async function observe({ driver, plan, goal, history }: RolloutContext): Promise
   return { replicas, statuses: replicaStatuses(replicas, baseline) };
 }
 
-/** Those that have requests at the start, the ready ones if any are. An unchecked replica waits if its predecessor runs. */
+/**
+ * The replicas that have requests at the start, the ready ones if any are. A successor has passed once its predecessor
+ * is gone. Until then it gets none, unless this run will not check it and nothing else serves.
+ */
 function servingIn({ replicas, statuses }: Observation): Replica[] {
-  const live = replicas.filter(isLive);
-  const unchecked = new Set(statuses.flatMap(({ id, proven, stale }) => (proven || stale ? [] : id)));
-  const serving = live.filter(
-    ({ id, replaces }) => !(unchecked.has(id) && live.some((other) => other.id === replaces)),
+  const live = statuses.filter((one) => one.live);
+  const passed = live.filter(({ proven, stale, replaces }) =>
+    replaces ? !replicas.some(({ id }) => id === replaces) : proven || stale,
   );
-  return serving.some(isReady) ? serving.filter(isReady) : serving;
+  const choices = [passed, live.filter(({ stale }) => stale)];
+  const serving = [...choices.map((some) => some.filter(({ ready }) => ready)), ...choices].find(
+    ({ length }) => length > 0,
+  );
+  return replicas.filter(({ id }) => serving?.some((one) => one.id === id));
 }
 
 export async function rollOut(context: RolloutContext): Promise<RolloutResult> {
@@ -143,6 +149,6 @@ class Loop {
     if (rollsBack) await rollBack(this.rollout);
     await this.observe();
     await this.rename();
-    return { state: rollsBack ? "rolled-back" : "failed", failures: progress.failures };
+    return { state: rollsBack ? "rolled-back" : "failed", failures: progress.failures, error: progress.haltCause };
   }
 }

@@ -15,8 +15,8 @@ export class Progress {
   readonly waits: Promise<unknown>[] = [];
   /** A gate has said to hold. */
   held = false;
-  /** A replica that served has not come back, so going on would leave too few. */
-  weakened = false;
+  /** Why it must end whatever failures the service tolerates. */
+  haltCause?: string;
 
   constructor(private readonly context: RolloutContext) {}
 
@@ -30,7 +30,7 @@ export class Progress {
     const { onFailure, maxFailureRatio } = workload.strategy;
     // Compose keeps the ratio as a 32-bit float.
     const tolerated = goesBack ? 0 : onFailure === "continue" ? Infinity : count * maxFailureRatio + 1e-6;
-    return this.weakened || this.failures.length > tolerated;
+    return this.haltCause !== undefined || this.failures.length > tolerated;
   }
 
   outcome(state: Outcome["state"]): Outcome {

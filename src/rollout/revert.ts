@@ -97,8 +97,9 @@ async function resumeOutgoing(rollout: Rollout, replacement: Replacement): Promi
   try {
     if ((await driver.resume(outgoing)) && outgoing.service === plan.service) await router.admit(outgoing);
   } catch (error) {
-    rollout.progress.weakened ||= isReady(outgoing);
-    const text = `${outgoing.name} did not come back: ${messageOf(error)}`;
-    if (error !== signal.reason) emit({ type: "warning", service: plan.service, text });
+    if (error === signal.reason) return;
+    emit({ type: "warning", service: plan.service, text: `${outgoing.name} did not come back: ${messageOf(error)}` });
+    // Going on would leave too few that serve.
+    if (isReady(outgoing)) rollout.progress.haltCause = `It went no further, since ${outgoing.name} did not come back.`;
   }
 }

@@ -13,7 +13,7 @@ import { running } from "./plans.js";
 
 const SERVICE = "web";
 
-/** All that outlives a run: the replicas and history. A version whose name begins with "broken" never turns ready. */
+/** All that outlives a run: the replicas and history. A replica looks ready once it runs, and "broken" ones never pass. */
 export class FakeEngine {
   replicas = new Map();
   history = { changes: 0, services: {} };
@@ -29,7 +29,7 @@ export class FakeEngine {
   }
 
   get serving() {
-    return this.running.filter(({ id, health }) => health === "healthy" && (this.admitted?.has(id) ?? true));
+    return this.running.filter(({ id, passed }) => passed && (this.admitted?.has(id) ?? true));
   }
 
   add(version, number, replaces) {
@@ -44,35 +44,34 @@ export class FakeEngine {
   }
 
   stop(id, more) {
-    this.set(id, { state: "stopped", health: undefined, ...more });
+    this.set(id, { state: "stopped", passed: false, ...more });
   }
 }
 
 /** The calls of one run. `events` holds the IDs of the replicas that the engine has said something of. */
 function seams(engine, version, events) {
-  const boot = (id) => engine.set(id, { state: "running", health: "starting" });
   const driver = {
     list: () => [...engine.replicas.values()],
     prepare() {},
     create: ({ number, predecessor }) => engine.add(version, number, predecessor?.id),
-    start: ({ id }) => boot(id),
+    start: ({ id }) => engine.set(id, { state: "running" }),
     awaitReady({ id }) {
       const { state, hash } = engine.replicas.get(id);
       if (state !== "running") throw failure("exited");
-      engine.set(id, { health: hash.startsWith("broken") ? "unhealthy" : "healthy" });
-      if (hash.startsWith("broken")) throw failure("turned unhealthy");
+      if (hash === "broken") throw failure("did not pass");
+      engine.set(id, { passed: true });
       return { finished: false };
     },
     check({ id }) {
       events.delete(id);
-      return engine.replicas.get(id)?.health === "healthy" ? undefined : "exited";
+      return engine.replicas.get(id)?.passed ? undefined : "exited";
     },
     diagnose: ({ name }, reason) => ({ replica: name, reason, logs: [], probes: [] }),
     stop: ({ id }) => engine.stop(id),
     suspend: ({ id }, fenced) => engine.stop(id, { fenced }),
     release: ({ id }) => engine.set(id, { fenced: false }),
     resume({ id }) {
-      engine.set(id, { state: "running", health: "healthy", fenced: false });
+      engine.set(id, { state: "running", passed: true, fenced: false });
       return true;
     },
     remaining: (replicas) => replicas.filter(({ id }) => engine.replicas.has(id)),

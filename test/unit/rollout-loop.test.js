@@ -101,6 +101,33 @@ describe("a rollout", () => {
     });
   }
 
+  it("sends nothing to a successor that a killed run did not see pass", async () => {
+    const workload = workloadWith({ order: "stop-first" });
+    const engine = await serving(2, workload);
+    const goal = { workload, version: "broken", count: 2 };
+    await deploy(engine, goal, { afterCall: ({ name }, run) => name === "start" && run.kill() });
+    const admitted = new Set();
+    await deploy(engine, goal, {
+      afterCall: () => {
+        for (const id of engine.admitted ?? []) admitted.add(id);
+      },
+    });
+    assert.deepEqual([...admitted].sort(), ["old.1", "old.2"]);
+  });
+
+  it("goes no further when a tolerated failure's old replica does not come back", async () => {
+    const workload = workloadWith({ order: "stop-first", failure_action: "continue" });
+    const engine = await serving(3, workload);
+    const beforeCall = ({ name }) => {
+      if (name === "resume") throw failure("It has no port.");
+    };
+    const { outcome } = await deploy(engine, { workload, version: "broken", count: 3 }, { beforeCall });
+    assert.deepEqual(
+      [outcome.error, versions(engine.serving)],
+      ["It went no further, since old.1 did not come back.", "old old"],
+    );
+  });
+
   it("finds a crash among many earlier replicas without its event, long before the end", async () => {
     const workload = workloadWith({ delay: "0s" });
     const engine = await serving(40, workload);
@@ -155,15 +182,20 @@ async function survives({ settings, from, to, version, next }, fault, at) {
   const workload = workloadWith(settings);
   const engine = await serving(from, workload);
   const lost = [];
-  const seen = { fewest: from, most: from, twins: false };
+  const seen = { fewest: from, most: from, twins: false, unchecked: false };
 
   const afterCall = (call, run) => {
     const { running, serving } = engine;
     seen.fewest = Math.min(seen.fewest, serving.length);
     seen.most = Math.max(seen.most, running.length);
     seen.twins ||= new Set(running.map(({ number }) => number)).size < running.length;
-    if (call.name === "admit")
-      assert.ok(lost.includes(call.subject.id) || serving.some(({ id }) => id === call.subject.id));
+    const unchecked = running.filter(
+      ({ id, passed, replaces }) => !passed && engine.replicas.has(replaces) && engine.admitted?.has(id),
+    );
+    // With nothing else to serve, the run begins with what there is.
+    if (call.name === "open")
+      seen.unchecked ||= unchecked.length > 0 && serving.some(({ replaces }) => !engine.replicas.has(replaces));
+    if (call.name === "admit") assert.ok(lost.includes(call.subject.id) || engine.replicas.get(call.subject.id).passed);
 
     if (call.index === at) fault.after?.(engine, lost)(run);
   };
@@ -180,7 +212,11 @@ async function survives({ settings, from, to, version, next }, fault, at) {
     assert.equal(versions(engine.serving), Array(to).fill(version).join(" "), story);
 
   // Whatever was left, the next deploy gets there without taking more away, and the one after it has nothing to do.
-  const start = engine.serving.length;
+  // A replica that the last run may not have seen pass waits for its check.
+  const { state } = engine.history.services.web;
+  const known = ({ hash, replaces }) =>
+    replaces ? !engine.replicas.has(replaces) : hash !== next || state === "complete";
+  const start = engine.serving.filter(known).length;
   seen.fewest = start;
   engine.log.push("NEXT DEPLOY");
   const again = await deploy(
@@ -194,6 +230,7 @@ async function survives({ settings, from, to, version, next }, fault, at) {
   assert.ok(!(exclusive && seen.twins), `a replica ran beside its successor; ${whole}`);
   assert.equal(versions([...engine.replicas.values()]), Array(to).fill(next).join(" "), whole);
   assert.equal(engine.serving.length, to, whole);
+  assert.ok(!seen.unchecked, `a successor had requests before it passed; ${whole}`);
   assert.equal((await deploy(engine, { workload, version: next, count: to })).plan.action, "skip", whole);
   return calls;
 }
