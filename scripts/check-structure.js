@@ -35,7 +35,7 @@ const RULES = [
     (part) => ["rollout", "plan", "secrets", "model"].includes(part),
     "it may have no I/O and no clock of its own",
   ],
-  [/"#(docker|hooks|sources)\//, (part) => part === "rollout", "the loop knows no Docker"],
+  [/"#(docker|hooks|sources)\b/, (part) => part === "rollout", "the loop knows no Docker"],
 ];
 
 const partOf = (path) => LAYERS.flat().findLast((part) => path.startsWith(`${part}/`));
@@ -47,7 +47,7 @@ for (const path of paths) {
   const [part, text] = [partOf(path), readFileSync(`src/${path}`, "utf8")];
   if (!part) faults.push(`${path}: its folder is in no layer`);
   for (const [, name] of text.matchAll(/(?:from |import\()"([#.][^"]+)"/g)) {
-    const other = partOf(name.startsWith("#") ? name.slice(1) : join(dirname(path), name));
+    const other = partOf(name.startsWith("#") ? `${name.slice(1)}/` : join(dirname(path), name));
     if (other && other !== part && depthOf(other) <= depthOf(part))
       faults.push(`${path}: ${part} may not import ${other}`);
   }
