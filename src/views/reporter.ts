@@ -29,6 +29,7 @@ export class Reporter {
 
   static async open(streams: Streams, data: boolean): Promise<Reporter> {
     const out = data ? streams.stderr : streams.stdout;
+    // Loading log-update adds a fifth to our start-up, so only a terminal pays for it.
     const terminal = out.isTTY && streams.env.TERM !== "dumb";
     const live = terminal ? (await import("log-update")).createLogUpdate(out, { showCursor: true }) : undefined;
     return new Reporter(streams, out, live);
