@@ -20,8 +20,9 @@ describe("a deploy", { concurrency: 3 }, () => {
     });
     await p.ok("deploy");
     const { output } = await p.exits(1, "deploy", { BROKEN: "1" });
-    const seconds = Number(/was not healthy after ([\d.]+)s/.exec(output)?.[1]);
-    assert.ok(seconds >= 22, output);
+    // An engine before 25 first probes after 30 s, so there the limit is a minute.
+    const [, minutes = 0, seconds = 0] = /was not healthy after (?:(\d+)m)?(?:([\d.]+)s)?/.exec(output) ?? [];
+    assert.ok(60 * minutes + Number(seconds) >= 22, output);
     assert.match(output, /healthcheck\.start_period or deploy\.update_config\.monitor/);
   });
 
