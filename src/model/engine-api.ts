@@ -98,3 +98,9 @@ export type Task = Shape<
     NetworksAttachments?: readonly { Network: { ID: string; Spec: { Name: string } }; Addresses?: readonly string[] }[];
   }
 >;
+
+export const hasCheck = (check: Healthcheck | undefined): check is Healthcheck =>
+  Boolean(check?.Test?.length) && check?.Test?.[0] !== "NONE";
+
+/** The paths that an image or a container declares as volumes. */
+export const volumePaths = (config: Image["Config"]): string[] => Object.keys(config?.Volumes ?? {});

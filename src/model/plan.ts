@@ -88,8 +88,9 @@ export interface ProjectPlan {
   readonly questions: readonly string[];
 }
 
-export const startsReplicas = (plan: RolloutPlan): boolean =>
-  plan.batches.some((batch) => batch.some((move) => move.incoming === "new"));
+export const startsAny = (batch: readonly Move[]): boolean => batch.some((move) => move.incoming === "new");
+
+export const startsReplicas = (plan: RolloutPlan): boolean => plan.batches.some(startsAny);
 
 export const emptyPlan = (service: string, action: Action): ServicePlan => ({
   service,

@@ -1,13 +1,15 @@
-import { type Assessment, type History, lastRun, type ProjectPlan, type ServicePlan, sameConfiguration } from "#model";
+import type { Assessment, History, ProjectPlan, ServicePlan } from "#model";
+import { deploysVersion, goalOf, lastRun, sameConfiguration } from "#model";
 
 const FATES: Readonly<Record<string, string>> = { failed: "failed", "rolled-back": "failed", undone: "was undone" };
 
 /** Says where a plan brings back a configuration that was last seen to fail, or was taken back. */
-export function withFailedRevisionNotes({ plan, goals, identities }: Assessment, history: History): ProjectPlan {
+export function withFailedRevisionNotes(assessment: Assessment, history: History): ProjectPlan {
+  const { plan, identities } = assessment;
   const explain = (step: ServicePlan): ServicePlan => {
-    const goal = goals.find(({ workload }) => workload.name === step.service);
+    const goal = goalOf(assessment, step.service);
     const pinned = identities[step.service];
-    if (!goal || !pinned || !step.changed || !["create", "update", "run"].includes(step.action)) return step;
+    if (!goal || !pinned || !step.changed || !deploysVersion(step.action)) return step;
     const { workload } = goal;
     const awaited = !goal.pinned && plan.resources.some(({ name }) => name === workload.image);
     const last = history.services[step.service]?.revisions.findLast((revision) =>

@@ -86,7 +86,7 @@ const slotsAmong = (replicas: readonly Replica[]): number => unique(replicas.map
 /** How many replicas of the service have had the data. With no container left, history knows. */
 function slotsHad(service: string, source: string, world: Writers): number {
   if (world.replicas.some((replica) => replica.service === service))
-    return slotsAmong(writersOf(source, world).filter((replica) => replica.service === service));
+    return slotsAmong(ofService(writersOf(source, world), service));
   const record = world.history.services[service];
   const ran = record?.revisions.findLast(hasWorked);
   return record && ran && on(declaredMounts(ran.workload), source, world) ? Math.max(1, record.count) : 0;

@@ -1,6 +1,6 @@
 // The one rollout loop: observe, plan, run the first batch, and observe again.
-import type { Move, Outcome, Replica, ReplicaRef, RolloutPlan, RolloutResult } from "#model";
-import { isLive, ofService, outcomeOf, startsReplicas } from "#model";
+import type { Outcome, Replica, ReplicaRef, RolloutPlan, RolloutResult } from "#model";
+import { isLive, ofService, outcomeOf, startsAny, startsReplicas } from "#model";
 import { planRollout, type ReplicaStatus } from "#plan/batches";
 import { replicaStatuses } from "#plan/changes";
 import { allDone, formatDuration, isProblem } from "#util";
@@ -62,8 +62,6 @@ export async function rollOut(context: RolloutContext): Promise<RolloutResult> {
   }
 }
 
-const startsAny = (batch: readonly Move[]): boolean => batch.some((move) => move.incoming === "new");
-
 class Loop {
   constructor(
     private readonly rollout: Rollout,
@@ -76,8 +74,11 @@ class Loop {
     await this.remove(this.plan().sweep);
     for (let started = false; ; ) {
       rollout.signal.throwIfAborted();
-      if (started && startsAny(this.plan().batches[0] ?? [])) await this.waitBetweenBatches();
-      const [batch] = this.plan().batches;
+      let [batch] = this.plan().batches;
+      if (started && batch && startsAny(batch)) {
+        await this.waitBetweenBatches();
+        [batch] = this.plan().batches;
+      }
       if (progress.halted || !batch) break;
       await runBatch(rollout, batch, this.observed.replicas);
       started ||= startsAny(batch);

@@ -59,9 +59,9 @@ export class Progress {
   /** What is left to plan. Slots that already failed or finished in this run are left out. */
   remaining(statuses: readonly ReplicaStatus[]): RolloutInput {
     const { goal, policy, plan, history } = this.context;
-    const [failed = [], finished = [], ready = []] = (["failed", "finished", "ready"] as const).map((phase) =>
-      this.replacements.filter((one) => one.is(phase)),
-    );
+    const failed = this.replacements.filter((one) => one.is("failed"));
+    const finished = this.replacements.filter((one) => one.is("finished"));
+    const ready = this.replacements.filter((one) => one.is("ready"));
     const ended = [...failed, ...finished];
     const yielded = outgoingOf([...ready, ...finished]).filter(({ id }) => plan.yields.includes(id));
     const hidden = new Set([...incomingOf(ended), ...outgoingOf(failed), ...yielded].map(({ id }) => id));

@@ -31,6 +31,7 @@ import {
   sameImage,
   sharableVolumes,
   stepOf,
+  volumePaths,
 } from "#model";
 import { forcedReplicas } from "#plan/changes";
 import { namerFor } from "#plan/names";
@@ -43,7 +44,6 @@ import { withUpstreams } from "#traffic/proxies/nginx";
 import { same, unique } from "#util";
 import { possibleHashes } from "./containers/adopt.ts";
 import { fileDigests, refuseMissingSecret, withSecrets } from "./containers/copied-files.ts";
-import { volumePaths } from "./containers/template.ts";
 import { isTemporary } from "./containers/template-container.ts";
 import { planOnHost, startingGoals } from "./plan.ts";
 import { isPodMember, orphanedMembers } from "./pods/members.ts";

@@ -1,7 +1,16 @@
 // Carries out one service's step of the plan on a host. Most steps go through the rollout loop.
 
 import type { Goal, Outcome, PinnedGoal, RolloutResult, Workload } from "#model";
-import { COMPLETE, containerTemplate, DEFAULT_GRACE_MS, goalOf, hasPods, isLive, startsReplicas } from "#model";
+import {
+  COMPLETE,
+  containerTemplate,
+  DEFAULT_GRACE_MS,
+  goalOf,
+  hasCheck,
+  hasPods,
+  isLive,
+  startsReplicas,
+} from "#model";
 import { healthGate, pauseGate } from "#rollout/gates";
 import { rollOut } from "#rollout/loop";
 import { say } from "#rollout/progress";
@@ -14,7 +23,6 @@ import { combine, type RouterContext } from "#traffic/routers";
 import { allDone, failure, isProblem, messageOf, systemClock } from "#util";
 import { containerFiles } from "./containers/copied-files.ts";
 import { containerDriver } from "./containers/driver.ts";
-import { hasCheck } from "./containers/probe.ts";
 import { pinnedData } from "./containers/template.ts";
 import { type ServiceRun, stopSettings } from "./context.ts";
 import { runOneShot } from "./one-shot.ts";

@@ -17,18 +17,19 @@ import {
   COMPOSE_LABEL,
   containerTemplate,
   filesLabel,
+  hasCheck,
   isLive,
   LABEL,
   ofService,
   parentsOf,
   serviceIn,
+  volumePaths,
 } from "#model";
 import { configHashes } from "#sources/compose/hash";
 import type { Host } from "#targets/shared/target";
 import { failure, mapValues, omit, same, unique } from "#util";
 import { listReplicas } from "../replicas/list.ts";
-import { aimedAt, hasCheck } from "./probe.ts";
-import { volumePaths } from "./template.ts";
+import { aimedAt } from "./probe.ts";
 
 /** The first API version that takes several networks at creation. */
 const MANY_NETWORKS_API = 44;

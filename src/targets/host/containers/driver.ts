@@ -2,7 +2,7 @@
 
 import type { ContainerFile } from "#docker";
 import type { Goal, Mount, PinnedGoal } from "#model";
-import { API_SOCKET_CONFIG, containerTemplate, DEFAULT_MONITOR_MS, hasWorked, isLive } from "#model";
+import { API_SOCKET_CONFIG, containerTemplate, DEFAULT_MONITOR_MS, hasCheck, hasWorked, isLive } from "#model";
 import { namerFor } from "#plan/names";
 import { say } from "#rollout/progress";
 import type { ReplicaDriver, ReplicaRequest } from "#rollout/seams";
@@ -15,7 +15,7 @@ import { renameReplicas } from "../replicas/retire.ts";
 import { createReplica, type ResolvedTemplate, resolveTemplate } from "./clone.ts";
 import { containerFiles } from "./copied-files.ts";
 import { runHostHook, runPreStart, startWithHooks } from "./lifecycle.ts";
-import { FAST_PROBE_API, hasCheck, type ProbeTiming, withFastStart } from "./probe.ts";
+import { FAST_PROBE_API, type ProbeTiming, withFastStart } from "./probe.ts";
 import { pinnedData } from "./template.ts";
 import { apiSocketCredentials } from "./template-container.ts";
 

@@ -1,5 +1,5 @@
 // How a new container's health check is run, and how long it is given.
-import { DEFAULT_MONITOR_MS, type Healthcheck } from "#model";
+import { DEFAULT_MONITOR_MS, type Healthcheck, hasCheck } from "#model";
 import { NS_PER_MS } from "#util";
 
 const DOCKER_INTERVAL_MS = 30_000;
@@ -18,9 +18,6 @@ export interface ProbeTiming {
   /** It is probed often while it starts. */
   readonly fast: boolean;
 }
-
-export const hasCheck = (check: Healthcheck | undefined): check is Healthcheck =>
-  Boolean(check?.Test?.length) && check?.Test?.[0] !== "NONE";
 
 /** How long after its start a container may take to turn healthy, given how long one probe takes. */
 export function deadlineMs(

@@ -1,16 +1,8 @@
 // A container's specification, without all that belongs to that one container. Whatever we do not name passes through.
 
 import { containerIn } from "#docker";
-import type {
-  Container,
-  ContainerTemplate,
-  Image,
-  PinnedGoal,
-  PrivateData,
-  RestartPolicy,
-  ServiceDefinition,
-} from "#model";
-import { COMPOSE_LABEL, containerTemplate, LABEL, privateData } from "#model";
+import type { Container, ContainerTemplate, PinnedGoal, PrivateData, RestartPolicy, ServiceDefinition } from "#model";
+import { COMPOSE_LABEL, containerTemplate, LABEL, privateData, volumePaths } from "#model";
 import { canonical, filterEntries, isRecord, mapValues, omit, unique } from "#util";
 
 const PER_CONTAINER_LABELS = [
@@ -118,9 +110,6 @@ function withoutEmpty(value: unknown): unknown {
   const rest = filterEntries(mapValues(value, withoutEmpty), (_, item) => item !== undefined);
   return Object.keys(rest).length > 0 ? rest : undefined;
 }
-
-/** The paths that an image or a container declares as volumes. */
-export const volumePaths = (config: Image["Config"]): string[] => Object.keys(config?.Volumes ?? {});
 
 export const pinnedData = (goal: PinnedGoal): PrivateData | undefined =>
   privateData(goal, volumePaths(containerTemplate(goal.pinned).Config));

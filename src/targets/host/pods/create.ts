@@ -27,6 +27,7 @@ import type {
 import {
   COMPOSE_LABEL,
   environmentList,
+  hasCheck,
   joinsSandbox,
   LABEL,
   mainOf,
@@ -41,7 +42,7 @@ import { resolveVariables, withVariables } from "#sources/kubernetes/values";
 import type { Host } from "#targets/shared/target";
 import { reportersName } from "#traffic/gateway/readiness";
 import { digest, filterEntries, NS_PER_MS } from "#util";
-import { FAST_PROBE_API, hasCheck } from "../containers/probe.ts";
+import { FAST_PROBE_API } from "../containers/probe.ts";
 import { SANDBOX } from "./members.ts";
 import { pinOf } from "./prepare.ts";
 import { sandboxDefinition } from "./sandbox.ts";

@@ -13,14 +13,13 @@ import type {
   ResourceStep,
   ServiceDefinition,
 } from "#model";
-import { COMPOSE_LABEL, mainOf, manifestOf, needsSandbox, podOf } from "#model";
+import { COMPOSE_LABEL, mainOf, manifestOf, needsSandbox, podOf, volumePaths } from "#model";
 import type { ServiceFacts } from "#plan/service";
 import { mergedResources } from "#sources/compose/hash";
 import { type ImageTask, imageTask, registryDigest } from "#sources/compose/images";
 import { firstMissing, secretTexts } from "#sources/kubernetes/values";
 import type { Host } from "#targets/shared/target";
 import { omit, refusal } from "#util";
-import { volumePaths } from "../containers/template.ts";
 import { startingGoals } from "../plan.ts";
 import { templateFrom } from "./template.ts";
 import { createOpenVolume } from "./volumes.ts";

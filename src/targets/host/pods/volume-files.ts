@@ -11,10 +11,9 @@ import {
   withContainer,
   writeTar,
 } from "#docker";
-import { LABEL, type MountSpec } from "#model";
+import { LABEL, type MountSpec, volumePaths } from "#model";
 import type { Host } from "#targets/shared/target";
 import { failure } from "#util";
-import { volumePaths } from "../containers/template.ts";
 
 const ROOT = "orchestrate-volume";
 

@@ -2,7 +2,7 @@
 
 import { findImage, isInRegistryNow, runDocker } from "#docker";
 import type { DesiredState, Goal, History, Image, ImageFacts, Pinned, Workload } from "#model";
-import { currentRevision, repositoryOf, SWARM_LABEL, sameImage, swarmTemplate } from "#model";
+import { currentRevision, hasCheck, repositoryOf, SWARM_LABEL, sameImage, swarmTemplate, volumePaths } from "#model";
 import { fetchImages, type ImageTask, identityOf, imageTask } from "#sources/compose/images";
 import type { Host } from "#targets/shared/target";
 import { refusal, unique } from "#util";
@@ -82,8 +82,8 @@ export async function chooseImage(cluster: Host, goal: Goal, context: AssessCont
   const facts = {
     reference: digest ? `${name.replace(/@.*/, "")}@${digest}` : singleNode ? image.Id : name,
     id: digest ?? image.Id,
-    volumes: Object.keys(image.Config?.Volumes ?? {}).sort(),
-    hasCheck: (image.Config?.Healthcheck?.Test?.[0] ?? "NONE") !== "NONE",
+    volumes: volumePaths(image.Config).sort(),
+    hasCheck: hasCheck(image.Config?.Healthcheck),
   };
   return { task, facts: known?.id === facts.id && !digest ? known : facts };
 }
