@@ -21,17 +21,22 @@ export const figure = (value, digits = 0) =>
     ? value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits })
     : "not measured";
 
-/** A row for `targets`: the value must not exceed the limit. */
-export const atMost = (what, value, limit, digits = 2) => [
-  what,
-  figure(value, digits),
-  figure(limit, digits),
-  Number.isFinite(value) ? (value <= limit ? "hit" : "**miss**") : "",
-];
+/** Makes rows for `targets`. */
+const target =
+  (word, hits) =>
+  (what, value, limit, digits = 2) => [
+    what,
+    figure(value, digits),
+    `${word} ${figure(limit, digits)}`,
+    Number.isFinite(value) ? (hits(value, limit) ? "hit" : "**miss**") : "",
+  ];
+
+export const atMost = target("at most", (value, limit) => value <= limit);
+export const atLeast = target("at least", (value, limit) => value >= limit);
 
 export const table = (titles, rows) =>
   [titles, titles.map(() => "---"), ...rows].map((cells) => `| ${cells.join(" | ")} |`).join("\n");
 
-export const targets = (rows) => table(["Target", "Measured", "At most", "Result"], rows);
+export const targets = (rows) => table(["Target", "Measured", "Wanted", "Result"], rows);
 
 export const section = (title, ...parts) => [`### ${title}`, ...parts].join("\n\n");

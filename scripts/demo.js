@@ -16,24 +16,19 @@ process.on("SIGINT", () => {
   interrupted = true;
 });
 
-async function step(comment, command, { variables = {}, status = 0, quiet = false } = {}) {
+async function step(comment, command, { variables = {}, status = 0 } = {}) {
   if (interrupted) throw new Error("Interrupted.");
   const settings = Object.entries(variables).map(([name, value]) => `${name}=${value} `);
   console.log(`\n# ${comment}\n$ ${settings.join("")}docker orchestrate ${command}`);
   const run = shop.start(command, variables);
-  if (!quiet) for (const stream of ["stdout", "stderr"]) run.child[stream].pipe(process[stream], { end: false });
+  for (const stream of ["stdout", "stderr"]) run.child[stream].pipe(process[stream], { end: false });
   const result = await run.done;
-  if (result.status !== status)
-    throw new Error(`It exited with ${result.status}, not ${status}.\n${quiet ? result.output : ""}`);
+  if (result.status !== status) throw new Error(`It exited with ${result.status}, not ${status}.`);
 }
 
 let load;
 try {
-  await step(
-    "Move the published port to a gateway. This edits the files; its long diff is not shown.",
-    `expose web --http --image ${HAPROXY}`,
-    { quiet: true },
-  );
+  await step("Move the published port to a gateway. This edits the files.", `expose web --http --image ${HAPROXY}`);
   await step("The first deploy.", "deploy");
   load = startLoad(port, { clients: 8, pauseMs: 10 });
   await step("From now on, requests keep coming. A new version:", "deploy", { variables: { VERSION: "v2" } });

@@ -1,61 +1,117 @@
-import { connect } from "node:net";
-import { freePort } from "../../test/support/project.js";
-import { figure, medians, section, table } from "../figures.js";
-import { ROUTERS } from "../routers.js";
-import { EXPOSE, OURS, serves, site } from "../site.js";
+import { setTimeout as sleep } from "node:timers/promises";
+import { CADDY, NGINX, TRAEFIK } from "../../test/support/project.js";
+import { expectStatus, run, until } from "../../test/support/run.js";
+import { atLeast, atMost, figure, medians, section, table, targets } from "../figures.js";
+import { EXPOSE, OURS, site } from "../site.js";
 
-const DURATION_MS = 1500;
+const SECONDS = 3;
 const CONNECTIONS = 32;
-/** The app answers this one at once, with no body. */
-const REQUEST = "GET /health HTTP/1.1\r\nHost: bench\r\n\r\n";
+const UNIT_MS = { us: 0.001, ms: 1, s: 1000 };
 
-/** Asks again as soon as it is answered. It is a bare socket, since Node's HTTP client is slower than the gateway. */
-async function client(port, end, times) {
-  const socket = connect({ host: "127.0.0.1", port, noDelay: true }).setEncoding("latin1");
-  let [answer, sent] = ["", performance.now()];
-  socket.write(REQUEST);
-  for await (const chunk of socket) {
-    answer += chunk;
-    if (answer.length >= 12 && !answer.startsWith("HTTP/1.1 200")) throw new Error(`The answer was ${answer}`);
-    if (!answer.endsWith("\r\n0\r\n\r\n")) continue;
-    times.push(performance.now() - sent);
-    if (performance.now() > end) return;
-    [answer, sent] = ["", performance.now()];
-    socket.write(REQUEST);
-  }
-  throw new Error("The connection was closed.");
+const nginx = (server) => `events {}\nhttp { access_log off; keepalive_requests 1000000; ${server} }`;
+const PASS = 'proxy_pass http://app; proxy_http_version 1.1; proxy_set_header Connection "";';
+/** The others set these by themselves. */
+const FORWARD = "proxy_set_header X-Forwarded-For $remote_addr; proxy_set_header X-Forwarded-Proto $scheme;";
+
+/** The replica is an nginx that answers at once, so that the proxy is what limits the rate. */
+const FILES = {
+  "app.conf": nginx("server { listen 8080; return 200 ok; }"),
+  "nginx.conf": nginx(
+    `upstream app { server web:8080; keepalive 64; } server { listen 8080; location / { ${PASS} ${FORWARD} } }`,
+  ),
+  Caddyfile: ":8080 {\n\treverse_proxy web:8080\n}\n",
+  "routes.yml": {
+    http: {
+      routers: { web: { rule: "PathPrefix(`/`)", service: "web" } },
+      services: { web: { loadBalancer: { servers: [{ url: "http://web:8080" }] } } },
+    },
+  },
+};
+
+const PEERS = {
+  nginx: { image: NGINX, volumes: ["./nginx.conf:/etc/nginx/nginx.conf:ro"] },
+  caddy: { image: CADDY, volumes: ["./Caddyfile:/etc/caddy/Caddyfile:ro"] },
+  traefik: {
+    image: TRAEFIK,
+    command: [
+      "traefik",
+      "--global.checknewversion=false",
+      "--entrypoints.web.address=:8080",
+      "--providers.file.filename=/routes.yml",
+    ],
+    volumes: ["./routes.yml:/routes.yml:ro"],
+  },
+};
+
+const PATHS = {
+  web: "No proxy",
+  "web-gateway": "The gateway",
+  nginx: "nginx, with keep-alive",
+  traefik: "Traefik",
+  caddy: "Caddy",
+};
+
+async function wrk(url, connections, seconds) {
+  const { stdout } = expectStatus(await run("wrk", ["-t1", `-c${connections}`, `-d${seconds}s`, "--latency", url]), 0);
+  const [, amount, unit] = /50%\s+([\d.]+)(\w+)/.exec(stdout);
+  const errors =
+    stdout
+      .match(/Socket errors.*|(?<=Non-2xx or 3xx responses).*/g)
+      ?.join()
+      .match(/\d+/g) ?? [];
+  return {
+    perSecond: Number(/Requests\/sec:\s+([\d.]+)/.exec(stdout)[1]),
+    latency: amount * UNIT_MS[unit],
+    failed: errors.reduce((sum, count) => sum + Number(count), 0),
+  };
 }
 
-async function hammer(port, connections) {
-  const [times, began] = [[], performance.now()];
-  await Promise.all(Array.from({ length: connections }, () => client(port, began + DURATION_MS, times)));
-  const perSecond = times.length / ((performance.now() - began) / 1000);
-  times.sort((a, b) => a - b);
-  return { middle: times[Math.floor(times.length / 2)], tail: times[Math.floor(times.length * 0.99)], perSecond };
-}
-
-async function prepared(...commands) {
-  const port = await freePort();
-  const p = site({ services: ROUTERS.port(port) });
-  for (const command of commands) await p.timed(command, { ORDER: "stop-first" });
-  await serves(port, "v1");
-  // The app is slow until Node has compiled it.
-  await hammer(port, CONNECTIONS);
-  return async () => ({ ...(await hammer(port, 1)), perSecond: (await hammer(port, CONNECTIONS)).perSecond });
+async function megabytes(p, { Id }) {
+  const [, amount, unit] = /([\d.]+)(\w)/.exec(await p.docker("stats", "--no-stream", "--format={{.MemUsage}}", Id));
+  return (amount * 1024 ** ("KMG".indexOf(unit.toUpperCase()) + 1)) / 1e6;
 }
 
 export async function measure(repeats) {
-  const { direct, gateway } = await medians(repeats, {
-    direct: await prepared(OURS),
-    gateway: await prepared(EXPOSE, OURS),
-  });
-  const row = (name, { middle, tail, perSecond }) => [name, figure(middle, 2), figure(tail, 2), figure(perSecond)];
+  const healthcheck = { test: "wget -qO- http://127.0.0.1:8080/health", interval: "30s" };
+  const web = { image: NGINX, healthcheck, volumes: ["./app.conf:/etc/nginx/nginx.conf:ro"], ports: ["8080"] };
+  const p = site({ services: { web } }, { ...FILES, "peers.yaml": { services: PEERS } });
+  for (const command of [EXPOSE, OURS, "compose -f peers.yaml up -d"]) await p.timed(command);
+  const paths = await Promise.all(
+    Object.keys(PATHS).map(async (service) => {
+      const [container] = await p.running(service);
+      const url = `http://${container.NetworkSettings.Networks[`${p.name}_default`].IPAddress}:8080/`;
+      await until(async () => (await fetch(url)).ok);
+      return { service, container, url };
+    }),
+  );
+  const take =
+    ({ url }) =>
+    async () => ({ ...(await wrk(url, CONNECTIONS, SECONDS)), latency: (await wrk(url, 1, 1)).latency });
+  const results = await medians(repeats, Object.fromEntries(paths.map((path) => [path.service, take(path)])));
+  await sleep(5000);
+  for (const { service, container } of paths) results[service].memory = await megabytes(p, container);
+
+  const ours = results["web-gateway"];
+  const against = (...peers) => ours.perSecond / Math.max(...peers.map((peer) => results[peer].perSecond));
+  const rows = Object.entries(results).map(([service, { perSecond, latency, memory }]) => [
+    PATHS[service],
+    figure(perSecond),
+    figure(latency, 3),
+    service === "web" ? "" : figure(memory),
+  ]);
   return section(
     "What the gateway costs",
-    table(
-      ["Path", "Median latency (ms)", "99th percentile (ms)", `Requests a second, ${CONNECTIONS} connections`],
-      [row("The app's own published port", direct), row("Through the gateway", gateway)],
-    ),
-    `The gateway adds ${figure(gateway.middle - direct.middle, 2)} ms to a request, and leaves ${figure((100 * gateway.perSecond) / direct.perSecond)}% of the throughput of an app that does no work.`,
+    table(["Path", "Requests a second", "Median latency (ms)", "Memory at rest (MB)"], rows),
+    targets([
+      atLeast("Requests a second, against the faster of Traefik and Caddy", against("traefik", "caddy"), 2),
+      atLeast("The same, against nginx", against("nginx"), 0.95),
+      atMost("Megabytes at rest", ours.memory, 20, 0),
+      atMost(
+        "Failed requests, in all runs together",
+        ours.runs.reduce((sum, { failed }) => sum + failed, 0),
+        0,
+        0,
+      ),
+    ]),
   );
 }

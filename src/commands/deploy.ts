@@ -1,11 +1,14 @@
 import { converge } from "#converge/converge";
 import type { Goal, ProjectPlan, PullPolicy, ServiceRecord, Summary } from "#model";
-import { goalOf, isLive, NAME_FIELDS, statedCount } from "#model";
+import { gatewayFor, goalOf, isLive, NAME_FIELDS, statedCount } from "#model";
 import type { ChangeFlags, Context, FoundProject, LocalInputs, Session } from "#session";
 import { appliedNames, findOrphans, followersOf, loadFiles, takeOver, withServers, withSession } from "#session";
 import { runCompose } from "#sources/compose/run";
 import { projectSettings } from "#sources/compose/settings";
 import { type Declared, declaredServices, secretValues, skipCause } from "#sources/compose/workloads";
+import { withFreshGateways } from "#traffic/expose/refresh";
+import { gatewayName } from "#traffic/gateway/layout";
+import { rawSettings } from "#traffic/gateway/settings";
 import { checkTemplate, messageOf, refusal, unique } from "#util";
 import { pruneProjectImages } from "./prune.ts";
 
@@ -34,8 +37,9 @@ export function deploy(context: Context<DeployFlags>, named: readonly string[]):
   if (flags.containerNameTemplate !== undefined)
     checkTemplate(flags.containerNameTemplate, NAME_FIELDS, "--container-name-template");
   const open = async (): Promise<LoadedProject> => {
-    const files = await loadFiles(context, named);
-    for (const text of files.warnings) context.emit({ type: "warning", text });
+    const read = await loadFiles(context, named);
+    for (const text of read.warnings) context.emit({ type: "warning", text });
+    const files = await withFreshGateways(read, named, context.emit);
     projectSettings(files.model);
     const declared = await declaredServices(files);
     return { project: files.model.name, files, declared, secrets: await secretValues(files, declared) };
@@ -85,6 +89,8 @@ function goalFrom(
     renewsVolumes,
     nameTemplate: flags.containerNameTemplate,
     count: (asked && !oneShot ? flags.replicas : undefined) ?? statedCount(definition) ?? record?.scaled ?? 1,
+    // A pull could replace a gateway, and so close its port, in a deploy that is meant for its service.
+    keepsImage: !asked && Boolean(gatewayFor(workload)),
     force: flags.force && asked && !oneShot ? "--force" : undefined,
     pauseAfter: record && asked ? flags.pauseAfter : undefined,
   };
@@ -144,11 +150,12 @@ async function deployFiles(
   return summary;
 }
 
-/** The named services, and the one-shots that they wait for. */
-function select(declared: LocalInputs["declared"], named: readonly string[], withOneShots: boolean): Declared[] {
+/** The named services, their gateways, and the one-shots that they wait for. */
+function select(declared: LocalInputs["declared"], named: readonly string[], withOthers: boolean): Declared[] {
   if (named.length === 0) return [...declared.values()];
   const names = new Set(named);
-  for (const name of withOneShots ? names : []) {
+  for (const name of withOthers ? names : []) {
+    if (rawSettings(declared.get(name)?.workload.definition)) names.add(gatewayName(name));
     for (const dependency of Object.keys(declared.get(name)?.workload.definition.depends_on ?? {})) {
       if (declared.get(dependency)?.workload.oneShot) names.add(dependency);
     }

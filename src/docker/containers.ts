@@ -10,6 +10,7 @@ import type {
   Replica,
   RestartPolicy,
 } from "#model";
+import { PROBES_PATH } from "#model";
 import { mapValues, sleep } from "#util";
 import { type Engine, EngineError, type Filters, tolerate } from "./engine.ts";
 
@@ -103,12 +104,14 @@ export const containerPorts = ({ Ports }: ListedContainer): HostPort[] =>
   );
 
 export const containerMounts = ({ Mounts }: Attachments): Mount[] =>
-  (Mounts ?? []).map(({ Type, Name, Source, Destination, RW }) => ({
-    type: Type,
-    source: Name ?? Source,
-    target: Destination,
-    writable: RW,
-  }));
+  (Mounts ?? [])
+    .filter(({ Destination }) => Destination !== PROBES_PATH)
+    .map(({ Type, Name, Source, Destination, RW }) => ({
+      type: Type,
+      source: Name ?? Source,
+      target: Destination,
+      writable: RW,
+    }));
 
 export const subpathOf = ({ Mounts }: HostConfig, target: string): string | undefined =>
   Mounts?.find(({ Target }) => Target === target)?.VolumeOptions?.Subpath || undefined;

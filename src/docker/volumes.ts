@@ -9,3 +9,5 @@ export const inspectVolume = (engine: Engine, name: string): Promise<Volume | un
 
 export const createVolume = (engine: Engine, body: VolumeRequest): Promise<Volume> =>
   engine.post("/volumes/create", { body });
+
+export const removeVolume = (engine: Engine, name: string): Promise<void> => engine.delete(`/volumes/${name}`);

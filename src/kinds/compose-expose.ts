@@ -1,5 +1,6 @@
-import { readdir, readFile, stat } from "node:fs/promises";
-import { join } from "node:path";
+import { existsSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { join, relative, resolve } from "node:path";
 import { findImage } from "#docker";
 import { type ComposeModel, ofService } from "#model";
 import type { Concealer } from "#secrets/concealer";
@@ -9,15 +10,18 @@ import { type Context, type Session, withFiles } from "#session";
 import type { Project } from "#sources/compose/project";
 import { runCompose } from "#sources/compose/run";
 import { declare } from "#sources/compose/workloads";
+import { configurationsNear } from "#traffic/expose/configurations";
 import { detectMode } from "#traffic/expose/detect";
-import type { MountedText } from "#traffic/expose/nginx-clients";
-import { type ExposeInput, type FileChange, planExpose } from "#traffic/expose/plan";
+import { fileName } from "#traffic/expose/gateway-file";
+import type { ExposeInput, ExposeOptions, FileChange } from "#traffic/expose/input";
+import { planExpose } from "#traffic/expose/plan";
+import { secretsOf } from "#traffic/expose/refresh";
 import { replaceFiles } from "#traffic/expose/replace-files";
 import type { Mode } from "#traffic/gateway/configuration";
+import { gatewayName } from "#traffic/gateway/layout";
+import { rawSettings } from "#traffic/gateway/settings";
 import { messageOf, refusal } from "#util";
 import type { ExposeFlags, ExposeResult } from "./kind.ts";
-
-const LARGEST_CONFIG_BYTES = 1024 * 1024;
 
 /** Edits the project's files, and changes no container. */
 export function exposeInFiles(context: Context<ExposeFlags>, service: string): Promise<ExposeResult> {
@@ -32,39 +36,76 @@ export function exposeInFiles(context: Context<ExposeFlags>, service: string): P
     if (origin.files.some((path) => !path.startsWith("/")))
       throw refusal("expose edits files, so it needs a Compose file on this machine.");
     const image = await findImage(session.engine, declare(model, service).workload.image);
-    const options = {
-      image: flags.image ?? context.cli.env.ORCHESTRATE_GATEWAY_IMAGE,
-      ports: flags.port,
-      mode: flags.http ? "http" : flags.tcp ? "tcp" : undefined,
-    } as const;
+    const definition = model.services[service] ?? {};
+    session.target.checkGatewayPorts?.(service, definition);
+    const stated = rawSettings(definition)?.image ?? model.services[gatewayName(service)]?.image;
+    const options = await optionsOf(context, origin.directory, stated !== undefined);
+    const generated = join(origin.directory, fileName(service));
     const input: ExposeInput = {
       model,
       service,
       options,
-      ...session.target.gatewayOptions?.(service, model.services[service] ?? {}),
+      swarm: session.target.swarm,
       directory: origin.directory,
       files: await Promise.all(origin.files.map(async (path) => ({ path, text: await readText(path) }))),
+      generated: existsSync(generated) ? await readText(generated) : undefined,
       imagePorts: Object.keys(image?.Config?.ExposedPorts ?? {}).flatMap((port) =>
         port.endsWith("/tcp") ? Number.parseInt(port, 10) : [],
       ),
-      mounted: await nginxConfigurations(model),
+      imageCheck: image?.Config?.Healthcheck?.Test,
+      configurations: await configurationsNear(session.engine, model, service),
+      secrets: secretsOf(project, service),
     };
 
     let plan = planExpose(input);
     if (plan.kind === "needs-mode") {
-      const modes = await detectModes(session, service, plan.targets, options.image);
+      const modes = await detectModes(
+        session,
+        service,
+        plan.targets,
+        options.image ?? (stated ? String(stated) : undefined),
+      );
       plan = planExpose({ ...input, options: { ...options, modes } });
     }
     if (plan.kind === "needs-mode") {
       throw refusal(
         `No running replica of ${service} tells whether port ${plan.targets.join(", ")} speaks HTTP.`,
-        "Add --http or --tcp.",
+        "Add --http, --http2 or --tcp.",
       );
     }
     if (plan.kind === "edit" && !flags.dryRun) await writeChanges(plan.files, project);
     return concealed(plan, context.concealer, project.model);
   });
 }
+
+/** `hasImage` says that the gateway has one already, which a variable does not change. */
+async function optionsOf(
+  { flags, cli }: Context<ExposeFlags>,
+  directory: string,
+  hasImage: boolean,
+): Promise<ExposeOptions> {
+  const certificate = flags.certificate && resolve(cli.cwd, flags.certificate);
+  if (certificate && !/PRIVATE KEY-----/.test(await readFile(certificate, "utf8").catch(() => "")))
+    throw refusal(
+      `${flags.certificate} cannot be read, or has no private key.`,
+      "Give one PEM file with the certificate and its key.",
+    );
+  const inside = certificate && relative(directory, certificate);
+  return {
+    ...flags,
+    image: flags.image ?? ((!hasImage && cli.env.ORCHESTRATE_GATEWAY_IMAGE) || undefined),
+    ports: flags.port,
+    mode: flags.http ? "http" : flags.http2 || flags.grpc ? "http2" : flags.tcp ? "tcp" : undefined,
+    trustedProxies: flags.trustedProxy,
+    certificate: inside && (inside.startsWith("..") ? certificate : `./${inside}`),
+  };
+}
+
+const SPEAKS: Readonly<Record<Mode, string>> = {
+  http: "speaks HTTP",
+  http2: "speaks HTTP/2",
+  tcp: "does not speak HTTP, so it is carried as TCP",
+};
 
 /** Text that is not UTF-8 would not come back as it was. */
 async function readText(path: string): Promise<string> {
@@ -93,7 +134,7 @@ async function detectModes(
     modes[port] = mode;
     session.emit({
       type: "note",
-      text: `Port ${port} of ${service} ${mode === "http" ? "speaks HTTP" : "does not speak HTTP, so it is carried as TCP"}.`,
+      text: `Port ${port} of ${service} ${SPEAKS[mode]}.`,
     });
   }
   return modes;
@@ -106,7 +147,7 @@ async function writeChanges(changes: readonly FileChange[], { compose }: Project
   });
 }
 
-/** The lines that a diff adds are ours. The others are the user's, and may be any secret. */
+/** The lines that a diff takes out are the user's, and may be any secret. */
 function concealed(plan: ExposeResult, { own, foreign }: Concealer, { services }: ComposeModel): ExposeResult {
   // In YAML's flow style, a line that changes has the service's variables too.
   const hideValues = hider(Object.values(services).flatMap(({ environment = {} }) => privateValues(environment)));
@@ -117,26 +158,4 @@ function concealed(plan: ExposeResult, { own, foreign }: Concealer, { services }
   const paste = plan.paste.replace(/.+/g, own);
   const refill = paste === plan.paste ? [] : [`Where it says ${HIDDEN}, write what your file has.`];
   return { ...plan, paste, notes: [...plan.notes, ...refill] };
-}
-
-/** What is mounted into nginx services from this machine. Anything that cannot be read is left out. */
-async function nginxConfigurations({ services, configs }: ComposeModel): Promise<MountedText[]> {
-  const read = async (path: string): Promise<string[]> => {
-    const found = await stat(path);
-    if (found.isFile()) return found.size <= LARGEST_CONFIG_BYTES ? [await readFile(path, "utf8")] : [];
-    const names = found.isDirectory() ? await readdir(path) : [];
-    return (await Promise.all(names.map((name) => read(join(path, name)).catch(() => [])))).flat();
-  };
-  const paths = Object.entries(services).flatMap(([service, definition]) =>
-    [
-      ...(definition.volumes ?? []).flatMap(({ type, source, target }) =>
-        type === "bind" && /etc\/nginx|nginx\/conf|\.conf/.test(target) ? (source ?? []) : [],
-      ),
-      ...(definition.configs ?? []).flatMap(({ source }) => configs?.[source]?.file ?? []),
-    ].map((path) => ({ service, path })),
-  );
-  const texts = await Promise.all(
-    paths.map(async ({ service, path }) => (await read(path).catch(() => [])).map((text) => ({ service, text }))),
-  );
-  return texts.flat();
 }

@@ -33,7 +33,7 @@ import {
 import { flag, matching, numberOr, object, oneOf, refused, whole } from "#sources/kubernetes/shape";
 import { firstMissing } from "#sources/kubernetes/values";
 import { chosenGatewayImage, type Target } from "#targets/shared/target";
-import { DEFAULT_IMAGE } from "#traffic/gateway/service";
+import { followingDefault } from "#traffic/gateway/service";
 import { digest, filterEntries, mapValues, omit } from "#util";
 import { DEPLOYMENTS } from "#views/deployments";
 import type { AppliedGoal, ApplyContext, Editor, Kind, ManifestKind, WorkloadKind } from "./kind.ts";
@@ -171,7 +171,7 @@ function deploymentGoal(
       `is taken by a Compose service of project ${project}.`,
       "Choose another namespace with -n.",
     );
-  const toolsImage = chosenGatewayImage(session) ?? podOf(had)?.toolsImage ?? DEFAULT_IMAGE;
+  const toolsImage = chosenGatewayImage(session) ?? followingDefault(podOf(had)?.toolsImage);
   const workload = deploymentWorkload(object, project, toolsImage);
   target.checkPod?.(manifest.spec, workload.pod, at);
   const missing = firstMissing(workload.pod, objects);

@@ -18,7 +18,7 @@ import type { ChangeFlags, ChangeRequest, Context, LiveRecord, Session } from "#
 import type { Located } from "#sources/kubernetes/place";
 import type { Shape } from "#sources/kubernetes/shape";
 import type { Target } from "#targets/shared/target";
-import type { ExposePlan } from "#traffic/expose/plan";
+import type { ExposePlan } from "#traffic/expose/input";
 import { omit } from "#util";
 import { shownManifest, type Viewer } from "#views/survey";
 import { yamlText } from "#views/text";
@@ -105,7 +105,14 @@ export interface ExposeFlags extends ChangeFlags {
   readonly image?: string;
   readonly port?: readonly { readonly target: number; readonly published?: string }[];
   readonly http?: boolean;
+  readonly http2?: boolean;
+  readonly grpc?: boolean;
   readonly tcp?: boolean;
+  readonly probe?: string;
+  readonly sticky?: boolean;
+  readonly trustedProxy?: readonly string[];
+  readonly certificate?: string;
+  readonly force?: boolean;
   readonly targetPort?: string;
   readonly type?: string;
   readonly name?: string;

@@ -9,11 +9,11 @@ import {
   isReady,
   manifestOf,
   namespaceNetwork,
-  networkProbes,
   podsDnsName,
   selects,
   serviceWorkloadName,
 } from "#model";
+import { admissionKey, admissionNetwork } from "#plan/admission";
 import { type ChangeRequest, liveWorkload, liveWorkloads, type Session, servingRevision } from "#session";
 import { labels, METADATA_FIELDS, manifestSchema } from "#sources/kubernetes/metadata";
 import { type Located, Place } from "#sources/kubernetes/place";
@@ -31,9 +31,11 @@ import {
   whole,
 } from "#sources/kubernetes/shape";
 import { chosenGatewayImage } from "#targets/shared/target";
-import { OWN_PORT } from "#traffic/gateway/layout";
-import { DEFAULT_IMAGE, defineGateway, type GatewayPort } from "#traffic/gateway/service";
-import { digest, omit, refusal, same, unique } from "#util";
+import { DEFAULT_TUNING, type Route } from "#traffic/gateway/configuration";
+import { OWN_PORT, reportersName } from "#traffic/gateway/layout";
+import { defineGateway, followingDefault } from "#traffic/gateway/service";
+import { serviceScript } from "#traffic/gateway/service-script";
+import { digest, mapValues, omit, refusal, same, unique } from "#util";
 import { AGE, type Field, fields, labelsText, NAME, nameAndLabels, tableOf } from "#views/layout";
 import { type Item, type SurveyedService, shownManifest, type Viewer } from "#views/survey";
 import type { ApplyContext, ExposeFlags, Kind, WorkloadKind } from "./kind.ts";
@@ -79,6 +81,7 @@ export function serviceWorkload(
   namespace: string,
   deployments: readonly DeploymentWorkload[],
   image: string,
+  swarm: boolean = false,
 ): ServiceWorkload {
   const { name } = manifest.metadata;
   checkService(manifest, at);
@@ -88,28 +91,38 @@ export function serviceWorkload(
   const unreachable = picked.find(({ definition }) => definition.network_mode === "host");
   if (unreachable)
     at.in("spec", "selector").refuse(`picks ${unreachable.name}, which a gateway cannot reach: it has hostNetwork.`);
-  const ports = manifest.spec.ports.flatMap((entry, index): GatewayPort[] => {
+  const routes = manifest.spec.ports.map((entry, index): Route => {
     const target = targetOf(entry, picked, at.in("spec", "ports", index, "targetPort"));
     const plain = /^(tcp|mysql|smtp)\b/i.test(entry.appProtocol ?? entry.name ?? "") || SERVER_FIRST.includes(target);
-    const route = { listen: entry.port, target, mode: plain ? "tcp" : "either" } as const;
-    return [route, ...hostPortsOf(manifest, entry).map((port) => ({ ...route, published: String(port) }))];
+    return { listen: entry.port, target, mode: plain ? "tcp" : "either" };
   });
-  const dnsNames = (some: readonly DeploymentWorkload[]): string[] => some.map(({ name }) => podsDnsName(name));
-  const gateway = defineGateway({
-    service: serviceWorkloadName(name),
-    ports,
-    networks: [],
-    image,
-    reporting: dnsNames(picked.filter(({ pod }) => networkProbes(pod).length > 0)),
-    dnsName: dnsNames(picked),
-  });
+  const ports = manifest.spec.ports.flatMap((entry) =>
+    hostPortsOf(manifest, entry).map((port) => ({ target: entry.port, published: String(port) })),
+  );
+  const service = serviceWorkloadName(name);
+  // Swarm lists a task only while it is healthy, and the namespace's network is the namespace's alone.
+  const network = swarm ? undefined : admissionNetwork(namespace, service);
+  const probed = picked.filter(({ pod }) => network && pod.containers.some(({ readiness }) => readiness));
+  const routing = {
+    ...DEFAULT_TUNING,
+    routes,
+    judges: false,
+    dnsNames: picked.map(({ name }) => [podsDnsName(name), network ?? []].flat().join(".")),
+    reporters: probed.map(({ name }) => `${reportersName(podsDnsName(name))}`),
+  };
+  const gateway = defineGateway(service, image, { ...routing, script: network && serviceScript(network) });
+  const own = network ? { [admissionKey(service)]: { name: network, internal: true } } : {};
   const aliases = [name, `${name}.${namespace}`, `${name}.${namespace}.svc`, `${name}.${namespace}.svc.cluster.local`];
   return {
     kind: "Service",
     name: serviceWorkloadName(name),
     image,
-    definition: { ...gateway.service, networks: { default: { aliases } } },
-    resources: { networks: namespaceNetwork(namespace), configs: gateway.configs },
+    definition: {
+      ...gateway.service,
+      ...(ports.length > 0 && { ports }),
+      networks: { default: { aliases }, ...mapValues(own, () => ({})) },
+    },
+    resources: { networks: { ...namespaceNetwork(namespace), ...own }, configs: gateway.configs },
     strategy: DEFAULT_STRATEGY,
     historyLimit: 3,
     hostHookKeys: [],
@@ -217,24 +230,26 @@ async function goals(services: readonly Located<ServiceManifest>[], { session, g
   return services.map(({ manifest: applied, at }) => {
     const had = liveWorkload(store.history, serviceWorkloadName(applied.metadata.name));
     const manifest = withNodePorts(applied, asService(manifestOf(had)), project, taken);
-    const image = chosenGatewayImage(session) ?? had?.image ?? DEFAULT_IMAGE;
-    const workload = serviceWorkload({ manifest, at }, project, deployments, image);
-    const notes = workload.fronts.length > 0 ? [] : ["Its selector picks no deployment yet, so requests wait for one."];
+    const image = chosenGatewayImage(session) ?? followingDefault(had?.image);
+    const workload = serviceWorkload({ manifest, at }, project, deployments, image, target.swarm);
+    const notes = workload.fronts.length > 0 ? [] : ["Its selector picks no deployment yet."];
     return { ...manifestGoal(workload, 1), notes };
   });
 }
 
 /** Keeps each gateway aimed at the deployments that its selector picks. */
-function following({ store: { history }, project }: Session, request: ChangeRequest): Goal[] {
+function following({ store: { history }, project, target }: Session, request: ChangeRequest): Goal[] {
   return liveWorkloads(history).flatMap((stored) => {
     const manifest = stored.kind === "Service" && asService(stored.manifest);
     if (!manifest || goalOf(request, stored.name) || Object.hasOwn(request.removals, stored.name)) return [];
     const at = Place.of(manifest, `service/${manifest.metadata.name}`);
     const deployments = deploymentsAfter(history, request);
-    const { fronts, resources } = serviceWorkload({ manifest, at }, project, deployments, stored.image);
+    const wanted = serviceWorkload({ manifest, at }, project, deployments, stored.image, target.swarm);
+    const rolling = wanted.fronts.filter((name) => goalOf(request, name)).length;
     // An unchanged gateway is in the plan only so that the deployments that share it roll one at a time.
-    const idle = same(resources, stored.resources) && fronts.filter((name) => goalOf(request, name)).length < 2;
-    return idle ? [] : manifestGoal({ ...stored, fronts, resources }, 1);
+    const idle =
+      rolling === 0 ? same(wanted.fronts, stored.fronts) : rolling === 1 && same(wanted.resources, stored.resources);
+    return idle ? [] : manifestGoal(wanted, 1);
   });
 }
 
@@ -316,6 +331,8 @@ export function serviceFor(
   { metadata: { name, labels }, spec }: Manifest & { readonly spec: PodOwnerSpec },
   flags: ExposeFlags,
 ): Located {
+  if (flags.probe || flags.sticky || flags.trustedProxy || flags.certificate)
+    throw refusal("--probe, --sticky, --trusted-proxy and --certificate are for a Compose service.");
   if (flags.image)
     throw refusal(
       "--image is for a Compose service.",

@@ -15,6 +15,8 @@ export interface Goal extends Usage {
   readonly hooks: HostHooks;
   /** Why every replica is to be replaced, changed or not. */
   readonly force?: string;
+  /** `--pull` is not meant for it. */
+  readonly keepsImage?: boolean;
   /** Replace no replica; only reach the count. */
   readonly scaleOnly?: boolean;
   /** Stop when this many replicas are new. */

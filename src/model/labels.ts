@@ -27,6 +27,10 @@ export const LABEL = {
   standIn: "docker-orchestrate.stand-in",
   /** On a gateway: the service that it stands in front of. */
   gatewayFor: "docker-orchestrate.gateway-for",
+  /** On a gateway's network: the block of the engine's address pools that its subnet is a part of. */
+  block: "docker-orchestrate.block",
+  /** On the volume through which a pod's `exec` probes report to its sandbox. */
+  probes: "docker-orchestrate.probes",
   /** On each container of a pod: the pod's name. */
   pod: "docker-orchestrate.pod",
   /** On each container of a pod: its name in the manifest. */

@@ -1,6 +1,6 @@
 // What a Kubernetes manifest says and a Compose service cannot. History stores it, so it only refers to secrets.
 
-import { isRecord } from "#util";
+import { digest, isRecord } from "#util";
 import type { Labels, Resources, ServiceDefinition } from "./definition.ts";
 
 export interface Manifest {
@@ -173,3 +173,9 @@ export const sharableVolumes = (namespace: string, objects: Objects): string[] =
 export const namespaceNetwork = (namespace: string): Resources["networks"] => ({
   default: { name: `${namespace}_default` },
 });
+
+/** The name under which Docker's DNS lists one pod. Its container's name may be too long for that. */
+export const podAlias = (pod: string): string => `${pod.slice(-5)}-${digest(pod).slice(0, 8)}_pod`;
+
+/** Where a container has the volume through which its `exec` probe reports. It is ours, and no mount of the user's. */
+export const PROBES_PATH = "/.probes";

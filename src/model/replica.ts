@@ -62,6 +62,8 @@ export interface Replica extends ImageIdentity {
   readonly parents: readonly string[];
   /** It ended by itself with status 0, and nothing says that it is a server. */
   readonly finished?: boolean;
+  /** It is not on the network of a gateway that stands in front of its service, and so gets no request there. */
+  readonly unadmitted?: boolean;
   /** The networks that it was joined to by hand. */
   readonly joined?: readonly JoinedNetwork[];
   /** A pod's containers. Its `id` is then that of the main one, and its `name` is no container's. */
@@ -84,8 +86,6 @@ export interface ForeignContainer
   readonly live: boolean;
   /** The folder that its `PGDATA` names. */
   readonly dataFolder?: string;
-  /** It is an nginx, whose configuration names these services of the project. */
-  readonly proxiesTo?: readonly string[];
 }
 
 /** What takes a closer look than a listing. */

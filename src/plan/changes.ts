@@ -6,6 +6,7 @@ import {
   filesLabel,
   gatewayFor,
   hashedPart,
+  holdsDatabase,
   isAnonymous,
   isLive,
   isReady,
@@ -14,10 +15,12 @@ import {
   networkNames,
   parentsOf,
   podOf,
+  programOf,
   revisionOf,
   sameImage,
 } from "#model";
 import { differingKeys, same } from "#util";
+import { admissionNetwork } from "./admission.ts";
 import type { ReplicaStatus } from "./batches.ts";
 
 /** Names the keys that differ, never their values. */
@@ -70,7 +73,11 @@ function whyStale(replica: Replica, { goal, identity, record, forced, project }:
   if (!gatewayFor(workload) && replica.files !== undefined && replica.files !== filesLabel(identity.files)) {
     return describeFiles(workload, revisionOf(replica, record)?.pinned.files, identity.files);
   }
-  const network = networkNames(workload).find((name) => !replica.networks[name]);
+  // One that has only not been let in at its gateway is checked, and not replaced.
+  const joinsLater = gatewayFor(workload)
+    ? ""
+    : admissionNetwork(replica.labels[COMPOSE_LABEL.project] ?? "", workload.name);
+  const network = networkNames(workload).find((name) => !replica.networks[name] && name !== joinsLater);
   if (network) return `it is not on network ${network}`;
   const volume = workload.definition.volumes
     ?.map(({ type, source }) => (type === "volume" && source ? workload.resources.volumes?.[source]?.name : undefined))
@@ -92,7 +99,11 @@ function whyStale(replica: Replica, { goal, identity, record, forced, project }:
   if (forced[replica.id]) return forced[replica.id];
   if (lostMember(replica)) return "a container of the pod has stopped";
   if (replica.state === "restarting") return "it keeps restarting";
-  return replica.health === "unhealthy" && !isSettled(record) ? "it is unhealthy" : undefined;
+  // Elsewhere a health check may never have passed, and a database that is recovering must be left alone.
+  const mends =
+    networkNames(workload).includes(joinsLater) &&
+    !replica.mounts.some(({ target }) => holdsDatabase(programOf(workload), target));
+  return replica.health === "unhealthy" && (mends || !isSettled(record)) ? "it is unhealthy" : undefined;
 }
 
 export const isSettled = (record: ServiceRecord | undefined): boolean =>
@@ -110,9 +121,9 @@ export function replicaStatuses(replicas: readonly Replica[], baseline: Baseline
     name: replica.name,
     number: replica.number,
     live: isLive(replica),
-    ready: isReady(replica),
+    ready: isReady(replica) && !replica.unadmitted,
     stale: goal.scaleOnly ? undefined : whyStale(replica, baseline),
-    proven: trusted(replica) && !ids.has(replica.replaces ?? ""),
+    proven: trusted(replica) && !replica.unadmitted && !ids.has(replica.replaces ?? ""),
     replaces: replica.replaces,
     createdAt: replica.createdAt,
     volumes: replica.mounts

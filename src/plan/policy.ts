@@ -1,4 +1,4 @@
-import type { Limits, Order, Policy, PrivateData, Workload } from "#model";
+import type { Limits, Order, Policy, PortDefinition, PrivateData, ServiceDefinition, Workload } from "#model";
 import { gatewayFor, podOf, publishedPorts, schedulerSign, serviceIn } from "#model";
 import { plural, refusal } from "#util";
 
@@ -34,6 +34,7 @@ function obstacleOf(workload: Workload, count: number, given?: string): Obstacle
     const port = definition.ports?.find(({ mode, published }) => mode === "host" && published)?.published;
     return port ? { reason: `port ${port} can have one holder on each node`, holders: Infinity } : undefined;
   }
+  const exposable = !gatewayFor(workload) && !whyUnexposable(definition);
   const port = publishedPorts(definition)
     .sort((a, b) => a.holders - b.holders)
     .find(({ holders }) => holders <= Math.max(count, 1));
@@ -44,7 +45,7 @@ function obstacleOf(workload: Workload, count: number, given?: string): Obstacle
       : `\`docker orchestrate expose ${name}\` moves the port to a gateway, and updates then have no gap.`;
     return {
       reason: `${ports} can have ${port.holders > 1 ? plural(port.holders, "holder") : "one holder"}`,
-      cure: gatewayFor(workload) || port.protocol !== "tcp" ? undefined : cure,
+      cure: exposable ? cure : undefined,
       holders: port.holders,
     };
   }
@@ -174,4 +175,12 @@ export function choosePolicy(workload: Workload, facts: PolicyFacts, phase: "upd
       exclusive: Boolean(hazard) && order === "stop-first",
     },
   };
+}
+
+/** Why no gateway can stand in front of the service, if none can. */
+export function whyUnexposable({
+  network_mode,
+  ports = [],
+}: ServiceDefinition): "network_mode" | PortDefinition | undefined {
+  return network_mode ? "network_mode" : ports.find(({ protocol = "tcp" }) => protocol !== "tcp");
 }

@@ -26,22 +26,6 @@ async function observe({ driver, plan, goal, history }: RolloutContext): Promise
   return { replicas, statuses: replicaStatuses(replicas, baseline) };
 }
 
-/**
- * The replicas that have requests at the start, the ready ones if any are. A successor has passed once its predecessor
- * is gone. Until then it gets none, unless this run will not check it and nothing else serves.
- */
-function servingIn({ replicas, statuses }: Observation): Replica[] {
-  const live = statuses.filter((one) => one.live);
-  const passed = live.filter(({ proven, stale, replaces }) =>
-    replaces ? !replicas.some(({ id }) => id === replaces) : proven || stale,
-  );
-  const choices = [passed, live.filter(({ stale }) => stale)];
-  const serving = [...choices.map((some) => some.filter(({ ready }) => ready)), ...choices].find(
-    ({ length }) => length > 0,
-  );
-  return replicas.filter(({ id }) => serving?.some((one) => one.id === id));
-}
-
 export async function rollOut(context: RolloutContext): Promise<RolloutResult> {
   const { plan, router } = context;
   const first = await observe(context);
@@ -50,7 +34,7 @@ export async function rollOut(context: RolloutContext): Promise<RolloutResult> {
     context.unchecked && plan.action === "create" && plan.evicts.length === 0 && first.replicas.length === 0;
   const progress = new Progress(context);
   const rollout = { ...context, deferred, progress, scaleEvents: new ScaleEvents(context, first.replicas) };
-  if (!deferred) await router.open(servingIn(first));
+  if (!deferred) await router.open();
   try {
     return await new Loop(rollout, first).run();
   } catch (error) {

@@ -70,7 +70,9 @@ async function revert(
   const discard = async ({ state }: Replacement): Promise<void> => {
     if (!state.incoming) return;
     await router.drain(state.incoming);
-    await driver.discard(state.incoming, keepsFailed && state.phase === "failed");
+    const kept = keepsFailed && state.phase === "failed";
+    if (kept) await router.expel(state.incoming);
+    await driver.discard(state.incoming, kept);
   };
   const works = (one: Replacement): boolean => one.is("ready", "finished");
   // A replica that works is better than none, so it stays if its predecessor has been removed by hand.
@@ -95,7 +97,8 @@ async function resumeOutgoing(rollout: Rollout, replacement: Replacement): Promi
   if (!outgoing || !open) return;
   if (!canResume(rollout, replacement)) return driver.release(outgoing);
   try {
-    if ((await driver.resume(outgoing)) && outgoing.service === plan.service) await router.admit(outgoing);
+    await driver.resume(outgoing);
+    if (outgoing.service === plan.service) await router.readmit(outgoing);
   } catch (error) {
     if (error === signal.reason) return;
     emit({ type: "warning", service: plan.service, text: `${outgoing.name} did not come back: ${messageOf(error)}` });

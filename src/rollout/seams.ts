@@ -50,8 +50,8 @@ export interface ReplicaDriver {
   suspend(replica: Replica, fenced: boolean): Promise<void>;
   /** Ends a suspension, and leaves the replica stopped. */
   release(replica: Replica): Promise<void>;
-  /** Has a replica serve again. Resolves false if a copy had to take its place. */
-  resume(replica: Replica): Promise<boolean>;
+  /** Has a replica serve again, or a copy of it. */
+  resume(replica: Replica): Promise<void>;
   /** Those of the replicas that nobody else has removed. */
   remaining(replicas: readonly Replica[]): Promise<Replica[]>;
   /** Stops a new replica for good, and removes it unless it is to be `kept` for inspection. */
@@ -68,10 +68,14 @@ export interface ReplicaDriver {
 
 /** Whatever sends requests to the service's replicas. */
 export interface Router {
-  /** From now on, only these replicas and those that are admitted get requests. */
-  open(serving: readonly Replica[]): Promise<void>;
+  open(): Promise<void>;
+  /** From now on the replica gets requests whenever it runs, whatever becomes of this process. */
   admit(replica: ReplicaRef): Promise<void>;
-  /** Sends the replica nothing new, and waits for its requests to finish. */
+  /** Ends a replica's drain. One that was never admitted still gets nothing. */
+  readmit(replica: ReplicaRef): Promise<void>;
+  /** Takes a drained replica's admission back for good. */
+  expel(replica: ReplicaRef): Promise<void>;
+  /** Sends the replica nothing new until the rollout ends, and waits for its requests to finish. */
   drain(replica: ReplicaRef): Promise<void>;
   /** Takes up the addresses of the replicas that run now. */
   refresh(): Promise<void>;

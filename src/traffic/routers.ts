@@ -4,7 +4,9 @@ import type { Container, Emit, History, Replica, ServicePlan, Workload } from "#
 import type { Router } from "#rollout/seams";
 
 export interface RouterContext {
+  readonly project: string;
   readonly engine: Engine;
+  readonly signal: AbortSignal;
   readonly emit: Emit;
   readonly plan: ServicePlan;
   readonly workload: Workload;
@@ -19,8 +21,10 @@ export function combine(routers: readonly Partial<Router>[]): Router {
     for (const router of routers) await step(router);
   };
   return {
-    open: (serving) => each((router) => router.open?.(serving)),
+    open: () => each((router) => router.open?.()),
     admit: (replica) => each((router) => router.admit?.(replica)),
+    readmit: (replica) => each((router) => router.readmit?.(replica)),
+    expel: (replica) => each((router) => router.expel?.(replica)),
     drain: (replica) => each((router) => router.drain?.(replica)),
     refresh: () => each((router) => router.refresh?.()),
     noticeMs: (outgoing) => Math.max(...routers.map((router) => router.noticeMs?.(outgoing) ?? 0)),

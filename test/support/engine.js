@@ -17,9 +17,9 @@ export const NO_LAB =
  * `suite` is Debian's: forky has engine 28, and bookworm 20.10. Only forky has a choice of image `store`, containerd or
  * classic. The caller must call `down`.
  */
-export async function ownEngine(suite = "forky", images = [APP], store = "containerd") {
+export async function ownEngine(suite = "forky", images = [APP], store = "containerd", variables = {}) {
   const name = `e${randomBytes(3).toString("hex")}`;
-  const lab = async (...args) => expectStatus(await run(join(ROOT, "lab/engine"), args), 0);
+  const lab = async (...args) => expectStatus(await run(join(ROOT, "lab/engine"), args, { env: variables }), 0);
   const env = { DOCKER_HOST: `unix://${LAB_HOME}/${name}/docker.sock`, DOCKER_CONTEXT: undefined };
   const engine = {
     name,

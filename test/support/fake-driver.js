@@ -17,19 +17,25 @@ const SERVICE = "web";
 export class FakeEngine {
   replicas = new Map();
   history = { changes: 0, services: {} };
-  /** The IDs that get requests while a run steers the router. With no run, every replica that runs does. */
-  admitted;
+  /** The IDs on the gateway's network, which outlives a run, and those that are drained, which does not. */
+  admitted = new Set();
+  drained = new Set();
   /** What happened, in order. */
   log = [];
   now = 0;
   #made = 0;
+
+  /** As the host's driver lists them. */
+  get listed() {
+    return [...this.replicas.values()].map((replica) => ({ ...replica, unadmitted: !this.admitted.has(replica.id) }));
+  }
 
   get running() {
     return [...this.replicas.values()].filter(({ state }) => state === "running");
   }
 
   get serving() {
-    return this.running.filter(({ id, passed }) => passed && (this.admitted?.has(id) ?? true));
+    return this.running.filter(({ id, passed }) => passed && this.admitted.has(id) && !this.drained.has(id));
   }
 
   add(version, number, replaces) {
@@ -51,7 +57,7 @@ export class FakeEngine {
 /** The calls of one run. `events` holds the IDs of the replicas that the engine has said something of. */
 function seams(engine, version, events) {
   const driver = {
-    list: () => [...engine.replicas.values()],
+    list: () => engine.listed,
     prepare() {},
     create: ({ number, predecessor }) => engine.add(version, number, predecessor?.id),
     start: ({ id }) => engine.set(id, { state: "running" }),
@@ -70,10 +76,7 @@ function seams(engine, version, events) {
     stop: ({ id }) => engine.stop(id),
     suspend: ({ id }, fenced) => engine.stop(id, { fenced }),
     release: ({ id }) => engine.set(id, { fenced: false }),
-    resume({ id }) {
-      engine.set(id, { state: "running", passed: true, fenced: false });
-      return true;
-    },
+    resume: ({ id }) => engine.set(id, { state: "running", passed: true, fenced: false }),
     remaining: (replicas) => replicas.filter(({ id }) => engine.replicas.has(id)),
     discard: ({ id }, kept) => (kept ? engine.stop(id) : engine.replicas.delete(id)),
     remove: (replicas) => replicas.map(({ id }) => engine.replicas.delete(id)),
@@ -82,15 +85,16 @@ function seams(engine, version, events) {
     handOver() {},
   };
   const router = {
-    open(serving) {
-      engine.admitted = new Set(serving.map(({ id }) => id));
+    open() {},
+    admit({ id }) {
+      engine.admitted.add(id);
+      engine.drained.delete(id);
     },
-    admit: ({ id }) => engine.admitted.add(id),
-    drain: ({ id }) => engine.admitted.delete(id),
+    readmit: ({ id }) => engine.drained.delete(id),
+    expel: ({ id }) => engine.admitted.delete(id),
+    drain: ({ id }) => engine.drained.add(id),
     refresh() {},
-    close() {
-      engine.admitted = undefined;
-    },
+    close: () => engine.drained.clear(),
   };
   return { driver, router };
 }
@@ -116,7 +120,7 @@ function intercepted(calls, engine, run, { beforeCall, afterCall }) {
 export async function deploy(engine, { workload, version, count, ...more }, hooks = {}) {
   const pinned = { hashes: [version], imageId: "id", files: {} };
   const goal = { workload, pinned, count, hooks: {}, origin: { files: [] }, ...more };
-  const replicas = [...engine.replicas.values()];
+  const replicas = engine.listed;
   const before = engine.history.services[SERVICE];
   const plan = planService({
     ...{ goal, replicas, identity: pinned, record: before, project: replicas, imageVolumes: [] },
@@ -133,8 +137,6 @@ export async function deploy(engine, { workload, version, count, ...more }, hook
   const killed = new Promise((resolve) => {
     run.kill = () => {
       run.killed = true;
-      // The gateway's lease runs out.
-      engine.admitted = undefined;
       resolve();
     };
   });
@@ -155,8 +157,8 @@ export async function deploy(engine, { workload, version, count, ...more }, hook
     },
   });
   const outcome = await Promise.race([rollout.catch(outcomeOf), killed]);
-  // Even a router that could not be told lets go when its lease runs out.
-  engine.admitted = undefined;
+  // A drain ends by itself, also after a kill.
+  engine.drained.clear();
   if (outcome)
     engine.history = withRecord(
       engine.history,

@@ -1,85 +1,58 @@
 import assert from "node:assert/strict";
-import { readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { Engine } from "../../src/docker/engine.ts";
-import { detectMode } from "../../src/traffic/expose/detect.ts";
-import { planExpose } from "../../src/traffic/expose/plan.ts";
-import { LEASE_SECONDS } from "../../src/traffic/gateway/layout.ts";
-import { pinGateway } from "../../src/traffic/gateway/pinning.ts";
-import { checkGateway, reloadGateway } from "../../src/traffic/gateway/reload.ts";
-import { defineGateway } from "../../src/traffic/gateway/service.ts";
+import { readFileSync } from "node:fs";
+import { parseDocument } from "yaml";
 import { send, startLoad } from "./load.js";
-import { APP, freePort, HAPROXY, project, ROOT } from "./project.js";
+import { app, freePort, HAPROXY, project, ROOT } from "./project.js";
 import { until } from "./run.js";
-
-// What the gateway's tests use of the source directly.
-export { checkGateway, detectMode, LEASE_SECONDS, pinGateway, reloadGateway };
 
 /** GATEWAY_IMAGE runs the gateway's tests on another HAProxy. */
 export const GATEWAY_IMAGE = process.env.GATEWAY_IMAGE ?? HAPROXY;
+export const EXPOSE = `expose web --image ${GATEWAY_IMAGE}`;
 
-export async function connectEngine(t) {
-  const engine = await Engine.connect({ program: "docker", flags: [], env: process.env, cwd: process.cwd() });
-  t.after(() => engine.close());
-  return engine;
+/** Settings that make a service run echo-app.cjs. */
+export const ECHO = {
+  command: ["node", "-e", readFileSync(`${ROOT}/test/support/echo-app.cjs`, "utf8").replaceAll("$", "$$$$")],
+};
+
+/** A health check that tells the gateway nothing. A version with BROKEN fails it, and answers requests all the same. */
+export const OPAQUE_CHECK = {
+  healthcheck: {
+    test: 'test -z "$$BROKEN" && test ! -e /tmp/sick && nc 127.0.0.1 8080 -e true',
+    interval: "4s",
+    retries: 60,
+  },
+};
+
+/** Changes a project's compose.yaml at a path. */
+export function edit(p, path, value) {
+  const document = parseDocument(readFileSync(`${p.dir}/compose.yaml`, "utf8"));
+  document.setIn(path, value);
+  p.write("compose.yaml", String(document));
 }
 
-/**
- * A project in which a gateway publishes `web` twice: as HTTP on `port`, and as TCP on `tcpPort`.
- * `files(edit)` gives the gateway's files with its configuration edited.
- */
-export async function behindGateway(t, { web = {}, replicas = 1, services = {} } = {}) {
-  const [engine, port, tcpPort] = await Promise.all([connectEngine(t), freePort(), freePort()]);
-  const { name, service, configs } = defineGateway({
-    service: "web",
-    image: GATEWAY_IMAGE,
-    networks: ["default"],
-    ports: [
-      { listen: 80, target: 8080, published: String(port), mode: "http" },
-      { listen: 81, target: 8080, published: String(tcpPort), mode: "tcp" },
-    ],
+export const setting = (p, key, value) => edit(p, ["services", "web", "x-gateway", key], value);
+
+/** A project whose `web` runs echo-app.cjs, and has been given a gateway on `port`. Nothing runs yet. */
+export async function withGateway(
+  t,
+  { web, flags = "--http", settings = {}, services, host = "127.0.0.1", ...model } = {},
+) {
+  const port = await freePort();
+  const p = project(t, {
+    services: { web: app({ ...ECHO, ports: [`${host}:${port}:8080`], ...web }), ...services },
+    ...model,
   });
-  const definition = { image: APP, environment: { VERSION: "${VERSION:-v1}", BROKEN: "${BROKEN:-}" }, ...web };
-  const p = project(t, { services: { web: definition, [name]: service, ...services }, configs });
-  await p.compose(`up -d --scale web=${replicas}`);
-  const files = (edit) =>
-    service.configs.map(({ source, target }) => ({
-      path: target,
-      mode: 0o444,
-      content: Buffer.from(source === name ? edit(configs[source].content) : configs[source].content),
-    }));
-  return { p, engine, port, tcpPort, files, ...(await replicasOf(p)) };
+  await p.ok(`${EXPOSE} ${flags}`);
+  for (const [key, value] of Object.entries(settings)) setting(p, key, value);
+  if (Object.keys(settings).length > 0) await p.ok("expose web");
+  return Object.assign(p, { port });
 }
 
-/** Applies `expose web` to the named files of a project. */
-export async function expose(p, names, input) {
-  const model = JSON.parse((await p.compose("config --format json")).stdout);
-  const files = names.map((name) => ({ path: join(p.dir, name), text: readFileSync(join(p.dir, name), "utf8") }));
-  const options = { image: GATEWAY_IMAGE, mode: "http" };
-  const plan = planExpose({ model, files, directory: p.dir, service: "web", options, ...input });
-  for (const { path, after } of plan.files ?? []) writeFileSync(path, after);
-  return plan;
-}
-
-/** The running gateway of `web`, and ways to change its replicas by hand. */
-export async function replicasOf(p) {
-  const [gateway] = await p.ids("web-gateway");
-  const endpoints = async () =>
-    (await p.running("web")).map(({ Id, NetworkSettings }) => ({
-      id: Id,
-      address: Object.values(NetworkSettings.Networks)[0].IPAddress,
-    }));
-  return {
-    gateway,
-    endpoints,
-    /** Starts one more replica, and resolves with its endpoint. */
-    async add(variables) {
-      const before = await p.ids("web");
-      await p.compose(`up -d --no-deps --no-recreate --scale web=${before.length + 1} web`, variables);
-      return (await endpoints()).find(({ id }) => !before.includes(id));
-    },
-    remove: ({ id }) => p.docker("rm", "-f", id),
-  };
+/** The same, deployed. */
+export async function behindGateway(t, options, variables) {
+  const p = await withGateway(t, options);
+  await p.ok("deploy", variables);
+  return p;
 }
 
 /** Resolves when `count` more requests of the load have ended. */
@@ -87,11 +60,6 @@ export function moreRequests({ tally }, count = 100) {
   const goal = tally.sent + count;
   return until(() => tally.sent >= goal, `${count} more requests`);
 }
-
-/** Settings that make a service run echo-app.cjs. */
-export const ECHO = {
-  command: ["node", "-e", readFileSync(`${ROOT}/test/support/echo-app.cjs`, "utf8").replaceAll("$", "$$$$")],
-};
 
 /** Starts load on the port once that answers. */
 export async function load(t, port, options) {
@@ -101,6 +69,13 @@ export async function load(t, port, options) {
   return running;
 }
 
+/** The different answers to some requests in a row, sorted. An error counts as its code. */
+export async function answers(port, options, count = 20) {
+  const seen = new Set();
+  for (let n = 0; n < count; n++) seen.add(String(Object.values(await send(port, options))));
+  return [...seen].sort();
+}
+
 export const assertNoneFailed = async (running) => assert.deepEqual((await running.stop()).errors, {});
 export const answered = (running, version) => until(() => running.tally.answers[version], `an answer from ${version}`);
-export const listening = (router, endpoint) => until(() => router.accepts(endpoint), "the replica to listen");
+export const gatewayLog = async (p) => (await p.compose("logs --no-log-prefix web-gateway")).output;

@@ -1,8 +1,12 @@
-// Load as a process, for a port in another network namespace. usage: load-process.js PORT
+// Load as a process, for a port in another network namespace. usage: load-process.js PORT [TIMEOUT_MS]
 // It prints each answer when it first comes, and the tally on SIGTERM.
 import { startLoad } from "./load.js";
 
-const load = startLoad(Number(process.argv[2]), { clients: 4, pauseMs: 20, timeoutMs: 120_000 });
+const load = startLoad(Number(process.argv[2]), {
+  clients: 4,
+  pauseMs: 20,
+  timeoutMs: Number(process.argv[3] ?? 120_000),
+});
 const seen = new Set();
 const watch = setInterval(() => {
   for (const answer of Object.keys(load.tally.answers)) {

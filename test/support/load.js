@@ -21,11 +21,11 @@ export function send(port, { method = "GET", path = "/", agent = false, timeoutM
 }
 
 /** Traffic until `stop()`. Half of the clients keep their connection, and every other request is a POST. */
-export function startLoad(port, { clients = 16, pauseMs = 5, timeoutMs } = {}) {
+export function startLoad(port, { clients = 16, pauseMs = 5, timeoutMs, keepAlive = true } = {}) {
   const tally = { sent: 0, failed: 0, errors: {}, answers: {}, slowestMs: 0 };
   let end = Date.now() + LIMIT_MS;
   const client = async (index) => {
-    const agent = new http.Agent({ keepAlive: index % 2 === 0 });
+    const agent = new http.Agent({ keepAlive: keepAlive && index % 2 === 0 });
     for (let n = 0; Date.now() < end; n++) {
       const began = Date.now();
       const { body, error } = await send(port, { agent, method: n % 2 ? "POST" : "GET", timeoutMs });

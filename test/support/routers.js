@@ -1,9 +1,12 @@
+import { EXPOSE } from "./gateway.js";
 import { send } from "./load.js";
-import { app, freePort, HAPROXY, NGINX, project, TRAEFIK } from "./project.js";
+import { app, CADDY, freePort, NGINX, project, TRAEFIK } from "./project.js";
 import { docker, until } from "./run.js";
 
-const socket = (await docker("context", "inspect", "--format={{.Endpoints.docker.Host}}")).replace("unix://", "");
-export const EXPOSE = `expose web --image ${HAPROXY}`;
+export const SOCKET = (await docker("context", "inspect", "--format={{.Endpoints.docker.Host}}")).replace(
+  "unix://",
+  "",
+);
 export const SETTINGS = {
   order: "${ORDER:-start-first}",
   failure_action: "${ON_FAILURE:-pause}",
@@ -44,7 +47,7 @@ export const ROUTERS = {
       ],
       healthcheck: LISTENING,
       ports: [`127.0.0.1:${port}:80`],
-      volumes: [`${socket}:/var/run/docker.sock:ro`],
+      volumes: [`${SOCKET}:/var/run/docker.sock:ro`],
     },
   }),
   nginx: (port, options) => ({
@@ -57,6 +60,15 @@ export const ROUTERS = {
       volumes: ["./nginx.conf:/etc/nginx/nginx.conf:ro"],
     },
   }),
+  Caddy: (port, options) => ({
+    web: web(options),
+    proxy: {
+      image: CADDY,
+      healthcheck: LISTENING,
+      ports: [`127.0.0.1:${port}:80`],
+      volumes: ["./Caddyfile:/etc/caddy/Caddyfile:ro"],
+    },
+  }),
 };
 
 const NGINX_CONF =
@@ -67,7 +79,7 @@ export async function site(t, router, options) {
   const p = project(
     t,
     { services: ROUTERS[router](port, options), volumes: { data: null } },
-    { files: { "nginx.conf": NGINX_CONF } },
+    { files: { "nginx.conf": NGINX_CONF, Caddyfile: ":80 {\n\treverse_proxy web:8080\n}\n" } },
   );
   return Object.assign(p, {
     port,

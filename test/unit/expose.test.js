@@ -7,19 +7,31 @@ import { planExpose } from "../../src/traffic/expose/plan.ts";
 const PORT = { target: 8080, published: "80", protocol: "tcp" };
 const INCLUDE = "include:\n  - compose.web-gateway.yaml\n\n";
 const OWN_LABEL = "docker-orchestrate.gateway-for=web";
+const NETWORK_LABEL = "traefik.docker.network=${COMPOSE_PROJECT_NAME}_default";
 const RULE = "traefik.http.routers.a.rule";
 const SERVER = "traefik.http.services.a.loadbalancer.server";
 const ROUTED = { [RULE]: "Host(`a`)", [`${SERVER}.port`]: "8080" };
 
 /** `web` is the service as Compose resolves it from the texts. */
-function plan(texts, { web = { ports: [PORT] }, services, configs, options = { mode: "http" }, ...rest } = {}) {
+function plan(
+  texts,
+  { web = { ports: [PORT] }, services, configs, networks, options = { mode: "http" }, ...rest } = {},
+) {
   const files = [texts].flat().map((text, index) => ({ path: `/shop/${index}.yaml`, text }));
-  const model = { name: "shop", services: { web, ...services }, configs };
+  const model = { name: "shop", services: { web, ...services }, configs, networks };
   return planExpose({ model, files, directory: "/shop", service: "web", options, ...rest });
 }
 const gatewayIn = (text) => parse(text).services["web-gateway"];
 const gatewayOf = ({ files }) => gatewayIn(files.at(-1).after);
 const web = (body) => `services:\n  web:\n    image: a\n${body}`;
+
+const settingsIn = ({ files }) => parse(files[0].after).services.web["x-gateway"];
+/** The text without the lines that every edit adds to the service. */
+const withoutOurs = (text) =>
+  text
+    .replace(/^ {4}x-gateway:\r?\n( {6}.*\r?\n)+/m, "")
+    .replace(/^ {4}networks: \[default, web-gateway\]\r?\n/m, "")
+    .replace(/, "x-gateway":\{.*?\}, "networks":\["default","web-gateway"\]/, "");
 
 const EDITS = {
   "comments and variables, which stay as they are": {
@@ -68,7 +80,7 @@ const EDITS = {
   },
   "labels in a map": {
     before: web(`    labels:\n      traefik.enable: true\n      ${RULE}: Host(\`a$$\`)\n      ${SERVER}.port: 8080\n`),
-    after: INCLUDE + web('    labels:\n      traefik.enable: "false"\n'),
+    after: INCLUDE + web("    labels:\n      - traefik.enable=false\n"),
     resolved: { labels: { ...ROUTED, "traefik.enable": "true" } },
     labels: ["traefik.enable=true", `${RULE}=Host(\`a$$\`)`, `${SERVER}.port=8080`],
     ports: null,
@@ -84,12 +96,14 @@ const EDITS = {
 for (const [name, { before, after, resolved, ports = ["80:8080"], labels = [] }] of Object.entries(EDITS)) {
   test(`edits a file with ${name}`, () => {
     const result = plan(before, { web: resolved });
-    assert.equal(result.files?.[0].after, after, result.reason);
+    assert.equal(result.kind, "edit", result.reason);
+    assert.equal(withoutOurs(result.files[0].after), after);
+    assert.deepEqual([settingsIn(result).ports ?? null, settingsIn(result).labels ?? []], [ports, labels]);
     assert.deepEqual(gatewayOf(result).ports ?? null, ports);
-    assert.deepEqual(gatewayOf(result).labels, [OWN_LABEL, ...labels]);
+    assert.deepEqual(gatewayOf(result).labels, [OWN_LABEL, ...(labels.length > 0 ? [NETWORK_LABEL] : []), ...labels]);
     assert.deepEqual(
       parsePatch(result.diff).map((patch, index) => applyPatch(result.files[index].before ?? "", patch)),
-      result.files.map((file) => file.after),
+      [result.files[0].after],
     );
   });
 }
@@ -115,14 +129,33 @@ for (const [name, [text, reason]] of Object.entries(BY_HAND)) {
   test(`gives text to paste for ${name}`, () => {
     const result = plan(text);
     assert.match(result.reason, reason);
-    assert.deepEqual(gatewayIn(result.paste).ports, ["80:8080"]);
+    assert.deepEqual(parse(result.paste), { "x-gateway": { ports: ["80:8080"], mode: "http" } });
   });
 }
+
+test("networks from an anchor are copied, so that no other service joins the gateway's", () => {
+  for (const use of ["<<: *app", "networks: *nets"]) {
+    const text = `x-app: &app {networks: &nets [back]}\n${web(`    ${use}\n    ports: [80:8080]\n  job: {<<: *app}\n`)}`;
+    const { services } = parse(plan(text, { web: { ports: [PORT], networks: { back: null } } }).files[0].after, {
+      merge: true,
+    });
+    assert.deepEqual([services.web.networks, services.job.networks], [["back", "web-gateway"], ["back"]]);
+  }
+});
+
+test("settings that were pasted into a file that cannot be edited get their generated file, and the last steps", () => {
+  const settings = { ports: ["80:8080"], mode: "http" };
+  const result = plan(`${web(`    x-gateway: ${JSON.stringify(settings)}\n`)}---\nname: shop\n`, {
+    web: { "x-gateway": settings },
+  });
+  assert.deepEqual([result.files.length, gatewayOf(result).ports], [1, ["80:8080"]]);
+  assert.match(result.notes.join(), /Add web-gateway to the networks of web.*include: \[compose.web-gateway.yaml\]/);
+});
 
 test("text to paste keeps a dollar sign in a label as text", () => {
   const labels = { ...ROUTED, "traefik.http.middlewares.a.basicauth.users": "u:$apr1$x" };
   const { paste } = plan(web("    label_file: labels\n"), { web: { labels } });
-  assert.equal(gatewayIn(paste).labels.at(-1), "traefik.http.middlewares.a.basicauth.users=u:$$apr1$$x");
+  assert.equal(parse(paste)["x-gateway"].labels.at(-1), "traefik.http.middlewares.a.basicauth.users=u:$$apr1$$x");
 });
 
 const REFUSED = {
@@ -132,15 +165,125 @@ const REFUSED = {
   "an unknown service": [{ service: "api" }, /no service named api/],
   "a name that is taken": [{ services: { "web-gateway": {} } }, /already has/],
   "a port that Traefik guesses": [{ web: { labels: { [RULE]: "x" } } }, /which port/],
+  "plain HTTP on port 443": [{ web: { ports: [{ ...PORT, published: "443" }] } }, /takes TLS/],
   "the gateway's own port": [{ web: {}, options: { mode: "tcp", ports: [{ target: 61999 }] } }, /61999/],
 };
 for (const [name, [input, message]] of Object.entries(REFUSED)) {
   test(`refuses ${name}`, () => assert.throws(() => plan(web(""), input), { kind: "refused", message }));
 }
 
-test("a second run changes nothing", () => {
-  const services = { front: { labels: { "docker-orchestrate.gateway-for": "web" } } };
-  assert.deepEqual(plan(web(""), { services }), { kind: "already-exposed", gateway: "front" });
+/** Plans again on what a first plan left, with the model that Compose would make of that. */
+function again({ files }, { generated = files.at(-1).after, web: more, ...rest } = {}) {
+  const { networks, ...definition } = parse(files[0].after).services.web;
+  const keyed = (list) => Object.fromEntries(list.map((key) => [key, null]));
+  const gateway = { labels: { "docker-orchestrate.gateway-for": "web" }, networks: keyed(networks) };
+  const resolved = { ...definition, networks: keyed(networks), ...more };
+  return plan(files[0].after, { web: resolved, services: { "web-gateway": gateway }, generated, ...rest });
+}
+
+test("a second run changes nothing, however the generated file was saved since", () => {
+  const first = plan(web("    ports: [80:8080]\n"));
+  for (const generated of [first.files[1].after.replaceAll("\n", "\r\n"), JSON.stringify(parse(first.files[1].after))])
+    assert.equal(again(first, { generated }).kind, "already-exposed");
+});
+
+test("a second run adds what its flags say, and a mode only to the port that it names", () => {
+  const options = {
+    ports: [{ target: 5432, published: "5432" }],
+    mode: "tcp",
+    sticky: true,
+    trustedProxies: ["10.0.0.0/8"],
+  };
+  const second = again(plan(web("    ports: [80:8080]\n")), { options });
+  assert.deepEqual(settingsIn(second), {
+    ports: ["80:8080", "5432:5432"],
+    mode: { 8080: "http", 5432: "tcp" },
+    sticky: true,
+    trusted_proxies: ["10.0.0.0/8"],
+  });
+  assert.equal(again(second, { options }).kind, "already-exposed");
+});
+
+test("the generated file of a service with two ports and a probe has at most 100 lines, and no Lua", () => {
+  const healthcheck = { test: ["CMD", "curl", "localhost/up"] };
+  const ports = [
+    { target: 80, published: "80" },
+    { target: 81, published: "81", host_ip: "127.0.0.1" },
+  ];
+  const text = plan(web("    ports: [80:80, 127.0.0.1:81:81]\n"), { web: { ports, healthcheck } }).files[1].after;
+  assert.ok(text.trimEnd().split("\n").length <= 100, text);
+  assert.doesNotMatch(text, /lua/i);
+});
+
+test("the probe comes from the image's health check too, and never has a secret", () => {
+  const imageCheck = ["CMD-SHELL", "curl -f http://localhost:8080/up"];
+  assert.equal(settingsIn(plan(web("    ports: [80:8080]\n"), { imageCheck })).probe, "http://localhost:8080/up");
+  const healthcheck = { test: ["CMD", "curl", "localhost:8080/up?token=Zk4hT8nB6y"] };
+  const { files } = plan(web("    ports: [80:8080]\n"), {
+    web: { ports: [PORT], healthcheck },
+    secrets: ["Zk4hT8nB6y"],
+  });
+  assert.match(files[1].after, /uri \/up ver/);
+});
+
+test("with a certificate, 443 takes TLS and 80 stays plain", () => {
+  const ports = [PORT, { ...PORT, published: "443" }];
+  const result = plan(web("    ports: [80:8080, 443:8080]\n"), {
+    web: { ports },
+    options: { mode: "http", certificate: "./site.pem" },
+  });
+  assert.deepEqual(gatewayOf(result).ports, ["80:8080", "443:61994"]);
+  assert.match(result.files[1].after, /bind :8080\n.*bind :61994 ssl crt \/run\/secrets\/web-gateway-certificate /s);
+  assert.deepEqual(parse(result.files[0].after).secrets, { "web-gateway-certificate": { file: "./site.pem" } });
+});
+
+test("the labels of caddy-docker-proxy move, and tell the port and that sessions stick", () => {
+  const labels = {
+    caddy: "a.example",
+    "caddy.reverse_proxy": "{{upstreams 3000}}",
+    "caddy.reverse_proxy.lb_policy": "cookie",
+    "caddy_1.reverse_proxy": "web:3001",
+    team: "x",
+  };
+  const result = plan(web(`    labels: ${JSON.stringify(labels)}\n`), { web: { labels }, options: {} });
+  assert.deepEqual(settingsIn(result), {
+    expose: [3001, 3000],
+    mode: "http",
+    sticky: true,
+    labels: [
+      "caddy=a.example",
+      "caddy.reverse_proxy={{upstreams 3000}}",
+      "caddy.reverse_proxy.lb_policy=cookie",
+      "caddy_1.reverse_proxy=web-gateway:3001",
+    ],
+  });
+  assert.deepEqual(parse(result.files[0].after).services.web.labels, { team: "x" });
+});
+
+test("the variables of nginx-proxy move, with the port that it took from the image", () => {
+  const environment = { VIRTUAL_HOST: "a.example", LETSENCRYPT_HOST: "a.example", DEBUG: "1" };
+  const text = web("    environment:\n      VIRTUAL_HOST: ${HOST}\n      LETSENCRYPT_HOST:\n      DEBUG: 1\n");
+  const result = plan(text, { web: { environment }, imagePorts: [3000], options: {} });
+  assert.deepEqual(gatewayOf(result).environment, ["VIRTUAL_PORT=3000", "VIRTUAL_HOST=${HOST}", "LETSENCRYPT_HOST"]);
+  assert.deepEqual(parse(result.files[0].after).services.web.environment, { DEBUG: 1 });
+  assert.match(
+    plan(web("    env_file: .env\n"), { web: { environment }, options: {} }).reason,
+    /VIRTUAL_HOST in the environment/,
+  );
+});
+
+test("Traefik is told which of several networks to use, unless it has been", () => {
+  const labelsWith = (labels, services) =>
+    gatewayOf(
+      plan(web(`    networks: [back, proxy]\n    labels: ${JSON.stringify(labels)}\n`), {
+        web: { labels, networks: { back: null, proxy: null } },
+        networks: { back: { name: "shop_back" }, proxy: { name: "edge", external: true } },
+        services,
+      }),
+    ).labels.filter((label) => label.includes("docker.network"));
+  assert.deepEqual(labelsWith(ROUTED), ["traefik.docker.network=edge"]);
+  assert.deepEqual(labelsWith({ ...ROUTED, "traefik.docker.network": "mine" }), ["traefik.docker.network=mine"]);
+  assert.deepEqual(labelsWith(ROUTED, { traefik: { command: ["--providers.docker.network=edge"] } }), []);
 });
 
 test("asks for the modes that it lacks", () => {
@@ -149,14 +292,14 @@ test("asks for the modes that it lacks", () => {
 });
 
 test("the gateway has the service's networks and profiles, and the ports of --port", () => {
-  const result = plan(web(""), {
+  const result = plan(web("    networks: {front: , back: {aliases: [x]}}\n"), {
     web: { networks: { front: null, back: { aliases: ["x"] } }, profiles: ["prod"] },
     options: { mode: "tcp", image: "mine", ports: [{ target: 80, published: "81" }, { target: 82 }] },
   });
   const { image, networks, profiles, ports, depends_on } = gatewayOf(result);
   assert.deepEqual(
     [image, networks, profiles, ports, depends_on],
-    ["mine", ["front", "back"], ["prod"], ["81:80"], undefined],
+    ["mine", ["front", "back", "web-gateway"], ["prod"], ["81:80"], undefined],
   );
   assert.match(result.files[1].after, /bind :82/);
 });
@@ -185,26 +328,50 @@ for (const [name, [labels, command, added]] of Object.entries(TRAEFIK_DEFAULTS))
       options: {},
     });
     const moved = Object.entries(labels).map((entry) => entry.join("="));
-    assert.deepEqual(gatewayOf(result).labels, [OWN_LABEL, ...added, ...moved]);
-    assert.deepEqual(parse(result.files[0].after).services.web.labels, { "traefik.enable": "false" });
+    assert.deepEqual(gatewayOf(result).labels, [OWN_LABEL, NETWORK_LABEL, ...added, ...moved]);
+    assert.match(JSON.stringify(parse(result.files[0].after).services.web.labels), /^.{2}traefik.enable\W+false.{2}$/);
   });
 }
 
-const NGINX = {
-  proxy_pass: ["proxy_pass http://web:3000/;", 3000],
-  "an upstream of the same name": ["upstream web { server web:3000; } proxy_pass http://web;", 3000],
-  "no port": ["proxy_pass http://web;", 80],
-  "another service as its upstream": ["proxy_pass http://web2:3000; # proxy_pass http://web;"],
-  "configuration that cannot be read": ["", undefined, /links: \[web-gateway:web\]/],
+const CALLERS = {
+  "an nginx that names another port": [
+    { image: "nginx" },
+    "proxy_pass http://web:3000;",
+    ["web-gateway:web"],
+    [3000, 8080],
+  ],
+  "an nginx that names another service": [{ image: "nginx" }, "proxy_pass http://web2:3000;"],
+  "a Caddy that names an alias": [{ image: "caddy:2" }, "reverse_proxy shop:8080", ["web-gateway:shop"]],
+  "a proxy whose configuration cannot be read": [
+    { image: "nginx" },
+    "",
+    undefined,
+    undefined,
+    /links: \[web-gateway:web\]/,
+  ],
+  "a service that calls the port": [{ environment: { API: "http://web:8080" } }, "", ["web-gateway:web"]],
+  "a service that calls another port": [{ command: ["scrape", "web:9090"] }, ""],
+  "a service that calls both": [
+    { command: ["web:8080", "web:9090"] },
+    "",
+    undefined,
+    undefined,
+    /also calls port 9090/,
+  ],
+  "a service on another network": [{ command: ["web:8080"], networks: { far: null } }, ""],
 };
-for (const [name, [text, port, note = /^$/]] of Object.entries(NGINX)) {
-  test(`an nginx with ${name} ${port ? "is" : "is not"} linked to the gateway`, () => {
-    const { files, notes } = plan(web("    ports: [80:8080]\n  proxy:\n    image: nginx\n"), {
-      services: { proxy: { image: "nginx" } },
-      mounted: [{ service: "proxy", text }],
+for (const [
+  name,
+  [caller, text, links, ports = [8080], note = links ? /stands for the gateway/ : /^$/],
+] of Object.entries(CALLERS)) {
+  test(`${name} ${links ? "is" : "is not"} linked to the gateway`, () => {
+    const { files, notes } = plan(web("    ports: [80:8080]\n  caller:\n    image: a\n"), {
+      web: { ports: [PORT], networks: { default: { aliases: ["shop"] } } },
+      services: { caller },
+      configurations: [{ name: "caller", text }],
     });
-    assert.deepEqual(parse(files[0].after).services.proxy.links, port && ["web-gateway:web"]);
-    assert.deepEqual(files[1].after.match(/(?<=bind :)\d+/g).map(Number), port ? [8080, port] : [8080]);
+    assert.deepEqual(parse(files[0].after).services.caller.links, links);
+    assert.deepEqual(files[1].after.match(/(?<=bind :)\d+/g).map(Number), ports);
     assert.match(notes.join(), note);
   });
 }

@@ -333,6 +333,7 @@ test("a Service follows the undo or deletion of its Deployment", () => {
   const record = (workload) => ({ current: 1, revisions: [{ number: 1, outcome: "complete", workload }] });
   const session = {
     project: "shop",
+    target: {},
     store: { history: { services: { web: record(current), web_service: record(gateway) } } },
   };
   const added = (request) =>
@@ -340,6 +341,6 @@ test("a Service follows the undo or deletion of its Deployment", () => {
       ({ workload }) => workload.fronts,
     );
   assert.deepEqual(added({ goals: [{ workload: current }] }), []);
-  assert.match(JSON.stringify(added({ goals: [{ workload: undone }] })), /web_pods:8080/);
+  assert.match(JSON.stringify(added({ goals: [{ workload: undone }] })), /web_pods\.shop\.web_service-gateway:8080/);
   assert.deepEqual(added({ removals: { web: "deleted" } })[0].workload.fronts, []);
 });

@@ -90,7 +90,10 @@ describe("the order of services", () => {
     [{ a: {}, db: {}, web: needs("db") }, "a db web(db)"],
     [{ a: { ...once, ...needs("db") }, db: {}, web: needs("a") }, "db a(db) web(a)"],
     [
-      { web: {}, "web-gateway": { labels: { "docker-orchestrate.gateway-for": "web" } } },
+      {
+        web: {},
+        "web-gateway": { labels: { "docker-orchestrate.gateway-for": "web" }, networks: { "p.web-gateway": null } },
+      },
       "web-gateway web(web-gateway)",
     ],
   ]) {

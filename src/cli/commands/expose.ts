@@ -1,7 +1,10 @@
+import { basename } from "node:path";
 import { type Command, InvalidArgumentError, Option } from "@commander-js/extra-typings";
 import { expose } from "#commands/expose";
 import type { ExposeFlags, ExposeResult } from "#kinds/kind";
 import { SERVICE_TYPES } from "#kinds/service";
+import { fileName } from "#traffic/expose/gateway-file";
+import { subnet } from "#traffic/gateway/settings";
 import { refusal } from "#util";
 import { colouredDiff, inert } from "#views/text";
 import { EXIT, FORMAT, oneService, TARGET } from "../options.ts";
@@ -18,9 +21,18 @@ function collectPort(text: string, earlier: readonly Port[] = []): Port[] {
   return [...earlier, { target: Number(target), published }];
 }
 
+function collectProxy(text: string, earlier: readonly string[] = []): string[] {
+  if (!subnet(text)) throw new InvalidArgumentError("It must be an address, or a subnet such as 10.0.0.0/8.");
+  return [...earlier, text];
+}
+
 async function showEdit({ words, flags, reporter, show }: CommandCall, result: ExposeResult): Promise<void> {
   if (result.kind === "already-exposed")
-    return show(result, () => inert(`${oneService(words)} is already behind ${result.gateway}. Nothing was changed.`));
+    return show(result, () =>
+      [...result.notes, `${oneService(words)} is already behind ${result.gateway}. Nothing was changed.`]
+        .map(inert)
+        .join("\n"),
+    );
   if (result.kind === "by-hand") {
     const json = flags.format === "json";
     if (!json) reporter.data(inert([result.paste, ...result.notes.map((note) => `# ${note}`)].join("\n")));
@@ -31,10 +43,18 @@ async function showEdit({ words, flags, reporter, show }: CommandCall, result: E
   }
   const closing = flags.dryRun
     ? "Dry run: nothing was changed."
-    : "No container was changed. `docker orchestrate deploy` starts the gateway.";
+    : "No container was changed. `docker orchestrate deploy` puts this into effect.";
+  const name = fileName(oneService(words));
+  const generated = result.files.some(({ path }) => basename(path) === name)
+    ? [
+        inert(
+          `${name} ${flags.dryRun ? "would be" : "was"} generated from these settings. Keep it with your other files.`,
+        ),
+      ]
+    : [];
   const { diff, notes, files } = result;
   return show({ kind: "edit", files: files.map(({ path }) => path), diff, notes }, () =>
-    [colouredDiff(diff, reporter.paint), "", ...notes.map(inert), closing].join("\n"),
+    [...(diff ? [colouredDiff(diff, reporter.paint), ""] : []), ...generated, ...notes.map(inert), closing].join("\n"),
   );
 }
 
@@ -45,8 +65,19 @@ export function addExposeCommand(program: Command, define: Define): void {
       .usage("[options] <service>")
       .description("put a gateway in front of a service, so that deploys lose no request")
       .option("--port <[host:]target>", "a port that the service does not publish; may be repeated", collectPort)
-      .addOption(new Option("--http", "the ports speak HTTP").conflicts("tcp"))
+      .addOption(new Option("--http", "the ports speak HTTP").conflicts(["tcp", "http2", "grpc"]))
+      .addOption(new Option("--http2", "the ports speak HTTP/2 without TLS, as gRPC does").conflicts("tcp"))
+      .addOption(new Option("--grpc", "the same as --http2").conflicts("tcp"))
       .option("--tcp", "carry the ports as plain TCP")
+      .option("--probe <path>", "the path or URL at which the gateway asks whether a replica is well")
+      .option("--sticky", "keep each session on one replica, by a cookie")
+      .option(
+        "--trusted-proxy <address>",
+        "believe the forwarding headers of this address or subnet; may be repeated",
+        collectProxy,
+      )
+      .option("--certificate <file>", "end TLS at the gateway, with this PEM file of a certificate and its key")
+      .option("--force", "overwrite a generated file that has been edited")
       .option("--image <image>", "the HAProxy image of the gateway")
       .option("--target-port <port>", "for a Deployment: the pods' port, by number or name (default: --port)")
       .addOption(new Option("--type <type>", "for a Deployment: the Service's type").choices(SERVICE_TYPES))

@@ -2,6 +2,7 @@ import { converge } from "#converge/converge";
 import { formerVolumesOf, undoTarget, withUndone } from "#history/revisions";
 import { workloadKind } from "#kinds/all";
 import { currentRevision, currentWorkload, type Goal, type Revision, type ServiceRecord, type Summary } from "#model";
+import { isOutdatedGateway } from "#plan/admission";
 import { changedVariables } from "#plan/changes";
 import { capacityOf } from "#plan/policy";
 import { reverseOrder } from "#plan/sequence";
@@ -100,6 +101,9 @@ function lastChange(session: Session): Reversal {
     else if (undoTarget(record) || (current?.workload.historyLimit === 0 && current.number > 1))
       targets.set(service, targetOf(session, service, undefined));
   }
+  // What an upgrade replaced cannot be steered, so the new gateway stays.
+  for (const [service, { workload }] of targets)
+    if (!session.target.swarm && isOutdatedGateway(session.project, workload)) targets.delete(service);
   if (targets.size > 0 || Object.keys(removals).length > 0) return { targets, removals };
   throw refusal(
     `Project ${session.project} has no deploy to undo.`,

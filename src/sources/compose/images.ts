@@ -83,7 +83,8 @@ export function imageTask(
   const present =
     found && (!architecture || found.Architecture === architecture || manifestFor(found, definition.platform));
   const buildable = Boolean(definition.build && desired.build);
-  const policy = desired.pull ?? definition.pull_policy ?? "missing";
+  const policy =
+    (goal.keepsImage && desired.pull === "always" ? undefined : desired.pull) ?? definition.pull_policy ?? "missing";
   if (buildable && desired.rebuild) return task("build", "--build");
   if (buildable && definition.pull_policy === "build") return task("build", "pull_policy is build");
   const pullable = definition.image !== undefined && policy !== "never";

@@ -21,7 +21,7 @@ const OUR_KEYS = {
 const TYPO_DISTANCE = 2;
 
 /** One mapping of the model, with its place for messages. */
-class Section {
+export class Section {
   constructor(
     private readonly values: Readonly<Record<string, unknown>> = {},
     private readonly prefix: string,
@@ -41,6 +41,18 @@ class Section {
     // At the top level it may be a scalar anchor that the right place refers to.
     if (levels.length > 0 && this.prefix)
       throw refusal(`${this.prefix}${key} has no effect there.`, `It belongs under ${levels.join(" or ")}.`);
+  }
+
+  /** For a mapping that is ours alone. */
+  refuseOthers(allowed: readonly string[]): void {
+    const key = Object.keys(this.values).find((one) => !allowed.includes(one));
+    if (key === undefined) return;
+    const [closest = ""] = allowed.toSorted((a, b) => distance(key, a) - distance(key, b));
+    const near = distance(key, closest) <= TYPO_DISTANCE;
+    throw refusal(
+      `${this.prefix}${key} is not a setting.`,
+      near ? `Did you mean ${closest}?` : `The settings are: ${allowed.join(", ")}.`,
+    );
   }
 
   read<T>(key: string, expected: string, convert: (value: unknown) => T | undefined): T | undefined {

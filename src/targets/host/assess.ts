@@ -13,7 +13,6 @@ import type {
   ImageIdentity,
   ListedContainer,
   Pinned,
-  ProjectPlan,
   Replica,
   ServiceRecord,
 } from "#model";
@@ -30,17 +29,14 @@ import {
   podOf,
   sameImage,
   sharableVolumes,
-  stepOf,
   volumePaths,
 } from "#model";
 import { forcedReplicas } from "#plan/changes";
 import { namerFor } from "#plan/names";
-import type { ProjectFacts } from "#plan/project";
 import { dataOf, type ServiceFacts } from "#plan/service";
 import { sharedSources, sharesOf, type Writers } from "#plan/writers";
 import { type ImageTask, identityOf, imageSteps, imageTask, sideImageTasks } from "#sources/compose/images";
 import type { Host } from "#targets/shared/target";
-import { withUpstreams } from "#traffic/proxies/nginx";
 import { same, unique } from "#util";
 import { possibleHashes } from "./containers/adopt.ts";
 import { fileDigests, refuseMissingSecret, withSecrets } from "./containers/copied-files.ts";
@@ -54,6 +50,7 @@ import { defaultsOf, findPlaces, formerImageFolder, withDataFolder } from "./res
 import { fileChange, type MountChange } from "./resources/file-changes.ts";
 import { refuseForeignContainersOn } from "./resources/network-change.ts";
 import { planResources } from "./resources/networks-and-volumes.ts";
+import { withTraffic } from "./traffic.ts";
 
 export interface HostFacts extends ServiceFacts {
   readonly task?: ImageTask;
@@ -180,14 +177,6 @@ export const leftovers = (project: string, containers: readonly ListedContainer[
   ...orphanedMembers(project, containers),
 ];
 
-/** Plans again if the nginx of another project turns out to name a service that changes. */
-async function planWithProxies({ engine }: Host, world: ProjectFacts<HostFacts>): Promise<ProjectPlan> {
-  const plan = planOnHost(world);
-  const working = world.services.filter(({ goal }) => (stepOf(plan, goal.workload.name)?.action ?? "skip") !== "skip");
-  const others = await Promise.all(world.foreignContainers.map((other) => withUpstreams(engine, other, working)));
-  return others.some(({ proxiesTo }) => proxiesTo?.length) ? planOnHost({ ...world, foreignContainers: others }) : plan;
-}
-
 export async function assessHost(host: Host, desired: DesiredState, history: History): Promise<HostAssessment> {
   const { engine, project } = host;
   const referenceOf = (goal: Goal): string => goal.pinned?.imageId ?? goal.workload.image;
@@ -227,17 +216,12 @@ export async function assessHost(host: Host, desired: DesiredState, history: His
   const tasks = [
     ...(await sideImageTasks(engine, desired.fetched ? [] : goals)),
     ...facts.flatMap(({ task }) => task ?? []),
-    ...(await podImageTasks(host, desired.fetched ? [] : goals, desired)),
+    ...(await podImageTasks(host, desired.fetched ? [] : goals, desired, history)),
   ];
   const assessed = facts.map(({ goal }) => goal);
-  const plan = await planWithProxies(host, {
-    ...world,
-    project,
-    goals: assessed,
-    services: facts,
-    order: desired.order,
-    resources: [...imageSteps(tasks), ...resources],
-  });
+  const steps = [...imageSteps(tasks), ...resources];
+  const planned = { ...world, project, goals: assessed, services: facts, order: desired.order, resources: steps };
+  const plan = await withTraffic(host, planOnHost(planned), planned);
   for (const goal of startingGoals(assessed, plan)) refuseMissingSecret(goal);
   const byService = <T>(of: (service: HostFacts) => T): Record<string, T> =>
     Object.fromEntries(facts.map((service) => [service.goal.workload.name, of(service)]));

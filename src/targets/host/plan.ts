@@ -1,29 +1,16 @@
 // What the planner needs to know of one host.
 
 import type { Goal, ProjectPlan, ServicePlan } from "#model";
-import {
-  backendsOf,
-  fixedPorts,
-  gatewayFor,
-  isLive,
-  LABEL,
-  networkNames,
-  ofService,
-  parentsOf,
-  podOf,
-  startsReplicas,
-  stepOf,
-  toRef,
-  traefikLabels,
-} from "#model";
+import { fixedPorts, isLive, ofService, parentsOf, podOf, startsReplicas, stepOf, toRef } from "#model";
+import { servicesBehind } from "#plan/admission";
 import { forcedReplicas } from "#plan/changes";
 import { dataHandovers, type Handover, type PortUser, passingPorts } from "#plan/handover";
 import { checkNames } from "#plan/names";
 import { type Plans, type ProjectFacts, planProject } from "#plan/project";
 import type { Pair } from "#plan/sequence";
 import { planService, type ServiceFacts } from "#plan/service";
-import { isNginx } from "#traffic/proxies/nginx";
 import { refusal, unique } from "#util";
+import { refuseOutdatedGateways } from "./traffic.ts";
 
 type HostWorld = ProjectFacts<ServiceFacts>;
 
@@ -62,9 +49,8 @@ export function planOnHost(world: HostWorld): ProjectPlan {
     order: (plans) => world.services.flatMap((facts) => proxyOrder(facts, plans)),
   });
   checkContainerNames(world, new Set(plan.services.flatMap(({ service, changed }) => (changed ? service : []))));
-  const facts = new Map(world.services.map((service) => [service.goal.workload.name, service]));
-  const services = plan.services.map((step) => withProxies(step, facts.get(step.service), world));
-  return { ...plan, services, questions: [...plan.questions, ...sideEffectQuestions(world)] };
+  refuseOutdatedGateways(plan, world);
+  return { ...plan, questions: [...plan.questions, ...sideEffectQuestions(world)] };
 }
 
 function proxyOrder({ goal: { workload }, reconfigured }: ServiceFacts, plans: Plans): Pair[] {
@@ -72,7 +58,7 @@ function proxyOrder({ goal: { workload }, reconfigured }: ServiceFacts, plans: P
   // A proxy's new configuration may name a service that is new too.
   const created = reconfigured ? [...plans.values()].filter(({ action }) => action === "create") : [];
   // A gateway goes before what is behind it, and is steered by one rollout at a time.
-  const behind = [gatewayFor(workload) ?? [], backendsOf(workload) ?? []].flat().filter((other) => plans.has(other));
+  const behind = servicesBehind(workload).filter((other) => plans.has(other));
   return [
     ...created.map(({ service }): Pair => [service, name]),
     ...behind.map((other, index): Pair => [behind[index - 1] ?? name, other]),
@@ -148,33 +134,6 @@ function checkContainerNames({ services, foreignContainers, replicas }: HostWorl
       "Rename or remove that container, or choose another name.",
     );
   }
-}
-
-/** New replicas have new addresses, which a proxy in front of them has to learn. */
-function withProxies(plan: ServicePlan, facts: ServiceFacts | undefined, world: HostWorld): ServicePlan {
-  if (!facts || !["create", "update", "scale", "tidy"].includes(plan.action)) return plan;
-  const { workload } = facts.goal;
-  // Pods are reached through a Service, whose address stays.
-  if (podOf(workload)) return plan;
-  const live = world.replicas.filter((replica) => isLive(replica) && replica.service !== plan.service);
-  const neighbours = live.filter((replica) => networkNames(workload).some((network) => replica.networks[network]));
-  const reloads = unique(neighbours.filter(isNginx).map((replica) => replica.service));
-  const gateway = live.find((replica) => replica.labels[LABEL.gatewayFor] === plan.service);
-  const foreign = world.foreignContainers.filter(({ proxiesTo }) => proxiesTo?.includes(plan.service));
-  const routed = Object.keys(traefikLabels(workload.definition.labels)).length > 0;
-  const notes = [
-    gateway && `Traffic moves at ${gateway.service}: only to ready containers, and old ones finish their requests.`,
-    reloads.length > 0 &&
-      `nginx in ${reloads.join(", ")} is reloaded${gateway ? ` if it reaches ${plan.service} directly` : ", so that it finds the new addresses"}.`,
-    foreign.length > 0 &&
-      `nginx in ${foreign.map(({ name }) => name).join(", ")}, which is not of this project, names it, and is reloaded.`,
-    routed &&
-      plan.action === "update" &&
-      plan.order === "start-first" &&
-      "Traefik gets time to see each new container before the old one stops.",
-  ];
-  const shown = notes.filter((note) => typeof note === "string");
-  return { ...plan, reloads, foreignReloads: foreign.map(toRef), notes: [...plan.notes, ...shown] };
 }
 
 function addressHandovers({ workload }: Goal, { replicas }: HostWorld, leaving: ReadonlySet<string>): Handover[] {

@@ -11,10 +11,12 @@ import {
   sameImage,
   stepOf,
 } from "#model";
+import { isAdmissionNetwork } from "#plan/admission";
 import { dataOf, type ServiceFacts } from "#plan/service";
 import { mergedResources } from "#sources/compose/hash";
 import { fetchImages, registryDigest } from "#sources/compose/images";
 import type { Host } from "#targets/shared/target";
+import { createGatewayNetwork } from "#traffic/gateway/network";
 import { checkGateway } from "#traffic/gateway/reload";
 import { refusal, unique } from "#util";
 import { assessHost, type HostAssessment, type HostFacts } from "./assess.ts";
@@ -46,7 +48,9 @@ export async function prepareHost(
 
   const anyImage = [...images.values()].find(Boolean)?.Id;
   const missing = plan.resources.filter((step) => step.action === "create");
-  const made = await prepareManifests(host, desired, assessment, anyImage ?? "");
+  const gateways = missing.filter(({ kind, name }) => kind === "network" && isAdmissionNetwork(host.project, name));
+  for (const { name } of gateways) await createGatewayNetwork(host.engine, host.project, name);
+  const made = [...gateways, ...(await prepareManifests(host, desired, assessment, anyImage ?? ""))];
   const rest = missing.filter((step) => !made.includes(step));
   if (anyImage) await createResources(host, mergedResources(facts.map(({ goal }) => goal.workload)), rest, anyImage);
   if (!checksProxiesLate(plan)) for (const service of facts) await checkProxy(host, service, service.files?.proxy);

@@ -2,6 +2,7 @@
 
 import type { Goal, Outcome, PinnedGoal, RolloutResult, Workload } from "#model";
 import {
+  backendsOf,
   COMPLETE,
   containerTemplate,
   DEFAULT_GRACE_MS,
@@ -15,6 +16,7 @@ import { healthGate, pauseGate } from "#rollout/gates";
 import { rollOut } from "#rollout/loop";
 import { say } from "#rollout/progress";
 import type { RolloutContext } from "#rollout/seams";
+import { enrol, removeGatewayNetworks } from "#traffic/gateway/membership";
 import { reloadGateway } from "#traffic/gateway/reload";
 import { GatewayRouter } from "#traffic/gateway/router";
 import { nginxRouter } from "#traffic/proxies/nginx";
@@ -57,14 +59,7 @@ function rolloutContext(run: ServiceRun, goal: PinnedGoal): RolloutContext {
   const { host, plan, history, serving, desired } = run;
   const { workload } = goal;
   if (!plan.policy) throw failure(`The plan for ${plan.service} has no policy.`);
-  const routing: RouterContext = {
-    ...host,
-    plan,
-    workload,
-    history: history.current(),
-    listReplicas: (service) => listReplicas(host, service),
-    networkHolder: (id) => networkHolder(host, id),
-  };
+  const routing = routerContext(run, workload);
   const gateway = new GatewayRouter(routing);
   const driver = hasPods(workload) ? podDriver(run, goal, workload.pod, gateway) : containerDriver(run, goal, gateway);
   const checked =
@@ -91,16 +86,31 @@ function rolloutContext(run: ServiceRun, goal: PinnedGoal): RolloutContext {
   };
 }
 
+function routerContext({ host, plan, history }: ServiceRun, workload: Workload): RouterContext {
+  return {
+    ...host,
+    plan,
+    workload,
+    history: history.current(),
+    listReplicas: (service) => listReplicas(host, service),
+    networkHolder: (id) => networkHolder(host, id),
+  };
+}
+
 async function remove(run: ServiceRun, graceMs: number | undefined): Promise<Outcome> {
   const replicas = await listReplicas(run.host, run.plan.service);
   const settings = { ...stopSettings(run, run.plan.service), graceMs };
   await allDone(replicas.map((replica) => stopReplica(run.host, replica, settings)));
   await removeReplicas(run, replicas);
+  // A Compose file names its gateway's network, which therefore stays, as its other networks do.
+  if (settings.workload && backendsOf(settings.workload))
+    await removeGatewayNetworks(routerContext(run, settings.workload));
   return COMPLETE;
 }
 
 async function reload(run: ServiceRun, goal: Goal, files: MountChange | undefined): Promise<Outcome> {
   const { engine, signal } = run.host;
+  await enrol(routerContext(run, goal.workload));
   for (const replica of (await listReplicas(run.host, run.plan.service)).filter(isLive)) {
     await (files?.proxy?.reload(engine, replica, signal) ?? reloadGateway(engine, replica.id, containerFiles(goal)));
     say(run, `reloaded ${replica.name}`);

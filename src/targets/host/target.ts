@@ -1,6 +1,6 @@
 import { boundPorts, inspectContainer, listContainers, readContainerFile, removeUnusedNetworks } from "#docker";
 import { holdImages, holdOnly, imagesIn, pinsOf } from "#history/images";
-import { type History, isLive, parseEnvironment, projectLabel } from "#model";
+import { currentWorkload, type History, hasPods, isLive, parseEnvironment, projectLabel } from "#model";
 import { mergedResources } from "#sources/compose/hash";
 import type { Host, Proposal, Target } from "#targets/shared/target";
 import { allDone } from "#util";
@@ -9,6 +9,7 @@ import { adopt } from "./containers/adopt.ts";
 import { removeTemporary } from "./containers/template-container.ts";
 import type { HostRun } from "./context.ts";
 import { startingGoals } from "./plan.ts";
+import { removeUnusedProbeVolumes } from "./pods/exec-probes.ts";
 import { refreshProjections, writeProjections } from "./pods/projections.ts";
 import { checksProxiesLate, prepareHost } from "./prepare.ts";
 import { ContainerEvents } from "./replicas/events.ts";
@@ -58,10 +59,13 @@ export function hostTarget(host: Host): Target {
     assess: async (desired, history) => propose(await assessHost(host, desired, history)),
     async end(history) {
       if (run && history) await reviveEvicted(run, history);
+      if (run && (!history || Object.values(history.services).some((record) => hasPods(currentWorkload(record)))))
+        await removeUnusedProbeVolumes(host);
       await holdOnly(host, pinsOf(history).flatMap(imagesIn));
     },
     async dismantle() {
       await removeTemporary(host, leftovers(project, await listContainers(engine)));
+      await removeUnusedProbeVolumes(host);
       await removeUnusedNetworks(engine, projectLabel(project), emit);
     },
     pruneImages: (history, references, dryRun) => pruneBuiltImages(host, history, references, dryRun),

@@ -22,7 +22,6 @@ import type {
 } from "#model";
 import type { Place } from "#sources/kubernetes/place";
 import type { PodOwnerSpec } from "#sources/kubernetes/pod/template";
-import type { ExposeInput } from "#traffic/expose/plan";
 
 /** A service that runs in a way that history does not know. */
 export interface Adoption {
@@ -52,6 +51,8 @@ export interface Proposal extends Assessment {
 
 /** Where a project runs: one host or a Swarm. Order, history, hooks and the lock are the caller's. */
 export interface Target {
+  /** It has a gateway on every node, which finds the replicas that Swarm lists and is not steered. */
+  readonly swarm?: boolean;
   replicas(): Promise<Replica[]>;
   details(replica: Replica): Promise<ReplicaDetails>;
   /** Looks up the container that a replica, or a pod's member, has on the engine that we talk to. */
@@ -77,8 +78,8 @@ export interface Target {
   checkPod?(spec: PodOwnerSpec, pod: Pod, at: Place): void;
   /** Has running pods see the files of the `changed` ConfigMaps and Secrets. Absent where only new pods can. */
   updateFiles?(objects: Objects, changed: readonly string[]): Promise<void>;
-  /** What a gateway for the service must be like here. Refuses ports that it could not publish. */
-  gatewayOptions?(service: string, definition: ServiceDefinition): Pick<ExposeInput, "swarm">;
+  /** Refuses ports that a gateway could not publish here. */
+  checkGatewayPorts?(service: string, definition: ServiceDefinition): void;
   close?(): void;
 }
 

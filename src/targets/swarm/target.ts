@@ -82,10 +82,8 @@ export function swarmTarget(cluster: Host): Target {
       );
     },
     checkPod: refuseInexpressible,
-    gatewayOptions(service, definition) {
-      refuseBoundPorts(service, definition);
-      return { swarm: true };
-    },
+    swarm: true,
+    checkGatewayPorts: refuseBoundPorts,
   };
 }
 

@@ -1,44 +1,172 @@
-import { Document, isSeq, Scalar, visit } from "yaml";
-import type { PortDefinition } from "#model";
-import { omit } from "#util";
-import type { Gateway } from "../gateway/service.ts";
-import { escapeVariables, listOf, type Written } from "./edit.ts";
+// The generated Compose file of a gateway. It follows from the service's `x-gateway`, and from nothing in itself.
 
-/** The Compose file of a gateway, with `moved` added as the user wrote it. */
-export function gatewayFile({ name, service, configs }: Gateway, exposed: string, moved: Written): string {
-  const networks = Object.keys(service.networks ?? {});
-  const definition = {
-    image: service.image,
-    ports: (service.ports ?? []).map(shortSyntax),
-    ...omit(service, "ports"),
-    labels: Object.entries(service.labels ?? {}).map(([key, value]) => `${key}=${value}`),
-    networks: networks.join() === "default" ? undefined : networks,
-  };
-  const document = new Document({ services: { [name]: definition }, configs }, { compat: "yaml-1.1" });
-  document.commentBefore =
-    ` Takes the traffic for ${exposed}, so that its replicas can be replaced without a failed request.\n` +
-    (service.deploy
-      ? " You may edit this file: a deploy then replaces the gateway, one node at a time."
-      : " You may edit this file: a deploy checks a changed configuration and reloads it in place.");
-  visit(document, {
-    Scalar(_, scalar) {
-      if (typeof scalar.value === "string") scalar.value = escapeVariables(scalar.value);
-    },
-    Pair(_, { key, value }) {
-      if (isSeq(value) && /^(entrypoint|test|cap_drop|networks|profiles)$/.test(String(key))) value.flow = true;
-    },
-  });
-  const path = ["services", name];
-  const added = document.getIn([...path, "ports"]);
-  const ports = [...(moved.ports?.items ?? []), ...(isSeq(added) ? added.items : [])];
-  if (ports.length > 0) document.setIn([...path, "ports"], listOf(ports));
-  else document.deleteIn([...path, "ports"]);
-  for (const label of moved.labels) document.addIn([...path, "labels"], label);
-  return document.toString({ lineWidth: 0, flowCollectionPadding: false, blockQuote: "literal" });
+import { Document, isCollection, isMap, parse, Scalar, visit } from "yaml";
+import type { ComposeModel, ServiceDefinition } from "#model";
+import { admissionKey, admissionNetwork } from "#plan/admission";
+import { mapStrings } from "#secrets/sensitive";
+import { digest, isRecord, mapValues, unique } from "#util";
+import type { Route } from "../gateway/configuration.ts";
+import { gatewayName, OWN_PORT } from "../gateway/layout.ts";
+import type { Probe } from "../gateway/probe.ts";
+import { DEFAULT_IMAGE, defineGateway } from "../gateway/service.ts";
+import type { GatewaySettings, RawSettings } from "../gateway/settings.ts";
+import { linesBySection, parsePort, rawSettings, readSettings, SETTINGS_KEY } from "../gateway/settings.ts";
+import { networkForTraefik } from "../proxies/traefik-labels.ts";
+
+/** One file can be deployed under several names. */
+const PROJECT = "${COMPOSE_PROJECT_NAME}";
+const CHECKSUM_KEY = "x-checksum";
+
+export const fileName = (service: string): string => `compose.${gatewayName(service)}.yaml`;
+
+export const escapeVariables = (text: string): string => text.split("$").join("$$");
+
+/** Hides the `$` signs that are meant for Compose, while those that are meant for HAProxy are escaped. */
+const asWritten = (text: string): string => text.replaceAll("$", "\0");
+
+export const networksOf = (service: ServiceDefinition): string[] => Object.keys(service.networks ?? { default: null });
+
+export interface GatewayInput {
+  readonly model: ComposeModel;
+  readonly service: string;
+  /** The settings as the user wrote them. What is copied from these keeps its variables, and so shows no secret. */
+  readonly written?: RawSettings;
+  /** The ports that override files give the gateway, as they are written. */
+  readonly morePorts: readonly unknown[];
+  readonly secrets: readonly string[];
+  readonly swarm?: boolean;
 }
 
-function shortSyntax({ host_ip, published = "", target }: PortDefinition): Scalar<string> {
-  const address = host_ip?.includes(":") ? `[${host_ip}]` : host_ip;
-  const host = address ? `${address}:${published}:` : published && `${published}:`;
-  return Object.assign(new Scalar(`${host}${target}`), { type: Scalar.QUOTE_DOUBLE });
+const isHttps = (entry: unknown): boolean =>
+  isRecord(entry) ? /(^|\D)443\}?$/.test(String(entry.published)) : /(^|\D)443\}?:[^:]+$/.test(String(entry));
+
+/** With a certificate, the host's 443 takes TLS. If it is not published, every port does. */
+function routesOf(settings: GatewaySettings, ports: readonly unknown[], { morePorts, swarm }: GatewayInput): Route[] {
+  const published = [...settings.ports, ...morePorts.map(parsePort)];
+  const isLocal = (target: number): boolean =>
+    published.every((port) => port && (!port.targets.includes(target) || (port.loopback && !swarm)));
+  const certificate = settings.certificate && `/run/secrets/${settings.certificate}`;
+  const secure = certificate && ports.some(isHttps) && settings.ports.find(({ published }) => published === "443");
+  const routes = [...settings.modes]
+    .sort(([a], [b]) => a - b)
+    .map(([target, mode]): Route => ({ listen: target, target, mode, local: isLocal(target) }));
+  if (!secure) return routes.map((route) => ({ ...route, certificate }));
+  const plain = routes.filter(({ target }) => target === secure.targets[0]);
+  return [...routes, ...plain.map((route) => ({ ...route, listen: OWN_PORT.tls, certificate }))];
+}
+
+const toTlsPort = (entry: unknown): unknown =>
+  isRecord(entry) ? { ...entry, target: OWN_PORT.tls } : String(entry).replace(/[^:]+$/, String(OWN_PORT.tls));
+
+/** A health check's URL may have a token in it. */
+function withoutSecrets(probe: Probe | undefined, secrets: readonly string[]): Probe | undefined {
+  const path = [probe?.path, probe?.path.replace(/\?.*/, "")].find(
+    (text) => text && !secrets.some((secret) => text.includes(secret)),
+  );
+  return probe && path ? { ...probe, path } : undefined;
+}
+
+export const asList = (entries: unknown): string[] =>
+  Array.isArray(entries)
+    ? entries.map(String)
+    : Object.entries(entries ?? {}).map(([key, value]) => escapeVariables(key) + (value === null ? "" : `=${value}`));
+
+function traefikNetwork(
+  { model, service }: GatewayInput,
+  labels: readonly string[],
+  networks: readonly string[],
+): string[] {
+  const has = (pattern: RegExp): boolean => labels.some((label) => pattern.test(label));
+  const open = has(/^traefik\./i) && !has(/^traefik\.((docker|swarm)\.network=|enable=false)/i);
+  const key = open ? networkForTraefik(model, service, networks) : undefined;
+  if (!key) return [];
+  const { name = `${model.name}_${key}` } = model.networks?.[key] ?? {};
+  return [`traefik.docker.network=${name === `${model.name}_${key}` ? `${PROJECT}_${key}` : escapeVariables(name)}`];
+}
+
+function gatewayModel(input: GatewayInput): Record<string, unknown> {
+  const { model, service, swarm } = input;
+  const definition = model.services[service] ?? {};
+  const settings = readSettings(service, definition);
+  const written = input.written ?? mapStrings(rawSettings(definition) ?? {}, escapeVariables);
+  const key = admissionKey(service);
+  const networks = networksOf(definition).filter((other) => other !== key);
+  const stated = Array.isArray(written.ports) ? written.ports : [];
+  const routes = routesOf(settings, stated, input);
+  const secure = routes.some(({ listen, certificate }) => certificate && listen === OWN_PORT.tls);
+  const ports = stated.map((entry) => (secure && isHttps(entry) ? toTlsPort(entry) : entry));
+  const gateway = defineGateway(service, DEFAULT_IMAGE, {
+    ...settings,
+    routes,
+    probe: withoutSecrets(settings.probe, input.secrets),
+    extraLines: mapValues(linesBySection(written.haproxy), asWritten),
+    // On a Swarm the name alone may stand for a virtual IP, behind which a task that is down cannot be told from the rest.
+    dnsNames: [asWritten(`${swarm ? "tasks." : ""}${service}.${admissionNetwork(PROJECT, service, swarm)}`)],
+    judges: !swarm,
+    ipv6: networks.some((network) => model.networks?.[network]?.enable_ipv6),
+  });
+  const [labels, environment] = [asList(written.labels), asList(written.environment)];
+  const own: Record<string, unknown> = {
+    ...mapStrings(gateway.service, escapeVariables),
+    image: written.image ?? DEFAULT_IMAGE,
+    labels: [...asList(gateway.service.labels), ...traefikNetwork(input, labels, networks), ...labels],
+    networks: [...networks, key],
+    ...(ports.length > 0 && { ports }),
+    ...(environment.length > 0 && { environment }),
+    ...(settings.certificate && { secrets: [settings.certificate] }),
+    ...(Array.isArray(definition.profiles) && { profiles: definition.profiles }),
+    // The Swarm target publishes a global gateway's ports in host mode, so it needs no virtual IP.
+    ...(swarm && { deploy: { mode: "global", endpoint_mode: "dnsrr" } }),
+  };
+  return {
+    services: { [gateway.name]: withAdditions(own, written.service) },
+    networks: { [key]: { name: admissionNetwork(PROJECT, service, swarm), internal: true } },
+    configs: mapStrings(gateway.configs, (text) => escapeVariables(text).replaceAll("\0", "$")),
+  };
+}
+
+/** What the gateway needs of its lists of files and networks stays. Any other key is replaced. */
+function withAdditions(own: Record<string, unknown>, additions: unknown): Record<string, unknown> {
+  const merged = mapValues(isRecord(additions) ? additions : {}, (value, key) => {
+    const had = own[key];
+    if (isRecord(had) && isRecord(value)) return { ...had, ...value };
+    if (!Array.isArray(had) || !/^(configs|secrets|networks)$/.test(key)) return value;
+    return Array.isArray(value)
+      ? unique([...had, ...value])
+      : { ...Object.fromEntries(had.map((name) => [name, {}])), ...Object(value) };
+  });
+  return { ...own, ...merged };
+}
+
+/** `overriding` makes a file that takes the place of an earlier one's gateway. */
+export function gatewayFile(input: GatewayInput, overriding: boolean = false): string {
+  const { service } = input;
+  const data = JSON.parse(JSON.stringify(gatewayModel(input)));
+  const document = new Document({ [CHECKSUM_KEY]: checksum(data), ...data }, { compat: "yaml-1.1" });
+  document.commentBefore = ` Generated by \`docker orchestrate expose ${service}\`. Change ${SETTINGS_KEY} of ${service}, and not this file.`;
+  visit(document, {
+    Pair(_, { key, value }) {
+      if (!isCollection(value) || /^(services|configs|command)$/.test(String(key))) return;
+      value.flow = String(key) === "labels" ? value.items.length === 1 : String(key) !== gatewayName(service);
+    },
+    Scalar(_, scalar) {
+      if (/^[\d.:]+:\d+$/.test(String(scalar.value))) scalar.type = Scalar.QUOTE_DOUBLE;
+    },
+  });
+  const [definition, files] = [
+    ["services", gatewayName(service)],
+    ["services", gatewayName(service), "configs"],
+  ].map((path) => document.getIn(path));
+  if (isCollection(files)) files.flow = true;
+  if (overriding && isMap(definition)) definition.tag = "!override";
+  return document.toString({ lineWidth: 0, flowCollectionPadding: false, blockQuote: "literal" }).replace(/\n\n/, "\n");
+}
+
+const checksum = (data: object): string => `sha256:${digest(data).slice(0, 16)}`;
+
+/** By its data, so that a formatter or another line ending changes nothing. */
+export function generatedState(text: string, fresh?: string): "current" | "outdated" | "edited" {
+  const { [CHECKSUM_KEY]: stated, ...data } = Object(parse(text, { logLevel: "silent" }));
+  if (stated !== checksum(data)) return "edited";
+  return fresh?.includes(stated) ? "current" : "outdated";
 }

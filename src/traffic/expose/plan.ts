@@ -1,228 +1,276 @@
+// Plans the edit that puts a gateway in front of a service, or brings one up to date.
+
 import { join, relative } from "node:path";
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from "diff";
-import { type ComposeModel, LABEL, type Labels, type ServiceDefinition } from "#model";
-import { refusal, unique } from "#util";
+import { Scalar, stringify } from "yaml";
+import type { PortDefinition } from "#model";
+import { admissionKey } from "#plan/admission";
+import { mapStrings } from "#secrets/sensitive";
+import { filterEntries, mapValues, omit, refusal, same, unique } from "#util";
 import type { Mode } from "../gateway/configuration.ts";
 import { gatewayName } from "../gateway/layout.ts";
-import { defineGateway, type Gateway, type GatewayPort } from "../gateway/service.ts";
+import { parsePort, type RawSettings, rawSettings, SETTINGS_KEY } from "../gateway/settings.ts";
+import type { MarkedSection } from "../proxies/proxy.ts";
+import { TRAEFIK } from "../proxies/traefik.ts";
+import type { Written } from "./edit.ts";
 import {
+  addTo,
   assertAllWritten,
   defines,
-  editBase,
   editOverride,
-  gatewayLink,
-  linkToGateway,
+  listOf,
   readWritten,
+  removeWritten,
+  valueAt,
+  withInclude,
+  withSettings,
+  withTopLevel,
+  writtenIn,
   writtenTargets,
 } from "./edit.ts";
-import { gatewayFile } from "./gateway-file.ts";
-import { type MountedText, type NginxClients, networksOf, nginxClients } from "./nginx-clients.ts";
-import { type TraefikRouting, traefikRouting } from "./traefik-labels.ts";
-import { newlineOf, parseYaml, Uneditable } from "./yaml-splice.ts";
+import { addedPorts, certificateSecret, type Exposure, exposureOf, settingChanges } from "./exposure.ts";
+import { asList, escapeVariables, fileName, gatewayFile, generatedState, networksOf } from "./gateway-file.ts";
+import type { ExposeInput, ExposePlan, FileChange } from "./input.ts";
+import { type Upgrade, upgraded } from "./upgrade.ts";
+import { newlineOf, parseYaml, removeEntry, Uneditable } from "./yaml-splice.ts";
 
-export interface ExposeInput {
-  /** With the service's profiles enabled. */
-  readonly model: ComposeModel;
-  /** In the order in which Compose merges them, with absolute paths. */
-  readonly files: readonly { readonly path: string; readonly text: string }[];
-  readonly directory: string;
-  readonly service: string;
-  /** The project runs on a Swarm, where each node gets a gateway. */
-  readonly swarm?: boolean;
-  readonly options?: {
-    readonly image?: string;
-    /** From --port. One with no `published` is for other containers only. */
-    readonly ports?: readonly { readonly target: number; readonly published?: string }[];
-    /** By target port. */
-    readonly modes?: Readonly<Record<number, Mode>>;
-    /** For the ports that `modes` leaves out. */
-    readonly mode?: Mode;
-  };
-  /** The TCP ports that the service's image exposes. With no port label, Traefik takes the lowest. */
-  readonly imagePorts?: readonly number[];
-  /** Configuration that is mounted into the project's nginx services. */
-  readonly mounted?: readonly MountedText[];
-}
-
-export interface FileChange {
-  readonly path: string;
-  /** Undefined for a file that must not exist yet. */
-  readonly before: string | undefined;
-  readonly after: string;
-}
-
-export type ExposePlan =
-  | {
-      readonly kind: "edit";
-      readonly files: readonly FileChange[];
-      readonly notes: readonly string[];
-      readonly diff: string;
-    }
-  | { readonly kind: "already-exposed"; readonly gateway: string }
-  /** Find out whether these ports speak HTTP, and plan again. */
-  | { readonly kind: "needs-mode"; readonly targets: readonly number[] }
-  | { readonly kind: "by-hand"; readonly reason: string; readonly paste: string; readonly notes: readonly string[] };
-
-/** The input, with what reaches the service today. All of that must reach the gateway instead. */
-interface Exposure extends ExposeInput {
-  readonly definition: ServiceDefinition;
-  readonly traefik: TraefikRouting | undefined;
-  readonly nginx: NginxClients;
-  readonly modes: ReadonlyMap<number, Mode>;
-}
-
-/** Plans the edit that puts a gateway in front of a service. Throws a Problem when it cannot have one. */
+/** Throws a Problem when the service cannot have a gateway. */
 export function planExpose(input: ExposeInput): ExposePlan {
-  const { model, service, options = {} } = input;
-  const existing = Object.entries(model.services).find(([, { labels }]) => labels?.[LABEL.gatewayFor] === service);
-  if (existing) return { kind: "already-exposed", gateway: existing[0] };
-  const definition = exposable(model, service);
-
-  const traefik = traefikRouting(model, service, portThatTraefikPicks(definition, input));
-  const nginx = nginxClients(model, service, input.mounted ?? []);
-  const listed = [...(definition.ports ?? []), ...(options.ports ?? [])].map(({ target }) => target);
-  const targets = unique([...listed, ...(traefik?.modes.keys() ?? []), ...nginx.ports]);
-  if (targets.length === 0) throw refusal(`${service} publishes no port.`, "Name one with --port [HOST:]TARGET.");
-  const modes = new Map<number, Mode>();
-  for (const target of targets) {
-    const mode = options.modes?.[target] ?? options.mode ?? traefik?.modes.get(target);
-    if (mode) modes.set(target, mode);
+  const exposure = exposureOf(input);
+  const { service, generated, options, found, wiring, outdated } = exposure;
+  const unknown = [...exposure.modes].flatMap(([port, mode]) => (mode ? [] : port));
+  if (unknown.length > 0) return { kind: "needs-mode", targets: unknown };
+  if (generated !== undefined && !outdated && !options?.force && generatedState(generated) === "edited") {
+    throw refusal(
+      `${fileName(service)} has been edited, and would be overwritten.`,
+      `Say under ${SETTINGS_KEY} of ${service} what is to stay, and run this again with --force.`,
+    );
   }
-  if (modes.size < targets.length) return { kind: "needs-mode", targets: targets.filter((port) => !modes.has(port)) };
-
-  const exposure = { ...input, definition, traefik, nginx, modes };
-  const notes = [...(traefik?.notes ?? []), ...nginx.notes];
+  const notes = [...found.flatMap(({ notes = [] }) => notes), ...wiring.notes];
   try {
     const edit = editFiles(exposure);
-    const diff = edit.files.map((file) => diffOf(file, input.directory)).join("");
-    return { kind: "edit", files: edit.files, notes: [...notes, ...edit.notes], diff };
+    const files = edit.files.filter(({ before, after }) => before !== after);
+    if (files.length === 0)
+      return { kind: "already-exposed", gateway: gatewayName(service), notes: [...notes, ...edit.notes] };
+    const own = files.filter((file) => file !== edit.files.at(-1));
+    return {
+      kind: "edit",
+      files,
+      notes: [...notes, ...edit.notes],
+      diff: own.map((file) => diffOf(file, input.directory)).join(""),
+    };
   } catch (error) {
     if (!(error instanceof Uneditable)) throw error;
+    const movesNothing = !exposure.definition.ports?.length && found.length === 0 && !outdated;
+    if (rawSettings(exposure.definition) && movesNothing && same(settingChanges(exposure, modesOf(exposure), []), {}))
+      return afterHandEdit(exposure, notes);
     const reason = `The Compose file cannot be edited safely: ${error.message}.`;
     return { kind: "by-hand", reason, paste: instructions(exposure), notes };
   }
 }
 
-function exposable(model: ComposeModel, service: string): ServiceDefinition {
-  const definition = model.services[service];
-  const name = gatewayName(service);
-  const services = Object.keys(model.services).join(", ");
-  if (!definition) throw refusal(`There is no service named ${service}.`, `The services are: ${services}.`);
-  if (definition.labels?.[LABEL.gatewayFor]) throw refusal(`${service} is a gateway itself.`);
-  if (model.services[name] || model.configs?.[name] || model.configs?.[`${name}-script`]) {
-    throw refusal(`The project already has a service or config named ${name}.`, "Rename it, and run this again.");
-  }
-  if (definition.network_mode) {
-    throw refusal(
-      `${service} has network_mode: ${definition.network_mode}, so a gateway cannot find its replicas.`,
-      "Remove network_mode, and publish its ports with ports: instead.",
-    );
-  }
-  const other = definition.ports?.find(({ protocol = "tcp" }) => protocol !== "tcp");
-  if (other) {
-    throw refusal(
-      `${service} publishes port ${other.target} over ${other.protocol?.toUpperCase()}, and a gateway carries only TCP and HTTP.`,
-      "Remove that port, or keep the service as it is: a deploy then stops it before it starts the new one.",
-    );
-  }
-  return definition;
+/** The user has written the settings into a file that we cannot edit, so only the generated one is left to us. */
+function afterHandEdit(exposure: Exposure, notes: readonly string[]): ExposePlan {
+  const { service, model, definition, files } = exposure;
+  const file = generatedFile(
+    exposure,
+    files.map(({ text }) => text),
+    exposure.had,
+  );
+  const steps = [
+    ...(networksOf(definition).includes(admissionKey(service))
+      ? []
+      : [`Add ${admissionKey(service)} to the networks of ${service}, beside those that it has.`]),
+    ...(model.services[gatewayName(service)] ? [] : [`Add to your Compose file:  include: [${fileName(service)}]`]),
+  ];
+  if (file.before === file.after)
+    return { kind: "already-exposed", gateway: gatewayName(service), notes: [...notes, ...steps] };
+  return { kind: "edit", files: [file], diff: "", notes: [...notes, ...steps] };
 }
 
-function portThatTraefikPicks({ ports = [], expose }: ServiceDefinition, input: ExposeInput): number | undefined {
-  const exposed = (Array.isArray(expose) ? expose : []).map((port) => Number.parseInt(String(port), 10));
-  const known = [...ports.map(({ target }) => target), ...exposed, ...(input.imagePorts ?? [])];
-  return known.length > 0 ? Math.min(...known) : input.options?.ports?.[0]?.target;
+/** `texts` are the user's files, and `settings` what Compose will make of those in them. */
+function generatedFile(exposure: Exposure, texts: readonly string[], settings: RawSettings): FileChange {
+  const { model, service, definition, generated, directory, secrets = [] } = exposure;
+  const services = { ...model.services, [service]: { ...definition, [SETTINGS_KEY]: settings } };
+  const text = gatewayFile({ ...exposure, secrets, model: { ...model, services }, ...writtenIn(texts, service) });
+  const current = generated !== undefined && generatedState(generated, text) === "current";
+  const after = current ? generated : text.replaceAll("\n", newlineOf(texts[0] ?? ""));
+  return { path: join(directory, fileName(service)), before: generated, after };
 }
 
-const fileName = (service: string): string => `compose.${gatewayName(service)}.yaml`;
+const quoted = (text: string): Scalar<string> => Object.assign(new Scalar(text), { type: Scalar.QUOTE_DOUBLE });
 
-const withoutLinks = (proxy: string, service: string): string =>
-  `Swarm has no links: in the configuration of ${proxy}, replace the host ${service} with ${gatewayName(service)}.`;
+const nonEmpty = (lists: Record<string, readonly unknown[]>): RawSettings =>
+  filterEntries(lists, (_, list) => list.length > 0);
 
-function editFiles(input: Exposure): { files: FileChange[]; notes: string[] } {
-  const { model, service, files, definition, traefik, nginx } = input;
-  const sources = files.map((file) => ({ ...file, written: readWritten(file.text, service, traefik !== undefined) }));
-  const written = sources.map((source) => source.written);
-  assertAllWritten(written, service, { ports: definition.ports ?? [], labelKeys: Object.keys(traefik?.labels ?? {}) });
+/** What the proxies took from the service's own name and ports. */
+const defaultsOf = ({ found }: Exposure, section: MarkedSection): string[] =>
+  found.flatMap(({ defaults }) => asList(mapValues(defaults?.[section], escapeVariables)));
+
+/** A label that names the service as its upstream would lead past the gateway that has it. */
+function aimedAtGateway(label: Scalar<string>, service: string): Scalar<string> {
+  const host = new RegExp(String.raw`(?<=[=\s]|://)${service.replaceAll(".", "\\.")}(?=:\d)`, "g");
+  return Object.assign(label, { value: label.value.replace(host, gatewayName(service)) });
+}
+
+/** The first file that defines the service gets the settings, and joins it to the gateway's network. */
+function editBase(exposure: Exposure, text: string, written: Written, changes: RawSettings): string {
+  const { service, definition, marks, found, outdated, generated, options } = exposure;
+  const old = outdated ? oldFile(exposure, generated) : undefined;
+  const moved = nonEmpty({
+    ports: [...(written.ports?.items ?? []), ...addedPorts(exposure).map(quoted)],
+    labels: [...defaultsOf(exposure, "labels"), ...written.labels.map((label) => aimedAtGateway(label, service))],
+    environment: [...defaultsOf(exposure, "environment"), ...written.environment],
+  });
+  let edited = withSettings(text, service, omit(old?.settings ?? {}, "mode"));
+  edited = withSettings(edited, service, {
+    ...omit(moved, "labels", "environment"),
+    ...changes,
+    ...omit(moved, "ports"),
+  });
+  edited = removeWritten(edited, service, marks);
+  if (found.some(({ proxy }) => proxy === TRAEFIK.name))
+    edited = addTo(edited, service, "labels", ["traefik.enable=false"], { "traefik.enable": "false" });
+  const [key, networks] = [admissionKey(service), networksOf(definition)];
+  if (!networks.includes(key)) {
+    const inherits = !networks.includes("default") && valueAt(text, "services", service, "extends");
+    edited = addTo(
+      edited,
+      service,
+      "networks",
+      [key],
+      { [key]: {} },
+      listOf(inherits ? [key] : ["default", key], { flow: true }),
+    );
+  }
+  for (const [section, entries] of Object.entries(old?.topLevel ?? {})) edited = withTopLevel(edited, section, entries);
+  if (options?.certificate) edited = withSecret(edited, certificateSecret(service), options.certificate);
+  return edited;
+}
+
+function withSecret(text: string, name: string, file: string): string {
+  const had = valueAt(text, "secrets", name, "file");
+  if (had === file) return text;
+  return withTopLevel(had ? removeEntry(text, ["secrets", name]) : text, "secrets", {
+    [name]: { file: escapeVariables(file) },
+  });
+}
+
+function oldFile({ service, definition }: Exposure, text: string | undefined): Upgrade {
+  if (text === undefined || !defines(text, gatewayName(service)))
+    throw new Uneditable(`the gateway is not in ${fileName(service)}`);
+  return upgraded(parseYaml(text).toJS(), service, networksOf(definition));
+}
+
+function editFiles(exposure: Exposure): { files: FileChange[]; notes: string[] } {
+  const { model, service, files, definition, marks, wiring, generated, options } = exposure;
+  const sources = files.map((file) => ({ ...file, written: readWritten(file.text, service, marks) }));
+  assertAllWritten(
+    sources.map(({ written }) => written),
+    service,
+    definition,
+    marks,
+  );
   const base = sources.find(({ text }) => defines(text, service)) ?? sources[0];
   if (!base) throw new Uneditable("it is not a file");
 
-  const notes: string[] = [];
-  const changes = sources.map((source) => ({
-    path: source.path,
-    before: source.text,
-    after:
-      source === base
-        ? editBase(source.text, service, source.written, traefik !== undefined, fileName(service))
-        : editOverride(source.text, service, source.written),
-  }));
-  for (const proxy of nginx.proxies) {
-    const link = gatewayLink(service);
-    const change = changes.slice(sources.indexOf(base)).find(({ after }) => defines(after, proxy));
-    const linked = model.services[proxy]?.links?.some((entry) => entry.split(":").at(-1) === service);
-    if (input.swarm) notes.push(withoutLinks(proxy, service));
-    else if (change && !linked) change.after = linkToGateway(change.after, proxy, service);
-    else notes.push(`${proxy} must reach the gateway: give it "links: [${link}]", in place of any link to ${service}.`);
-  }
-  for (const { after } of changes) parseYaml(after);
-
   // A port that an override file resets is still published where that file is not used.
-  const targets = written.flatMap(writtenTargets);
-  const modes = new Map(input.modes);
-  for (const target of targets) if (target && !modes.has(target)) modes.set(target, input.options?.mode ?? "tcp");
-  const gatewayPath = fileName(service);
-  if (targets.includes(undefined))
-    notes.push(`A variable sets a container port of ${service}. If its value changes, change ${gatewayPath} too.`);
-  const text = gatewayFile(gatewayOf({ ...input, modes }, [], {}), service, base.written);
-  const after = text.replaceAll("\n", newlineOf(base.text));
-  const created = { path: join(input.directory, gatewayPath), before: undefined, after };
-  return { files: [...changes.filter((change) => change.before !== change.after), created], notes };
-}
-
-function gatewayOf(input: Exposure, published: readonly Omit<GatewayPort, "mode">[], labels: Labels): Gateway {
-  const { model, service, definition, traefik, modes, options = {} } = input;
-  const networks = networksOf(definition);
-  const added = (options.ports ?? []).filter(
-    (port) => !definition.ports?.some((own) => own.target === port.target && own.published === port.published),
+  const everywhere = sources.flatMap(({ written }) => writtenTargets(written));
+  const modes = modesOf(exposure, everywhere);
+  const old = exposure.outdated ? [oldFile(exposure, generated).settings.ports ?? []].flat() : [];
+  const own = [
+    ...writtenTargets(base.written),
+    ...[...old, ...addedPorts(exposure)].flatMap((entry) => parsePort(String(entry).replace(/.*:/, ""))?.targets),
+  ];
+  const changes = settingChanges(exposure, modes, own);
+  const texts = sources.map((source) =>
+    source === base
+      ? editBase(exposure, source.text, source.written, changes)
+      : editOverride(source.text, service, source.written, marks),
   );
-  const gateway = defineGateway({
-    service,
-    // The name alone may stand for a virtual IP, behind which a task that is down cannot be told from the rest.
-    dnsName: input.swarm ? `tasks.${model.name}_${service}` : undefined,
-    image: options.image,
-    profiles: definition.profiles as string[] | undefined,
-    networks,
-    ipv6: networks.some((network) => model.networks?.[network]?.enable_ipv6),
-    labels: { ...labels, ...traefik?.defaults },
-    ports: [...modes].flatMap(([target, mode]) =>
-      [{ target }, ...published, ...added].filter((port) => port.target === target).map((port) => ({ ...port, mode })),
-    ),
-  });
-  if (!input.swarm) return gateway;
-  // The Swarm target publishes a global gateway's ports in host mode, so it needs no virtual IP.
-  return { ...gateway, service: { ...gateway.service, deploy: { mode: "global", endpoint_mode: "dnsrr" } } };
+  const at = sources.indexOf(base);
+  if (!model.services[gatewayName(service)]) texts[at] = withInclude(texts[at] ?? "", fileName(service));
+  const notes = Object.entries(wiring.links).map(([caller, links]) => link(texts, at, caller, links));
+
+  const ports = [...[exposure.had.ports ?? []].flat(), ...(definition.ports ?? []), ...addedPorts(exposure)];
+  const settings = {
+    ...exposure.had,
+    ...changes,
+    ports,
+    expose: [...modes.keys()],
+    trusted_proxies: unique([exposure.had.trusted_proxies ?? [], options?.trustedProxies ?? []].flat()),
+  };
+  const file = generatedFile(exposure, texts, settings);
+  return {
+    files: [...sources.map(({ path, text }, index) => ({ path, before: text, after: texts[index] ?? text })), file],
+    notes,
+  };
 }
 
-function instructions(input: Exposure): string {
-  const { service, definition, traefik, nginx } = input;
-  const published = (definition.ports ?? []).map((port) => ({ published: "", ...port }));
-  const steps = [
-    published.length > 0 && `Take the ports off ${service}.`,
-    traefik && `Replace the Traefik labels of ${service} with traefik.enable=false.`,
-    ...nginx.proxies.map((proxy) =>
-      input.swarm ? withoutLinks(proxy, service) : `Add to ${proxy}:  links: [${gatewayLink(service)}]`,
+function modesOf({ modes, options }: Exposure, more: readonly (number | undefined)[] = []): Map<number, Mode> {
+  const ports = unique([...modes.keys(), ...more.flatMap((port) => port ?? [])]);
+  return new Map(ports.map((port) => [port, modes.get(port) ?? options?.mode ?? "tcp"]));
+}
+
+/** Changes the first of the texts from `from` on that defines the caller, and says what came of it. */
+function link(texts: string[], from: number, caller: string, links: readonly string[]): string {
+  const at = texts.findIndex((text, index) => index >= from && defines(text, caller));
+  const names = links.map((entry) => entry.split(":")[1]).join(", ");
+  try {
+    texts[at] = addTo(texts[at] ?? "", caller, "links", links, {});
+    return `In ${caller}, ${names} now stands for the gateway, on every port.`;
+  } catch (error) {
+    if (!(error instanceof Uneditable)) throw error;
+    return `${caller} must reach the gateway: give it "links: [${links.join(", ")}]".`;
+  }
+}
+
+function instructions(exposure: Exposure): string {
+  const { service, definition, marks, found, wiring, outdated, had } = exposure;
+  const marked = (section: MarkedSection): string[] =>
+    asList(
+      mapValues(
+        filterEntries(definition[section], (key) => marks[section].some((mark) => mark.test(key))),
+        (value) => escapeVariables(value ?? ""),
+      ),
+    );
+  const ports = [...(definition.ports ?? []).map(shortSyntax), ...addedPorts(exposure)];
+  const settings = {
+    ...(outdated && mapStrings(had, escapeVariables)),
+    ...nonEmpty({ ports }),
+    ...settingChanges(
+      exposure,
+      modesOf(exposure),
+      ports.flatMap((entry) => parsePort(entry)?.targets),
     ),
-    `Add to your Compose file:  include: [${fileName(service)}]`,
-    `Save this text as ${fileName(service)}.`,
+    ...nonEmpty({
+      labels: [...defaultsOf(exposure, "labels"), ...marked("labels")],
+      environment: [...defaultsOf(exposure, "environment"), ...marked("environment")],
+    }),
+  };
+  const steps = [
+    outdated &&
+      `Remove the service ${gatewayName(service)}, its configs, and any file and include that hold only those.`,
+    definition.ports?.length && `Take the ports off ${service}.`,
+    ...found.map(
+      ({ proxy }) =>
+        `Take off ${service} what it says to ${proxy}${proxy === TRAEFIK.name ? ", and give it the label traefik.enable=false" : ""}.`,
+    ),
+    `Give ${service} the lines below, in a place that no other service copies.`,
+    ...Object.entries(wiring.links).map(([caller, links]) => `Add to ${caller}:  links: [${links.join(", ")}]`),
   ].filter(Boolean);
-  const gateway = gatewayOf(input, published, traefik?.labels ?? {});
-  return `${steps.map((step, index) => `# ${index + 1}. ${step}\n`).join("")}\n${gatewayFile(gateway, service, { labels: [] })}`;
+  const lines = stringify({ [SETTINGS_KEY]: settings }, { lineWidth: 0, compat: "yaml-1.1" });
+  return `${[...steps, `Run \`docker orchestrate expose ${service}\` again.`].map((step, index) => `# ${index + 1}. ${step}\n`).join("")}\n${lines}`;
+}
+
+function shortSyntax({ host_ip, published = "", target }: PortDefinition): string {
+  const address = host_ip?.includes(":") ? `[${host_ip}]` : host_ip;
+  return `${address ? `${address}:${published}:` : published && `${published}:`}${target}`;
 }
 
 function diffOf({ path, before, after }: FileChange, directory: string): string {
   const name = relative(directory, path);
-  const from = before === undefined ? "/dev/null" : `a/${name}`;
-  return createTwoFilesPatch(from, `b/${name}`, before ?? "", after, undefined, undefined, {
+  return createTwoFilesPatch(`a/${name}`, `b/${name}`, before ?? "", after, undefined, undefined, {
     // The lines around a change may hold any secret.
     context: 0,
     headerOptions: FILE_HEADERS_ONLY,

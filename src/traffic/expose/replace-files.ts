@@ -4,7 +4,7 @@ import { randomBytes } from "node:crypto";
 import { constants, existsSync, type Stats } from "node:fs";
 import { access, open, realpath, rename, rm, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import type { FileChange } from "./plan.ts";
+import type { FileChange } from "./input.ts";
 
 async function writeDraft(path: string, text: string, like: Stats | undefined): Promise<void> {
   const file = await open(path, "wx", like && 0o600);

@@ -10,7 +10,7 @@ const BOM = "\uFEFF";
 const STYLE = { lineWidth: 0, flowCollectionPadding: false } as const;
 
 export function parseYaml(text: string): Document {
-  const document = parseDocument(text, { logLevel: "error" });
+  const document = parseDocument(text, { logLevel: "error", merge: true });
   const [error] = document.errors;
   if (error) throw new Uneditable(`it cannot be read as one YAML document (${error.message.split("\n")[0]})`);
   return document;

@@ -1,7 +1,11 @@
-import { OWN_PORT, READINESS_PORT, SCRIPT_PATH, SLOTS } from "./layout.ts";
-import { reportersName } from "./readiness.ts";
+// The text of haproxy.cfg. Users keep it in their repositories, so the reasons for its lines are here and not in it.
 
-export type Mode = "http" | "tcp";
+import { OWN_PORT, PEERS_PATH, READINESS_PORT, SCRIPT_PATH, TIER } from "./layout.ts";
+import type { Probe } from "./probe.ts";
+
+/** `http2` passes HTTP/1.1 and HTTP/2 on, each as it came. */
+export const MODES = ["http", "http2", "tcp"] as const;
+export type Mode = (typeof MODES)[number];
 
 export interface Route {
   /** The gateway's port. */
@@ -10,134 +14,315 @@ export interface Route {
   readonly target: number;
   /** `either` tells each connection's protocol from its first bytes, and adds no headers. */
   readonly mode: Mode | "either";
+  /** Only the host itself and other containers can reach it. */
+  readonly local?: boolean;
+  /** The path of the certificate with which the gateway ends TLS. */
+  readonly certificate?: string;
 }
 
-export interface Routing {
+export interface Tuning {
+  readonly probe?: Probe;
+  /** The name of the cookie that keeps a session on its replica. */
+  readonly sticky?: string;
+  readonly trustedProxies: readonly string[];
+  readonly maxHeaderBytes: number;
+  readonly maxReplicas: number;
+  readonly keepAlive: boolean;
+  /** The user's lines, by the heading of the section that they are for. */
+  readonly extraLines: Readonly<Record<string, string>>;
+}
+
+export const DEFAULT_TUNING: Tuning = {
+  trustedProxies: [],
+  maxHeaderBytes: 64 * 1024,
+  maxReplicas: 128,
+  keepAlive: true,
+  extraLines: {},
+};
+
+export interface Routing extends Tuning {
   /** The names under which Docker's DNS lists the replicas. */
-  readonly dnsName: string | readonly string[];
-  /** Those of the names whose pods have a prober. It needs READINESS_SCRIPT. */
-  readonly reporting?: readonly string[];
+  readonly dnsNames: readonly string[];
   readonly routes: readonly Route[];
+  /** The gateway judges the replicas' health. If not, it is Swarm or a pod's own probes that do. */
+  readonly judges: boolean;
+  /** The names of the sandboxes that report on pods. */
+  readonly reporters?: readonly string[];
+  /** Lua to load. */
+  readonly script?: string;
   /** Listen on IPv6 too. */
   readonly ipv6?: boolean;
 }
 
-const COMMON = `global
-  # The script's commands must run to their end without a pause.
-  tune.lua.forced-yield 10000000
-  .if version_atleast(3.2)
-    tune.lua.bool-sample-conversion normal
-  .endif
-  lua-load ${SCRIPT_PATH}
-  fd-hard-limit 50000
-  # With one thread, no request can be on its way to a replica that is reported idle.
-  nbthread 1
+type Line = string | false | undefined;
+type Section = readonly [heading: string, ...lines: Line[]];
+type Protocol = "http" | "http2" | "tcp";
 
-resolvers docker
-  nameserver docker 127.0.0.11:53
-  accepted_payload_size 8192
-  timeout resolve 250ms
-  timeout retry 250ms
-  hold valid 250ms
-  hold obsolete 500ms
-  hold nx 1s
-  hold other 1s
+/** Room in a buffer for HAProxy's index of the headers, and for those that it adds. */
+const BUFFER_MARGIN = 16 * 1024;
+/** Options of a server that only HAProxy 3 has. On an older one these variables are not set. */
+const STARTS_DOWN = '"${STARTS_DOWN[*]}"';
+const POOLED = '"${POOLED[*]}"';
 
-defaults
-  balance roundrobin
-  # Only a connection that failed is tried again, so no request is sent twice.
-  # With no replica, a request waits for retries x timeout connect: two minutes.
-  retries 480
-  timeout connect 250ms
-  option redispatch 1
-  timeout client 1h
-  timeout server 1h
-  timeout tunnel 24h
-  default-server inter 1s fastinter 100ms downinter 100ms rise 1 fall 2
+/**
+ * An app closes a connection when it likes, and a request that was sent just then is lost. So a connection is not
+ * kept idle for long, and serves one client connection for at most 99 requests: 100 is where servers draw the line.
+ */
+const POOL =
+  "pool-max-conn -1 pool-purge-delay 50ms pool-low-conn 1000 pool-conn-name src_port,mul(99000000),add(sess.sent),div(99)";
+const COUNT_REQUESTS = "http-request set-var(sess.sent) var(sess.sent,0),add(1)";
 
-frontend health
-  mode http
-  bind 127.0.0.1:${OWN_PORT.health}
-  http-request return status 200
-`;
+const globalSection = ({ maxHeaderBytes, script, probe, judges, keepAlive }: Routing): Section => [
+  "global",
+  // With one thread, no request can be on its way to a replica that is reported idle.
+  "nbthread 1",
+  "fd-hard-limit 50000",
+  "max-spread-checks 100ms",
+  `tune.bufsize ${maxHeaderBytes + BUFFER_MARGIN}`,
+  "tune.http.maxhdr 1000",
+  ".if version_atleast(3.1.6)",
+  // The default cache holds only six buffers of this size, which costs 7% of the throughput.
+  "tune.memory.hot-size 4194304",
+  judges && probe && 'setenv STARTS_DOWN "init-state fully-down"',
+  keepAlive && `setenv POOLED "${POOL}"`,
+  script && "tune.lua.bool-sample-conversion normal",
+  ".endif",
+  script && `lua-load ${SCRIPT_PATH}`,
+];
 
-const HTTP_RULES = `
-  timeout http-request 1m
-  timeout http-keep-alive 2m
-  # A reload closes a client's connection only after a response, never as a request is on its way.
-  option idle-close-on-response
-  # Whose forwarding headers to believe. For a proxy outside Docker, add: acl proxy src ADDRESS
-  acl proxy lua.neighbour -m int 1
-  acl forwarded req.hdr_names -i -m sub forwarded x-real-ip
-  http-request set-var(txn.forged) bool(true) if forwarded !proxy
-  http-request del-header x-forwarded- -m beg if { var(txn.forged) -m bool }
-  http-request del-header forwarded if { var(txn.forged) -m bool }
-  http-request del-header x-real-ip if { var(txn.forged) -m bool }
-  http-request set-header x-forwarded-proto %[ssl_fc,iif(https,http)] unless { req.hdr(x-forwarded-proto) -m found }
-  option forwardfor if-none`;
+const resolvers = (name: string, ...lines: string[]): Section => [
+  `resolvers ${name}`,
+  "nameserver docker 127.0.0.11:53",
+  "accepted_payload_size 8192",
+  ...lines,
+];
 
-const HTTP_BACKEND_RULES = `
-  # No idle connection to a replica is kept: it could be closed just as a request is sent on it.
-  option http-server-close
-  option abortonclose`;
-
-/** A client that has not begun an HTTP/1.1 request within the delay is carried as TCP. */
-const sortingRules = (listen: number): string => `
-  tcp-request inspect-delay 1s
-  tcp-request content switch-mode http if HTTP_1.1
-  option idle-close-on-response
-  use_backend requests_${listen} if HTTP_1.1`;
-
-function section(route: Route, routing: Routing): string {
-  const { listen, mode } = route;
-  const own = mode === "http" ? mode : "tcp";
-  const rules = { http: HTTP_RULES, tcp: "", either: sortingRules(listen) };
-  return `frontend port_${listen}
-  mode ${own}
-  bind :${listen}${routing.ipv6 ? `\n  bind :::${listen} v6only` : ""}${rules[mode]}
-  default_backend replicas_${listen}
-
-${backend("replicas", own, route, routing)}${mode === "either" ? `\n${backend("requests", "http", route, routing)}` : ""}`;
-}
-
-const slotsOf = (index: number): string => (index === 0 ? `${SLOTS}` : `${index * SLOTS + 1}-${(index + 1) * SLOTS}`);
-
-function backend(kind: "replicas" | "requests", mode: Mode, { listen, target }: Route, { dnsName }: Routing): string {
-  const checks = "check observe layer4 error-limit 1 on-error mark-down";
-  // A loopback address for each backend. With an abstract socket, 2.6 exits when a reload fails to bind.
-  const successor = `127.${kind === "replicas" ? 1 : 2}.${listen >> 8}.${listen & 255}:${OWN_PORT.successor}`;
-  const templates = [dnsName].flat().map((name, index) => {
-    return `\n  server-template dns ${slotsOf(index)} ${name}:${target} resolvers docker resolve-prefer ipv4 init-addr none ${checks}`;
-  });
-  return `backend ${kind}_${listen}
-  mode ${mode}${mode === "http" ? HTTP_BACKEND_RULES : ""}
-  # Keep these names. DNS fills the first kind, a rollout the second, and requests wait on the third.${templates.join("")}
-  server-template pin ${SLOTS} 0.0.0.0:${target} disabled ${checks}
-  server wait 127.0.0.1:${OWN_PORT.closed} backup
-  # After a reload, the old process passes what still reaches it to the new one.
-  server successor ${successor} disabled
-
-frontend successor_${kind === "replicas" ? "" : `${kind}_`}${listen}
-  mode ${mode}
-  bind ${successor}
-  default_backend ${kind}_${listen}
-`;
-}
-
-function reporters(names: readonly string[]): string[] {
-  const templates = names.map(
-    (name, index) =>
-      `  server-template says ${slotsOf(index)} ${reportersName(name)}:${READINESS_PORT} resolvers docker resolve-prefer ipv4 init-addr none\n`,
-  );
-  return names.length > 0 ? [`backend reporters\n${templates.join("")}`] : [];
-}
-
-/** The text of haproxy.cfg. It needs PINNING_SCRIPT at SCRIPT_PATH. */
-export function haproxyConfiguration(routing: Routing): string {
-  const routes = new Map(routing.routes.map((route) => [route.listen, route]));
+function defaults({ probe, judges }: Routing): Section {
+  const probed = judges && probe;
   return [
-    COMMON,
-    ...[...routes.values()].map((route) => section(route, routing)),
-    ...reporters(routing.reporting ?? []),
-  ].join("\n");
+    "defaults base",
+    "mode http",
+    // Only a connection that failed is tried again, so no request is sent twice.
+    // With no replica, a request waits for retries x timeout connect: two minutes.
+    "retries 480",
+    "option redispatch 1",
+    "timeout connect 250ms",
+    "timeout client 1h",
+    "timeout server 1h",
+    "timeout tunnel 24h",
+    "option abortonclose",
+    judges && "option allbackups",
+    ...(probed ? probeLines(probe) : []),
+    "default-server init-addr none resolve-prefer ipv4 pool-max-conn 0 inter 1s fastinter 100ms downinter 100ms rise 1 fall 2",
+  ];
+}
+
+const probeLines = ({ path, host }: Probe): string[] => [
+  "timeout check 5s",
+  "option httpchk",
+  `http-check send meth GET uri ${path} ver HTTP/1.1 hdr host ${host}`,
+  // A 401 or a 404 says that the probe does not suit this version, and not that the replica is sick.
+  "http-check expect status 100-499",
+];
+
+function checkOptions(protocol: Protocol, { probe, judges, sticky }: Routing): string {
+  const probed = judges && probe;
+  // A probe brings a replica back at once, but its sticky sessions would have moved by then.
+  const learns = judges && protocol !== "tcp" && !(probed && sticky);
+  return [
+    "check",
+    probed && `port ${probe.port}${probe.tls ? " check-ssl verify none" : ""}`,
+    probed && protocol === "http2" && "check-proto h1",
+    `observe ${learns ? "layer7 error-limit 3" : "layer4 error-limit 1"} on-error mark-down`,
+    // With no probe, only time can tell that it may be well again: five seconds.
+    learns && !probed && "fastinter 500ms rise 10",
+  ]
+    .filter(Boolean)
+    .join(" ");
+}
+
+const slots = (index: number, count: number): string =>
+  index === 0 ? `${count}` : `${index * count + 1}-${(index + 1) * count}`;
+
+function backend(name: string, protocol: Protocol, { target, mode }: Route, routing: Routing): Section {
+  const { dnsNames, maxReplicas, judges, probe } = routing;
+  const sticky = protocol !== "tcp" && routing.sticky;
+  const pooled = protocol === "http" && routing.keepAlive;
+  // HTTP/2 says when it is about to close.
+  const common = [
+    protocol === "http2" && "proto h2 pool-max-conn -1",
+    pooled && POOLED,
+    judges && probe && STARTS_DOWN,
+  ];
+  const templates = (tier: string, options: string): string[] =>
+    dnsNames.map((dnsName, index) =>
+      [`server-template ${tier} ${slots(index, maxReplicas)} ${dnsName}:${target}`, options, ...common]
+        .filter(Boolean)
+        .join(" "),
+    );
+  // This check always passes. It only keeps a new fallback server down until the probe has had its turn.
+  const delay = probe
+    ? ` check addr 127.0.0.1 port ${OWN_PORT.health}${protocol === "http2" ? " check-proto h1" : ""} rise 5`
+    : "";
+  const fallback = `resolvers ${TIER.fallback} backup weight 256${delay}${sticky ? " cookie none" : ""}`;
+  return [
+    `backend ${name} from base`,
+    protocol === "tcp" && "mode tcp",
+    pooled && mode === "either" && COUNT_REQUESTS,
+    sticky && `cookie ${sticky} insert nocache httponly dynamic`,
+    sticky && `dynamic-cookie-key ${dnsNames[0]}`,
+    // No session stays on a fallback server.
+    sticky && `http-request replace-header cookie (.*)${sticky}=none(.*) \\1${sticky}=-\\2`,
+    // Checks begin in this order, and those of the ready servers must come after the first answer from DNS.
+    ...(judges && (probe || protocol !== "tcp") ? templates(TIER.fallback, fallback) : []),
+    ...templates(TIER.ready, `resolvers docker ${checkOptions(protocol, routing)}`),
+    `server wait 127.0.0.1:${OWN_PORT.closed} backup`,
+  ];
+}
+
+/** The backend for each protocol that the route carries. The first is its default. */
+function backendsOf({ listen, mode }: Route): [name: string, protocol: Protocol][] {
+  const http2: [string, Protocol] = [`streams_${listen}`, "http2"];
+  if (mode === "either") return [[`replicas_${listen}`, "tcp"], [`requests_${listen}`, "http"], http2];
+  return [[`replicas_${listen}`, mode === "tcp" ? mode : "http"], ...(mode === "http2" ? [http2] : [])];
+}
+
+/** After a reload the old process no longer follows DNS, so it passes what still reaches it to the new one. */
+const TO_SUCCESSOR = "use_backend successor if { stopping } !{ fc_http_major 2 }";
+
+/** The container's health check is answered here too. */
+const successor = (prefix: string, { routes, extraLines }: Routing): Section[] => [
+  [
+    "frontend own from base",
+    `bind 127.0.0.1:${OWN_PORT.health}`,
+    `bind 127.0.0.1:${OWN_PORT.successor} accept-proxy`,
+    `http-request return status 200 if { dst_port ${OWN_PORT.health} }`,
+    `use_backend ${prefix}_%[dst_port]`,
+    // A port that the user has added is none of a backend's.
+    ...routes
+      .filter(
+        ({ mode, listen }) =>
+          mode !== "tcp" && /^\s*bind /m.test(extraLines[`frontend port_${listen}`] ?? extraLines.frontend ?? ""),
+      )
+      .slice(0, 1)
+      .map(({ listen }) => `default_backend replicas_${listen}`),
+  ],
+  ["backend successor from base", `server next 127.0.0.1:${OWN_PORT.successor} send-proxy-v2`],
+];
+
+/** A line for each request that the gateway refuses or fails. It has no query, which may hold a secret. */
+const logging = (format: string): string[] => [
+  "log stdout format raw daemon",
+  "option dontlognull",
+  `log-format "%ci ${format} %ts"`,
+];
+
+function httpDefaults({ routes, trustedProxies, keepAlive }: Routing): Section {
+  const local = routes.flatMap(({ local, listen }) => (local ? listen : []));
+  return [
+    "defaults http from base",
+    // This is also how long a connection may be idle between requests.
+    "timeout http-request 2m",
+    // A reload closes a client's connection only after a response, never as a request is on its way.
+    "option idle-close-on-response",
+    keepAlive && COUNT_REQUESTS,
+    ...logging("%HM %HPO %ST"),
+    "http-response set-log-level silent",
+    local.length > 0 && `acl proxy dst_port ${local.join(" ")}`,
+    trustedProxies.length > 0 && `acl proxy src ${trustedProxies.join(" ")}`,
+    `acl proxy src,map_ip(${PEERS_PATH}) -m str neighbour`,
+    "http-request del-header x-forwarded- -m beg unless proxy",
+    "http-request del-header forwarded unless proxy",
+    "http-request del-header x-real-ip unless proxy",
+    // What a proxy has said in one header must not be contradicted in another.
+    "http-request set-header x-forwarded-proto %[ssl_fc,iif(https,http)] unless proxy { req.hdr_names -m sub forwarded }",
+    "http-request set-header x-forwarded-for %[src] unless proxy { req.hdr_names -m sub forwarded-for x-real-ip }",
+  ];
+}
+
+/** A client that has not begun an HTTP/1.1 or HTTP/2 request within the delay is carried as TCP. */
+const sortingRules = (listen: number): string[] => [
+  "tcp-request inspect-delay 1s",
+  `acl http2 req.payload(0,14) -m bin ${Buffer.from("PRI * HTTP/2.0").toString("hex")}`,
+  "tcp-request content switch-mode http proto h2 if http2",
+  "tcp-request content switch-mode http if HTTP_1.1",
+  "option idle-close-on-response",
+  `use_backend streams_${listen} if { fc_http_major 2 }`,
+  "use_backend successor if { stopping } HTTP_1.1",
+  `use_backend requests_${listen} if HTTP_1.1`,
+];
+
+function frontend(route: Route, { ipv6 }: Routing): Section {
+  const { listen, mode, certificate } = route;
+  const tls = certificate ? ` ssl crt ${certificate}${mode === "tcp" ? "" : " alpn h2,http/1.1"}` : "";
+  const http = mode === "http" || mode === "http2";
+  return [
+    `frontend port_${listen} from ${http ? "http" : "base"}`,
+    `bind :${listen}${ipv6 ? `,:::${listen} v6only` : ""}${tls}`,
+    ...(http ? [TO_SUCCESSOR] : ["mode tcp", ...logging("port %fp"), "option dontlog-normal"]),
+    mode === "http2" && `use_backend streams_${listen} if { fc_http_major 2 }`,
+    ...(mode === "either" ? sortingRules(listen) : []),
+    `default_backend replicas_${listen}`,
+  ];
+}
+
+function sectionsOf(routing: Routing): Section[] {
+  const { routes, reporters = [], maxReplicas } = routing;
+  const has = (...modes: Route["mode"][]): boolean => routes.some(({ mode }) => modes.includes(mode));
+  const backends = routes.flatMap((route) =>
+    backendsOf(route).map(([name, kind]) => backend(name, kind, route, routing)),
+  );
+  const says = reporters.map(
+    (name, index) => `server-template says ${slots(index, maxReplicas)} ${name}:${READINESS_PORT} resolvers docker`,
+  );
+  const sections: (Section | false)[] = [
+    globalSection(routing),
+    // A name with no container is an `other` error. An engine with live restore keeps replicas running without its DNS.
+    resolvers("docker", "timeout resolve 100ms", "timeout retry 100ms", "hold other 500ms", "hold timeout 1d"),
+    // Servers that share a lookup never get the same address, so the second tier needs one of its own.
+    routing.judges && resolvers(TIER.fallback),
+    defaults(routing),
+    ...successor(has("either") ? "requests" : "replicas", routing),
+    ...backends,
+    says.length > 0 && ["backend reporters from base", ...says],
+    has("http", "http2") && httpDefaults(routing),
+    ...routes.map((route) => frontend(route, routing)),
+  ];
+  return sections.filter((section) => section !== false);
+}
+
+/** `frontend` stands for every port's frontend, and `backend` for every backend of replicas. */
+const answersTo = (heading: string, key: string): boolean =>
+  [heading.replace(/ from \w+$/, ""), heading.replace(/ (base|(port|replicas|streams)_\d+ from \w+)$/, "")].includes(
+    key,
+  );
+
+const addressOf = (line: string): string | undefined => /^bind \S*:(\d+)/.exec(line)?.[1];
+
+/** The user's lines go after ours, but before those that pick a server. A `bind` takes the place of ours for its port. */
+function withExtraLines([heading, ...all]: Section, extra: readonly string[]): string[] {
+  const rebound = extra.flatMap((line) => addressOf(line) ?? []);
+  const lines = all
+    .filter((line) => typeof line === "string")
+    .filter((line) => !rebound.includes(addressOf(line) ?? ""));
+  const end = lines.findIndex((line) => /^(use_backend|default_backend|server)/.test(line));
+  return [heading, ...lines.toSpliced(end < 0 ? lines.length : end, 0, ...extra).map((line) => `  ${line}`)];
+}
+
+export function haproxyConfiguration(routing: Routing): string {
+  const own = sectionsOf(routing);
+  const extras = Object.entries(routing.extraLines);
+  const added = extras.flatMap(([key]): Section[] => (own.some(([heading]) => answersTo(heading, key)) ? [] : [[key]]));
+  // A section of the user's takes the defaults that come before it, which must not be those with rules.
+  const sections = own.toSpliced(
+    own.findIndex(([heading]) => heading.startsWith("frontend own")),
+    0,
+    ...added,
+  );
+  const linesFor = (heading: string): string[] =>
+    extras
+      .flatMap(([key, text]) => (key === heading || answersTo(heading, key) ? text.split("\n") : []))
+      .map((line) => line.trim())
+      .filter(Boolean);
+  return `${sections.flatMap((section) => withExtraLines(section, linesFor(section[0]))).join("\n")}\n`;
 }

@@ -2,8 +2,8 @@ import { randomUUID } from "node:crypto";
 import { type ContainerFile, type Engine, exec, readContainerFile, writeContainerFiles } from "#docker";
 import { failure, refusal } from "#util";
 import { CONFIG_PATH } from "./layout.ts";
-import { listProcesses, type Processes, RuntimeApi } from "./runtime.ts";
-import { retire } from "./steering.ts";
+import { GatewayShell, type Send } from "./shell.ts";
+import { type Processes, parseProcesses } from "./statistics.ts";
 
 /** Has the running gateway's HAProxy check a copy of the files. Throws its error, and changes nothing that serves. */
 export async function checkGateway(engine: Engine, container: string, files: readonly ContainerFile[]): Promise<void> {
@@ -41,11 +41,11 @@ export async function reloadGateway(engine: Engine, container: string, files: re
     const content = await readContainerFile(engine, container, file.path);
     if (content) previous.push({ ...file, content });
   }
-  const api = new RuntimeApi(engine, container);
+  const shell = new GatewayShell(engine, container);
   try {
-    const before = await api.run(listProcesses);
+    const before = await shell.run(listProcesses);
     await writeContainerFiles(engine, container, files);
-    if (await reload(api, before)) return;
+    if (await reload(shell, before)) return;
     // Otherwise the gateway would not come back from its next restart.
     await writeContainerFiles(engine, container, previous);
     throw failure(
@@ -53,22 +53,22 @@ export async function reloadGateway(engine: Engine, container: string, files: re
       `See why with: docker logs ${container.slice(0, 12)}`,
     );
   } finally {
-    await api.disconnect();
+    await shell.close();
   }
 }
 
+export const listProcesses = async (send: Send): Promise<Processes> => parseProcesses(await send("cli show proc"));
+
 /** The master hangs up as it reloads, and 2.6 reports no outcome, so that is read from its list of processes. */
-function reload(api: RuntimeApi, before: Processes): Promise<boolean> {
-  return api.run(async (send) => {
+function reload(shell: GatewayShell, before: Processes): Promise<boolean> {
+  return shell.run(async (send) => {
+    if ((await listProcesses(send)).reloads === before.reloads) await send("cli reload");
     const now = await listProcesses(send);
-    if (now.reloads === before.reloads) {
-      await send("reload");
-      throw new Error("it has not reloaded");
-    }
+    if (now.reloads === before.reloads) throw new Error("it has not reloaded");
     if (now.reloadFailed) return false;
-    const started = now.worker !== before.worker && /^Pid: /m.test(await send(`@!${now.worker} show info`));
-    if (!started) throw new Error("its new worker has not started");
-    await retire(send, now.oldWorkers);
+    // Until the old worker has stopped listening, it would take a drain that is meant for the new one.
+    const serving = await send("workers 'show info' | grep '^Stopping: 0'");
+    if (serving.length !== 1) throw new Error("its new worker has not taken over");
     return true;
   });
 }

@@ -1,102 +1,170 @@
-// Steers the gateways in front of a service, if it has any, during its rollout.
+// Lets a service's replicas in at its gateways, if it has any, and drains them.
 
-import { containerNetworks } from "#docker";
-import { backendsOf, currentWorkload, graceOf, isReady, LABEL, type Replica, type ReplicaRef } from "#model";
+import type { ReplicaRef } from "#model";
+import {
+  backendsOf,
+  DEFAULT_GRACE_MS,
+  DEFAULT_MONITOR_MS,
+  gatewayFor,
+  graceOf,
+  isReady,
+  LABEL,
+  ofService,
+  podOf,
+} from "#model";
+import { admissionNetworks, ownAdmissionNetworks } from "#plan/admission";
 import type { Router } from "#rollout/seams";
-import { failure, formatDuration, messageOf, sleep } from "#util";
+import { allDone, failure, formatDuration, isProblem, messageOf, plural } from "#util";
 import type { RouterContext } from "../routers.ts";
-import { type Endpoint, type PinnedGateway, pinGateway } from "./pinning.ts";
+import { ACCEPT_MS, awaitArrival, type SteeredGateway, withPortsInUse } from "./arrival.ts";
+import { addressOn, behind, enrol, join, leave } from "./membership.ts";
+import { DEFAULT_DRAIN, type GatewaySettings, rawSettings, readSettings } from "./settings.ts";
+import { Steering } from "./steering.ts";
 
-const DRAIN_MS = 30_000;
+/** The longest that a drain outlasts a kill. Requests may be waiting for the drained replica. */
+const LONGEST_LINGER_MS = 30_000;
+const PROGRESS_MS = 10_000;
+/** How long a new gateway has to reach the replicas that serve. */
+const TAKE_OVER_MS = 10_000;
+/** How long a replica is waited for that need not listen at all. */
+const GLANCE_MS = 2000;
 
 export class GatewayRouter implements Partial<Router> {
-  private readonly endpoints = new Map<string, Endpoint>();
-  private gateways: readonly { readonly gateway: Replica; readonly pinned: PinnedGateway }[] = [];
+  private readonly networks: readonly string[];
+  private readonly settings?: GatewaySettings;
+  private gateways: readonly SteeredGateway[] = [];
 
-  constructor(private readonly context: RouterContext) {}
-
-  async open(serving: readonly Replica[]): Promise<void> {
-    const { engine, plan, history } = this.context;
-    const project = await this.context.listReplicas();
-    const backends = ({ service, labels }: Replica): readonly (string | undefined)[] =>
-      backendsOf(currentWorkload(history.services[service])) ?? [labels[LABEL.gatewayFor]];
-    const gateways = project
-      .filter((gateway) => backends(gateway).includes(plan.service))
-      .filter((gateway) => gateway.state === "running" && !plan.evicts.some(({ id }) => id === gateway.id));
-    this.gateways = await Promise.all(
-      gateways.map(async (gateway) => {
-        // A Service may pick other deployments too, and their pods go on serving.
-        const others = project.filter(
-          (one) => one.service !== plan.service && backends(gateway).includes(one.service) && isReady(one),
-        );
-        const endpoints = [...serving, ...others].flatMap((one) => endpointFor(gateway, one.id, one.networks) ?? []);
-        return { gateway, pinned: await pinGateway(engine, gateway.id, endpoints) };
-      }),
-    );
+  constructor(private readonly context: RouterContext) {
+    const { project, workload, history } = context;
+    this.networks = admissionNetworks(project, workload, history);
+    this.settings = rawSettings(workload.definition) && readSettings(workload.name, workload.definition);
   }
 
   get present(): boolean {
     return this.gateways.length > 0;
   }
 
-  async awaitAccepting(replica: ReplicaRef, limitMs: number, signal?: AbortSignal): Promise<void> {
-    const deadline = Date.now() + limitMs;
-    await this.atEachGateway(replica, true, async (pinned, endpoint) => {
-      while (!(await pinned.accepts(endpoint))) {
-        signal?.throwIfAborted();
-        if (Date.now() > deadline)
-          throw failure(`accepted no connection from the gateway in ${formatDuration(limitMs)}`);
-        await sleep(50);
-      }
+  async open(): Promise<void> {
+    const { plan } = this.context;
+    await enrol(this.context);
+    if (this.networks.length === 0) return;
+    const project = await this.context.listReplicas();
+    const gateways = project.filter(
+      ({ id, labels, state }) =>
+        labels[LABEL.gatewayFor] && state === "running" && !plan.evicts.some((one) => one.id === id),
+    );
+    const found = this.networks.flatMap((network) =>
+      gateways.filter(({ networks }) => networks[network]).map((gateway) => this.steer(gateway, network)),
+    );
+    const own = ofService(project, plan.service);
+    this.gateways = await allDone(found.map((steered) => withPortsInUse(steered, own))).catch(async (error) => {
+      await Promise.allSettled(found.map(({ steering }) => steering.close()));
+      throw error;
     });
   }
 
-  admit(replica: ReplicaRef): Promise<void> {
-    return this.atEachGateway(replica, true, (pinned, endpoint) => pinned.admit(endpoint));
+  async admit(replica: ReplicaRef): Promise<void> {
+    const { plan, workload, signal } = this.context;
+    if (gatewayFor(workload)) return this.takeOver(replica);
+    await join(this.context, plan.service, replica, this.networks);
+    for (const steered of this.gateways) {
+      // A pod that has passed its own probe is ready, even if its Service names a port that it does not have.
+      const optional = podOf(workload) && !workload.strategy.upForMs && steered.portsInUse.length === 0;
+      const arrival = { replica, signal, settings: this.settings, limitMs: optional ? GLANCE_MS : this.acceptMs() };
+      await awaitArrival(this.context, steered, arrival).catch((error) => {
+        if (!optional || !isProblem(error, "failed")) throw error;
+        this.warn(`${replica.name} ${error.message}.`);
+      });
+    }
   }
 
-  drain(replica: ReplicaRef): Promise<void> {
-    const limitMs = Math.max(DRAIN_MS, graceOf(this.context.workload) ?? 0);
-    return this.atEachGateway(replica, false, async (pinned, endpoint) => {
-      if (await pinned.drain(endpoint, limitMs)) return;
-      this.warn(`${replica.name} still had connections after ${formatDuration(limitMs)}, and is stopped all the same.`);
-    });
+  async readmit(replica: ReplicaRef): Promise<void> {
+    for (const steered of this.gateways) {
+      steered.steering.expect({ id: replica.id, address: "" }, false);
+      if (!addressOn(steered.network, await this.context.networkHolder(replica.id))) continue;
+      await awaitArrival(this.context, steered, { replica, settings: this.settings, limitMs: ACCEPT_MS });
+    }
+  }
+
+  async drain(replica: ReplicaRef): Promise<void> {
+    const { workload, emit, plan } = this.context;
+    const { requestMs, streamMs } = this.settings ?? DEFAULT_DRAIN;
+    const limits = { requestMs, streamMs: Math.max(streamMs, graceOf(workload) ?? 0) };
+    const container = this.present ? await this.context.networkHolder(replica.id) : undefined;
+    const began = Date.now();
+    let nextLine = began;
+    const onWait = (requests: number): void => {
+      if (Date.now() < nextLine) return;
+      nextLine = Date.now() + PROGRESS_MS;
+      const text = `waiting for ${replica.name} to answer ${plural(requests, "request")}, for ${formatDuration(requestMs)} at most`;
+      emit({ type: "progress", service: plan.service, text });
+    };
+    const left = await allDone(
+      this.gateways.map(async ({ network, steering }) => {
+        const address = addressOn(network, container);
+        return address ? steering.drain({ id: replica.id, address }, limits, onWait) : 0;
+      }),
+    );
+    const cut = left.reduce((sum, count) => sum + count, 0);
+    if (cut === 0) return;
+    const waited = formatDuration(Date.now() - began);
+    this.warn(`${replica.name} still had ${plural(cut, "connection")} after ${waited}, and is stopped all the same.`);
+  }
+
+  expel(replica: ReplicaRef): Promise<void> {
+    return leave(this.context, replica, this.networks);
   }
 
   async close(): Promise<void> {
-    // If this fails, the lease runs out by itself.
-    await Promise.all(this.gateways.map(({ pinned }) => pinned.close().catch((error) => this.warn(messageOf(error)))));
+    // If this fails, the drains end by themselves.
+    await Promise.all(
+      this.gateways.map(({ steering }) => steering.close().catch((error) => this.warn(messageOf(error)))),
+    );
+  }
+
+  private steer(gateway: ReplicaRef, network: string): SteeredGateway {
+    const lingerMs = Math.min(graceOf(this.context.workload) ?? DEFAULT_GRACE_MS, LONGEST_LINGER_MS);
+    const steering = new Steering(this.context.engine, gateway.id, Math.ceil(lingerMs / 1000) + 1);
+    return { network, steering, portsInUse: [] };
+  }
+
+  /** How long a new replica may take to accept the gateway's connections. */
+  private acceptMs(): number {
+    const { workload } = this.context;
+    const { monitorMs } = workload.strategy.update;
+    // Its health check has called it, so it listens already, if it ever will.
+    const { probe, ownProbe, modes } = this.settings ?? {};
+    if (probe && !ownProbe && modes?.has(probe.port)) return DEFAULT_MONITOR_MS;
+    const deadlineMs = podOf(workload)?.deadlineMs ?? ACCEPT_MS;
+    return monitorMs === undefined ? Math.min(ACCEPT_MS, deadlineMs) : 2 * Math.max(monitorMs, DEFAULT_MONITOR_MS);
+  }
+
+  /** A new gateway that takes the place of something that served has passed only once it reaches a replica. */
+  private async takeOver(gateway: ReplicaRef): Promise<void> {
+    const { plan, workload, project, signal } = this.context;
+    const [network] = ownAdmissionNetworks(project, workload);
+    const members = behind(this.context, await this.context.listReplicas());
+    const replicas = members.filter((one) => network && one.networks[network] && isReady(one));
+    if (!network || replicas.length === 0) return;
+    const required = !backendsOf(workload) && (plan.action === "update" || plan.evicts.length > 0);
+    const steered = this.steer(gateway, network);
+    // With no health check, they may still be starting.
+    const limitMs = !required ? GLANCE_MS : replicas.some(({ health }) => health) ? TAKE_OVER_MS : ACCEPT_MS;
+    try {
+      await steered.steering.open();
+      const results = await Promise.allSettled(
+        replicas.map((replica) => awaitArrival(this.context, steered, { replica, signal, limitMs })),
+      );
+      signal.throwIfAborted();
+      const [first] = results;
+      if (!required || first?.status !== "rejected" || results.some(({ status }) => status === "fulfilled")) return;
+      throw failure(`reaches no replica: ${replicas[0]?.name} ${messageOf(first.reason)}`, first.reason?.hint);
+    } finally {
+      await steered.steering.close();
+    }
   }
 
   private warn(text: string): void {
     this.context.emit({ type: "warning", service: this.context.plan.service, text });
   }
-
-  /** A container that has died has no address, so the one that it had is remembered. */
-  private async atEachGateway(
-    replica: ReplicaRef,
-    required: boolean,
-    act: (pinned: PinnedGateway, endpoint: Endpoint) => Promise<void>,
-  ): Promise<void> {
-    if (!this.present) return;
-    const container = await this.context.networkHolder(replica.id);
-    for (const { gateway, pinned } of this.gateways) {
-      const key = `${gateway.id} ${replica.id}`;
-      const endpoint =
-        (container && endpointFor(gateway, replica.id, containerNetworks(container))) ??
-        (required ? undefined : this.endpoints.get(key));
-      if (!endpoint && required)
-        throw failure(container?.State.Running ? `is on no network of ${gateway.service}` : "is not running");
-      if (!endpoint) continue;
-      this.endpoints.set(key, endpoint);
-      await act(pinned, endpoint);
-    }
-  }
-}
-
-function endpointFor(gateway: Replica, id: string, networks: Replica["networks"]): Endpoint | undefined {
-  const address = Object.keys(gateway.networks)
-    .map((network) => networks[network]?.address)
-    .find(Boolean);
-  return address ? { id, address } : undefined;
 }

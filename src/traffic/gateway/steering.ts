@@ -1,77 +1,128 @@
-import { failure, unique } from "#util";
-import { listProcesses, type Send } from "./runtime.ts";
+// One running gateway, during a rollout. Which replicas it can reach is up to its network. This only has it hold off.
+import type { Engine } from "#docker";
+import { sleep, unique } from "#util";
+import { GAP_FILE } from "./layout.ts";
+import type { DrainLimits } from "./settings.ts";
+import { GatewayShell, type Send, SILENCE_SECONDS } from "./shell.ts";
+import { parseStatistics, type Server, type Statistics, statisticsCommand } from "./statistics.ts";
 
-/** One of HAProxy's servers: a replica's port, as DNS listed it or as it was pinned. */
-export interface Slot {
-  readonly kind: "pin" | "dns";
+const HEARTBEAT_MS = (SILENCE_SECONDS * 1000) / 6;
+const POLL_MS = { first: 5, last: 100 };
+/** A list of streams can be long, so it is asked for only this often. */
+const STREAMS_MS = 1000;
+
+export interface Endpoint {
+  /** The replica's ID. */
+  readonly id: string;
+  /** Its address on the gateway's network. */
   readonly address: string;
-  readonly port: number;
-  readonly state: "up" | "down" | "off";
-  readonly connections: number;
 }
 
-export interface SlotReport {
-  /** The replicas' ports. */
-  readonly ports: readonly number[];
-  readonly slots: readonly Slot[];
-  /** Those of workers that a reload has replaced. */
-  readonly oldSlots: readonly Slot[];
-}
+export class Steering {
+  private readonly shell: GatewayShell;
+  /** Replica IDs by address: an address passes to a new container once its holder has stopped. */
+  private readonly draining = new Map<string, string>();
+  /** Addresses that get requests only once the probe has found them well. */
+  private readonly awaited = new Set<string>();
+  private heartbeat?: NodeJS.Timeout;
+  private beating = false;
 
-/** The script's reply while an address is not in its slot yet, or when it finds no slot. */
-const UNPLACED = "unplaced";
-const PLACING_TRIES = 20;
+  constructor(engine: Engine, gateway: string, lingerSeconds: number) {
+    this.shell = new GatewayShell(engine, gateway, lingerSeconds);
+  }
 
-type SteeringCommand = `pin ${string}` | "release" | "retire" | "status";
+  async open(): Promise<Statistics> {
+    const statistics = await this.sync();
+    this.heartbeat = setInterval(() => this.beat(), HEARTBEAT_MS).unref();
+    return statistics;
+  }
 
-/** Sends a command to the script (script.ts), and reads back where traffic goes. */
-export async function steer(send: Send, command: SteeringCommand): Promise<SlotReport> {
-  const { worker, oldWorkers } = await listProcesses(send);
-  const lines = await callScript(send, worker, command);
-  const oldSlots = await retire(send, oldWorkers);
-  const ports = lines.filter(([kind]) => kind === "port").map(([, port]) => Number(port));
-  return { ports: unique(ports), slots: slotsIn(lines), oldSlots };
-}
-
-/** Has old workers pass new requests to the current one. Resolves with what they have in flight themselves. */
-export async function retire(send: Send, oldWorkers: readonly string[]): Promise<Slot[]> {
-  const slots: Slot[] = [];
-  for (const worker of oldWorkers) {
+  async close(): Promise<void> {
+    clearInterval(this.heartbeat);
     try {
-      slots.push(...slotsIn(await callScript(send, worker, "retire")));
-    } catch (error) {
-      // An old worker exits with its last connection.
-      if ((await listProcesses(send)).oldWorkers.includes(worker)) throw error;
+      if (this.heartbeat) await this.shell.run((send) => send("release"));
+    } finally {
+      await this.shell.close();
     }
   }
-  return slots;
-}
 
-/** A refused command is only a line of text, so the script ends each reply with "ok". */
-async function callScript(send: Send, worker: string, command: SteeringCommand): Promise<string[][]> {
-  let reply = UNPLACED;
-  for (let tries = 0; reply === UNPLACED && tries < PLACING_TRIES; tries++) {
-    reply = await send(`@!${worker} gateway ${command}`);
+  /** Those of the ports on which the address accepts the gateway's connections now. */
+  async openPorts(address: string, ports: readonly number[]): Promise<number[]> {
+    const command = `for port in ${ports.join(" ")}; do nc -w 1 ${address} $port -e true 2>/dev/null && echo $port & done; wait`;
+    return (await this.shell.run((send) => send(command))).map(Number);
   }
-  if (reply === UNPLACED) {
-    throw failure(
-      "The gateway has no free slot for another replica.",
-      "Raise the numbers on the server-template lines of its configuration.",
+
+  /** Ends a drain of the replica, or of the one that had its address. */
+  expect({ id, address }: Endpoint, untilProbed: boolean): void {
+    for (const [drained, holder] of this.draining)
+      if (holder === id || drained === address) this.draining.delete(drained);
+    if (untilProbed) this.awaited.add(address);
+    else this.awaited.delete(address);
+  }
+
+  /** Stands in for the servers' next check, which may be a second away. */
+  async mark(servers: readonly Server[], health: "up" | "down"): Promise<void> {
+    await this.shell.run((send) =>
+      setServers(
+        send,
+        servers.map(({ name }) => `${name} health ${health}`),
+      ),
     );
   }
-  const lines = reply.split("\n");
-  if (lines.pop() === "ok") return lines.map((line) => line.split(" "));
-  if (!reply.startsWith("Unknown command")) throw new Error(`it replied "${reply}" to "${command}"`);
-  throw failure("The gateway's configuration does not load pinning.lua.", "Put its lua-load line back.");
+
+  /** Resolves with how many connections the replica still had when time ran out. */
+  async drain({ id, address }: Endpoint, limits: DrainLimits, onWait: (requests: number) => void): Promise<number> {
+    this.draining.set(address, id);
+    const began = Date.now();
+    let [streamsEnd, nextLook] = [began + limits.streamMs, began + Math.min(STREAMS_MS, limits.streamMs)];
+    for (let pause = POLL_MS.first; ; pause = Math.min(pause * 2, POLL_MS.last)) {
+      const now = Date.now();
+      const looks = now >= Math.min(nextLook, streamsEnd);
+      const own = (await this.sync(looks)).servers.filter((server) => server.address === address);
+      const sum = (key: "connections" | "unanswered"): number => own.reduce((all, server) => all + server[key], 0);
+      if (sum("connections") === 0 || this.draining.get(address) !== id) return 0;
+      if (looks) nextLook = now + STREAMS_MS;
+      if (sum("unanswered") > 0 && now < began + limits.requestMs) {
+        // Its response needs time too.
+        streamsEnd = Math.max(streamsEnd, now + STREAMS_MS + limits.streamMs);
+        onWait(sum("unanswered"));
+      } else if (looks && (now >= streamsEnd || sum("unanswered") === sum("connections"))) return sum("connections");
+      await sleep(pause);
+    }
+  }
+
+  /** Brings every server to the state that it should have, which also mends what a restart or an earlier run left. */
+  sync(streams: boolean = false): Promise<Statistics> {
+    return this.shell.run(async (send) => {
+      const claim = this.draining.size > 0 ? `steer; : >${GAP_FILE}` : "steer";
+      for (;;) {
+        const statistics = parseStatistics(await send(`${claim}; ${statisticsCommand(streams)}`));
+        const changes = statistics.servers.flatMap(({ name, address, fallback, state, old }) => {
+          const held = this.draining.has(address) || (fallback && this.awaited.has(address));
+          return old || held === (state === "drained") ? [] : `${name} state ${held ? "maint" : "ready"}`;
+        });
+        if (changes.length === 0) return statistics;
+        await setServers(send, changes);
+      }
+    });
+  }
+
+  private beat(): void {
+    if (this.beating) return;
+    this.beating = true;
+    // A gateway that stays out of reach fails the next call that somebody waits for.
+    this.sync()
+      .catch(() => {})
+      .finally(() => {
+        this.beating = false;
+      });
+  }
 }
 
-const slotsIn = (lines: readonly string[][]): Slot[] =>
-  lines
-    .filter(([kind]) => kind === "pin" || kind === "dns")
-    .map(([kind, address = "", port, state, connections]) => ({
-      kind: kind as Slot["kind"],
-      address,
-      port: Number(port),
-      state: state as Slot["state"],
-      connections: Number(connections),
-    }));
+/** An old worker refuses these, and needs none. */
+const setServers = (send: Send, changes: readonly string[]): Promise<string[]> =>
+  send(
+    `workers ${unique(changes)
+      .map((change) => `"set server ${change}"`)
+      .join(" ")}`,
+  );

@@ -2,12 +2,20 @@ import { posix } from "node:path";
 import { exec, readContainerFile } from "#docker";
 import type { Replica } from "#model";
 import { failure } from "#util";
+import { textAt } from "./proxy.ts";
 import type { Reloadable } from "./reloadable.ts";
 
-const caddyfileOf = ({ command }: Replica): string => /--config[ =](\S+)/.exec(command)?.[1] ?? "";
+const caddyfileOf = ({ command }: Pick<Replica, "command">): string => /--config[ =](\S+)/.exec(command)?.[1] ?? "";
 
 export const CADDY: Reloadable = {
   name: "Caddy",
+  runs: ({ image, command }) => /caddy/i.test(`${image} ${command}`),
+  // Files that it imports are usually beside it.
+  configuration: async (engine, container) => {
+    const path = caddyfileOf(container);
+    const others = path.startsWith("/") && !path.startsWith("/etc/caddy/") ? [path] : [];
+    return `${container.command}\n${await textAt(engine, container.id, ["/etc/caddy", ...others])}`;
+  },
   folders: /^\/etc\/caddy(\/|$)/,
   command: /^(\S*\/)?caddy run .*--config[ =]\/\S*Caddyfile/,
   checking: (command) =>

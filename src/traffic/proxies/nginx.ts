@@ -1,7 +1,6 @@
 // nginx keeps the addresses that it found when it loaded its configuration, so new containers need a reload.
 import { type Engine, exec, inspectContainer } from "#docker";
-import { type ForeignContainer, networkNames, type Replica, type ReplicaRef } from "#model";
-import type { ServiceFacts } from "#plan/service";
+import type { ReplicaRef } from "#model";
 import type { Router } from "#rollout/seams";
 import { failure, messageOf } from "#util";
 import { gatewayName } from "../gateway/layout.ts";
@@ -53,39 +52,7 @@ export const nginxRouter = (context: RouterContext, gateway: { readonly present:
   },
 });
 
-/** For another project's nginx, adds the services that it shares a network with and names in its configuration. */
-export async function withUpstreams(
-  engine: Engine,
-  container: ForeignContainer,
-  services: readonly ServiceFacts[],
-): Promise<ForeignContainer> {
-  const near = services.filter(({ goal, replicas }) =>
-    [...networkNames(goal.workload), ...replicas.flatMap(({ networks }) => Object.keys(networks))].some(
-      (name) => container.networks[name],
-    ),
-  );
-  if (!container.live || !isNginx(container) || near.length === 0) return container;
-  const { output } = await exec(engine, container.id, ["nginx", "-T"]).catch(() => ({ output: "" }));
-  // It prints no configuration while one of its upstreams is down, but names that one.
-  const names = (name: string): boolean =>
-    portsUsed(output.replace(/#.*/g, ""), name).length > 0 || output.includes(`host not found in upstream "${name}`);
-  const proxiesTo = near
-    .filter(({ goal: { workload }, replicas, nameOf }) =>
-      [
-        workload.name,
-        nameOf(1),
-        ...Object.values(workload.definition.networks ?? {}).flatMap((network) => network?.aliases ?? []),
-        ...replicas.flatMap(({ name, joined = [] }) => [name, ...joined.flatMap(({ aliases }) => aliases)]),
-      ]
-        // The engine also answers to NAME.NETWORK.
-        .flatMap((name) => [name, ...Object.keys(container.networks).map((network) => `${name}.${network}`)])
-        .some(names),
-    )
-    .map(({ goal }) => goal.workload.name);
-  return { ...container, proxiesTo };
-}
-
-/** Any mention of the name counts, unlike in `portsUsed`: a needless reload is cheap, and a missed one loses requests. */
+/** Any mention of the name counts, unlike in `callsIn`: a needless reload is cheap, and a missed one loses requests. */
 async function reachesDirectly(engine: Engine, proxy: ReplicaRef, service: string): Promise<boolean> {
   const endpoints = Object.values((await inspectContainer(engine, proxy.id))?.NetworkSettings.Networks ?? {});
   const linked = endpoints.some(({ Links }) =>
@@ -98,29 +65,15 @@ async function reachesDirectly(engine: Engine, proxy: ReplicaRef, service: strin
 
 const PROGRAM = "nginx|openresty";
 
-/** By whatever is known of a container or a service: its image, its command or the official image's label. */
-export const isNginx = ({
-  image = "",
-  command,
-  labels,
-}: Partial<Pick<Replica, "image" | "command" | "labels">>): boolean =>
-  new RegExp(PROGRAM, "i").test(`${image} ${command} ${labels?.maintainer}`) && !/exporter/.test(image);
-
-const DIRECTIVE = /\b(?:\w+_pass|server|set\s+\$\w+)\s+["']?(?:(\w+):\/\/)?([\w.-]+)(?::(\d+))?/g;
-
-export function portsUsed(text: string, service: string): number[] {
-  const upstreams = [...text.matchAll(/\bupstream\s+([\w.-]+)/g)].map(([, name]) => name);
-  return [...text.matchAll(DIRECTIVE)]
-    .filter(([, , host]) => host === service)
-    .filter(
-      ([line, , , port]) =>
-        port || line.startsWith("server") || (!line.startsWith("set") && !upstreams.includes(service)),
-    )
-    .map(([, scheme, , port]) => Number(port ?? (scheme === "https" ? 443 : 80)));
-}
-
 export const NGINX: Reloadable = {
   name: "nginx",
+  runs: ({ image = "", command, labels }) =>
+    new RegExp(PROGRAM, "i").test(`${image} ${command} ${labels?.maintainer}`) && !/exporter/.test(image),
+  async configuration(engine, { id }) {
+    const { output } = await exec(engine, id, ["nginx", "-T"]).catch(() => ({ output: "" }));
+    // It prints no configuration while one of its upstreams is down, but names that one.
+    return output.replace(/host not found in upstream "([^"]+)"/, "\nserver $1;");
+  },
   folders: /^\/(etc\/nginx|usr\/local\/openresty\/nginx\/conf)(\/|$)/,
   command: new RegExp(String.raw`^(\S*entrypoint\S* )?(\S*/)?(${PROGRAM})( |$)`),
   checking: (command) => [...command, "-t"],

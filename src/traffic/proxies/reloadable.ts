@@ -1,9 +1,10 @@
 // A proxy whose mounted configuration has changed is reloaded with its ports open, where it can be.
+
 import type { Engine } from "#docker";
 import type { DeclaredMount, Replica } from "#model";
+import type { ReverseProxy } from "./proxy.ts";
 
-export interface Reloadable {
-  readonly name: string;
+export interface Reloadable extends ReverseProxy {
   /** The folders that it reads only when it starts or reloads. */
   readonly folders: RegExp;
   /** Matches a container whose own command is the proxy. A script around it may do more with the files. */

@@ -1,6 +1,7 @@
 import { traefikLabels } from "#model";
 import type { Router } from "#rollout/seams";
 import type { RouterContext } from "../routers.ts";
+import { type ReverseProxy, textAt } from "./proxy.ts";
 
 /** Traefik applies changes at most every 2 s. */
 const NOTICE_MS = 2500;
@@ -15,3 +16,17 @@ export const traefikRouter = ({ workload }: RouterContext): Partial<Router> => (
     return routed && outgoing.length > 0 ? NOTICE_MS : 0;
   },
 });
+
+export const TRAEFIK: ReverseProxy = {
+  name: "Traefik",
+  runs: ({ image, command }) => /traefik(?!\/whoami)/i.test(`${image} ${command}`),
+  async configuration(engine, { id, command }) {
+    const settings = await textAt(engine, id, ["/etc/traefik", "/traefik.yml", "/traefik.yaml", "/traefik.toml"]);
+    const named = `${command}\n${settings}`.matchAll(/\b(?:filename|directory)\s*[=:]\s*["']?(\/[^\s"']+)/gi);
+    return `${settings}\n${await textAt(
+      engine,
+      id,
+      [...named].map(([, path = ""]) => path),
+    )}`;
+  },
+};

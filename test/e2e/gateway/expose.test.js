@@ -1,24 +1,11 @@
 import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { describe, it } from "node:test";
-import {
-  answered,
-  assertNoneFailed,
-  connectEngine,
-  detectMode,
-  ECHO,
-  expose,
-  GATEWAY_IMAGE,
-  listening,
-  load,
-  moreRequests,
-  pinGateway,
-  replicasOf,
-} from "../../support/gateway.js";
+import { EXPOSE } from "../../support/gateway.js";
 import { send } from "../../support/load.js";
-import { APP, app, BIN, BROKEN, freePort, NGINX, project, TRAEFIK, V2 } from "../../support/project.js";
-import { EXPOSE, site } from "../../support/routers.js";
-import { expectStatus, run, until } from "../../support/run.js";
+import { APP, app, BIN, BROKEN, freePort, project, V2 } from "../../support/project.js";
+import { site } from "../../support/routers.js";
+import { expectStatus, run } from "../../support/run.js";
 
 const COMPOSE_2 = `${process.env.LAB_HOME}/compose2/bin/docker-compose`;
 
@@ -32,13 +19,16 @@ describe("expose", { concurrency: 3 }, () => {
   ]) {
     it(`edits files only, and the next deploy hands the port over, ${title}`, async (t) => {
       const p = await site(t, "a published port", options);
-      assert.match((await p.exits(2, EXPOSE)).stderr, /--http or --tcp/);
+      assert.match((await p.exits(2, EXPOSE)).stderr, /--http, --http2 or --tcp/);
       await p.compose("up -d");
       await p.serves("v1");
       const ids = await p.ids();
-      assert.match((await p.ok(`${EXPOSE} --dry-run`)).stdout, /speaks HTTP.*^\+\+\+ b\/compose.web-gateway.yaml/ms);
+      assert.match(
+        (await p.ok(`${EXPOSE} --dry-run`)).stdout,
+        /speaks HTTP\.\n.*^\+ +x-gateway:.*^compose.web-gateway.yaml would be generated/ms,
+      );
       assert.equal(existsSync(`${p.dir}/compose.web-gateway.yaml`), false);
-      await p.ok(EXPOSE);
+      assert.doesNotMatch((await p.ok(EXPOSE)).stdout, /server-template|entrypoint/);
       assert.match((await p.ok(EXPOSE)).stdout, /already behind web-gateway/);
       assert.deepEqual(await p.ids(), ids);
 
@@ -70,7 +60,7 @@ describe("expose", { concurrency: 3 }, () => {
     });
 
     await t.test("prints what to paste for ports that come from a YAML anchor", async () => {
-      assert.match((await p.exits(2, "expose web --http")).stdout, /Take the ports off web.*web-gateway:/s);
+      assert.match((await p.exits(2, "expose web --http")).stdout, /Take the ports off web.*x-gateway:/s);
     });
 
     assert.equal(readFileSync(`${p.dir}/compose.yaml`, "utf8"), text);
@@ -87,71 +77,6 @@ describe("expose", { concurrency: 3 }, () => {
       assert.match(stderr, /the files are as they were.*no space left/);
       assert.equal(stdout, "status 2\ncompose.yaml\n");
     }
-  });
-
-  it("routes Traefik and nginx through the gateway", async (t) => {
-    const [engine, traefikPort, nginxPort] = await Promise.all([connectEngine(t), freePort(), freePort()]);
-    const p = project(t);
-    const socket = process.env.DOCKER_HOST?.replace("unix://", "") ?? "/var/run/docker.sock";
-    const proxyPass =
-      "events {} http { access_log off; server { listen 80; location / { proxy_pass http://web:8080; } } }";
-    p.write("compose.yaml", {
-      services: {
-        web: app({ ...ECHO, expose: [8080], labels: { "traefik.enable": "true" } }),
-        traefik: {
-          image: TRAEFIK,
-          labels: ["traefik.enable=false"],
-          command: [
-            "traefik",
-            "--entrypoints.web.address=:80",
-            "--providers.providersThrottleDuration=100ms",
-            `--providers.docker.constraints=Label(\`com.docker.compose.project\`,\`${p.name}\`)`,
-            "--providers.docker.defaultRule=Host(`{{ normalize .Name }}`) || Host(`127.0.0.1`)",
-          ],
-          ports: [`${traefikPort}:80`],
-          volumes: [`${socket}:/var/run/docker.sock`],
-          stop_signal: "SIGKILL",
-        },
-        nginx: {
-          image: NGINX,
-          labels: ["traefik.enable=false"],
-          ports: [`${nginxPort}:80`],
-          configs: [{ source: "nginx", target: "/etc/nginx/nginx.conf" }],
-        },
-      },
-      configs: { nginx: { content: proxyPass } },
-    });
-    const byDefaultName = { path: "/headers", headers: { host: `web-${p.name}` } };
-    const forwarded = async () => {
-      const headers = JSON.parse(await until(async () => (await send(traefikPort, byDefaultName)).body, "a route"));
-      return [headers["x-forwarded-for"], headers["x-forwarded-proto"], headers["x-forwarded-host"]];
-    };
-    await p.compose("up -d web traefik");
-    const before = await forwarded();
-    assert.deepEqual((await expose(p, ["compose.yaml"])).notes, []);
-    await p.compose("up -d --wait");
-
-    await t.test("the app sees Traefik's forwarding headers as before", async () => {
-      assert.deepEqual(await forwarded(), before);
-    });
-
-    await t.test("an update loses no request through either", async () => {
-      const { gateway, endpoints, add, remove } = await replicasOf(p);
-      const loads = [await load(t, traefikPort), await load(t, nginxPort)];
-      const [v1] = await endpoints();
-      const router = await pinGateway(engine, gateway, [v1]);
-      const v2 = await add({ VERSION: "v2" });
-      await listening(router, v2);
-      await router.admit(v2);
-      await router.drain(v1, 30_000);
-      await remove(v1);
-      await router.close();
-      for (const traffic of loads) {
-        await moreRequests(traffic);
-        await answered(traffic, "v2");
-        await assertNoneFailed(traffic);
-      }
-    });
   });
 
   for (const [version, command] of Object.entries({ installed: ["docker", "compose"], 2: [COMPOSE_2] })) {
@@ -172,9 +97,8 @@ describe("expose", { concurrency: 3 }, () => {
           },
         },
       );
-      const names = ["compose.yaml", "compose.override.yaml"];
-      assert.equal((await expose(p, names)).kind, "edit");
-      assert.equal((await expose(p, names)).kind, "already-exposed");
+      await p.ok(`${EXPOSE} --http`);
+      assert.match((await p.ok(EXPOSE)).stdout, /already behind/);
       const compose = async (...args) =>
         expectStatus(await run(command[0], [...command.slice(1), ...args], { cwd: p.dir }), 0);
       await compose("up", "-d", "--wait", "--scale", "web=2");
@@ -192,12 +116,14 @@ describe("expose", { concurrency: 3 }, () => {
       createServer((socket) => socket.on("error", () => {})).listen(27);
       require("/app.js");`;
     const p = project(t, { services: { web: app({ command: ["node", "-e", script] }) } });
-    const engine = await connectEngine(t);
     await p.compose("up -d --wait");
-    const [replica] = await p.ids("web");
-    const modes = await Promise.all(
-      [8080, 25, 26, 27, 28].map((port) => detectMode(engine, replica, port, GATEWAY_IMAGE)),
+    const { output } = await p.exits(
+      2,
+      `${EXPOSE} ${[8080, 25, 26, 27, 28].map((port) => `--port=${port}`).join(" ")}`,
     );
-    assert.deepEqual(modes, ["http", "tcp", "tcp", undefined, undefined]);
+    assert.match(
+      output,
+      /8080 of web speaks HTTP\..*25 of web does not.*26 of web does not.*whether port 27, 28 speaks/s,
+    );
   });
 });

@@ -1,8 +1,6 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
 import { describe, it } from "node:test";
-import { LEASE_SECONDS } from "../../support/gateway.js";
-import { send, startLoad } from "../../support/load.js";
+import { startLoad } from "../../support/load.js";
 import { BROKEN, HANGING, V2, V3 } from "../../support/project.js";
 import { exposed, ROUTERS, SETTINGS } from "../../support/routers.js";
 import { until } from "../../support/run.js";
@@ -50,12 +48,11 @@ describe("no request fails", { concurrency: 3 }, () => {
         "an undo": () => p.ok("rollout undo web --to-revision 2"),
         "a scale-up": () => p.ok(`scale web=${count + 1}`),
         "a scale-down": () => p.ok(`scale web=${count}`),
-        async "kill -9, and the end of its lease"() {
+        async "kill -9"() {
           const run = p.start("deploy", { N, ...HANGING });
           await until(async () => (await p.versions("web")).includes("slow"));
           run.signal("SIGKILL");
-          const killed = Date.now();
-          await until(() => Date.now() - killed > (LEASE_SECONDS + 2) * 1000, "the lease to run out");
+          await run.done;
         },
         "the deploy after that": () => p.ok("deploy", { N, VERSION: "v5", BATCH: "0" }),
       });
@@ -75,13 +72,6 @@ describe("no request fails", { concurrency: 3 }, () => {
     });
   }
 
-  it("when a request takes 20 s to finish", async (t) => {
-    const p = await exposed(t, "a published port");
-    const slow = send(p.port, { path: "/?ms=20000", timeoutMs: 120_000 });
-    await p.ok("deploy", V2);
-    assert.deepEqual([await slow, await send(p.port)], [{ body: "v1" }, { body: "v2" }]);
-  });
-
   it("while the only replica, which keeps data and has no health check, is replaced", async (t) => {
     const p = await exposed(
       t,
@@ -92,31 +82,5 @@ describe("no request fails", { concurrency: 3 }, () => {
     await lossless(t, p, {
       "an update": async () => assert.match((await p.ok("deploy", { ...V2, MONITOR: "200ms" })).stdout, /stop-first/),
     });
-  });
-
-  it("while a change of the gateway's configuration is refused, reloaded in place or undone", async (t) => {
-    const p = await exposed(t, "a published port");
-    const [gateway] = await p.ids("web-gateway");
-    const text = readFileSync(`${p.dir}/compose.web-gateway.yaml`, "utf8");
-    const withRule = (rule) =>
-      p.write("compose.web-gateway.yaml", text.replace(/^( +)option forwardfor.*/m, `$&\n$1${rule}`));
-    await lossless(t, p, {
-      async "a refused change"() {
-        withRule("no-such-keyword");
-        assert.match((await p.start("deploy", V2).done).stderr, /no-such-keyword/);
-        assert.deepEqual(await p.versions("web"), ["v1"]);
-      },
-      async "a reload"() {
-        withRule("http-request return status 418 if { path /tea }");
-        assert.match((await p.ok("deploy", V2)).stdout, /web-gateway: reloaded/);
-        assert.deepEqual(await send(p.port, { path: "/tea" }), { error: 418 });
-        assert.match((await p.ok("deploy", V2)).stdout, /Nothing to do/);
-      },
-      async "its undo"() {
-        await p.ok("rollout undo");
-        assert.deepEqual(await send(p.port, { path: "/tea" }), { body: "v1" });
-      },
-    });
-    assert.deepEqual(await p.ids("web-gateway"), [gateway]);
   });
 });

@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
+import { answers as answersAt } from "../../support/gateway.js";
+import { grpcLoad, grpcServer } from "../../support/grpc.js";
 import { send, startLoad } from "../../support/load.js";
-import { deployment, env, service } from "../../support/manifests.js";
-import { namespace } from "../../support/namespace.js";
+import { deployment, env, service, yaml } from "../../support/manifests.js";
+import { namespace, podNames, sleeper } from "../../support/namespace.js";
 import { APP, freePort } from "../../support/project.js";
 import { until } from "../../support/run.js";
 
@@ -92,6 +94,105 @@ describe("a Service", { concurrency: 3 }, () => {
     t.diagnostic(`${tally.sent} requests, ${tally.failed} failed`);
     assert.deepEqual(tally.errors, {});
     assert.equal((await k.p.containers()).length, 3, "a pod, its sandbox and the gateway");
+  });
+
+  it("refuses connections until a pod is ready, and holds them through a rollout's gap", async (t) => {
+    const k = namespace(t);
+    const nodePort = await freePort();
+    const late = "until test -e /tmp/go -o $VERSION != v1; do sleep 0.1; done; exec node /app.js";
+    const db = (VERSION) =>
+      deployment(
+        "db",
+        { image: APP, command: ["sh", "-c", late], env: env({ VERSION }) },
+        { strategy: { type: "Recreate" } },
+      );
+    const waiter = {
+      name: "wait",
+      image: APP,
+      command: ["sh", "-c", "until nc db 5432 -e true; do echo refused; sleep 0.2; done"],
+    };
+    const client = deployment("client", sleeper(), { pod: { initContainers: [waiter] } });
+    const dbService = service("db", { app: "db" }, [{ port: 5432, targetPort: 8080, nodePort }], "NodePort");
+    const run = k.p.start(`-n ${k.p.name} apply -f -`, {}, { input: yaml(dbService, db("v1"), client) });
+    await run.printed(/db: \S+ is ready(.*refused){10}/s);
+    assert.deepEqual(await k.p.running("client"), []);
+    await k.p.sh("db", "touch /tmp/go");
+    assert.equal((await run.done).status, 0);
+
+    const load = startLoad(nodePort, { clients: 4, pauseMs: 20 });
+    t.after(load.stop);
+    await k.apply(db("v2"));
+    await until(() => load.tally.answers.v2);
+    assert.deepEqual((await load.stop()).errors, {});
+
+    await k.text("scale deployment/db --replicas 0");
+    await until(async () => (await k.sh("deploy/client", "nc db 5432 -e true || echo refused")) === "refused");
+  });
+
+  it("sends nothing to a pod that fails its exec probe, or that a killed apply left", async (t) => {
+    const k = namespace(t);
+    const nodePort = await freePort();
+    // Nothing in the image can run a script, or write outside a volume.
+    const probe = ["node", "-e", "process.exit(+(!!process.env.SLOW || fs.existsSync('/dev/shm/sick')))"];
+    const pods = (variables) =>
+      deployment(
+        "web",
+        web(variables, {
+          command: ["node", "-e", "http.createServer((_, r) => r.end(process.env.SLOW ?? os.hostname())).listen(8080)"],
+          readinessProbe: { exec: { command: probe }, periodSeconds: 1, timeoutSeconds: 20, failureThreshold: 2 },
+          securityContext: { readOnlyRootFilesystem: true, runAsUser: 1234 },
+          volumeMounts: [{ name: "none", mountPath: "/bin/busybox" }],
+        }),
+        {
+          replicas: 2,
+          pod: { terminationGracePeriodSeconds: 0, volumes: [{ name: "none", hostPath: { path: "/dev/null" } }] },
+        },
+      );
+    await k.apply(pods({}), service("web", { app: "web" }, [{ port: 80, targetPort: 8080, nodePort }], "NodePort"));
+    const names = podNames(await k.pods());
+    const answeredBy = (...pods) => until(async () => String(await answersAt(nodePort)) === String(pods));
+    const inFirst = (call) => k.text(["exec", names[0], "--", "node", "-e", `fs.${call}`]);
+    assert.deepEqual(await answersAt(nodePort), names);
+    await inFirst("writeFileSync('/dev/shm/sick', '')");
+    await answeredBy(names[1]);
+    await inFirst("rmSync('/dev/shm/sick')");
+    await answeredBy(...names);
+
+    const run = k.p.start(`-n ${k.p.name} apply -f -`, {}, { input: yaml(pods({ SLOW: "slow" })) });
+    await until(async () => (await k.p.running("web")).length === 3);
+    run.signal("SIGKILL");
+    await k.p.docker("restart", ...(await k.p.ids("web_service")));
+    await answeredBy(...names);
+    assert.deepEqual(await answersAt(nodePort, {}, 100), names);
+
+    await k.text("delete service/web deployment/web");
+    assert.equal(await k.p.docker("volume", "ls", "-q", `--filter=name=${k.p.name}`), "");
+    assert.equal(await k.p.docker("network", "ls", "-q", `--filter=name=${k.p.name}.web`), "");
+  });
+
+  it("drains gRPC call by call", async (t) => {
+    const k = namespace(t);
+    const nodePort = await freePort();
+    k.p.write("server.js", grpcServer());
+    const server = (VERSION) =>
+      deployment(
+        "api",
+        web(
+          { VERSION, SERVE_GRPC: "1" },
+          {
+            command: ["node", "/server.js"],
+            readinessProbe: { tcpSocket: { port: 8080 } },
+            volumeMounts: [{ name: "code", mountPath: "/server.js", readOnly: true }],
+          },
+        ),
+        { pod: { volumes: [{ name: "code", hostPath: { path: `${k.p.dir}/server.js` } }] } },
+      );
+    await k.apply(server("v1"), service("api", { app: "api" }, [{ port: 80, targetPort: 8080, nodePort }], "NodePort"));
+    const calls = grpcLoad(t, nodePort);
+    await until(() => calls.tally.answers.v1);
+    assert.doesNotMatch(await k.apply(server("v2")), /still had/);
+    await until(() => calls.tally.answers.v2);
+    assert.deepEqual((await calls.stop()).errors, {});
   });
 
   it("has a gateway that `logs` and `exec` can reach", async (t) => {

@@ -17,6 +17,7 @@ import {
   COMPOSE_LABEL,
   containerTemplate,
   filesLabel,
+  gatewayFor,
   hasCheck,
   isLive,
   LABEL,
@@ -25,6 +26,7 @@ import {
   serviceIn,
   volumePaths,
 } from "#model";
+import { admissionNetwork } from "#plan/admission";
 import { configHashes } from "#sources/compose/hash";
 import type { Host } from "#targets/shared/target";
 import { failure, mapValues, omit, same, unique } from "#util";
@@ -123,16 +125,19 @@ export async function createReplica(
   const self = temporaryName("self");
   const shared = request.besideOthers && aliases.length > 0 && hasCheck(healthcheck);
   const check = shared ? aimedAt(self, healthcheck, unique([name, ...aliases])) : healthcheck;
-  const endpoints = mapValues(template.Endpoints, (endpoint): EndpointConfig => {
+  // It joins its gateway's network only once it has passed.
+  const withheld = gatewayFor(workload) ? "" : admissionNetwork(host.project, workload.name);
+  const endpoints = mapValues(omit(template.Endpoints, withheld), (endpoint): EndpointConfig => {
     // Only a network of the user's has aliases.
     if (!endpoint.Aliases?.length) return endpoint;
     const Aliases = unique([name, ...endpoint.Aliases, ...(same(check, healthcheck) ? [] : [self])]);
     const Links = links.length > 0 ? unique([...links, ...(endpoint.Links ?? [])]) : endpoint.Links;
     return { ...endpoint, Aliases, Links };
   });
+  const { NetworkMode: stated } = template.HostConfig;
+  const NetworkMode = stated === withheld ? (Object.keys(endpoints)[0] ?? "none") : stated;
   const later = Object.keys(endpoints).filter(
-    (network) =>
-      host.engine.api < MANY_NETWORKS_API && endpoints[network]?.Aliases && network !== template.HostConfig.NetworkMode,
+    (network) => host.engine.api < MANY_NETWORKS_API && endpoints[network]?.Aliases && network !== NetworkMode,
   );
   const body = {
     ...template.Config,
@@ -144,6 +149,7 @@ export async function createReplica(
     },
     HostConfig: {
       ...template.HostConfig,
+      NetworkMode,
       Mounts: withInherited(resolved, request.inherited),
       Links: aliases.length > 0 ? undefined : [...links, ...(template.HostConfig.Links ?? [])],
     },

@@ -2,14 +2,14 @@
 
 import type { ContainerFile } from "#docker";
 import type { Goal, Mount, PinnedGoal } from "#model";
-import { API_SOCKET_CONFIG, containerTemplate, DEFAULT_MONITOR_MS, hasCheck, hasWorked, isLive } from "#model";
+import { API_SOCKET_CONFIG, containerTemplate, hasWorked, isLive } from "#model";
 import { namerFor } from "#plan/names";
 import { say } from "#rollout/progress";
 import type { ReplicaDriver, ReplicaRequest } from "#rollout/seams";
 import type { Host } from "#targets/shared/target";
 import type { GatewayRouter } from "#traffic/gateway/router";
 import type { ServiceRun } from "../context.ts";
-import { ACCEPT_MS, type DriverSteps, hostDriver } from "../replicas/driver.ts";
+import { type DriverSteps, hostDriver } from "../replicas/driver.ts";
 import { awaitReady } from "../replicas/readiness.ts";
 import { renameReplicas } from "../replicas/retire.ts";
 import { createReplica, type ResolvedTemplate, resolveTemplate } from "./clone.ts";
@@ -63,10 +63,7 @@ export function containerDriver(run: ServiceRun, goal: PinnedGoal, gateway?: Gat
       const expected = { ...timing, upForMs, mayRestart: first || upForMs !== undefined, mayFinish, startedEarlier };
       const container = await awaitReady(run, replica.id, expected, signal);
       if (!container.State.Running) return container;
-      if (!hasCheck(timing.check) || timing.keepsData) {
-        const limitMs = timing.monitorMs === undefined ? ACCEPT_MS : 2 * Math.max(timing.monitorMs, DEFAULT_MONITOR_MS);
-        await gateway?.awaitAccepting(replica, limitMs, signal);
-      }
+
       if (goal.hooks.healthcheck) await runHostHook(host, goal.hooks.healthcheck, container, signal);
       return container;
     },
@@ -76,14 +73,16 @@ export function containerDriver(run: ServiceRun, goal: PinnedGoal, gateway?: Gat
 }
 
 function probeTiming({ host, plan, history }: ServiceRun, goal: PinnedGoal, gateway?: GatewayRouter): ProbeTiming {
-  const keepsData = Boolean(pinnedData(goal));
+  const data = pinnedData(goal);
+  const awaited = plan.action === "update" && Boolean(gateway?.present);
   // `pg_isready` says yes during `initdb`. But requests wait at a gateway meanwhile, and it checks the port too.
-  const hurry = !keepsData || (plan.action === "update" && Boolean(gateway?.present));
+  const hurry = !data || awaited;
   return {
     check: containerTemplate(goal.pinned).Config.Healthcheck,
     monitorMs: goal.workload.strategy.update.monitorMs,
     lastReadyMs: history.before?.readyMs,
-    keepsData,
+    // Its start is not cut short. But while requests wait for it, only a database's is worth that.
+    keepsData: awaited ? Boolean(data?.database) : Boolean(data),
     fast: host.engine.api >= FAST_PROBE_API && hurry && !goal.workload.oneShot,
   };
 }

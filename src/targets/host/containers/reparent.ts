@@ -3,6 +3,7 @@
 import { inspectContainer } from "#docker";
 import type { History, Replica, Revision, Workload } from "#model";
 import { containerTemplate, copiedFiles, parentsOf } from "#model";
+import { isAdmissionNetwork } from "#plan/admission";
 import type { Host } from "#targets/shared/target";
 import { joinNetworks } from "../replicas/joined-networks.ts";
 import { removeReplica } from "../replicas/lifecycle.ts";
@@ -40,7 +41,11 @@ export async function recreate(
     healthcheck: containerTemplate(pinned).Config.Healthcheck,
     besideOthers: false,
   });
-  await joinNetworks(host, copy, replica.joined ?? []);
+  const admitted = Object.keys(replica.networks).filter((name) => isAdmissionNetwork(host.project, name));
+  await joinNetworks(host, copy, [
+    ...(replica.joined ?? []),
+    ...admitted.map((name) => ({ name, aliases: [workload.name] })),
+  ]);
   await startWithHooks(host, copy, workload);
   await removeReplica(host, replica);
 }

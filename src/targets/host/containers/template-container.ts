@@ -86,7 +86,7 @@ async function withTemplateProject<T>(
 export const isTemporary = (project: string, { Labels }: ListedContainer): boolean =>
   Labels[LABEL.template] === project || Labels[LABEL.helper] === project;
 
-/** A template container never ran, so its anonymous volumes are empty. We never delete any other volume. */
+/** A template container never ran, so its anonymous volumes are empty. We delete no other of a Compose project. */
 export async function removeTemporary({ engine }: Host, containers: readonly ListedContainer[]): Promise<void> {
   await Promise.all(
     containers.map(({ Id, Labels, State }) =>

@@ -33,6 +33,7 @@ import {
   mainOf,
   needsSandbox,
   networkProbes,
+  podAlias,
   podsDnsName,
   setName,
   usesOwnAddress,
@@ -40,9 +41,10 @@ import {
 import type { ReplicaRequest } from "#rollout/seams";
 import { resolveVariables, withVariables } from "#sources/kubernetes/values";
 import type { Host } from "#targets/shared/target";
-import { reportersName } from "#traffic/gateway/readiness";
-import { digest, filterEntries, NS_PER_MS } from "#util";
+import { reportersName } from "#traffic/gateway/layout";
+import { filterEntries, NS_PER_MS } from "#util";
 import { FAST_PROBE_API } from "../containers/probe.ts";
+import { createProbeVolume, probeMounts, reportingCheck, reportsExecProbes } from "./exec-probes.ts";
 import { SANDBOX } from "./members.ts";
 import { pinOf } from "./prepare.ts";
 import { sandboxDefinition } from "./sandbox.ts";
@@ -71,6 +73,7 @@ function networksOf(
   { workload }: Goal,
   pod: Pod,
   name: string,
+  execProbes: boolean,
 ): Record<"sandbox" | "main" | "init", ServiceDefinition> {
   const hostNetwork = workload.definition.network_mode === "host";
   const settings: ServiceDefinition = {
@@ -80,13 +83,13 @@ function networksOf(
   const attached = (...aliases: string[]): ServiceDefinition =>
     hostNetwork ? { network_mode: "host" } : { networks: { default: { aliases } } };
   const all = podsDnsName(workload.name);
-  const reporters = networkProbes(pod).length > 0 ? [reportersName(all)] : [];
-  // The container's name may be too long for DNS.
-  const alias = `${name.slice(-SUFFIX_LENGTH)}-${digest(name).slice(0, 8)}_pod`;
+  const reporters = networkProbes(pod).length > 0 || execProbes ? [reportersName(all)] : [];
+  const alias = podAlias(name);
+  const sandbox = sandboxDefinition(pod, hostNetwork, alias, execProbes);
   return {
     sandbox: joinsSandbox(pod)
-      ? { ...sandboxDefinition(pod, hostNetwork), ...settings, ...attached(all, ...reporters) }
-      : { ...sandboxDefinition(pod, hostNetwork, alias), ...attached(...reporters) },
+      ? { ...sandbox, ...settings, ...attached(all, ...reporters) }
+      : { ...sandbox, ...attached(...reporters) },
     main: { ...settings, ...attached(all, alias) },
     init: { ...settings, ports: [], networks: undefined },
   };
@@ -113,7 +116,31 @@ async function podFields(
   return { ...fields, ip: started && Object.values(containerNetworks(started))[0]?.address };
 }
 
-export async function createPod(host: Host, goal: PinnedGoal, pod: Pod, request: ReplicaRequest): Promise<ReplicaRef> {
+function sandboxConfig(
+  pod: Pod,
+  volumes: ReadonlyMap<string, string>,
+  probes: string | undefined,
+): Partial<HostConfig> {
+  const held = joinsSandbox(pod) ? heldMounts(pod, volumes) : [];
+  return {
+    IpcMode: "shareable",
+    // `timeout` leaves orphans, as may containers that share its processes.
+    Init: true,
+    // A new volume gets the mode of the image's /tmp, where any user may write.
+    ...(probes
+      ? { Mounts: [...held, { Type: "volume", Source: probes, Target: "/tmp" }] }
+      : { Mounts: held, Tmpfs: { "/tmp": "size=64k" } }),
+  };
+}
+
+/** `picked` says that a Service picks the pod. */
+export async function createPod(
+  host: Host,
+  goal: PinnedGoal,
+  pod: Pod,
+  request: ReplicaRequest,
+  picked: boolean,
+): Promise<ReplicaRef> {
   const { engine, project } = host;
   const objects = await readObjects(networkRecords(engine, project));
   const suffix = Array.from({ length: SUFFIX_LENGTH }, () => SUFFIX_LETTERS[randomInt(SUFFIX_LETTERS.length)]).join("");
@@ -135,16 +162,13 @@ export async function createPod(host: Host, goal: PinnedGoal, pod: Pod, request:
 
   try {
     const volumes = await createVolumes(host, pod, name, goal.pinned.imageId);
-    const networks = networksOf(goal, pod, name);
+    const reports = reportsExecProbes(pod, picked) && goal.workload.definition.network_mode !== "host";
+    const probes = reports ? await createProbeVolume(host, name) : undefined;
+    const networks = networksOf(goal, pod, name, reports);
     const joins = joinsSandbox(pod);
-    // `timeout` leaves orphans, as may containers that share its processes, so the sandbox has an init.
-    const sandboxConfig = {
-      IpcMode: "shareable",
-      Init: true,
-      Tmpfs: { "/tmp": "size=64k" },
-      Mounts: joins ? heldMounts(pod, volumes) : [],
-    };
-    const sandbox = needsSandbox(pod) && (await create(SANDBOX, "sandbox", networks.sandbox, sandboxConfig));
+    const sandbox =
+      (needsSandbox(pod) || reports) &&
+      (await create(SANDBOX, "sandbox", networks.sandbox, sandboxConfig(pod, volumes, probes)));
     const fields = await podFields(host, pod, name, sandbox);
     // The main container comes last: once it exists, the pod is whole.
     const main = mainOf(pod);
@@ -156,13 +180,18 @@ export async function createPod(host: Host, goal: PinnedGoal, pod: Pod, request:
         ...(joins && sandbox ? inSandboxOf(sandbox, pod, definition) : networks[container === main ? "main" : "init"]),
         ...(await imageAndUser(host, definition, pinOf(goal.pinned, pod, container)?.imageId)),
         ...withVariables(container, variables),
+        ...(probes && { healthcheck: reportingCheck(container, podAlias(name)) }),
         labels: {
           ...(container === main && replicaLabels(goal, request)),
           ...(preStop && { [LABEL.preStop]: JSON.stringify(preStop) }),
         },
       };
       const role = container === main ? "main" : container.role;
-      await create(container.name, role, own, mountsFor(container, pod, volumes));
+      const { Mounts = [], ...mounts } = mountsFor(container, pod, volumes);
+      await create(container.name, role, own, {
+        ...mounts,
+        Mounts: [...(Mounts ?? []), ...(probes ? probeMounts(container, probes) : [])],
+      });
     }
     return { id: created.at(-1) ?? "", name };
   } catch (error) {

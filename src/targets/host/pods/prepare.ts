@@ -7,13 +7,16 @@ import type {
   Assessment,
   DesiredState,
   Goal,
+  History,
   Pinned,
   Pod,
   PodContainer,
   ResourceStep,
   ServiceDefinition,
+  Workload,
 } from "#model";
 import { COMPOSE_LABEL, mainOf, manifestOf, needsSandbox, podOf, volumePaths } from "#model";
+import { admissionNetworks, isAdmissionNetwork, servicesBehind } from "#plan/admission";
 import type { ServiceFacts } from "#plan/service";
 import { mergedResources } from "#sources/compose/hash";
 import { type ImageTask, imageTask, registryDigest } from "#sources/compose/images";
@@ -21,6 +24,7 @@ import { firstMissing, secretTexts } from "#sources/kubernetes/values";
 import type { Host } from "#targets/shared/target";
 import { omit, refusal } from "#util";
 import { startingGoals } from "../plan.ts";
+import { reportsExecProbes } from "./exec-probes.ts";
 import { templateFrom } from "./template.ts";
 import { createOpenVolume } from "./volumes.ts";
 
@@ -34,10 +38,14 @@ export const pinOf = (pinned: Pinned | undefined, pod: Pod, container: PodContai
 
 /** The pulls for each container of each pod. A deployment of no replicas needs them too, to have a revision. */
 export async function podImageTasks(
-  { engine }: Host,
+  { engine, project }: Host,
   goals: readonly Goal[],
   desired: DesiredState,
+  history: History,
 ): Promise<ImageTask[]> {
+  const picked = (workload: Workload): boolean =>
+    goals.some((other) => servicesBehind(other.workload).includes(workload.name)) ||
+    admissionNetworks(project, workload, history).length > 0;
   const taskFor = async (goal: Goal, definition: ServiceDefinition, pinned?: Pinned): Promise<ImageTask[]> => {
     const image = definition.image ?? "";
     const alone = { ...goal, count: 1, pinned, workload: { ...goal.workload, image, definition } };
@@ -51,7 +59,9 @@ export async function podImageTasks(
       ...pod.containers.map((container) =>
         taskFor(goal, container.definition, pinned && { ...pinned, ...pinOf(pinned, pod, container) }),
       ),
-      ...(needsSandbox(pod) ? [taskFor(goal, { image: pod.toolsImage })] : []),
+      ...(needsSandbox(pod) || reportsExecProbes(pod, picked(workload))
+        ? [taskFor(goal, { image: pod.toolsImage })]
+        : []),
     ];
   });
   return (await Promise.all(tasks)).flat();
@@ -73,7 +83,7 @@ export async function prepareManifests(
   for (const step of plan.resources.filter(({ action }) => action === "create")) {
     const [key] =
       Object.entries(step.kind === "network" ? networks : volumes).find(([, { name }]) => name === step.name) ?? [];
-    if (!key) continue;
+    if (!key || isAdmissionNetwork(project, step.name)) continue;
     const Labels = { [COMPOSE_LABEL.project]: project, [`com.docker.compose.${step.kind}`]: key };
     if (step.kind === "volume") await createOpenVolume(host, { Name: step.name, Labels }, image);
     else await createNetwork(engine, { Name: step.name, Labels });

@@ -1,6 +1,7 @@
 // The sandbox makes a pod's HTTP and TCP probes, so that the app's image needs no tools.
-import { type Handler, networkProbes, type Pod, type Probe, type ServiceDefinition } from "#model";
+import { type Handler, joinsSandbox, networkProbes, type Pod, type Probe, type ServiceDefinition } from "#model";
 import { READINESS_PORT } from "#traffic/gateway/layout";
+import { INSTALL_WRAPPER } from "./exec-probes.ts";
 
 export type NetworkHandler = Extract<Handler, { port: number }>;
 
@@ -29,12 +30,18 @@ export const inSandbox = (script: string): string[] => ["sh", "-c", `${FIND_POD}
 
 /** The engine counts failures too, but a gateway cannot ask the engine. Before a first success there is no count. */
 const recording = (check: string, failures: number): string =>
-  `cd /tmp; if ${check}; then : >unready; : >failures; else [ -e failures ] && echo >>failures && [ $(wc -l <failures) -lt ${failures} ] || echo "$POD_HOST" >unready; exit 1; fi`;
+  `cd /tmp; if ${check}; then : >_.unready; : >failures; else [ -e failures ] && echo >>failures && [ $(wc -l <failures) -lt ${failures} ] || echo "$POD_ALIAS" >_.unready; exit 1; fi`;
 
-const REPORTER = `: >/tmp/unready; exec nc -ll -p ${READINESS_PORT} -e cat /tmp/unready`;
+const REPORTER = `: >/tmp/_.unready; exec nc -ll -p ${READINESS_PORT} -e sh -c 'cat /tmp/*.unready'`;
 
-/** It needs a writable /tmp. `podName` finds a pod whose network it does not hold. */
-export function sandboxDefinition(pod: Pod, hostNetwork: boolean, podName?: string): ServiceDefinition {
+/** It needs a writable /tmp. `alias` names the pod to gateways, and finds one whose network it does not hold. */
+export function sandboxDefinition(
+  pod: Pod,
+  hostNetwork: boolean,
+  alias: string,
+  execProbes: boolean,
+): ServiceDefinition {
+  const reporter = execProbes ? `${INSTALL_WRAPPER}; ${REPORTER}` : REPORTER;
   const probes = networkProbes(pod);
   const least = (of: (probe: Probe) => number): number => Math.min(...probes.map(of));
   const retries = least(({ failures }) => failures);
@@ -47,8 +54,10 @@ export function sandboxDefinition(pod: Pod, hostNetwork: boolean, podName?: stri
   };
   return {
     image: pod.toolsImage,
-    entrypoint: probes.length > 0 && !hostNetwork ? ["sh", "-c", REPORTER] : ["sleep", "2147483647"],
-    environment: hostNetwork ? { POD_HOST: "127.0.0.1" } : { POD_NAME: podName ?? null },
+    entrypoint: (probes.length > 0 || execProbes) && !hostNetwork ? ["sh", "-c", reporter] : ["sleep", "2147483647"],
+    environment: hostNetwork
+      ? { POD_HOST: "127.0.0.1" }
+      : { POD_ALIAS: alias, POD_NAME: joinsSandbox(pod) ? null : alias },
     user: "99:99",
     cap_drop: ["ALL"],
     security_opt: ["no-new-privileges=true"],

@@ -12,6 +12,7 @@ export const manifestHash = (workload: Workload): string => podOf(workload)?.has
 /** All but its variables and mounts, which differ from pod to pod. */
 export function templateFrom(project: string, definition: ServiceDefinition): ContainerTemplate {
   const { ports = [], networks } = definition;
+  const others = Object.keys(networks ?? {}).filter((key) => key !== "default");
   const network = `${project}_default`;
   const keyOf = (port: (typeof ports)[number]): string => `${port.target}/${port.protocol ?? "tcp"}`;
   const ExposedPorts = Object.fromEntries(ports.map((port) => [keyOf(port), {}]));
@@ -61,6 +62,10 @@ export function templateFrom(project: string, definition: ServiceDefinition): Co
       CapDrop: definition.cap_drop,
       SecurityOpt: definition.security_opt,
     },
-    Endpoints: networks ? { [network]: { Aliases: networks.default?.aliases } } : {},
+    Endpoints: {
+      ...(networks && { [network]: { Aliases: networks.default?.aliases } }),
+      // A Service's gateway is on its own network too.
+      ...Object.fromEntries(others.map((key) => [`${project}.${key}`, { Aliases: [key] }])),
+    },
   };
 }

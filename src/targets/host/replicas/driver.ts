@@ -15,9 +15,6 @@ import { ALREADY_STARTED, awaitReady, diagnose, timeToHealthy, troubleWith } fro
 import { removeReplicas } from "./retire.ts";
 import { release, revive, suspend } from "./suspend.ts";
 
-/** How long a replica may take to accept the gateway's connections. */
-export const ACCEPT_MS = 60_000;
-
 /** The steps in which containers and pods differ. */
 export interface DriverSteps extends Pick<ReplicaDriver, "prepare" | "create" | "start" | "rename"> {
   /** Resolves with the replica's main container. */
@@ -95,16 +92,15 @@ export function hostDriver(
   };
 }
 
-async function resume(run: ServiceRun, goal: Goal, replica: Replica, gateway?: GatewayRouter): Promise<boolean> {
+async function resume(run: ServiceRun, goal: Goal, replica: Replica, gateway?: GatewayRouter): Promise<void> {
   const { host } = run;
   const container = await inspectContainer(host.engine, replica.id);
-  if (container?.State.Running) return true;
+  if (container?.State.Running) return;
   say(run, `starting ${replica.name} again`);
-  if (!(await revive(run, replica, run.history.current()))) return false;
+  if (!(await revive(run, replica, run.history.current()))) return;
+  // It has served before, so behind a gateway, which tries it by itself, it need not wait for a slow probe.
+  if (host.signal.aborted || (gateway?.present && replica.service === run.plan.service)) return;
   const { monitorMs } = goal.workload.strategy.rollback;
   const expected = { ...ALREADY_STARTED, check: container?.Config.Healthcheck, monitorMs, upForMs: 0 };
-  // It has served before, so behind a gateway it need not wait for a slow probe.
-  if (gateway?.present && replica.service === run.plan.service) await gateway.awaitAccepting(replica, ACCEPT_MS);
-  else if (!host.signal.aborted) await awaitReady(run, replica.id, expected, host.signal);
-  return true;
+  await awaitReady(run, replica.id, expected, host.signal);
 }

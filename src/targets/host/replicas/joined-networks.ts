@@ -2,6 +2,7 @@
 
 import { connectNetwork, inspectNetwork } from "#docker";
 import { COMPOSE_LABEL, type Container, isLive, type JoinedNetwork, type Replica, type ReplicaRef } from "#model";
+import { isAdmissionNetwork } from "#plan/admission";
 import type { Host } from "#targets/shared/target";
 import { networkHolder } from "../pods/members.ts";
 import { FENCE } from "./fence.ts";
@@ -13,7 +14,8 @@ export function joinedByHand(container: Container, declared: readonly string[] |
   return Object.entries(NetworkSettings.Networks ?? {}).flatMap(([name, { Aliases, IPAMConfig, NetworkID }]) => {
     const fromFile = declared?.includes(name) ?? composeAliases.every((alias) => Aliases?.includes(alias));
     const primary = [name, NetworkID, name === "bridge" && "default"].includes(HostConfig.NetworkMode);
-    if (fromFile || primary || name === FENCE) return [];
+    const ours = name === FENCE || isAdmissionNetwork(Config.Labels[COMPOSE_LABEL.project], name);
+    if (fromFile || primary || ours) return [];
     const aliases = (Aliases ?? []).filter((alias) => alias !== Id.slice(0, 12));
     return { name, aliases, ipv4: IPAMConfig?.IPv4Address || undefined, ipv6: IPAMConfig?.IPv6Address || undefined };
   });

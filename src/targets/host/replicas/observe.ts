@@ -2,6 +2,7 @@ import { text } from "node:stream/consumers";
 import { containerIn, inspectContainer, streamEvents } from "#docker";
 import type { History, Replica, ServiceRecord, Workload } from "#model";
 import { copiedFiles, fileDigest, filesLabel, isLive, networkNames, parentsOf, revisionOf } from "#model";
+import { admissionNetworks, isAdmissionNetwork } from "#plan/admission";
 import type { Host } from "#targets/shared/target";
 import { mapValues } from "#util";
 import { readCopiedFiles } from "../containers/copied-files.ts";
@@ -18,6 +19,8 @@ export async function withDetails(
   if (!workload || replica.service !== workload.name) return replica;
   const { key, services } = history;
   let detailed = await withJoined(host, replica, workload, services[replica.service]);
+  if (admissionNetworks(host.project, workload, history).some((network) => !replica.networks[network]))
+    detailed = { ...detailed, unadmitted: true };
   if (!isLive(replica) && !workload.oneShot) return withFinished(host, detailed);
   if (replica.files === undefined && copiedFiles(workload).length > 0) {
     const contents = await readCopiedFiles(host, workload, replica);
@@ -40,7 +43,7 @@ async function withJoined(
   const revision = revisionOf(replica, record);
   const declared = revision && networkNames(revision.workload);
   const expected = [...networkNames(wanted), ...(declared ?? [])];
-  const names = Object.keys(replica.networks);
+  const names = Object.keys(replica.networks).filter((name) => !isAdmissionNetwork(host.project, name));
   const holder =
     names.length > 1 && names.some((name) => !expected.includes(name)) && (await networkHolder(host, replica.id));
   if (!holder) return replica;

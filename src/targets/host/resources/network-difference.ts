@@ -1,6 +1,6 @@
 // Whether a network is what its definition asks for. Pure.
 
-import type { Network, NetworkDefinition } from "#model";
+import { LABEL, type Network, type NetworkDefinition } from "#model";
 import { filterEntries, same, startsIn } from "#util";
 
 /** The engine respells addresses: in lower case, without leading zeros, and a range by its first address. */
@@ -42,7 +42,7 @@ export function networkDifference(
     enable_ipv6: stated(wanted.enable_ipv6 ?? (before?.enable_ipv6 ? false : undefined), actual.EnableIPv6),
     labels: same(
       wanted.labels ?? {},
-      filterEntries(actual.Labels ?? {}, (key) => !key.startsWith("com.docker.compose.")),
+      filterEntries(actual.Labels ?? {}, (key) => !key.startsWith("com.docker.compose.") && key !== LABEL.block),
     ),
     ipam:
       hasPools(wanted, actual) &&

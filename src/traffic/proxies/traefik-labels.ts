@@ -1,23 +1,16 @@
 import { COMPOSE_LABEL, type ComposeModel, type Labels, type ServiceDefinition } from "#model";
 import { filterEntries, refusal, unique } from "#util";
 import type { Mode } from "../gateway/configuration.ts";
+import { type Discovery, modeOfScheme } from "./proxy.ts";
+import { TRAEFIK } from "./traefik.ts";
 
-export interface TraefikRouting {
-  /** The service's own Traefik labels. */
-  readonly labels: Labels;
-  /** What Traefik took from the container's name and ports, which the gateway does not share. */
-  readonly defaults: Labels;
-  readonly modes: ReadonlyMap<number, Mode>;
-  readonly notes: readonly string[];
-}
-
-export const isTraefikLabel = (key: string): boolean => /^traefik\./i.test(key);
+const TRAEFIK_LABEL = /^traefik\./i;
 const normalize = (name: string): string => (name.match(/[\p{L}\p{N}]+/gu) ?? []).join("-");
 
 /** How Traefik routes to a service, if it does. `defaultPort` is the one that it picks with no port label. */
-export function traefikRouting(model: ComposeModel, service: string, defaultPort?: number): TraefikRouting | undefined {
+export function traefikRouting(model: ComposeModel, service: string, defaultPort?: number): Discovery | undefined {
   const all = model.services[service]?.labels ?? {};
-  const labels = filterEntries(all, isTraefikLabel);
+  const labels = filterEntries(all, (key) => TRAEFIK_LABEL.test(key));
   const keys = Object.keys(labels);
   const label = (name: string): string | undefined =>
     labels[keys.find((key) => key.toLowerCase() === `traefik.${name}`.toLowerCase()) ?? ""];
@@ -46,7 +39,7 @@ export function traefikRouting(model: ComposeModel, service: string, defaultPort
       const port = Number(label(`${server}.port`) ?? defaultPort);
       if (!port) throw refusal(`No label tells which port of ${service} Traefik uses.`, "Name it with --port TARGET.");
       if (!label(`${server}.port`)) defaults[`traefik.${server}.port`] = String(port);
-      modes.set(port, protocol === "http" && (label(`${server}.scheme`) ?? "http") === "http" ? "http" : "tcp");
+      modes.set(port, protocol === "http" ? modeOfScheme(label(`${server}.scheme`)) : "tcp");
     }
   }
   const hasRouter =
@@ -65,7 +58,24 @@ export function traefikRouting(model: ComposeModel, service: string, defaultPort
     defaults[key] = rule;
     if (!provider) notes.push(`Check the new label ${key}: it assumes that Traefik's defaultRule is not set.`);
   }
-  return { labels, defaults, modes, notes };
+  const sticky = keys.some((key) => /\.loadbalancer\.sticky\b/i.test(key) && labels[key] !== "false");
+  return { proxy: "Traefik", marks: { labels: TRAEFIK_LABEL }, defaults: { labels: defaults }, modes, sticky, notes };
+}
+
+/**
+ * The key of the network on which Traefik is to reach a gateway that is on `networks`. Left to itself, it might pick
+ * the gateway's own. Undefined where Traefik has been told already, or where that may be so.
+ */
+export function networkForTraefik(
+  model: ComposeModel,
+  service: string,
+  networks: readonly string[],
+): string | undefined {
+  if (networks.length === 1) return networks[0];
+  if (dockerProvider(model, service)?.has("network")) return undefined;
+  const own = Object.values(model.services).find(({ image }) => TRAEFIK.runs({ image }));
+  const shared = networks.filter((key) => (own ? key in (own.networks ?? {}) : model.networks?.[key]?.external));
+  return own || shared.length === 1 ? shared[0] : undefined;
 }
 
 /** The Docker provider's options, where the project's Traefik takes them from flags or variables. */

@@ -1,0 +1,126 @@
+// A deploy generates each gateway anew, so that a changed setting or a newer release needs no other step. It writes no
+// file of the project's: that would stop the next `git pull`.
+
+import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { type ComposeModel, type Emit, LABEL } from "#model";
+import { admissionKey, upgradeStep } from "#plan/admission";
+import { definitionSecrets } from "#secrets/sensitive";
+import { loadProject, type Project } from "#sources/compose/project";
+import { refusal } from "#util";
+import { gatewayName, OWN_PORT } from "../gateway/layout.ts";
+import { rawSettings, readSettings, SETTINGS_KEY } from "../gateway/settings.ts";
+import { valueAt, writtenIn } from "./edit.ts";
+import { fileName, gatewayFile, generatedState, networksOf } from "./gateway-file.ts";
+
+export const secretsOf = ({ model, sensitive }: Project, service: string): string[] => [
+  ...sensitive,
+  ...definitionSecrets(model.services[service] ?? {}),
+];
+
+function checkWired({ services }: ComposeModel, service: string): void {
+  const [definition = {}, name, key] = [services[service], gatewayName(service), admissionKey(service)];
+  const networks = networksOf(definition);
+  readSettings(service, definition);
+  if (!services[name] || !networks.includes(key))
+    throw refusal(
+      `Service ${service} has ${SETTINGS_KEY}, but ${services[name] ? `is not on the network ${key}` : "no gateway"}.`,
+      `Run \`docker orchestrate expose ${service}\`.`,
+    );
+  if (networks.length === 1)
+    throw refusal(
+      `Service ${service} needs another network than ${key}, which it joins only once it is ready.`,
+      "Add default to its networks.",
+    );
+}
+
+function checkCarried({ services }: ComposeModel, service: string): void {
+  const { modes } = readSettings(service, services[service] ?? {});
+  const name = gatewayName(service);
+  const port = services[name]?.ports?.find(({ target }) => !modes.has(target) && target !== OWN_PORT.tls);
+  const bound = new RegExp(String.raw`\bbind \S*:${port?.target}\b`).test(
+    JSON.stringify(rawSettings(services[service])),
+  );
+  if (port && !bound)
+    throw refusal(
+      `${name} publishes port ${port.target}, which it does not carry.`,
+      `Add it to ${SETTINGS_KEY}.expose of ${service}.`,
+    );
+}
+
+/** The text of a file that takes the place of the service's generated one, if that will not do. */
+async function replacement(
+  project: Project,
+  texts: readonly string[],
+  service: string,
+  emit: Emit,
+): Promise<string | undefined> {
+  const { model, origin } = project;
+  const name = fileName(service);
+  const generated = await readFile(join(origin.directory, name), "utf8").catch(() => undefined);
+  if (generated === undefined || generatedState(generated) === "edited" || texts.length === 0) {
+    const why =
+      generated === undefined || texts.length === 0 ? "is not among the files on this machine" : "has been edited";
+    emit({
+      type: "warning",
+      text: `${name} ${why}, so it is used as it is. It follows neither ${SETTINGS_KEY} nor new releases.`,
+    });
+    return undefined;
+  }
+  const swarm = model.services[gatewayName(service)]?.deploy?.mode === "global";
+  const input = { model, service, swarm, secrets: secretsOf(project, service), ...writtenIn(texts, service) };
+  const merged = texts.filter((text) => valueAt(text, "services", service, SETTINGS_KEY)).length > 1;
+  if (!merged && generatedState(generated, gatewayFile(input)) === "current") return undefined;
+  const text = `${name} is out of date, which only plain Compose notices. \`docker orchestrate expose ${service}\` rewrites it.`;
+  if (!merged) emit({ type: "note", text });
+  return gatewayFile({ ...input, written: undefined }, true);
+}
+
+/** Has Compose read the project with the given files right after the one that includes the first gateway. */
+async function reread(
+  project: Project,
+  named: readonly string[],
+  after: number,
+  texts: readonly string[],
+): Promise<ComposeModel> {
+  const { compose, flags, origin } = project;
+  const folder = await mkdtemp(join(tmpdir(), "orchestrate-"));
+  try {
+    const paths = texts.map((_, index) => join(folder, `${index}.yaml`));
+    await Promise.all(paths.map((path, index) => writeFile(path, texts[index] ?? "")));
+    return (await loadProject(compose.cli, { ...flags, file: origin.files.toSpliced(after + 1, 0, ...paths) }, named))
+      .model;
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}
+
+export async function withFreshGateways(project: Project, named: readonly string[], emit: Emit): Promise<Project> {
+  const { model, origin } = project;
+  for (const [name, { labels, networks = {} }] of Object.entries(model.services)) {
+    const service = labels?.[LABEL.gatewayFor];
+    if (!service || !model.services[service]) continue;
+    if (!(admissionKey(service) in networks))
+      emit({ type: "warning", text: `The gateway ${name} is of an earlier release. ${upgradeStep(service)}` });
+    else if (!rawSettings(model.services[service]))
+      throw refusal(
+        `${name} is generated from ${SETTINGS_KEY} of service ${service}, which has none.`,
+        `Put it back, or remove ${fileName(service)} from include.`,
+      );
+  }
+  const services = Object.keys(model.services).filter((service) => rawSettings(model.services[service]) !== undefined);
+  if (services.length === 0) return project;
+  for (const service of services) checkWired(model, service);
+  const local = origin.files.every((path) => path.startsWith("/"));
+  const texts = local ? await Promise.all(origin.files.map((path) => readFile(path, "utf8"))) : [];
+  const fresh = await Promise.all(services.map((service) => replacement(project, texts, service, emit)));
+  const includer = Math.max(
+    0,
+    texts.findLastIndex((text) => services.some((service, index) => fresh[index] && text.includes(fileName(service)))),
+  );
+  const files = fresh.filter((text) => text !== undefined);
+  const refreshed = files.length > 0 ? { ...project, model: await reread(project, named, includer, files) } : project;
+  for (const service of services) checkCarried(refreshed.model, service);
+  return refreshed;
+}
