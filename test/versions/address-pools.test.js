@@ -4,13 +4,13 @@ import { NO_LAB, ownEngine } from "../support/engine.js";
 import { APP, app, HAPROXY, project } from "../support/project.js";
 
 it("gateways share one of the engine's address pools, also when they are made at once", { skip: NO_LAB }, async (t) => {
-  // It has two pools, and the project's own network takes one.
+  // It has two pools, and its default bridge takes one.
   const engine = await ownEngine("forky", [APP, HAPROXY], "containerd", { LAB_POOL_SIZE: "16" });
   const networks = { default: { external: true, name: "shared" } };
   const projects = [1, 2, 3].map(() => project(t, { services: { web: app() }, networks }, engine));
   t.after(engine.down);
   const [first, ...others] = projects;
-  await first.docker("network", "create", "shared");
+  await first.docker("network", "create", "--subnet=10.9.0.0/24", "shared");
   const deploy = async (p) => {
     await p.ok(`expose web --http --port 8080 --image ${HAPROXY}`);
     await p.ok("deploy");

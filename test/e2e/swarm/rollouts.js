@@ -10,7 +10,10 @@ export function rolloutTests(lab) {
     const environment = { ON_TERM: "drain", WORK_MS: "30" };
     const healthcheck = { ...app().healthcheck, start_period: "1m", start_interval: "1s", interval: "10s" };
     const ports = [{ target: 8080, published: "8001", mode: "host" }];
-    const p = lab.project(t, { services: { web: onSwarm(app({ environment, healthcheck, ports })) } });
+    const namesake = onSwarm(
+      app({ environment: { VERSION: "namesake" }, healthcheck, networks: { default: { aliases: ["web"] } } }),
+    );
+    const p = lab.project(t, { services: { web: onSwarm(app({ environment, healthcheck, ports })), namesake } });
     await p.ok(FIRST);
     await p.ok(`expose web --http --image ${HAPROXY}`);
 
@@ -22,7 +25,7 @@ export function rolloutTests(lab) {
       for (const n of [1, 2, 3]) assert.equal(await lab.get(n, 8001), "v1");
     });
 
-    await t.test("loses no request in an update and an undo", async () => {
+    await t.test("loses no request in an update and an undo, and sends none to a neighbour of that name", async () => {
       const loads = [1, 2, 3].map((n) => lab.load(t, n, 8001));
       const answered = (version) => Promise.all(loads.map((load) => load.answered(version)));
       await answered("v1");
@@ -34,8 +37,8 @@ export function rolloutTests(lab) {
       const tallies = await Promise.all(loads.map((load) => load.stop()));
       t.diagnostic(JSON.stringify(tallies));
       assert.deepEqual(
-        tallies.map(({ errors }) => errors),
-        [{}, {}, {}],
+        tallies.map(({ errors, answers }) => [errors, Object.keys(answers).sort()]),
+        Array(3).fill([{}, ["v1", "v2"]]),
       );
     });
 
