@@ -2,10 +2,20 @@ import { converge } from "#converge/converge";
 import type { Goal, ProjectPlan, PullPolicy, ServiceRecord, Summary } from "#model";
 import { gatewayFor, goalOf, isLive, NAME_FIELDS, statedCount } from "#model";
 import type { ChangeFlags, Context, FoundProject, LocalInputs, Session } from "#session";
-import { appliedNames, findOrphans, followersOf, loadFiles, takeOver, withServers, withSession } from "#session";
+import {
+  appliedNames,
+  findOrphans,
+  followersOf,
+  learnFiles,
+  loadFiles,
+  takeOver,
+  withServers,
+  withSession,
+} from "#session";
 import { runCompose } from "#sources/compose/run";
 import { projectSettings } from "#sources/compose/settings";
 import { type Declared, declaredServices, secretValues, skipCause } from "#sources/compose/workloads";
+import { loadWithGateways } from "#traffic/expose/loading";
 import { withFreshGateways } from "#traffic/expose/refresh";
 import { gatewayName } from "#traffic/gateway/layout";
 import { rawSettings } from "#traffic/gateway/settings";
@@ -37,9 +47,10 @@ export function deploy(context: Context<DeployFlags>, named: readonly string[]):
   if (flags.containerNameTemplate !== undefined)
     checkTemplate(flags.containerNameTemplate, NAME_FIELDS, "--container-name-template");
   const open = async (): Promise<LoadedProject> => {
-    const read = await loadFiles(context, named);
+    const read = await loadWithGateways(context.cli, flags, named, (all) => loadFiles(context, all));
+    learnFiles(context.concealer, read);
     for (const text of read.warnings) context.emit({ type: "warning", text });
-    const files = await withFreshGateways(read, named, context.emit);
+    const files = await withFreshGateways(read, context.cli, context.emit);
     projectSettings(files.model);
     const declared = await declaredServices(files);
     return { project: files.model.name, files, declared, secrets: await secretValues(files, declared) };

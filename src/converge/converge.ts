@@ -49,6 +49,9 @@ export async function converge(session: Session, asked: ChangeRequest): Promise<
   const behind = services.flatMap(({ service, state }) => (REACHED_GOAL.includes(state) ? [] : service));
   await tagServing(session, final.goals, behind, built);
 
+  const repair = withFollowingObjects(session, { goals: [], removals: {}, failed: behind, undoes: true });
+  if (!request.failed && repair.goals.length > 0 && !session.signal.aborted) await converge(session, repair);
+
   const summary = { project, plan, services, result: resultOfAll(services) };
   try {
     if (summary.result === "ok") await runDeployHook(session, request.hooks?.postDeploy);

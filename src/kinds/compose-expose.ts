@@ -2,11 +2,11 @@ import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join, relative, resolve } from "node:path";
 import { findImage } from "#docker";
-import { type ComposeModel, ofService } from "#model";
+import { type ComposeModel, ofService, parseEnvironment } from "#model";
 import type { Concealer } from "#secrets/concealer";
 import { HIDDEN } from "#secrets/context";
 import { hider, privateValues } from "#secrets/sensitive";
-import { type Context, type Session, withFiles } from "#session";
+import { type Context, loadFiles, type Session, withFiles } from "#session";
 import type { Project } from "#sources/compose/project";
 import { runCompose } from "#sources/compose/run";
 import { declare } from "#sources/compose/workloads";
@@ -14,6 +14,7 @@ import { configurationsNear } from "#traffic/expose/configurations";
 import { detectMode } from "#traffic/expose/detect";
 import { fileName } from "#traffic/expose/gateway-file";
 import type { ExposeInput, ExposeOptions, FileChange } from "#traffic/expose/input";
+import { loadWithGateways, withGeneratedFile } from "#traffic/expose/loading";
 import { planExpose } from "#traffic/expose/plan";
 import { secretsOf } from "#traffic/expose/refresh";
 import { replaceFiles } from "#traffic/expose/replace-files";
@@ -31,15 +32,22 @@ export function exposeInFiles(context: Context<ExposeFlags>, service: string): P
       `--target-port, --type and --name are for a Deployment, and ${service} is none.`,
       "-n names its namespace.",
     );
-  return withFiles(context, { writes: false, named: [service] }, async (session, project) => {
+  return withGeneratedFile(context.cli, flags, service, () => editFiles(context, service));
+}
+
+function editFiles(context: Context<ExposeFlags>, service: string): Promise<ExposeResult> {
+  const { flags } = context;
+  const load = loadWithGateways(context.cli, flags, [service], (named) => loadFiles(context, named));
+  return withFiles(context, { writes: false, load }, async (session, project) => {
     const { model, origin } = project;
     if (origin.files.some((path) => !path.startsWith("/")))
       throw refusal("expose edits files, so it needs a Compose file on this machine.");
     const image = await findImage(session.engine, declare(model, service).workload.image);
     const definition = model.services[service] ?? {};
     session.target.checkGatewayPorts?.(service, definition);
-    const stated = rawSettings(definition)?.image ?? model.services[gatewayName(service)]?.image;
-    const options = await optionsOf(context, origin.directory, stated !== undefined);
+    const gateway = model.services[gatewayName(service)];
+    const stated = rawSettings(definition) ? rawSettings(definition)?.image : gateway?.image;
+    const options = await optionsOf(context, origin.directory, Boolean(stated ?? gateway));
     const generated = join(origin.directory, fileName(service));
     const input: ExposeInput = {
       model,
@@ -53,6 +61,7 @@ export function exposeInFiles(context: Context<ExposeFlags>, service: string): P
         port.endsWith("/tcp") ? Number.parseInt(port, 10) : [],
       ),
       imageCheck: image?.Config?.Healthcheck?.Test,
+      imageEnvironment: parseEnvironment(image?.Config?.Env),
       configurations: await configurationsNear(session.engine, model, service),
       secrets: secretsOf(project, service),
     };

@@ -13,7 +13,8 @@ import {
   selects,
   serviceWorkloadName,
 } from "#model";
-import { admissionKey, admissionNetwork } from "#plan/admission";
+import { admissionKey, admissionNetwork, ownAdmissionNetworks } from "#plan/admission";
+import { isSettled } from "#plan/changes";
 import { type ChangeRequest, liveWorkload, liveWorkloads, type Session, servingRevision } from "#session";
 import { labels, METADATA_FIELDS, manifestSchema } from "#sources/kubernetes/metadata";
 import { type Located, Place } from "#sources/kubernetes/place";
@@ -241,15 +242,22 @@ async function goals(services: readonly Located<ServiceManifest>[], { session, g
 function following({ store: { history }, project, target }: Session, request: ChangeRequest): Goal[] {
   return liveWorkloads(history).flatMap((stored) => {
     const manifest = stored.kind === "Service" && asService(stored.manifest);
-    if (!manifest || goalOf(request, stored.name) || Object.hasOwn(request.removals, stored.name)) return [];
+    if (
+      stored.kind !== "Service" ||
+      !manifest ||
+      goalOf(request, stored.name) ||
+      Object.hasOwn(request.removals, stored.name)
+    )
+      return [];
     const at = Place.of(manifest, `service/${manifest.metadata.name}`);
     const deployments = deploymentsAfter(history, request);
     const wanted = serviceWorkload({ manifest, at }, project, deployments, stored.image, target.swarm);
-    const rolling = wanted.fronts.filter((name) => goalOf(request, name)).length;
+    const changed = !same(wanted.resources, stored.resources) || !isSettled(history.services[stored.name]);
+    const either = unique([...stored.fronts, ...wanted.fronts]);
+    const touched = either.filter((name) => goalOf(request, name) || Object.hasOwn(request.removals, name));
+    const mended = either.some((name) => request.failed?.includes(name)) && either.length === wanted.fronts.length;
     // An unchanged gateway is in the plan only so that the deployments that share it roll one at a time.
-    const idle =
-      rolling === 0 ? same(wanted.fronts, stored.fronts) : rolling === 1 && same(wanted.resources, stored.resources);
-    return idle ? [] : manifestGoal(wanted, 1);
+    return (changed ? touched.length > 0 || mended : touched.length > 1) ? manifestGoal(wanted, 1) : [];
   });
 }
 
@@ -260,8 +268,11 @@ interface ServiceView extends Item, Pick<ServiceManifest["spec"], "type" | "port
   readonly endpoints: readonly string[];
 }
 
-const addressesOf = ({ replicas }: SurveyedService): string[] =>
-  replicas.filter(isReady).flatMap(({ networks }) => Object.values(networks)[0]?.address || []);
+/** Those of the ready replicas that are on all the `admitting` networks, on the namespace's own. */
+const addressesOf = ({ replicas }: SurveyedService, project: string, admitting: readonly string[] = []): string[] =>
+  replicas
+    .filter((replica) => isReady(replica) && admitting.every((name) => replica.networks[name]))
+    .flatMap(({ networks }) => (networks[`${project}_default`] ?? Object.values(networks)[0])?.address || []);
 
 const viewer: Viewer<ServiceView> = {
   list: ({ session, services }) =>
@@ -269,14 +280,18 @@ const viewer: Viewer<ServiceView> = {
       const { record } = service;
       const backends = backendsOf(currentWorkload(record));
       const manifest = record && backends && asService(shownManifest(session.project, record));
-      if (!manifest) return [];
+      const workload = currentWorkload(record);
+      if (!manifest || !workload) return [];
+      const own = ownAdmissionNetworks(session.project, workload);
       return {
         type: "ClusterIP" as const,
         ...manifest.spec,
         ...manifest.metadata,
         manifest,
-        address: addressesOf(service)[0],
-        endpoints: services.filter(({ name }) => backends.includes(name)).flatMap(addressesOf),
+        address: addressesOf(service, session.project)[0],
+        endpoints: services
+          .filter(({ name }) => backends.includes(name))
+          .flatMap((one) => addressesOf(one, session.project, own)),
         created: record.revisions[0]?.time ?? "",
       };
     }),

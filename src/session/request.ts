@@ -10,6 +10,8 @@ export interface ChangeRequest extends DesiredState {
   readonly hooks?: HostHooks;
   /** Services that are left alone, with the cause, so that the plan can name them. */
   readonly skipped?: Readonly<Record<string, string>>;
+  /** Services whose rollout has just failed. Whatever was aimed at their new version goes back to the one that serves. */
+  readonly failed?: readonly string[];
   /** Paused services are rolled out all the same. */
   readonly unpauses?: boolean;
   /** It takes an earlier change back, and so is not itself one that an undo would take back. */

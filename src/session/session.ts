@@ -96,9 +96,9 @@ export async function loadFiles(context: Context, named: readonly string[] = [])
 /** For a command that cannot do without the project's files. */
 export function withFiles<R>(
   context: Context,
-  { writes, named }: { readonly writes: boolean; readonly named?: readonly string[] },
+  { writes, load = loadFiles(context) }: { readonly writes: boolean; readonly load?: Promise<Project> },
   work: (session: Session, files: Project) => Promise<R>,
 ): Promise<R> {
-  const opening = loadFiles(context, named).then((files) => ({ project: files.model.name, files }));
+  const opening = load.then((files) => ({ project: files.model.name, files }));
   return withSession(context, { writes, open: () => opening }, (session, { files }) => work(session, files));
 }

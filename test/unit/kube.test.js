@@ -330,7 +330,11 @@ test("a Service follows the undo or deletion of its Deployment", () => {
     [current],
     "tools",
   );
-  const record = (workload) => ({ current: 1, revisions: [{ number: 1, outcome: "complete", workload }] });
+  const record = (workload) => ({
+    current: 1,
+    state: "complete",
+    revisions: [{ number: 1, outcome: "complete", workload }],
+  });
   const session = {
     project: "shop",
     target: {},

@@ -21,6 +21,7 @@ import { checkGateway } from "#traffic/gateway/reload";
 import { refusal, unique } from "#util";
 import { assessHost, type HostAssessment, type HostFacts } from "./assess.ts";
 import { containerFiles } from "./containers/copied-files.ts";
+import { checkNewGateway } from "./containers/gateway-check.ts";
 import { equivalent } from "./containers/template.ts";
 import { makeTemplates, removeTemporary } from "./containers/template-container.ts";
 import { pinManifests, prepareManifests } from "./pods/prepare.ts";
@@ -78,6 +79,12 @@ export async function prepareHost(
     reassess ||= same !== undefined;
     return { ...goal, pinned: same ?? pinned };
   });
+  for (const { pinned, ...goal } of goals) {
+    const step = stepOf(plan, goal.workload.name);
+    const displaces = step?.action === "update" || Boolean(step?.evicts.length);
+    if (pinned && displaces && gatewayFor(goal.workload) && !manifestOf(goal.workload))
+      await checkNewGateway(host, { ...goal, pinned });
+  }
   const final = reassess ? await assessHost(host, { ...fetched, goals }, history) : assessment;
   const done = first.plan.resources.filter((step) => step.kind === "image");
   const services = final.plan.services.map((step) => ({ ...step, condition: undefined }));

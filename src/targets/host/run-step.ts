@@ -112,7 +112,9 @@ async function reload(run: ServiceRun, goal: Goal, files: MountChange | undefine
   const { engine, signal } = run.host;
   await enrol(routerContext(run, goal.workload));
   for (const replica of (await listReplicas(run.host, run.plan.service)).filter(isLive)) {
-    await (files?.proxy?.reload(engine, replica, signal) ?? reloadGateway(engine, replica.id, containerFiles(goal)));
+    const warn = (text: string): void => run.emit({ type: "warning", service: run.plan.service, text });
+    await (files?.proxy?.reload(engine, replica, signal) ??
+      reloadGateway(engine, replica.id, containerFiles(goal), warn));
     say(run, `reloaded ${replica.name}`);
   }
   if (files) await run.history.amend(run.plan.service, (record) => ({ ...record, mounted: files.present }));

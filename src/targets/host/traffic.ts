@@ -176,6 +176,10 @@ export function refuseOutdatedGateways(plan: ProjectPlan, { project, goals, repl
   ]);
   const works = (name: string): boolean => !["skip", "remove"].includes(stepOf(plan, name)?.action ?? "skip");
   for (const [gateway, service] of outdated) {
+    if (service && goalOf({ goals }, gateway)?.goesBack)
+      throw refusal(
+        `That revision of ${gateway} is of an earlier release, and a rollout could not steer it. Nothing was changed.`,
+      );
     if (service && (works(gateway) || works(service)))
       throw refusal(`${outdatedGateway(gateway)} Nothing was changed.`, upgradeStep(service));
   }

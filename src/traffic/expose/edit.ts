@@ -234,8 +234,18 @@ export function editOverride(text: string, service: string, written: Written, ma
 }
 
 /** What the files say of the gateway, as they are written. The first that has settings is the one that counts. */
-export function writtenIn(texts: readonly string[], service: string): Pick<GatewayInput, "written" | "morePorts"> {
+export function writtenIn(
+  texts: readonly string[],
+  service: string,
+): Pick<GatewayInput, "written" | "morePorts" | "texts"> {
   const stated = texts.map((text) => valueAt(text, "services", service, SETTINGS_KEY)).find(isRecord);
   const morePorts = texts.flatMap((text) => valueAt(text, "services", gatewayName(service), "ports") ?? []);
-  return { written: stated, morePorts };
+  return { written: stated, morePorts, texts };
 }
+
+export const mergedSettingsNotes = (texts: readonly string[], service: string): string[] =>
+  texts.filter((text) => valueAt(text, "services", service, SETTINGS_KEY)).length > 1
+    ? [
+        `Several files have ${SETTINGS_KEY} of ${service}. A deploy merges them, but a gateway that plain Compose creates can lack what the later ones say.`,
+      ]
+    : [];

@@ -8,10 +8,11 @@ import type { Mode } from "../gateway/configuration.ts";
 import { gatewayName } from "../gateway/layout.ts";
 import { urlInCheck } from "../gateway/probe.ts";
 import { parsePort, type RawSettings, rawSettings, readSettings, SETTINGS_KEY } from "../gateway/settings.ts";
+import { keepsSessions } from "../proxies/calls.ts";
 import { discoveries } from "../proxies/discovery.ts";
 import type { Discovery, MarkedSection } from "../proxies/proxy.ts";
 import type { Marks } from "./edit.ts";
-import { networksOf } from "./gateway-file.ts";
+import { asList, networksOf } from "./gateway-file.ts";
 import type { ExposeInput } from "./input.ts";
 import { upgraded } from "./upgrade.ts";
 import { type Wiring, wiringFor } from "./wiring.ts";
@@ -132,12 +133,23 @@ export function settingChanges(
   const [only, ...others] = unique(modes.values());
   const unchanged = !outdated && same([...modes], [...before]);
   const checkOfImage = !definition.healthcheck?.test && !definition.healthcheck?.disable && had.probe === undefined;
-  const sticks = had.sticky === undefined && [...found, wiring].some(({ sticky }) => sticky);
+  const stuck =
+    outdated &&
+    keepsSessions(
+      asList(had.labels)
+        .filter((label) => !label.endsWith("=false"))
+        .join("\n"),
+    );
+  const sticks = had.sticky === undefined && (stuck || [...found, wiring].some(({ sticky }) => sticky));
   const changes = {
     expose: [...modes.keys()].filter((port) => (outdated || !before.has(port)) && !listed.includes(port)),
     mode: unchanged ? undefined : others.length === 0 ? only : Object.fromEntries(modes),
     // A deploy does not look into the image for this.
-    probe: options.probe ?? (checkOfImage ? urlInCheck(imageCheck, service, definition.environment) : undefined),
+    probe:
+      options.probe ??
+      (checkOfImage
+        ? urlInCheck(imageCheck, service, { ...exposure.imageEnvironment, ...definition.environment })
+        : undefined),
     sticky: options.sticky ?? (sticks || undefined),
     trusted_proxies: (options.trustedProxies ?? []).filter((one) => ![had.trusted_proxies].flat().includes(one)),
     certificate: options.certificate && certificateSecret(service),
@@ -147,4 +159,21 @@ export function settingChanges(
     changes,
     (key, value) => value !== undefined && !same(value, []) && !same(value, had[key]),
   );
+}
+
+/** For a service that gets its first gateway. `generated` is that one's file. */
+export function healthNotes(
+  { definition, imageCheck, had, outdated, modes, swarm, service }: Exposure,
+  generated: string,
+): string[] {
+  if (swarm || (!outdated && Object.keys(had).length > 0)) return [];
+  const check = (definition.healthcheck?.test ?? imageCheck ?? []).join(" ");
+  const notes = [
+    [...modes.values()].includes("http") &&
+      !generated.includes("option httpchk") &&
+      `No HTTP health check of ${service} was found, so the gateway learns of a sick replica only from failed requests. --probe PATH gives it one.`,
+    /hostname -[iI]\b/.test(check) &&
+      `The health check of ${service} uses \`hostname -i\`, which may print two addresses from now on. Have it call 127.0.0.1.`,
+  ];
+  return notes.filter((note) => note !== false);
 }

@@ -1,6 +1,6 @@
 // What `expose` is given, and what it plans.
 
-import type { ComposeModel } from "#model";
+import type { ComposeModel, Environment } from "#model";
 import type { Mode } from "../gateway/configuration.ts";
 
 export interface ExposeOptions {
@@ -49,6 +49,7 @@ export interface ExposeInput {
   readonly imagePorts?: readonly number[];
   /** The command of the image's own health check. */
   readonly imageCheck?: readonly string[];
+  readonly imageEnvironment?: Environment;
   readonly configurations?: readonly Configuration[];
   readonly secrets?: readonly string[];
 }

@@ -19,6 +19,7 @@ import {
   defines,
   editOverride,
   listOf,
+  mergedSettingsNotes,
   readWritten,
   removeWritten,
   valueAt,
@@ -28,7 +29,7 @@ import {
   writtenIn,
   writtenTargets,
 } from "./edit.ts";
-import { addedPorts, certificateSecret, type Exposure, exposureOf, settingChanges } from "./exposure.ts";
+import { addedPorts, certificateSecret, type Exposure, exposureOf, healthNotes, settingChanges } from "./exposure.ts";
 import { asList, escapeVariables, fileName, gatewayFile, generatedState, networksOf } from "./gateway-file.ts";
 import type { ExposeInput, ExposePlan, FileChange } from "./input.ts";
 import { type Upgrade, upgraded } from "./upgrade.ts";
@@ -203,7 +204,7 @@ function editFiles(exposure: Exposure): { files: FileChange[]; notes: string[] }
   const file = generatedFile(exposure, texts, settings);
   return {
     files: [...sources.map(({ path, text }, index) => ({ path, before: text, after: texts[index] ?? text })), file],
-    notes,
+    notes: [...notes, ...mergedSettingsNotes(texts, service), ...healthNotes(exposure, file.after)],
   };
 }
 

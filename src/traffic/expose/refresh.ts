@@ -1,18 +1,19 @@
 // A deploy generates each gateway anew, so that a changed setting or a newer release needs no other step. It writes no
 // file of the project's: that would stop the next `git pull`.
 
-import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { readFile } from "node:fs/promises";
 import { join } from "node:path";
+import type { DockerCli } from "#docker";
 import { type ComposeModel, type Emit, LABEL } from "#model";
 import { admissionKey, upgradeStep } from "#plan/admission";
 import { definitionSecrets } from "#secrets/sensitive";
-import { loadProject, type Project } from "#sources/compose/project";
-import { refusal } from "#util";
+import type { Project } from "#sources/compose/project";
+import { messageOf, refusal } from "#util";
 import { gatewayName, OWN_PORT } from "../gateway/layout.ts";
 import { rawSettings, readSettings, SETTINGS_KEY } from "../gateway/settings.ts";
-import { valueAt, writtenIn } from "./edit.ts";
+import { mergedSettingsNotes, valueAt, writtenIn } from "./edit.ts";
 import { fileName, gatewayFile, generatedState, networksOf } from "./gateway-file.ts";
+import { loadWith, STAND_IN_IMAGE } from "./loading.ts";
 
 export const secretsOf = ({ model, sensitive }: Project, service: string): string[] => [
   ...sensitive,
@@ -68,35 +69,22 @@ async function replacement(
     });
     return undefined;
   }
-  const swarm = model.services[gatewayName(service)]?.deploy?.mode === "global";
+  const swarm = valueAt(generated, "services", gatewayName(service), "deploy", "mode") === "global";
   const input = { model, service, swarm, secrets: secretsOf(project, service), ...writtenIn(texts, service) };
-  const merged = texts.filter((text) => valueAt(text, "services", service, SETTINGS_KEY)).length > 1;
-  if (!merged && generatedState(generated, gatewayFile(input)) === "current") return undefined;
+  const merged = mergedSettingsNotes(texts, service);
+  const stale = generatedState(generated, gatewayFile(input)) !== "current";
   const text = `${name} is out of date, which only plain Compose notices. \`docker orchestrate expose ${service}\` rewrites it.`;
-  if (!merged) emit({ type: "note", text });
+  if (stale) emit({ type: "note", text });
+  for (const text of merged) emit({ type: "warning", text });
+  if (!stale && merged.length === 0 && model.services[gatewayName(service)]?.image !== STAND_IN_IMAGE) return undefined;
   return gatewayFile({ ...input, written: undefined }, true);
 }
 
-/** Has Compose read the project with the given files right after the one that includes the first gateway. */
-async function reread(
-  project: Project,
-  named: readonly string[],
-  after: number,
-  texts: readonly string[],
-): Promise<ComposeModel> {
-  const { compose, flags, origin } = project;
-  const folder = await mkdtemp(join(tmpdir(), "orchestrate-"));
-  try {
-    const paths = texts.map((_, index) => join(folder, `${index}.yaml`));
-    await Promise.all(paths.map((path, index) => writeFile(path, texts[index] ?? "")));
-    return (await loadProject(compose.cli, { ...flags, file: origin.files.toSpliced(after + 1, 0, ...paths) }, named))
-      .model;
-  } finally {
-    await rm(folder, { recursive: true, force: true });
-  }
-}
-
-export async function withFreshGateways(project: Project, named: readonly string[], emit: Emit): Promise<Project> {
+export async function withFreshGateways(
+  project: Project & { readonly named: readonly string[] },
+  cli: DockerCli,
+  emit: Emit,
+): Promise<Project> {
   const { model, origin } = project;
   for (const [name, { labels, networks = {} }] of Object.entries(model.services)) {
     const service = labels?.[LABEL.gatewayFor];
@@ -115,12 +103,14 @@ export async function withFreshGateways(project: Project, named: readonly string
   const local = origin.files.every((path) => path.startsWith("/"));
   const texts = local ? await Promise.all(origin.files.map((path) => readFile(path, "utf8"))) : [];
   const fresh = await Promise.all(services.map((service) => replacement(project, texts, service, emit)));
-  const includer = Math.max(
-    0,
-    texts.findLastIndex((text) => services.some((service, index) => fresh[index] && text.includes(fileName(service)))),
-  );
-  const files = fresh.filter((text) => text !== undefined);
-  const refreshed = files.length > 0 ? { ...project, model: await reread(project, named, includer, files) } : project;
+  const files = new Map(services.flatMap((service, index) => (fresh[index] ? [[service, fresh[index]] as const] : [])));
+  const reread = (): Promise<Project> =>
+    loadWith(cli, project, project.named, files).catch((error) => {
+      throw refusal(
+        `The gateway that ${SETTINGS_KEY} of ${[...files.keys()].join(", ")} describes is not valid. ${messageOf(error)}`,
+      );
+    });
+  const refreshed = files.size > 0 ? await reread() : project;
   for (const service of services) checkCarried(refreshed.model, service);
   return refreshed;
 }

@@ -3,6 +3,7 @@
 import { LABEL, type ServiceDefinition, serviceName } from "#model";
 import { unique } from "#util";
 import { gatewayName } from "../gateway/layout.ts";
+import { rawSettings } from "../gateway/settings.ts";
 import { proxyIn } from "../proxies/all.ts";
 import { type Call, type Caller, callersOf, hostsOf, keepsSessions, type Neighbour, textOf } from "../proxies/calls.ts";
 import type { ReverseProxy } from "../proxies/proxy.ts";
@@ -95,7 +96,13 @@ export function wiringFor(input: ExposeInput, known: readonly number[]): Wiring 
   return {
     calls: deciding.flatMap(({ calls }) => calls),
     links,
-    sticky: proxies.some(({ text }) => keepsSessions(text)),
+    sticky: [
+      ...proxies,
+      ...neighbours.filter(
+        ({ proxy, links }) =>
+          proxy && !rawSettings(model.services[service]) && links?.includes(`${gateway}:${service}`),
+      ),
+    ].some(({ text }) => keepsSessions(text)),
     notes,
   };
 }

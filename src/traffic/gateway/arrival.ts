@@ -20,9 +20,11 @@ export interface SteeredGateway {
   readonly steering: Steering;
   /** The ports on which a replica answered at the start. An app need not listen on all that it publishes. */
   readonly portsInUse: readonly number[];
+  /** The IDs of the replicas that the gateway found well at the start. */
+  readonly well?: readonly string[];
 }
 
-export async function withPortsInUse(gateway: SteeredGateway, replicas: readonly Replica[]): Promise<SteeredGateway> {
+export async function withBaseline(gateway: SteeredGateway, replicas: readonly Replica[]): Promise<SteeredGateway> {
   const { network, steering } = gateway;
   const { servers } = await steering.open();
   const own = servers.filter(
@@ -32,7 +34,13 @@ export async function withPortsInUse(gateway: SteeredGateway, replicas: readonly
   const ports = unique(own.map(({ port }) => port));
   // With one port there is no choice to make, and so no need to try it.
   const known = !sample || (ports.length === 1 && sample.state === "up");
-  return { ...gateway, portsInUse: known ? ports : await steering.openPorts(sample.address, ports) };
+  const isWell = ({ networks }: Replica): boolean =>
+    own.some(({ address, state, fallback }) => address === networks[network]?.address && state === "up" && !fallback);
+  return {
+    ...gateway,
+    well: replicas.filter(isWell).map(({ id }) => id),
+    portsInUse: known ? ports : await steering.openPorts(sample.address, ports),
+  };
 }
 
 export interface Arrival {

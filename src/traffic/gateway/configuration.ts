@@ -1,5 +1,6 @@
 // The text of haproxy.cfg. Users keep it in their repositories, so the reasons for its lines are here and not in it.
 
+import { refusal } from "#util";
 import { OWN_PORT, PEERS_PATH, READINESS_PORT, SCRIPT_PATH, TIER } from "./layout.ts";
 import type { Probe } from "./probe.ts";
 
@@ -175,7 +176,11 @@ function backend(name: string, protocol: Protocol, { target, mode }: Route, rout
     sticky && `http-request replace-header cookie (.*)${sticky}=none(.*) \\1${sticky}=-\\2`,
     // Checks begin in this order, and those of the ready servers must come after the first answer from DNS.
     ...(judges && (probe || protocol !== "tcp") ? templates(TIER.fallback, fallback) : []),
-    ...templates(TIER.ready, `resolvers docker ${checkOptions(protocol, routing)}`),
+    // The script gives a pod its weight.
+    ...templates(
+      TIER.ready,
+      `resolvers docker ${checkOptions(protocol, routing)}${routing.reporters?.length ? " weight 0" : ""}`,
+    ),
     `server wait 127.0.0.1:${OWN_PORT.closed} backup`,
   ];
 }
@@ -313,6 +318,12 @@ export function haproxyConfiguration(routing: Routing): string {
   const own = sectionsOf(routing);
   const extras = Object.entries(routing.extraLines);
   const added = extras.flatMap(([key]): Section[] => (own.some(([heading]) => answersTo(heading, key)) ? [] : [[key]]));
+  const [absent] = added.find(([key]) => /^(frontend port|backend (replicas|streams))_\d+$/.test(key)) ?? [];
+  if (absent)
+    throw refusal(
+      `The gateway has no section "${absent}".`,
+      `Its ports are those of the containers, not of the host: ${routing.routes.map(({ listen }) => listen).join(", ")}.`,
+    );
   // A section of the user's takes the defaults that come before it, which must not be those with rules.
   const sections = own.toSpliced(
     own.findIndex(([heading]) => heading.startsWith("frontend own")),

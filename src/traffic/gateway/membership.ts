@@ -2,10 +2,10 @@
 
 import { connectNetwork, disconnectNetwork, inspectNetwork, removeNetwork, tolerate } from "#docker";
 import type { Container, Replica, ReplicaRef, ServiceRecord } from "#model";
-import { gatewayFor, hasWorked, isReady, LABEL, podAlias, podsDnsName, revisionOf } from "#model";
+import { gatewayFor, hasWorked, isLive, isReady, LABEL, podAlias, podsDnsName, revisionOf } from "#model";
 import { ownAdmissionNetworks, servicesBehind } from "#plan/admission";
 import { isSettled } from "#plan/changes";
-import { allDone } from "#util";
+import { allDone, messageOf } from "#util";
 import type { RouterContext } from "../routers.ts";
 
 type Members = Pick<RouterContext, "engine" | "networkHolder">;
@@ -45,14 +45,17 @@ export async function leave(
 ): Promise<void> {
   const holder = networks.length > 0 ? await networkHolder(id) : undefined;
   for (const network of networks)
-    if (holder && isOn(network, holder)) await disconnectNetwork(engine, network, holder.Id).catch(tolerate(404));
+    if (holder && isOn(network, holder))
+      await disconnectNetwork(engine, network, holder.Id).catch((error) => {
+        // Its own service's step may be removing it just now.
+        if (!/No such container|marked for removal|is not connected/i.test(messageOf(error))) throw error;
+      });
 }
 
-/** Whether a replica that no gateway has let in is known to work all the same. */
+/** Whether a replica that no gateway has let in has passed all the same. If it is sick now, that is for a probe to say. */
 const hasServed = (replica: Replica, project: readonly Replica[], record: ServiceRecord | undefined): boolean =>
-  isReady(replica) &&
   !project.some(({ id }) => id === replica.replaces) &&
-  (isSettled(record) || hasWorked(revisionOf(replica, record)));
+  ((isSettled(record) && isLive(replica)) || (isReady(replica) && hasWorked(revisionOf(replica, record))));
 
 /** The replicas behind the context's workload, which is a gateway. */
 export function behind({ workload, plan }: RouterContext, project: readonly Replica[]): Replica[] {

@@ -1,9 +1,18 @@
 import { randomUUID } from "node:crypto";
 import { type ContainerFile, type Engine, exec, readContainerFile, writeContainerFiles } from "#docker";
-import { failure, refusal } from "#util";
-import { CONFIG_PATH } from "./layout.ts";
+import { failure, type Problem, refusal, sleep } from "#util";
+import { CONFIG_PATH, PEERS_PATH } from "./layout.ts";
 import { GatewayShell, type Send } from "./shell.ts";
-import { type Processes, parseProcesses } from "./statistics.ts";
+import { type Processes, parseProcesses, parseStatistics, statisticsCommand } from "./statistics.ts";
+
+/** Makes a container of a gateway only check its configuration. */
+export const CHECK_COMMAND = { Entrypoint: ["sh", "-c"], Cmd: [`: >${PEERS_PATH}; haproxy -c -f ${CONFIG_PATH}`] };
+
+export const rejection = (output: string): Problem =>
+  refusal(
+    `HAProxy rejects the gateway's new configuration:\n${output.replace(/^\[NOTICE\].*\n/gm, "").trim()}`,
+    `Nothing that serves was changed. ${/\/run\/secrets\//.test(output) ? "A certificate must be readable by user 99: chown 99 FILE" : "Correct the configuration and deploy again."}`,
+  );
 
 /** Has the running gateway's HAProxy check a copy of the files. Throws its error, and changes nothing that serves. */
 export async function checkGateway(engine: Engine, container: string, files: readonly ContainerFile[]): Promise<void> {
@@ -23,18 +32,19 @@ export async function checkGateway(engine: Engine, container: string, files: rea
     await writeContainerFiles(engine, container, copies);
     const { status, output } = await exec(engine, container, ["haproxy", "-c", "-f", stage + CONFIG_PATH]);
     if (status === 0) return;
-    const complaint = output.replaceAll(stage, "").replace(/^\[NOTICE\].*\n/gm, "");
-    throw refusal(
-      `HAProxy rejects the gateway's new configuration:\n${complaint.trim()}`,
-      "The gateway still serves with the old one. Correct the configuration and deploy again.",
-    );
+    throw rejection(output.replaceAll(stage, ""));
   } finally {
     await exec(engine, container, ["rm", "-rf", stage], { user: "0" });
   }
 }
 
 /** Checks the files, puts them in place and has HAProxy load them, with no connection lost. */
-export async function reloadGateway(engine: Engine, container: string, files: readonly ContainerFile[]): Promise<void> {
+export async function reloadGateway(
+  engine: Engine,
+  container: string,
+  files: readonly ContainerFile[],
+  warn: (text: string) => void,
+): Promise<void> {
   await checkGateway(engine, container, files);
   const previous: ContainerFile[] = [];
   for (const file of files) {
@@ -45,7 +55,10 @@ export async function reloadGateway(engine: Engine, container: string, files: re
   try {
     const before = await shell.run(listProcesses);
     await writeContainerFiles(engine, container, files);
-    if (await reload(shell, before)) return;
+    if (await reload(shell, before)) {
+      if (await allFailProbe(shell)) warn("No replica passes the gateway's probe, so all are tried, sick or not.");
+      return;
+    }
     // Otherwise the gateway would not come back from its next restart.
     await writeContainerFiles(engine, container, previous);
     throw failure(
@@ -57,7 +70,20 @@ export async function reloadGateway(engine: Engine, container: string, files: re
   }
 }
 
-export const listProcesses = async (send: Send): Promise<Processes> => parseProcesses(await send("cli show proc"));
+/** How long a new worker gets to find a replica well. */
+const SETTLE_MS = 2500;
+
+async function allFailProbe(shell: GatewayShell): Promise<boolean> {
+  for (const deadline = Date.now() + SETTLE_MS; ; await sleep(50)) {
+    const { servers } = await shell.run(async (send) => parseStatistics(await send(statisticsCommand(false))));
+    const own = servers.filter(({ old }) => !old);
+    if (!own.some(({ fallback }) => fallback) || own.some(({ fallback, state }) => !fallback && state === "up"))
+      return false;
+    if (Date.now() > deadline) return true;
+  }
+}
+
+const listProcesses = async (send: Send): Promise<Processes> => parseProcesses(await send("cli show proc"));
 
 /** The master hangs up as it reloads, and 2.6 reports no outcome, so that is read from its list of processes. */
 function reload(shell: GatewayShell, before: Processes): Promise<boolean> {

@@ -16,7 +16,7 @@ import { admissionNetworks, ownAdmissionNetworks } from "#plan/admission";
 import type { Router } from "#rollout/seams";
 import { allDone, failure, formatDuration, isProblem, messageOf, plural } from "#util";
 import type { RouterContext } from "../routers.ts";
-import { ACCEPT_MS, awaitArrival, type SteeredGateway, withPortsInUse } from "./arrival.ts";
+import { ACCEPT_MS, awaitArrival, type SteeredGateway, withBaseline } from "./arrival.ts";
 import { addressOn, behind, enrol, join, leave } from "./membership.ts";
 import { DEFAULT_DRAIN, type GatewaySettings, rawSettings, readSettings } from "./settings.ts";
 import { Steering } from "./steering.ts";
@@ -57,7 +57,7 @@ export class GatewayRouter implements Partial<Router> {
       gateways.filter(({ networks }) => networks[network]).map((gateway) => this.steer(gateway, network)),
     );
     const own = ofService(project, plan.service);
-    this.gateways = await allDone(found.map((steered) => withPortsInUse(steered, own))).catch(async (error) => {
+    this.gateways = await allDone(found.map((steered) => withBaseline(steered, own))).catch(async (error) => {
       await Promise.allSettled(found.map(({ steering }) => steering.close()));
       throw error;
     });
@@ -80,9 +80,13 @@ export class GatewayRouter implements Partial<Router> {
 
   async readmit(replica: ReplicaRef): Promise<void> {
     for (const steered of this.gateways) {
+      const drained = steered.steering.hasDrained(replica.id);
       steered.steering.expect({ id: replica.id, address: "" }, false);
-      if (!addressOn(steered.network, await this.context.networkHolder(replica.id))) continue;
-      await awaitArrival(this.context, steered, { replica, settings: this.settings, limitMs: ACCEPT_MS });
+      if (!drained) continue;
+      // One that the gateway did not find well before is not waited for: it may never be.
+      const member = addressOn(steered.network, await this.context.networkHolder(replica.id));
+      if (!member || !steered.well?.includes(replica.id)) await steered.steering.sync();
+      else await awaitArrival(this.context, steered, { replica, settings: this.settings, limitMs: ACCEPT_MS });
     }
   }
 

@@ -48,8 +48,8 @@ export function defineGateway(service: string, image: string, routing: Routing):
         { source: name, target: CONFIG_PATH },
         ...(script ? [{ source: `${name}-script`, target: SCRIPT_PATH }] : []),
       ],
-      // Docker passes a name that it does not know to this server. A real one might answer with a stranger's address.
-      dns: ["127.0.0.1"],
+      // Docker passes a name that it does not know on, and the answer could be a stranger's address. Given its own, it does not.
+      dns: ["127.0.0.11"],
       user: "99:99",
       cap_drop: ["ALL"],
       ...(privileged && { sysctls: { "net.ipv4.ip_unprivileged_port_start": "0" } }),

@@ -10,6 +10,8 @@ export interface Server {
   readonly address: string;
   readonly port: number;
   readonly state: "up" | "down" | "drained";
+  /** A Service's gateway has yet to hear that the pod is ready. */
+  readonly weightless: boolean;
   /** Its last check got an answer. */
   readonly answered: boolean;
   readonly connections: number;
@@ -58,7 +60,12 @@ export function parseStatistics(lines: readonly string[]): Statistics {
         fallback: tier === TIER.fallback,
         address,
         port: Number(port),
-        state: /^MAINT/.test(cell("status")) ? "drained" : /^DOWN/.test(cell("status")) ? "down" : "up",
+        state: /^MAINT/.test(cell("status"))
+          ? "drained"
+          : /^DOWN/.test(cell("status")) || cell("weight") === "0"
+            ? "down"
+            : "up",
+        weightless: cell("weight") === "0",
         answered: cell("check_status").endsWith("OK"),
         connections: Number(cell("scur")),
         unanswered: waiting.filter((one) => one === name).length,

@@ -52,6 +52,10 @@ export class Steering {
     return (await this.shell.run((send) => send(command))).map(Number);
   }
 
+  hasDrained(id: string): boolean {
+    return [...this.draining.values()].includes(id);
+  }
+
   /** Ends a drain of the replica, or of the one that had its address. */
   expect({ id, address }: Endpoint, untilProbed: boolean): void {
     for (const [drained, holder] of this.draining)
@@ -65,7 +69,10 @@ export class Steering {
     await this.shell.run((send) =>
       setServers(
         send,
-        servers.map(({ name }) => `${name} health ${health}`),
+        servers.flatMap(({ name, weightless }) => [
+          `${name} health ${health}`,
+          ...(weightless ? [`${name} weight 1`] : []),
+        ]),
       ),
     );
   }

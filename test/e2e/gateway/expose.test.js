@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync } from "node:fs";
 import { describe, it } from "node:test";
-import { EXPOSE } from "../../support/gateway.js";
+import { behindGateway, EXPOSE, edit, setting, withGateway } from "../../support/gateway.js";
 import { send } from "../../support/load.js";
 import { APP, app, BIN, BROKEN, freePort, project, V2 } from "../../support/project.js";
 import { site } from "../../support/routers.js";
@@ -107,6 +107,41 @@ describe("expose", { concurrency: 3 }, () => {
       assert.deepEqual(await p.ids(), []);
     });
   }
+
+  it("follows the files when the generated one no longer fits them, or is gone", async (t) => {
+    const p = await behindGateway(t, { web: { networks: ["front", "back"] }, networks: { front: {}, back: {} } });
+    const generated = `${p.dir}/compose.web-gateway.yaml`;
+    edit(p, ["services", "web", "networks"], ["front", "web-gateway"]);
+    edit(p, ["networks"], { front: {} });
+    assert.match((await p.ok("deploy")).output, /out of date/);
+    assert.deepEqual(await send(p.port), { body: "v1" });
+    await p.ok("expose web");
+    const text = readFileSync(generated, "utf8");
+    rmSync(generated);
+    assert.match((await p.exits(2, "deploy")).stderr, /expose web/);
+    await p.ok("expose web");
+    assert.equal(readFileSync(generated, "utf8"), text);
+    assert.match((await p.ok("deploy")).stdout, /Nothing to do/);
+  });
+
+  it("checks a gateway that is to replace another before it stops that one", async (t) => {
+    const p = await behindGateway(t);
+    const started = async () => (await p.running("web-gateway"))[0].State.StartedAt;
+    const before = await started();
+    setting(p, "labels", ["a=b"]);
+    setting(p, "haproxy", "garbage");
+    assert.match((await p.exits(2, "deploy")).stderr, /HAProxy rejects.*garbage/s);
+    setting(p, "haproxy", { "frontend port_1": "http-request deny" });
+    assert.match((await p.exits(2, "deploy")).stderr, /no section "frontend port_1".*8080/s);
+    assert.equal(await started(), before);
+  });
+
+  it("brings the gateway along when a service of a profile is named", async (t) => {
+    const p = await withGateway(t, { web: { profiles: ["app"] }, services: { other: { image: APP } } });
+    await p.ok("expose web --sticky");
+    await p.ok("deploy web");
+    assert.deepEqual([await p.names(), await send(p.port)], [["web-1", "web-gateway-1"], { body: "v1" }]);
+  });
 
   it("tells HTTP from TCP by trying a replica", async (t) => {
     const script = `

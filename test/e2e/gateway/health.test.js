@@ -115,6 +115,17 @@ describe("in a rollout", { concurrency: 2 }, () => {
     assert.deepEqual(await send(p.port), { body: "v1" });
   });
 
+  it("a probe that no replica passes is warned of, and a deploy that fails on it takes no replica out", async (t) => {
+    const p = await behindGateway(t, { web: { update: { order: "${ORDER:-start-first}" } } }, { MONITOR: "5s" });
+    await p.ok("expose web --probe :9999/typo");
+    assert.match((await p.ok("deploy", { MONITOR: "5s" })).output, /No replica passes the gateway's probe/);
+    const traffic = await load(t, p.port);
+    for (const ORDER of ["start-first", "stop-first"])
+      assert.doesNotMatch((await p.exits(1, "deploy", { ...V2, MONITOR: "5s", ORDER })).output, /did not come back/);
+    await moreRequests(traffic, 20);
+    await assertNoneFailed(traffic);
+  });
+
   it("requests that wait for the only replica do not wait out Docker's own deadline", async (t) => {
     const healthcheck = { test: OPAQUE_CHECK.healthcheck.test };
     const web = { ...ECHO, healthcheck, volumes: ["data:/data"], deploy: undefined };

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
-import { answers as answersAt } from "../../support/gateway.js";
+import { answers as answersAt, moreRequests } from "../../support/gateway.js";
 import { grpcLoad, grpcServer } from "../../support/grpc.js";
 import { send, startLoad } from "../../support/load.js";
 import { deployment, env, service, yaml } from "../../support/manifests.js";
@@ -155,6 +155,15 @@ describe("a Service", { concurrency: 3 }, () => {
     assert.deepEqual(await answersAt(nodePort), names);
     await inFirst("writeFileSync('/dev/shm/sick', '')");
     await answeredBy(names[1]);
+    // A new process of HAProxy knows nothing of the pods.
+    const load = startLoad(nodePort, { clients: 4 });
+    t.after(load.stop);
+    for (const name of ["a", "b"]) {
+      const idle = deployment(name, sleeper(), { replicas: 0, labels: { app: "web", name } });
+      assert.match(await k.apply(idle), /web_service: reloaded/);
+      await moreRequests(load);
+    }
+    assert.deepEqual([(await load.stop()).errors, Object.keys(load.tally.answers)], [{}, [names[1]]]);
     await inFirst("rmSync('/dev/shm/sick')");
     await answeredBy(...names);
 
@@ -165,9 +174,75 @@ describe("a Service", { concurrency: 3 }, () => {
     await answeredBy(...names);
     assert.deepEqual(await answersAt(nodePort, {}, 100), names);
 
-    await k.text("delete service/web deployment/web");
+    await k.text("delete service/web deployment/web deployment/a deployment/b");
     assert.equal(await k.p.docker("volume", "ls", "-q", `--filter=name=${k.p.name}`), "");
     assert.equal(await k.p.docker("network", "ls", "-q", `--filter=name=${k.p.name}.web`), "");
+  });
+
+  it("sends nothing to a pod that boots after a crash, and takes on one that was not ready when it came", async (t) => {
+    const k = namespace(t);
+    const nodePort = await freePort();
+    const code = `http.createServer((_, r) => r.writeHead(fs.existsSync("/tmp/boots") ? 503 : 200).end(os.hostname())).listen(8080);
+      process.on("SIGTERM", () => process.exit())`;
+    const slowToNotice = {
+      httpGet: { path: "/", port: 8080 },
+      periodSeconds: 2,
+      timeoutSeconds: 10,
+      failureThreshold: 1,
+    };
+    const pods = (more) =>
+      deployment("web", web({}, { command: ["node", "-e", code], readinessProbe: { ...slowToNotice, ...more } }), {
+        replicas: 2,
+      });
+    const everyPod = async () => {
+      const names = String(podNames(await k.pods()));
+      await until(async () => String(await answersAt(nodePort)) === names);
+    };
+    await k.apply(pods());
+    await k.p.sh("web", "touch /tmp/boots");
+    await until(async () => /0\/1/.test(await k.text("get pods")));
+    await k.apply(service("web", { app: "web" }, [{ port: 80, targetPort: 8080, nodePort }], "NodePort"));
+    await k.p.sh("web", "rm /tmp/boots");
+    await everyPod();
+
+    await k.apply(pods({ periodSeconds: 3600 }));
+    const [{ Id }] = await k.p.running("web");
+    await k.p.docker("stop", Id);
+    k.p.write("boots", "");
+    await k.p.docker("cp", "boots", `${Id}:/tmp/boots`);
+    const load = startLoad(nodePort, { clients: 4 });
+    t.after(load.stop);
+    await k.p.docker("start", Id);
+    await until(() => k.p.docker("exec", Id, "sh", "-c", "nc 127.0.0.1 8080 -e true && echo listens"));
+    await moreRequests(load, 1000);
+    await k.p.docker("exec", Id, "rm", "/tmp/boots");
+    await everyPod();
+    assert.deepEqual((await load.stop()).errors, {});
+  });
+
+  it("goes back to the pods that serve when a rollout that moved its port, or left its selector, fails", async (t) => {
+    const k = namespace(t);
+    const nodePort = await freePort();
+    const pods = (containerPort, role, variables, progressDeadlineSeconds = 90) => {
+      const manifest = deployment("web", web(variables, { ports: [{ name: "http", containerPort }] }), {
+        progressDeadlineSeconds,
+      });
+      manifest.spec.template.metadata.labels = { app: "web", role };
+      return manifest;
+    };
+    await k.apply(
+      pods(8080, "front", {}),
+      service("web", { role: "front" }, [{ port: 80, targetPort: "http", nodePort }], "NodePort"),
+    );
+    for (const change of [
+      [9090, "front"],
+      [8080, "back"],
+    ]) {
+      assert.doesNotMatch((await k.applying(1, pods(...change, { BROKEN: "1" }, 2))).output, /did not come back/);
+      assert.equal(await until(async () => (await send(nodePort)).body), "v1");
+    }
+    await k.text("rollout undo deployment/web");
+    assert.deepEqual(await send(nodePort), { body: "v1" });
   });
 
   it("drains gRPC call by call", async (t) => {

@@ -19,13 +19,17 @@ const hasExecProbe = ({ readiness }: PodContainer): boolean => readiness?.handle
 export const reportsExecProbes = ({ containers }: Pod, picked: boolean): boolean =>
   containers.some(hasExecProbe) && (picked || containers.some(({ ports }) => ports.length > 0));
 
-/** A failure is counted first, since the engine kills a probe that takes too long. It uses only the shell's own commands. */
+/**
+ * A failure is counted first, since the engine kills a probe that takes too long. A mark is not written again, which
+ * would empty it for a moment. It uses only the shell's own commands.
+ */
 const WRAPPER = `state=${PROBES_PATH}/$1 limit=$2 pod=$3; shift 3
 count=0; [ ! -s $state.count ] || read count <$state.count
-[ $count -lt $limit ] || echo $pod >$state.unready
+unready() { [ $count -lt $limit ] || [ -s $state.unready ] || echo $pod >$state.unready; }
+unready
 count=$((count + 1)); echo $count >$state.count
 "$@"; status=$?
-if [ $status = 0 ]; then : >$state.count; : >$state.unready; elif [ $count -ge $limit ]; then echo $pod >$state.unready; fi
+if [ $status = 0 ]; then : >$state.count; : >$state.unready; else unready; fi
 exit $status`;
 
 /** For the sandbox, where the volume is /tmp. The app's image may have no shell, so it gets BusyBox, with Alpine's loader. */

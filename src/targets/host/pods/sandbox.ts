@@ -30,9 +30,13 @@ export const inSandbox = (script: string): string[] => ["sh", "-c", `${FIND_POD}
 
 /** The engine counts failures too, but a gateway cannot ask the engine. Before a first success there is no count. */
 const recording = (check: string, failures: number): string =>
-  `cd /tmp; if ${check}; then : >_.unready; : >failures; else [ -e failures ] && echo >>failures && [ $(wc -l <failures) -lt ${failures} ] || echo "$POD_ALIAS" >_.unready; exit 1; fi`;
+  `cd /tmp; if ${check}; then : >_.unready; : >failures; else [ -e failures ] && echo >>failures && [ $(wc -l <failures) -lt ${failures} ] || [ -s _.unready ] || echo "$POD_ALIAS" >_.unready; exit 1; fi`;
 
-const REPORTER = `: >/tmp/_.unready; exec nc -ll -p ${READINESS_PORT} -e sh -c 'cat /tmp/*.unready'`;
+/** Answers one gateway. After a restart the last verdict is that of the container before, so it may ask for a fresh one. */
+const report = (check: string): string =>
+  `read question; if grep -qs . /tmp/*.unready; then echo "$POD_ALIAS unready"; elif [ "$question" = fresh ]; then { ! grep -qs . /tmp/*.count && ${FIND_POD} && ${check || "true"}; } >/dev/null 2>&1 || echo "$POD_ALIAS starting"; fi`;
+
+const REPORTER = `exec nc -ll -p ${READINESS_PORT} -e sh -c "$0"`;
 
 /** It needs a writable /tmp. `alias` names the pod to gateways, and finds one whose network it does not hold. */
 export function sandboxDefinition(
@@ -54,7 +58,10 @@ export function sandboxDefinition(
   };
   return {
     image: pod.toolsImage,
-    entrypoint: (probes.length > 0 || execProbes) && !hostNetwork ? ["sh", "-c", reporter] : ["sleep", "2147483647"],
+    entrypoint:
+      (probes.length > 0 || execProbes) && !hostNetwork
+        ? ["sh", "-c", reporter, report(check)]
+        : ["sleep", "2147483647"],
     environment: hostNetwork
       ? { POD_HOST: "127.0.0.1" }
       : { POD_ALIAS: alias, POD_NAME: joinsSandbox(pod) ? null : alias },
