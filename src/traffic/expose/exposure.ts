@@ -3,7 +3,7 @@
 import { LABEL, type ServiceDefinition } from "#model";
 import { admissionKey } from "#plan/admission";
 import { whyUnexposable } from "#plan/policy";
-import { filterEntries, refusal, same, unique } from "#util";
+import { filterEntries, mapValues, refusal, same, unique } from "#util";
 import type { Mode } from "../gateway/configuration.ts";
 import { gatewayName } from "../gateway/layout.ts";
 import { urlInCheck } from "../gateway/probe.ts";
@@ -12,7 +12,7 @@ import { keepsSessions } from "../proxies/calls.ts";
 import { discoveries } from "../proxies/discovery.ts";
 import type { Discovery, MarkedSection } from "../proxies/proxy.ts";
 import type { Marks } from "./edit.ts";
-import { asList, networksOf } from "./gateway-file.ts";
+import { asList, escapeVariables, networksOf } from "./gateway-file.ts";
 import type { ExposeInput } from "./input.ts";
 import { upgraded } from "./upgrade.ts";
 import { type Wiring, wiringFor } from "./wiring.ts";
@@ -176,4 +176,16 @@ export function healthNotes(
       `The health check of ${service} uses \`hostname -i\`, which may print two addresses from now on. Have it call 127.0.0.1.`,
   ];
   return notes.filter((note) => note !== false);
+}
+
+export const filledLists = (lists: Record<string, readonly unknown[]>): RawSettings =>
+  filterEntries(lists, (_, list) => list.length > 0);
+
+/** What the proxies took from the service's own name and ports. */
+export const proxyDefaults = ({ found }: Exposure, section: MarkedSection): string[] =>
+  found.flatMap(({ defaults }) => asList(mapValues(defaults?.[section], escapeVariables)));
+
+export function modesOf({ modes, options }: Exposure, more: readonly (number | undefined)[] = []): Map<number, Mode> {
+  const ports = unique([...modes.keys(), ...more.flatMap((port) => port ?? [])]);
+  return new Map(ports.map((port) => [port, modes.get(port) ?? options?.mode ?? "tcp"]));
 }

@@ -7,7 +7,7 @@ import { mapStrings } from "#secrets/sensitive";
 import { digest, isRecord, mapValues, unique } from "#util";
 import type { Route } from "../gateway/configuration.ts";
 import { gatewayName, OWN_PORT } from "../gateway/layout.ts";
-import type { Probe } from "../gateway/probe.ts";
+import type { HttpProbe } from "../gateway/probe.ts";
 import { DEFAULT_IMAGE, defineGateway } from "../gateway/service.ts";
 import type { GatewaySettings, RawSettings } from "../gateway/settings.ts";
 import { linesBySection, parsePort, rawSettings, readSettings, SETTINGS_KEY } from "../gateway/settings.ts";
@@ -61,7 +61,7 @@ const toTlsPort = (entry: unknown): unknown =>
   isRecord(entry) ? { ...entry, target: OWN_PORT.tls } : String(entry).replace(/[^:]+$/, String(OWN_PORT.tls));
 
 /** A health check's URL may have a token in it. So a part that came from a variable is kept only if it is plain words. */
-function withoutSecrets(probe: Probe | undefined, { secrets, texts }: GatewayInput): Probe | undefined {
+function withoutSecrets(probe: HttpProbe | undefined, { secrets, texts }: GatewayInput): HttpProbe | undefined {
   const isHarmless = (part: string): boolean =>
     (texts.some((text) => text.includes(part)) || /^[/a-z_.-]*$/.test(part)) &&
     !secrets.some((secret) => part.includes(secret));

@@ -20,7 +20,7 @@ export interface ExposeOptions {
   readonly force?: boolean;
 }
 
-export interface SourceFile {
+export interface UserFile {
   readonly path: string;
   readonly text: string;
 }
@@ -37,7 +37,7 @@ export interface ExposeInput {
   /** With the service's profiles enabled. */
   readonly model: ComposeModel;
   /** In the order in which Compose merges them, with absolute paths. */
-  readonly files: readonly SourceFile[];
+  readonly files: readonly UserFile[];
   /** The text of the gateway's file, if it exists. */
   readonly generated?: string;
   readonly directory: string;

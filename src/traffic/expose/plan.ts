@@ -2,16 +2,13 @@
 
 import { join, relative } from "node:path";
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from "diff";
-import { Scalar, stringify } from "yaml";
-import type { PortDefinition } from "#model";
+import { Scalar } from "yaml";
 import { admissionKey } from "#plan/admission";
-import { mapStrings } from "#secrets/sensitive";
-import { filterEntries, mapValues, omit, refusal, same, unique } from "#util";
-import type { Mode } from "../gateway/configuration.ts";
+import { omit, refusal, same, unique } from "#util";
 import { gatewayName } from "../gateway/layout.ts";
 import { parsePort, type RawSettings, rawSettings, SETTINGS_KEY } from "../gateway/settings.ts";
-import type { MarkedSection } from "../proxies/proxy.ts";
 import { TRAEFIK } from "../proxies/traefik.ts";
+import { instructions } from "./by-hand.ts";
 import type { Written } from "./edit.ts";
 import {
   addTo,
@@ -29,7 +26,17 @@ import {
   writtenIn,
   writtenTargets,
 } from "./edit.ts";
-import { addedPorts, certificateSecret, type Exposure, exposureOf, healthNotes, settingChanges } from "./exposure.ts";
+import type { Exposure } from "./exposure.ts";
+import {
+  addedPorts,
+  certificateSecret,
+  exposureOf,
+  filledLists,
+  healthNotes,
+  modesOf,
+  proxyDefaults,
+  settingChanges,
+} from "./exposure.ts";
 import { asList, escapeVariables, fileName, gatewayFile, generatedState, networksOf } from "./gateway-file.ts";
 import type { ExposeInput, ExposePlan, FileChange } from "./input.ts";
 import { type Upgrade, upgraded } from "./upgrade.ts";
@@ -101,13 +108,6 @@ function generatedFile(exposure: Exposure, texts: readonly string[], settings: R
 
 const quoted = (text: string): Scalar<string> => Object.assign(new Scalar(text), { type: Scalar.QUOTE_DOUBLE });
 
-const nonEmpty = (lists: Record<string, readonly unknown[]>): RawSettings =>
-  filterEntries(lists, (_, list) => list.length > 0);
-
-/** What the proxies took from the service's own name and ports. */
-const defaultsOf = ({ found }: Exposure, section: MarkedSection): string[] =>
-  found.flatMap(({ defaults }) => asList(mapValues(defaults?.[section], escapeVariables)));
-
 /** A label that names the service as its upstream would lead past the gateway that has it. */
 function aimedAtGateway(label: Scalar<string>, service: string): Scalar<string> {
   const host = new RegExp(String.raw`(?<=[=\s]|://)${service.replaceAll(".", "\\.")}(?=:\d)`, "g");
@@ -118,10 +118,10 @@ function aimedAtGateway(label: Scalar<string>, service: string): Scalar<string> 
 function editBase(exposure: Exposure, text: string, written: Written, changes: RawSettings): string {
   const { service, definition, marks, found, outdated, generated, options } = exposure;
   const old = outdated ? oldFile(exposure, generated) : undefined;
-  const moved = nonEmpty({
+  const moved = filledLists({
     ports: [...(written.ports?.items ?? []), ...addedPorts(exposure).map(quoted)],
-    labels: [...defaultsOf(exposure, "labels"), ...written.labels.map((label) => aimedAtGateway(label, service))],
-    environment: [...defaultsOf(exposure, "environment"), ...written.environment],
+    labels: [...proxyDefaults(exposure, "labels"), ...written.labels.map((label) => aimedAtGateway(label, service))],
+    environment: [...proxyDefaults(exposure, "environment"), ...written.environment],
   });
   let edited = withSettings(text, service, omit(old?.settings ?? {}, "mode"));
   edited = withSettings(edited, service, {
@@ -193,6 +193,14 @@ function editFiles(exposure: Exposure): { files: FileChange[]; notes: string[] }
   if (!model.services[gatewayName(service)]) texts[at] = withInclude(texts[at] ?? "", fileName(service));
   const notes = Object.entries(wiring.links).map(([caller, links]) => link(texts, at, caller, links));
 
+  const joinsDefault =
+    !networksOf(definition).includes("default") &&
+    asList(valueAt(texts[at] ?? "", "services", service, "networks")).includes("default");
+  if (joinsDefault)
+    notes.push(
+      `${service} now joins the network default, as it does without your override file. Take that out if it should not.`,
+    );
+
   const ports = [...[exposure.had.ports ?? []].flat(), ...(definition.ports ?? []), ...addedPorts(exposure)];
   const settings = {
     ...exposure.had,
@@ -208,11 +216,6 @@ function editFiles(exposure: Exposure): { files: FileChange[]; notes: string[] }
   };
 }
 
-function modesOf({ modes, options }: Exposure, more: readonly (number | undefined)[] = []): Map<number, Mode> {
-  const ports = unique([...modes.keys(), ...more.flatMap((port) => port ?? [])]);
-  return new Map(ports.map((port) => [port, modes.get(port) ?? options?.mode ?? "tcp"]));
-}
-
 /** Changes the first of the texts from `from` on that defines the caller, and says what came of it. */
 function link(texts: string[], from: number, caller: string, links: readonly string[]): string {
   const at = texts.findIndex((text, index) => index >= from && defines(text, caller));
@@ -224,49 +227,6 @@ function link(texts: string[], from: number, caller: string, links: readonly str
     if (!(error instanceof Uneditable)) throw error;
     return `${caller} must reach the gateway: give it "links: [${links.join(", ")}]".`;
   }
-}
-
-function instructions(exposure: Exposure): string {
-  const { service, definition, marks, found, wiring, outdated, had } = exposure;
-  const marked = (section: MarkedSection): string[] =>
-    asList(
-      mapValues(
-        filterEntries(definition[section], (key) => marks[section].some((mark) => mark.test(key))),
-        (value) => escapeVariables(value ?? ""),
-      ),
-    );
-  const ports = [...(definition.ports ?? []).map(shortSyntax), ...addedPorts(exposure)];
-  const settings = {
-    ...(outdated && mapStrings(had, escapeVariables)),
-    ...nonEmpty({ ports }),
-    ...settingChanges(
-      exposure,
-      modesOf(exposure),
-      ports.flatMap((entry) => parsePort(entry)?.targets),
-    ),
-    ...nonEmpty({
-      labels: [...defaultsOf(exposure, "labels"), ...marked("labels")],
-      environment: [...defaultsOf(exposure, "environment"), ...marked("environment")],
-    }),
-  };
-  const steps = [
-    outdated &&
-      `Remove the service ${gatewayName(service)}, its configs, and any file and include that hold only those.`,
-    definition.ports?.length && `Take the ports off ${service}.`,
-    ...found.map(
-      ({ proxy }) =>
-        `Take off ${service} what it says to ${proxy}${proxy === TRAEFIK.name ? ", and give it the label traefik.enable=false" : ""}.`,
-    ),
-    `Give ${service} the lines below, in a place that no other service copies.`,
-    ...Object.entries(wiring.links).map(([caller, links]) => `Add to ${caller}:  links: [${links.join(", ")}]`),
-  ].filter(Boolean);
-  const lines = stringify({ [SETTINGS_KEY]: settings }, { lineWidth: 0, compat: "yaml-1.1" });
-  return `${[...steps, `Run \`docker orchestrate expose ${service}\` again.`].map((step, index) => `# ${index + 1}. ${step}\n`).join("")}\n${lines}`;
-}
-
-function shortSyntax({ host_ip, published = "", target }: PortDefinition): string {
-  const address = host_ip?.includes(":") ? `[${host_ip}]` : host_ip;
-  return `${address ? `${address}:${published}:` : published && `${published}:`}${target}`;
 }
 
 function diffOf({ path, before, after }: FileChange, directory: string): string {

@@ -5,7 +5,15 @@ import { unique } from "#util";
 import { gatewayName } from "../gateway/layout.ts";
 import { rawSettings } from "../gateway/settings.ts";
 import { proxyIn } from "../proxies/all.ts";
-import { type Call, type Caller, callersOf, hostsOf, keepsSessions, type Neighbour, textOf } from "../proxies/calls.ts";
+import {
+  type Caller,
+  callersOf,
+  type HostCall,
+  hostsOf,
+  keepsSessions,
+  type Neighbour,
+  textOf,
+} from "../proxies/calls.ts";
 import type { ReverseProxy } from "../proxies/proxy.ts";
 import { TRAEFIK } from "../proxies/traefik.ts";
 import { networksOf } from "./gateway-file.ts";
@@ -13,7 +21,7 @@ import type { ExposeInput } from "./input.ts";
 
 export interface Wiring {
   /** The ports that the gateway must carry for them. */
-  readonly calls: readonly Call[];
+  readonly calls: readonly HostCall[];
   /** The entries of `links` that services need. Each makes a name stand for the gateway, in that service alone. */
   readonly links: Readonly<Record<string, readonly string[]>>;
   readonly sticky: boolean;

@@ -1,8 +1,8 @@
 // The text of haproxy.cfg. Users keep it in their repositories, so the reasons for its lines are here and not in it.
 
-import { refusal } from "#util";
 import { OWN_PORT, PEERS_PATH, READINESS_PORT, SCRIPT_PATH, TIER } from "./layout.ts";
-import type { Probe } from "./probe.ts";
+import type { HttpProbe } from "./probe.ts";
+import { type ProxySection, textOfSections } from "./sections.ts";
 
 /** `http2` passes HTTP/1.1 and HTTP/2 on, each as it came. */
 export const MODES = ["http", "http2", "tcp"] as const;
@@ -22,7 +22,7 @@ export interface Route {
 }
 
 export interface Tuning {
-  readonly probe?: Probe;
+  readonly probe?: HttpProbe;
   /** The name of the cookie that keeps a session on its replica. */
   readonly sticky?: string;
   readonly trustedProxies: readonly string[];
@@ -55,8 +55,6 @@ export interface Routing extends Tuning {
   readonly ipv6?: boolean;
 }
 
-type Line = string | false | undefined;
-type Section = readonly [heading: string, ...lines: Line[]];
 type Protocol = "http" | "http2" | "tcp";
 
 /** Room in a buffer for HAProxy's index of the headers, and for those that it adds. */
@@ -73,7 +71,7 @@ const POOL =
   "pool-max-conn -1 pool-purge-delay 50ms pool-low-conn 1000 pool-conn-name src_port,mul(99000000),add(sess.sent),div(99)";
 const COUNT_REQUESTS = "http-request set-var(sess.sent) var(sess.sent,0),add(1)";
 
-const globalSection = ({ maxHeaderBytes, script, probe, judges, keepAlive }: Routing): Section => [
+const globalSection = ({ maxHeaderBytes, script, probe, judges, keepAlive }: Routing): ProxySection => [
   "global",
   // With one thread, no request can be on its way to a replica that is reported idle.
   "nbthread 1",
@@ -91,14 +89,14 @@ const globalSection = ({ maxHeaderBytes, script, probe, judges, keepAlive }: Rou
   script && `lua-load ${SCRIPT_PATH}`,
 ];
 
-const resolvers = (name: string, ...lines: string[]): Section => [
+const resolvers = (name: string, ...lines: string[]): ProxySection => [
   `resolvers ${name}`,
   "nameserver docker 127.0.0.11:53",
   "accepted_payload_size 8192",
   ...lines,
 ];
 
-function defaults({ probe, judges }: Routing): Section {
+function defaults({ probe, judges }: Routing): ProxySection {
   const probed = judges && probe;
   return [
     "defaults base",
@@ -118,7 +116,7 @@ function defaults({ probe, judges }: Routing): Section {
   ];
 }
 
-const probeLines = ({ path, host }: Probe): string[] => [
+const probeLines = ({ path, host }: HttpProbe): string[] => [
   "timeout check 5s",
   "option httpchk",
   `http-check send meth GET uri ${path} ver HTTP/1.1 hdr host ${host}`,
@@ -145,7 +143,7 @@ function checkOptions(protocol: Protocol, { probe, judges, sticky }: Routing): s
 const slots = (index: number, count: number): string =>
   index === 0 ? `${count}` : `${index * count + 1}-${(index + 1) * count}`;
 
-function backend(name: string, protocol: Protocol, { target, mode }: Route, routing: Routing): Section {
+function backend(name: string, protocol: Protocol, { target, mode }: Route, routing: Routing): ProxySection {
   const { dnsNames, maxReplicas, judges, probe } = routing;
   const sticky = protocol !== "tcp" && routing.sticky;
   const pooled = protocol === "http" && routing.keepAlive;
@@ -196,7 +194,7 @@ function backendsOf({ listen, mode }: Route): [name: string, protocol: Protocol]
 const TO_SUCCESSOR = "use_backend successor if { stopping } !{ fc_http_major 2 }";
 
 /** The container's health check is answered here too. */
-const successor = (prefix: string, { routes, extraLines }: Routing): Section[] => [
+const successor = (prefix: string, { routes, extraLines }: Routing): ProxySection[] => [
   [
     "frontend own from base",
     `bind 127.0.0.1:${OWN_PORT.health}`,
@@ -222,7 +220,7 @@ const logging = (format: string): string[] => [
   `log-format "%ci ${format} %ts"`,
 ];
 
-function httpDefaults({ routes, trustedProxies, keepAlive }: Routing): Section {
+function httpDefaults({ routes, trustedProxies, keepAlive }: Routing): ProxySection {
   const local = routes.flatMap(({ local, listen }) => (local ? listen : []));
   return [
     "defaults http from base",
@@ -257,7 +255,7 @@ const sortingRules = (listen: number): string[] => [
   `use_backend requests_${listen} if HTTP_1.1`,
 ];
 
-function frontend(route: Route, { ipv6 }: Routing): Section {
+function frontend(route: Route, { ipv6 }: Routing): ProxySection {
   const { listen, mode, certificate } = route;
   const tls = certificate ? ` ssl crt ${certificate}${mode === "tcp" ? "" : " alpn h2,http/1.1"}` : "";
   const http = mode === "http" || mode === "http2";
@@ -271,7 +269,7 @@ function frontend(route: Route, { ipv6 }: Routing): Section {
   ];
 }
 
-function sectionsOf(routing: Routing): Section[] {
+function sectionsOf(routing: Routing): ProxySection[] {
   const { routes, reporters = [], maxReplicas } = routing;
   const has = (...modes: Route["mode"][]): boolean => routes.some(({ mode }) => modes.includes(mode));
   const backends = routes.flatMap((route) =>
@@ -280,7 +278,7 @@ function sectionsOf(routing: Routing): Section[] {
   const says = reporters.map(
     (name, index) => `server-template says ${slots(index, maxReplicas)} ${name}:${READINESS_PORT} resolvers docker`,
   );
-  const sections: (Section | false)[] = [
+  const sections: (ProxySection | false)[] = [
     globalSection(routing),
     // A name with no container is an `other` error. An engine with live restore keeps replicas running without its DNS.
     resolvers("docker", "timeout resolve 100ms", "timeout retry 100ms", "hold other 500ms", "hold timeout 1d"),
@@ -296,44 +294,5 @@ function sectionsOf(routing: Routing): Section[] {
   return sections.filter((section) => section !== false);
 }
 
-/** `frontend` stands for every port's frontend, and `backend` for every backend of replicas. */
-const answersTo = (heading: string, key: string): boolean =>
-  [heading.replace(/ from \w+$/, ""), heading.replace(/ (base|(port|replicas|streams)_\d+ from \w+)$/, "")].includes(
-    key,
-  );
-
-const addressOf = (line: string): string | undefined => /^bind \S*:(\d+)/.exec(line)?.[1];
-
-/** The user's lines go after ours, but before those that pick a server. A `bind` takes the place of ours for its port. */
-function withExtraLines([heading, ...all]: Section, extra: readonly string[]): string[] {
-  const rebound = extra.flatMap((line) => addressOf(line) ?? []);
-  const lines = all
-    .filter((line) => typeof line === "string")
-    .filter((line) => !rebound.includes(addressOf(line) ?? ""));
-  const end = lines.findIndex((line) => /^(use_backend|default_backend|server)/.test(line));
-  return [heading, ...lines.toSpliced(end < 0 ? lines.length : end, 0, ...extra).map((line) => `  ${line}`)];
-}
-
-export function haproxyConfiguration(routing: Routing): string {
-  const own = sectionsOf(routing);
-  const extras = Object.entries(routing.extraLines);
-  const added = extras.flatMap(([key]): Section[] => (own.some(([heading]) => answersTo(heading, key)) ? [] : [[key]]));
-  const [absent] = added.find(([key]) => /^(frontend port|backend (replicas|streams))_\d+$/.test(key)) ?? [];
-  if (absent)
-    throw refusal(
-      `The gateway has no section "${absent}".`,
-      `Its ports are those of the containers, not of the host: ${routing.routes.map(({ listen }) => listen).join(", ")}.`,
-    );
-  // A section of the user's takes the defaults that come before it, which must not be those with rules.
-  const sections = own.toSpliced(
-    own.findIndex(([heading]) => heading.startsWith("frontend own")),
-    0,
-    ...added,
-  );
-  const linesFor = (heading: string): string[] =>
-    extras
-      .flatMap(([key, text]) => (key === heading || answersTo(heading, key) ? text.split("\n") : []))
-      .map((line) => line.trim())
-      .filter(Boolean);
-  return `${sections.flatMap((section) => withExtraLines(section, linesFor(section[0]))).join("\n")}\n`;
-}
+export const haproxyConfiguration = (routing: Routing): string =>
+  textOfSections(sectionsOf(routing), routing.extraLines);

@@ -1,7 +1,7 @@
 // The request with which a gateway asks a replica whether it is well.
 import type { Environment } from "#model";
 
-export interface Probe {
+export interface HttpProbe {
   readonly port: number;
   /** Safe to stand as one word in HAProxy's configuration, as `host` is. */
   readonly path: string;
@@ -14,7 +14,7 @@ const escaped = (path: string): string =>
   path.replace(/["'#$\\]/g, (sign) => `%${sign.charCodeAt(0).toString(16).toUpperCase()}`);
 
 /** `text` is a URL, or a path on the given port. */
-export function parseProbe(text: string, port: number | undefined): Probe | undefined {
+export function parseProbe(text: string, port: number | undefined): HttpProbe | undefined {
   const whole = text.startsWith("/") ? `http://localhost:${port}${text}` : text.replace(/^:/, "http://localhost:");
   const url = URL.canParse(whole) ? new URL(whole) : undefined;
   if (!url || !/^https?:$/.test(url.protocol) || !/^[\w.:[\]-]+$/.test(url.host)) return undefined;

@@ -8,7 +8,7 @@ import { parseProbe, urlInCheck } from "./probe.ts";
 
 export const SETTINGS_KEY = "x-gateway";
 
-export const SETTING_KEYS = [
+const SETTING_KEYS = [
   ...["ports", "expose", "mode", "probe", "sticky", "trusted_proxies", "certificate", "keep_alive"],
   ...["max_header_size", "max_replicas", "drain_timeout", "stream_drain_timeout"],
   ...["image", "labels", "environment", "service", "haproxy"],
@@ -41,7 +41,7 @@ export interface GatewaySettings extends Tuning, DrainLimits {
 
 export const DEFAULT_DRAIN: DrainLimits = { requestMs: 5 * 60_000, streamMs: 30_000 };
 
-export const isLoopback = (address: string | undefined): boolean => /^(127\.|\[?::1\]?$)/.test(address ?? "");
+const isLoopback = (address: string | undefined): boolean => /^(127\.|\[?::1\]?$)/.test(address ?? "");
 
 const portNumber = (value: unknown): number | undefined =>
   /^\d{1,5}$/.test(String(value)) && Number(value) >= 1 && Number(value) <= 65535 ? Number(value) : undefined;

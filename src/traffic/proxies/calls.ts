@@ -3,7 +3,7 @@ import { environmentList, type ServiceDefinition } from "#model";
 import { unique } from "#util";
 import type { Mode } from "../gateway/configuration.ts";
 
-export interface Call {
+export interface HostCall {
   /** The name that is called. */
   readonly host: string;
   readonly port: number;
@@ -22,7 +22,7 @@ export interface Neighbour {
 
 export interface Caller extends Neighbour {
   /** Those that no link sends elsewhere. */
-  readonly calls: readonly Call[];
+  readonly calls: readonly HostCall[];
 }
 
 const SCHEMES: Readonly<Record<string, readonly [Mode, number]>> = {
@@ -43,7 +43,7 @@ const SPEAKS: readonly (readonly [RegExp, Mode])[] = [
   [/\breverse_proxy\s/, "http"],
 ];
 
-export function callsIn(whole: string, host: string): Call[] {
+export function callsIn(whole: string, host: string): HostCall[] {
   const text = whole.replace(/(^|\s)#.*/gm, "$1");
   const name = host.replace(/\W/g, "\\$&");
   const upstream = new RegExp(String.raw`\bupstream\s+${name}\s*\{`).test(text);
@@ -51,7 +51,7 @@ export function callsIn(whole: string, host: string): Call[] {
     String.raw`(?:(\w+):///?(?:[^\s/@]*@)?|(?<![\w./@-]))${name}(?::(\d{1,5}))?(?![\w.:-])`,
     "g",
   );
-  const calls = [...text.matchAll(mention)].flatMap(({ 1: scheme, 2: stated, index }): Call[] => {
+  const calls = [...text.matchAll(mention)].flatMap(({ 1: scheme, 2: stated, index }): HostCall[] => {
     const before = text.slice(text.lastIndexOf("\n", index) + 1, index).replace(/.*[;{}]/, "");
     const [mode = SPEAKS.find(([pattern]) => pattern.test(before))?.[1], usual] = SCHEMES[scheme ?? ""] ?? [];
     // API_HOST=api goes with API_PORT=8080.
