@@ -228,14 +228,12 @@ function httpDefaults({ routes, trustedProxies, keepAlive }: Routing): ProxySect
     "timeout http-request 2m",
     // A reload closes a client's connection only after a response, never as a request is on its way.
     "option idle-close-on-response",
-    // One lookup for a connection, in place of five for each request, saves 2% of the time.
-    `tcp-request session set-var(sess.neighbour) bool(1) if { src,map_ip(${PEERS_PATH}) -m str neighbour }`,
     keepAlive && COUNT_REQUESTS,
     ...logging("%HM %HPO %ST"),
     "http-response set-log-level silent",
     local.length > 0 && `acl proxy dst_port ${local.join(" ")}`,
     trustedProxies.length > 0 && `acl proxy src ${trustedProxies.join(" ")}`,
-    "acl proxy var(sess.neighbour) -m found",
+    `acl proxy src,map_ip(${PEERS_PATH}) -m str neighbour`,
     "http-request del-header x-forwarded- -m beg unless proxy",
     "http-request del-header forwarded unless proxy",
     "http-request del-header x-real-ip unless proxy",
