@@ -108,3 +108,24 @@ export const group = (program: Command, name: string, description: string, examp
   program.command(name).description(description).addHelpText("after", exampleText(example));
 
 export const EXIT = { ok: 0, failed: 1, refused: 2, wouldChange: 3, locked: 4, interrupted: 130 } as const;
+
+const CANARY = new Option(
+  "--canary <percent>",
+  "give the new version this share of requests beside the old, then pause; 0 is a preview",
+)
+  .argParser((text) => wholeNumber(0, 100)(text.replace(/%$/, "")))
+  .conflicts("pauseAfter");
+
+/** Each command that replaces replicas has a trial. Those that bring a new version can take a longer look too. */
+const ROLLS = ["undo", "restart"];
+const BRINGS_VERSION = ["deploy", "apply", "edit", "image", "resume"];
+
+export function addAnalysisOptions(command: CommandUnknownOpts): void {
+  if ([...ROLLS, ...BRINGS_VERSION].includes(command.name()))
+    command.option("--no-trial", "do not have real requests judge the new replicas");
+  if (!BRINGS_VERSION.includes(command.name())) return;
+  command
+    .addOption(CANARY)
+    .option("--verify <duration>", "keep the old containers and go on judging for this long", duration)
+    .option("--retry-on-old", "have the old version answer a GET or HEAD that the new one fails");
+}

@@ -8,7 +8,7 @@ import { Reporter } from "#views/reporter";
 import { concealedSummary, summaryText } from "#views/summary";
 import { yamlText } from "#views/text";
 import { createContext } from "./environment.ts";
-import { addChangeOptions, EXIT, exampleText } from "./options.ts";
+import { addAnalysisOptions, addChangeOptions, EXIT, exampleText } from "./options.ts";
 import type { Invocation } from "./plugin/invocation.ts";
 
 /** The flags that every command may have, beside its own. */
@@ -94,6 +94,7 @@ export const changeDefiner =
     example: string,
     run: (call: CommandCall<Flags>) => Promise<Summary | undefined>,
   ): void => {
+    addAnalysisOptions(command);
     addChangeOptions(command);
     define(command, example, async (call) => showSummary(call, await run(call)));
   };

@@ -8,6 +8,7 @@ import type { ChangeRequest, Session } from "#session";
 import { plainText } from "#sources/compose/environment";
 import type { Proposal } from "#targets/shared/target";
 import { isProblem, messageOf, refusal, unique } from "#util";
+import { withAnalysis } from "./analysis.ts";
 import { execute } from "./execution.ts";
 import { tagServing, tagUndone } from "./image-tags.ts";
 import { holdPaused } from "./paused.ts";
@@ -18,7 +19,7 @@ const REACHED_GOAL: readonly ServiceResult["state"][] = ["complete", "unchanged"
 
 export async function converge(session: Session, asked: ChangeRequest): Promise<Summary> {
   const { target, store, emit, project, flags } = session;
-  const request = withFollowingObjects(session, asked);
+  const request = withAnalysis(session, withFollowingObjects(session, asked));
   emit({ type: "mask", values: [...request.goals.flatMap(sensitiveValues), ...(await secretFiles(request.goals))] });
   const show = (assessment: Assessment): ProjectPlan => {
     const plan = withFailedRevisionNotes(assessment, store.history);

@@ -1,10 +1,11 @@
 // Runs the step of each service in a plan, several side by side, until all are done or one has failed.
 
 import type { Assessment, ServicePlan, ServiceResult } from "#model";
-import { goalOf, isLive, isReady, ofService, revisionOf } from "#model";
+import { goalOf, isCanary, isLive, isReady, ofService, revisionOf } from "#model";
 import type { ChangeRequest, Session } from "#session";
 import type { Proposal } from "#targets/shared/target";
 import { same } from "#util";
+import { canaryView } from "#views/traffic";
 import { nextSteps } from "./next-steps.ts";
 import { withStepBegun } from "./record-step.ts";
 import { type Scheduling, schedule } from "./schedule.ts";
@@ -96,6 +97,7 @@ async function serviceResults(
       revision: revisionOf(replica, record)?.number,
       ready: isReady(replica),
     }));
-    return { ...result, revision, serving, next: nextSteps(session, result, record, own) };
+    const canary = record?.canary && own.some(isCanary) ? canaryView(record.canary) : undefined;
+    return { ...result, revision, serving, canary, next: nextSteps(session, result, record, own) };
   });
 }

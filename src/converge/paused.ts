@@ -1,6 +1,8 @@
-import { type Goal, ofService, type ServicePlan, sameConfiguration, stepOf } from "#model";
+import { type Goal, goalOf, isPassive, ofService, type ServicePlan, sameConfiguration, stepOf } from "#model";
 import { type ChangeRequest, type Session, servingRevision } from "#session";
 import type { Proposal } from "#targets/shared/target";
+import { refusal } from "#util";
+import { movesCanary } from "./analysis.ts";
 
 /** Plans again for paused services: they keep the revision that serves, and only their count follows the goal. */
 export async function holdPaused(
@@ -14,7 +16,7 @@ export async function holdPaused(
   const goals = wanted.goals.map((goal): Goal => {
     const { name } = goal.workload;
     const record = history.services[name];
-    if (!record?.paused || request.unpauses || goal.scaleOnly || goal.follower) return goal;
+    if (!record?.paused || request.unpauses || isPassive(goal) || movesCanary(goal, record)) return goal;
     const serving = servingRevision(record, ofService(wanted.replicas, name));
     if (!serving) return goal;
     const identity = wanted.identities[name];
@@ -29,6 +31,11 @@ export async function holdPaused(
     const waits =
       change?.action === "create" ? held.get(step.service) : ["update", "run", "reload"].includes(change?.action ?? "");
     if (!held.has(step.service) || !change?.changed || !waits) return step;
+    if (goalOf(wanted, step.service)?.canaryShare !== undefined)
+      throw refusal(
+        `Service ${step.service} is paused, so it cannot begin a canary. Nothing was changed.`,
+        `End the pause with it: docker orchestrate rollout resume ${step.service} --canary SHARE`,
+      );
     const note = `It is paused, so this is recorded but not rolled out: ${change.causes.join("; ")}. \`docker orchestrate rollout resume ${step.service}\` rolls it out.`;
     return { ...step, held: true, notes: [...step.notes, note] };
   };

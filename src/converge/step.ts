@@ -4,6 +4,7 @@ import { withoutForgotten, withResult } from "#history/recording";
 import { withEvents } from "#history/revisions";
 import { runHostCommand } from "#hooks/host-command";
 import type {
+  FailureRecord,
   Goal,
   History,
   HostCommand,
@@ -19,6 +20,9 @@ import { forcedReplicas } from "#plan/changes";
 import type { Session } from "#session";
 import type { StepRunner } from "#targets/shared/target";
 import { type Author, type RunPlan, revisionsInUse, withStepBegun } from "./record-step.ts";
+
+/** History is small, and is read by every command. */
+const LONGEST_LOG_LINE = 300;
 
 export const authorOf = ({ context, run, flags }: Session): Author => ({
   time: new Date().toISOString(),
@@ -91,6 +95,18 @@ export class ServiceTurn implements ServiceHistory {
     return {};
   }
 
+  private failureIn({ failures: [first] }: Outcome): FailureRecord | undefined {
+    if (!first) return undefined;
+    const { own, foreign } = this.session.context.concealer;
+    const { replica, reason, responses, logs } = first;
+    return {
+      replica,
+      responses,
+      reason: own(reason),
+      logs: logs.map((line) => foreign(line).slice(0, LONGEST_LOG_LINE)),
+    };
+  }
+
   private async conclude(outcome: Outcome): Promise<void> {
     const { session, goal, before } = this;
     const { service, restarts } = this.step;
@@ -100,7 +116,7 @@ export class ServiceTurn implements ServiceHistory {
     await Promise.all([
       this.amend(service, (record) =>
         goal
-          ? withResult(record, goal, outcome, revisionsInUse(record, replicas), before)
+          ? withResult(record, goal, outcome, revisionsInUse(record, replicas), before, this.failureIn(outcome))
           : { ...record, state: outcome.state },
       ),
       ...(complete ? restarts : []).map((name) => {

@@ -1,6 +1,6 @@
 // What a run writes into a service's record before and after its rollout. Pure.
-import type { Goal, History, Outcome, Revision, RolloutState, ServicePlan, ServiceRecord } from "#model";
-import { currentRevision, currentWorkload, DEFAULT_HISTORY_LIMIT, sameConfiguration } from "#model";
+import type { FailureRecord, Goal, History, Outcome, Revision, RolloutState, ServicePlan, ServiceRecord } from "#model";
+import { currentRevision, currentWorkload, DEFAULT_HISTORY_LIMIT, isPassive, sameConfiguration } from "#model";
 import { filterEntries } from "#util";
 import { amendRevisions, trimmed, withCurrent, withOutcome, withRevision } from "./revisions.ts";
 
@@ -55,10 +55,11 @@ export function withResult(
   outcome: Outcome,
   inUse: readonly number[],
   before: ServiceRecord | undefined,
+  failure?: FailureRecord,
 ): ServiceRecord {
   const { state, finished, readyMs } = outcome;
   // Scaling says nothing of a change that is still unfinished.
-  if (goal.scaleOnly || goal.follower) {
+  if (isPassive(goal)) {
     const earlier = STATE_OF[currentRevision(record)?.outcome ?? "complete"];
     return { ...record, state: state === "complete" ? earlier : state, forced: goal.follower ? {} : record.forced };
   }
@@ -69,7 +70,12 @@ export function withResult(
   const restored = amendRevisions(record, ({ number }) => staysComplete(number) && { outcome: "complete" });
   const timing = state === "complete" && readyMs !== undefined && { readyMs };
   const paused = record.paused || state === "paused" || undefined;
-  return trimmed({ ...withOutcome(restored, state), ...timing, finished, paused }, inUse);
+  const canary = state === "paused" ? record.canary : undefined;
+  const failed = amendRevisions(
+    restored,
+    ({ number, outcome }) => number === record.current && outcome === "rolling" && { failure },
+  );
+  return trimmed({ ...withOutcome(failed, state), ...timing, finished, paused, canary }, inUse);
 }
 
 /** A removed service can be brought back for as many changes as it kept revisions. */

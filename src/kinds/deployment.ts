@@ -1,5 +1,6 @@
 // A Kubernetes Deployment, which runs as a service whose replicas are pods.
 
+import { parseDocument } from "yaml";
 import { amendRevisions, withRecord } from "#history/revisions";
 import type { DeploymentWorkload, Labels, Limits, Pod, Source, Strategy, Summary, Workload } from "#model";
 import {
@@ -20,6 +21,8 @@ import {
   usesOwnAddress,
 } from "#model";
 import { liveWorkload, runningRecordOf, withProject } from "#session";
+import { ANALYSIS_KEYS, readAnalysis } from "#sources/compose/analysis";
+import { Section } from "#sources/compose/section";
 import { manifestSchema } from "#sources/kubernetes/metadata";
 import { type Located, Place } from "#sources/kubernetes/place";
 import {
@@ -41,6 +44,8 @@ import { MANIFEST_WORKLOAD, manifestGoal } from "./kind.ts";
 import { serviceFor } from "./service.ts";
 
 const CHANGE_CAUSE = "kubernetes.io/change-cause";
+
+const ANNOTATION = "docker-orchestrate/";
 
 const UNBOUNDED = 2 ** 31 - 1;
 /** With no probe to pass, a pod must at least outlive a crash at its start. */
@@ -82,7 +87,7 @@ export function deploymentWorkload(
       networks: network.networks && namespaceNetwork(namespace),
       volumes: Object.fromEntries(claims.map((claim) => [claim, { name: claimVolumeName(namespace, claim) }])),
     },
-    strategy: strategyOf(manifest, pod, at.in("spec", "strategy")),
+    strategy: { ...strategyOf(manifest, pod, at.in("spec", "strategy")), ...analysisIn(manifest, at) },
     historyLimit: spec.revisionHistoryLimit ?? defaults.history,
     hostHookKeys: [],
     manifest: { ...manifest, metadata: omit(metadata, "namespace") },
@@ -101,6 +106,21 @@ function strategyOf(manifest: DeploymentManifest, pod: Pod, at: Place): Strategy
     upForMs: probed ? 0 : UNPROBED_UP_MS,
     afterReadyMs: (manifest.spec.minReadySeconds ?? 0) * 1000,
   };
+}
+
+function analysisIn({ metadata }: DeploymentManifest, at: Place): Partial<Strategy> {
+  const place = `Deployment ${metadata.name}: annotation `;
+  const ours = filterEntries(metadata.annotations, (key) => key.startsWith(ANNOTATION));
+  const values = mapValues(ours, (text, key) => {
+    if (key !== `${ANNOTATION}canary`) return text;
+    const steps = parseDocument(text);
+    return steps.errors.length > 0
+      ? at.in("metadata", "annotations", key).refuse("is not valid YAML or JSON.")
+      : steps.toJS();
+  });
+  const section = new Section(values, place);
+  section.refuseOthers(ANALYSIS_KEYS.map((key) => ANNOTATION + key));
+  return readAnalysis(section, ANNOTATION, place);
 }
 
 function limitsOf(manifest: DeploymentManifest, at: Place): Limits {

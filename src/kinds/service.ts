@@ -33,7 +33,7 @@ import {
 } from "#sources/kubernetes/shape";
 import { chosenGatewayImage } from "#targets/shared/target";
 import { DEFAULT_TUNING, type Route } from "#traffic/gateway/configuration";
-import { OWN_PORT, reportersName } from "#traffic/gateway/layout";
+import { CANARY_ALIAS, OWN_PORT, reportersName } from "#traffic/gateway/layout";
 import { defineGateway, followingDefault } from "#traffic/gateway/service";
 import { serviceScript } from "#traffic/gateway/service-script";
 import { digest, mapValues, omit, refusal, same, unique } from "#util";
@@ -109,6 +109,7 @@ export function serviceWorkload(
     routes,
     judges: false,
     dnsNames: picked.map(({ name }) => [podsDnsName(name), network ?? []].flat().join(".")),
+    canaryName: network && `${CANARY_ALIAS}.${network}`,
     reporters: probed.map(({ name }) => `${reportersName(podsDnsName(name))}`),
   };
   const gateway = defineGateway(service, image, { ...routing, script: network && serviceScript(network) });

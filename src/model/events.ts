@@ -1,6 +1,7 @@
 import { messageOf, Problem } from "#util";
 import type { RolloutState } from "./history.ts";
 import type { Action, ProjectPlan } from "./plan.ts";
+import type { Responses } from "./replica.ts";
 
 export type RunEvent =
   | { readonly type: "plan"; readonly plan: ProjectPlan }
@@ -18,6 +19,8 @@ export interface ReplicaFailure {
   readonly hint?: string;
   readonly logs: readonly string[];
   readonly probes: readonly string[];
+  /** Set if it failed by its responses. */
+  readonly responses?: Responses;
 }
 
 export interface Outcome {
@@ -39,6 +42,8 @@ export interface ServiceResult extends Omit<Outcome, "state"> {
   readonly seconds: number;
   /** The replicas that run now, for a service that did not complete. */
   readonly serving?: readonly { readonly name: string; readonly revision?: number; readonly ready: boolean }[];
+  /** For a canary that is paused. */
+  readonly canary?: CanaryView;
   /** What the user can type next. */
   readonly next?: readonly string[];
 }
@@ -73,4 +78,12 @@ export interface ObjectResult {
   /** As kubectl writes it: `deployment.apps/web`. */
   readonly object: string;
   readonly result: "created" | "configured" | "unchanged" | "deleted" | "exposed" | "edited" | "image updated";
+}
+
+export interface CanaryView {
+  /** A percentage. */
+  readonly share: number;
+  /** A request with either of these reaches the canary. None for a gateway that carries TCP. */
+  readonly header?: string;
+  readonly cookie?: string;
 }

@@ -3,7 +3,7 @@ import type { ProjectPlan } from "./plan.ts";
 import type { Objects } from "./pod.ts";
 import type { Replica } from "./replica.ts";
 import type { Usage } from "./storage.ts";
-import type { Identity, Origin, Pinned } from "./workload.ts";
+import type { Analysis, Identity, Origin, Pinned } from "./workload.ts";
 
 /** What is wanted of one service. Every command that changes something comes down to a list of these. */
 export interface Goal extends Usage {
@@ -21,6 +21,10 @@ export interface Goal extends Usage {
   readonly scaleOnly?: boolean;
   /** Stop when this many replicas are new. */
   readonly pauseAfter?: number;
+  /** The share of `--canary`, which takes the place of the file's steps. */
+  readonly canaryShare?: number;
+  /** What flags say, over the workload's own settings. */
+  readonly analysis?: Analysis;
   /** It was not asked for, and is touched only if a service that it depends on is replaced. */
   readonly follower?: boolean;
   /** It is an undo: its image may be older than its data, and a secret whose old value is gone takes today's. */
@@ -88,6 +92,16 @@ export interface Assessment {
   /** The project's replicas when the plan was made. */
   readonly replicas: readonly Replica[];
 }
+
+/** An undo goes back to a version that has worked, and is not held up for a longer look. */
+export const analysisOf = ({ workload, goesBack, analysis }: Goal): Analysis => ({
+  ...workload.strategy,
+  ...(goesBack && { verifyMs: undefined }),
+  ...analysis,
+});
+
+/** It changes no version, and so leaves a canary as it is. */
+export const isPassive = ({ scaleOnly, follower }: Goal): boolean => Boolean(scaleOnly || follower);
 
 export const goalOf = ({ goals }: { readonly goals: readonly Goal[] }, service: string): Goal | undefined =>
   goals.find(({ workload }) => workload.name === service);

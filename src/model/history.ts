@@ -1,5 +1,5 @@
-import type { Mount } from "./replica.ts";
-import type { Origin, Pinned, Workload } from "./workload.ts";
+import type { Mount, Responses } from "./replica.ts";
+import type { Analysis, Origin, Pinned, Workload } from "./workload.ts";
 
 /** Everything here is stored. A format may gain optional fields. Any other change needs a new number and a migration. */
 export interface History {
@@ -28,6 +28,26 @@ export interface Revision {
   readonly added?: true;
   readonly workload: Workload;
   readonly pinned: Pinned;
+  /** The first replica that failed in its rollout. */
+  readonly failure?: FailureRecord;
+}
+
+export interface FailureRecord {
+  readonly replica: string;
+  readonly reason: string;
+  readonly logs: readonly string[];
+  readonly responses?: Responses;
+}
+
+/** Where a canary stands. It counts only while the canary's replicas exist. */
+export interface CanaryState {
+  /** The index of the step with which the rollout goes on. */
+  readonly next: number;
+  readonly share: number;
+  /** The value of the header or cookie that leads to the canary, where the gateway reads HTTP. */
+  readonly preview?: string;
+  /** The flags of the command that began it. */
+  readonly analysis?: Analysis;
 }
 
 /** An anonymous volume that a replica had, and that its successor did not take over. */
@@ -77,6 +97,7 @@ export interface ServiceRecord extends Findings {
   /** The last run that worked on the service. */
   readonly run?: string;
   readonly paused?: boolean;
+  readonly canary?: CanaryState;
   /** Its containers exited with status 0 on a first deploy, which was taken for their work being done. */
   readonly finished?: boolean;
   /** The change that removed the service. Negative when that was an undo, which no later undo takes back. */

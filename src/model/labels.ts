@@ -19,6 +19,8 @@ export const LABEL = {
   files: "docker-orchestrate.files",
   /** The ID of the replica that this one was made to replace. */
   replaces: "docker-orchestrate.replaces",
+  /** On a replica that is a canary. */
+  canary: "docker-orchestrate.canary",
   /** On a template container, which is never started: the project that it was made for. */
   template: "docker-orchestrate.mould",
   /** On a `pre_start` hook's container: the project that it runs for. */

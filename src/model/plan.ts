@@ -1,4 +1,4 @@
-import type { Order } from "./workload.ts";
+import type { CanaryStep, Order } from "./workload.ts";
 
 /** One policy for every rollout: Compose's `order` and `parallelism` are translated into it. */
 export interface Policy {
@@ -9,6 +9,8 @@ export interface Policy {
   readonly delayMs: number;
   /** Old replicas stay until every batch has passed, so that they can be put back. */
   readonly keepOld: boolean;
+  /** Old replicas stop batch by batch all the same, and are removed once the new ones have run for this long. */
+  readonly verifyMs?: number;
   /** A replica and its successor must never run at once, whoever starts them. */
   readonly exclusive?: boolean;
 }
@@ -26,6 +28,17 @@ export interface Move {
   readonly outgoing?: ReplicaRef;
   /** The outgoing replica stops before any of the batch starts. */
   readonly stopFirst: boolean;
+  readonly canary?: true;
+}
+
+/** What comes before the first batch. The canary's replicas go once all batches have passed. */
+export interface CanaryPlan {
+  /** Replicas of another canary, which go first. */
+  readonly sweep: readonly ReplicaRef[];
+  readonly moves: readonly Move[];
+  /** The steps that are left, and the index of the first of them. */
+  readonly steps: readonly CanaryStep[];
+  readonly first: number;
 }
 
 export interface RolloutPlan {
@@ -50,6 +63,7 @@ export interface ServicePlan extends RolloutPlan {
   readonly to: number;
   readonly order?: Order;
   readonly policy?: Policy;
+  readonly canary?: CanaryPlan;
   /** A `pause` recorded the change; only the count is acted on. */
   readonly held?: boolean;
   /** A one-shot runs in the container that it has, because another service shares that. */
@@ -91,6 +105,9 @@ export interface ProjectPlan {
 export const startsAny = (batch: readonly Move[]): boolean => batch.some((move) => move.incoming === "new");
 
 export const startsReplicas = (plan: RolloutPlan): boolean => plan.batches.some(startsAny);
+
+/** Old replicas go on serving until every batch has passed. */
+export const keepsServing = ({ keepOld, verifyMs }: Policy): boolean => keepOld && !verifyMs;
 
 export const emptyPlan = (service: string, action: Action): ServicePlan => ({
   service,

@@ -1,5 +1,6 @@
 import type { Labels } from "./definition.ts";
 import type { ImageIdentity } from "./images.ts";
+import { LABEL } from "./labels.ts";
 
 export interface Mount {
   readonly type: string;
@@ -69,6 +70,40 @@ export interface Replica extends ImageIdentity {
   /** A pod's containers. Its `id` is then that of the main one, and its `name` is no container's. */
   readonly members?: readonly Member[];
 }
+
+export interface Counts {
+  readonly requests: number;
+  /** Those that got a 5xx status or a broken connection. */
+  readonly errors: number;
+}
+
+/** How the new version and the old one answered. */
+export type Responses = Readonly<Record<"new" | "old", Counts>>;
+
+export interface TimedCounts extends Counts {
+  /** The mean time until a response began, over each replica's last 1,024 requests. */
+  readonly latencyMs: number;
+}
+
+/** What a gateway has counted of one replica. */
+export interface ReplicaTraffic extends TimedCounts {
+  /** The fraction of requests that it is given now. */
+  readonly share: number;
+}
+
+export const sumOf = (counts: readonly Counts[]): Counts => ({
+  requests: counts.reduce((sum, { requests }) => sum + requests, 0),
+  errors: counts.reduce((sum, { errors }) => sum + errors, 0),
+});
+
+export function totalOf(parts: readonly TimedCounts[]): TimedCounts {
+  const counts = sumOf(parts);
+  const totalMs = parts.reduce((sum, { latencyMs, requests }) => sum + latencyMs * requests, 0);
+  return { ...counts, latencyMs: Math.round(totalMs / Math.max(1, counts.requests)) };
+}
+
+/** It runs beside the service's count, and gets only the share of requests that its gateway is told. */
+export const isCanary = ({ labels }: Pick<Replica, "labels">): boolean => LABEL.canary in labels;
 
 export const isLive = (replica: Replica): boolean => replica.state === "running" || replica.state === "restarting";
 

@@ -24,7 +24,27 @@ export interface Limits {
   readonly stated: boolean;
 }
 
-export interface Strategy {
+/** One stage of a canary. */
+export interface CanaryStep {
+  /** The percentage of requests that the canary gets. */
+  readonly share: number;
+  /** How long the step lasts. With none, it lasts until `rollout resume`. */
+  readonly pauseMs?: number;
+  /** A fraction. */
+  readonly maxErrorRate?: number;
+  readonly maxLatencyMs?: number;
+}
+
+/** How real traffic judges a rollout. A flag can say the same as the file. */
+export interface Analysis {
+  /** On, unless it is false. */
+  readonly trial?: boolean;
+  readonly retryOnOld?: boolean;
+  readonly verifyMs?: number;
+}
+
+export interface Strategy extends Analysis {
+  readonly canary?: readonly CanaryStep[];
   /** Takes the place of the order and parallelism of `update`. */
   readonly limits?: Limits;
   readonly update: Pace;
@@ -190,3 +210,4 @@ export function swarmTemplate({ template }: Pinned): SwarmTemplate {
 }
 
 export const MOST_REPLICAS = 10_000;
+export const MOST_CANARIES = 32;

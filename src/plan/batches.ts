@@ -1,4 +1,4 @@
-import { type Move, type Policy, type ReplicaRef, type RolloutPlan, toRef } from "#model";
+import { keepsServing, type Move, type Policy, type ReplicaRef, type RolloutPlan, toRef } from "#model";
 import { chunks, unique } from "#util";
 
 /** A replica, as far as the order of a rollout depends on it. */
@@ -11,6 +11,7 @@ export interface ReplicaStatus extends ReplicaRef {
   /** It is known to have passed its readiness check. */
   readonly proven: boolean;
   readonly replaces?: string;
+  readonly canary?: boolean;
   readonly createdAt: number;
   /** Its anonymous volumes. */
   readonly volumes: readonly string[];
@@ -68,8 +69,9 @@ function classify({
 
 /** All the steps from what runs to what is wanted. A run does the first batch, observes again and plans again. */
 export function planRollout(input: RolloutInput): RolloutPlan {
-  const { replicas, count, policy } = input;
-  const { kept, superseded, abandoned, doubles, old, stopped, worth } = classify(input);
+  const { count, policy } = input;
+  const replicas = input.replicas.filter(({ canary }) => !canary);
+  const { kept, superseded, abandoned, doubles, old, stopped, worth } = classify({ ...input, replicas });
   const open = count - kept.length;
   // A slot that is empty and should not be counts as unavailable, where one that is only now added does not.
   const slots = Math.min(count, Math.max(input.formerCount ?? 0, unique(replicas.map(({ number }) => number)).length));
@@ -101,7 +103,7 @@ export function planRollout(input: RolloutInput): RolloutPlan {
 
   const batches = batch(incoming.slice(0, replaced.length), incoming.slice(replaced.length), policy, missing);
   // The surplus makes room for the first batch, unless it is to go on serving in case of a rollback.
-  const makesRoom = batches.length > 0 && !(policy.keepOld && policy.surge > 0);
+  const makesRoom = batches.length > 0 && !(keepsServing(policy) && policy.surge > 0);
   if (makesRoom)
     batches[0]?.push(...surplus.map((r): Move => ({ number: r.number, outgoing: toRef(r), stopFirst: true })));
   if (checks.length > 0) batches.unshift(checks);

@@ -8,6 +8,7 @@ import {
   hashedPart,
   holdsDatabase,
   isAnonymous,
+  isCanary,
   isLive,
   isReady,
   lostMember,
@@ -125,6 +126,7 @@ export function replicaStatuses(replicas: readonly Replica[], baseline: Baseline
     stale: goal.scaleOnly ? undefined : whyStale(replica, baseline),
     proven: trusted(replica) && !replica.unadmitted && !ids.has(replica.replaces ?? ""),
     replaces: replica.replaces,
+    canary: isCanary(replica) || undefined,
     createdAt: replica.createdAt,
     volumes: replica.mounts
       .filter((mount) => isAnonymous(mount) && !isShared(mount.source, replica, baseline))

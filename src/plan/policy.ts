@@ -97,6 +97,14 @@ function hazardOf(workload: Workload, { data, count }: PolicyFacts): Hazard | un
   };
 }
 
+/** Why no further replica can run beside the service's count. */
+export function whyCrowded(workload: Workload, facts: PolicyFacts): string | undefined {
+  const hazard = hazardOf(workload, facts);
+  const insists = hazard?.outcome && workload.strategy.update.order === "start-first";
+  if (workload.definition.container_name) return "container_name names one container";
+  return (obstacleOf(workload, facts.count + 1, facts.address) ?? (insists ? undefined : hazard))?.reason;
+}
+
 /** `override` is the setting that would make it start-first. */
 function whyStopFirst(obstacle: Obstacle | undefined, hazard: Hazard | undefined, override: string): string[] {
   if (obstacle) return [[`stop-first, because ${obstacle.reason}.`, obstacle.cure ?? []].flat().join(" ")];

@@ -2,6 +2,7 @@
 import type { DesiredState, Goal, ProjectPlan, Replica, ResourceStep, ServicePlan } from "#model";
 import { COMPOSE_LABEL, currentWorkload, emptyPlan, isLive, LABEL, ofService, parentsOf } from "#model";
 import { refusal, unique } from "#util";
+import { refuseFinishing } from "./canary.ts";
 import { type DataFacts, dataQuestions } from "./data-risks.ts";
 import type { Handover } from "./handover.ts";
 import { type Pair, reversals, sequence } from "./sequence.ts";
@@ -64,6 +65,10 @@ export function planProject<Facts extends { readonly goal: Goal }>(
     const plan = plans.get(service);
     return plan ? { ...plan, after } : [];
   });
+  refuseFinishing(
+    [...facts.values()].map(({ goal }) => goal),
+    services,
+  );
   const questions = services.filter(rules.startsReplicas).flatMap(({ service }) => {
     const own = facts.get(service);
     return own ? dataQuestions(rules.dataFacts(own), world) : [];

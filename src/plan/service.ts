@@ -1,23 +1,29 @@
-import type { JoinedNetwork, Labels, PrivateData, Replica, RolloutPlan, ServicePlan } from "#model";
+import type { CanaryPlan, JoinedNetwork, Labels, PrivateData, Replica, RolloutPlan, ServicePlan } from "#model";
 import {
+  analysisOf,
   anonymousPaths,
   declaredMounts,
   emptyPlan,
+  gatewayFor,
   isAnonymous,
+  isCanary,
   isLive,
+  isPassive,
   LABEL,
   podOf,
   privateData,
   revisionOf,
+  runs,
   startsReplicas,
   traefikLabels,
 } from "#model";
-import { differingKeys, unique } from "#util";
+import { differingKeys, plural, unique } from "#util";
 import { planAction } from "./action.ts";
 import { planRollout, type ReplicaStatus } from "./batches.ts";
+import { type GatewayFacts, pausesTooLate, planCanary } from "./canary.ts";
 import { type Baseline, replicaStatuses } from "./changes.ts";
 import { type Namer, planRenames } from "./names.ts";
-import { choosePolicy } from "./policy.ts";
+import { type Choice, choosePolicy, whyCrowded } from "./policy.ts";
 
 export interface ServiceFacts extends Baseline {
   readonly replicas: readonly Replica[];
@@ -33,6 +39,7 @@ export interface ServiceFacts extends Baseline {
   readonly reconfigured?: boolean;
   /** Another service shares its container, and is replaced whenever that is. */
   readonly lent?: boolean;
+  readonly gateway?: GatewayFacts;
   readonly nameOf: Namer;
   /** The user chose the names, so containers that Compose named are renamed too. */
   readonly customNames: boolean;
@@ -45,9 +52,8 @@ export const dataOf = ({ goal, imageVolumes }: Pick<ServiceFacts, "goal" | "imag
 export function planService(facts: ServiceFacts): ServicePlan {
   const { goal, record, replicas } = facts;
   const { workload, count } = goal;
-  const live = replicas.filter(isLive);
+  const live = replicas.filter(isOrdinary);
   const statuses = replicaStatuses(replicas, facts);
-  const staleAmong = (some: readonly ReplicaStatus[]): string[] => unique(some.flatMap(({ stale }) => stale ?? []));
   const intact = replicas.length === count && staleAmong(statuses).length === 0;
   const finishes = record?.finished || (replicas.length > 0 && replicas.every(({ finished }) => finished));
   const from = live.length;
@@ -64,16 +70,7 @@ export function planService(facts: ServiceFacts): ServicePlan {
   }
 
   const joined = replicas.flatMap((replica) => replica.joined ?? []);
-  const policyFacts = {
-    count,
-    data: dataOf(facts),
-    conflictingLabel: conflictingLabel(facts),
-    goesBack: goal.goesBack,
-    address: joined.map(({ ipv4, ipv6 }) => ipv4 ?? ipv6).find(Boolean),
-  };
-  const { policy, order, notes } = choosePolicy(workload, policyFacts);
-  // Refuses a rollback_config that cannot work, before it is needed.
-  if (policy.keepOld) choosePolicy(workload, policyFacts, "rollback");
+  const { policy, order, notes, crowded } = policyOf(facts, statuses, joined);
   const rollout = planRollout({
     replicas: statuses,
     count,
@@ -81,6 +78,7 @@ export function planService(facts: ServiceFacts): ServicePlan {
     formerCount: record?.count,
     limit: goal.pauseAfter,
   });
+  const canary = planCanary({ ...facts, crowded, statuses, allOld: live.every((one) => !runs(one, facts.identity)) });
   const absent = count > 0 && from === 0;
   const reruns = absent && finishes && intact;
   const whyAbsent = replicas.length > 0 ? "no container runs" : "first deploy";
@@ -91,13 +89,14 @@ export function planService(facts: ServiceFacts): ServicePlan {
     unfinished: rollout.batches.flat().some(({ incoming, outgoing }) => typeof incoming === "object" && outgoing),
     miscounted: from !== count,
     reload: facts.reload,
-    untidy: isUntidy(facts, rollout) ? "an earlier run left something to check, remove or rename" : undefined,
+    untidy: canary || isUntidy(facts, rollout) ? "an earlier run left something to check, remove or rename" : undefined,
     awaiting: facts.awaiting,
   });
   const replaces = plan.action === "update";
   return {
     ...plan,
     ...rollout,
+    canary,
     order,
     policy,
     changed: plan.changed && !reruns,
@@ -108,16 +107,60 @@ export function planService(facts: ServiceFacts): ServicePlan {
         : plan.condition,
     notes: [
       ...plan.notes,
-      ...(startsReplicas(rollout) ? [...(replaces ? notes : []), ...volumeNotes(facts), ...networkNotes(joined)] : []),
+      ...(startsReplicas(rollout)
+        ? [
+            ...(replaces ? [...notes, ...analysisNotes(facts, canary)] : []),
+            ...volumeNotes(facts),
+            ...networkNotes(joined),
+          ]
+        : []),
     ],
   };
+}
+
+const isOrdinary = (replica: Replica): boolean => isLive(replica) && !isCanary(replica);
+
+function policyOf(
+  facts: ServiceFacts,
+  statuses: readonly ReplicaStatus[],
+  joined: readonly JoinedNetwork[],
+): Choice & { readonly crowded?: string } {
+  const { goal } = facts;
+  const { workload, count, goesBack } = goal;
+  const address = joined.map(({ ipv4, ipv6 }) => ipv4 ?? ipv6).find(Boolean);
+  const policyFacts = { count, goesBack, address, data: dataOf(facts), conflictingLabel: conflictingLabel(facts) };
+  const choice = choosePolicy(workload, policyFacts);
+  const { verifyMs } = analysisOf(goal);
+  const verifies = verifyMs && !isPassive(goal) && !gatewayFor(workload) && statuses.some(({ stale }) => stale);
+  const policy = verifies ? { ...choice.policy, keepOld: true, verifyMs } : choice.policy;
+  // Refuses a rollback_config that cannot work, before it is needed.
+  if (policy.keepOld) choosePolicy(workload, policyFacts, "rollback");
+  return { ...choice, policy, crowded: whyCrowded(workload, policyFacts) };
+}
+
+const staleAmong = (statuses: readonly ReplicaStatus[]): string[] =>
+  unique(statuses.flatMap(({ stale }) => stale ?? []));
+
+function analysisNotes({ goal, gateway }: ServiceFacts, canary: CanaryPlan | undefined): string[] {
+  const { trial, retryOnOld } = analysisOf(goal);
+  const notes = [
+    gateway?.http && trial !== false && "Real requests judge each new replica before an old one goes.",
+    gateway?.http && !gateway.obstacle && retryOnOld && "The old version answers a GET or HEAD that fails.",
+    !gateway?.http &&
+      canary?.steps.length &&
+      "Its gateway carries TCP, so the share is of connections, and no response judges it.",
+    pausesTooLate(goal) &&
+      !canary?.steps.length &&
+      `It has ${plural(goal.count, "replica")}, and so is replaced whole, with no pause.`,
+  ];
+  return notes.filter((note) => typeof note === "string");
 }
 
 function isUntidy(
   { goal, replicas, customNames, nameOf }: ServiceFacts,
   { batches, sweep, retire }: RolloutPlan,
 ): boolean {
-  const live = replicas.filter(isLive);
+  const live = replicas.filter(isOrdinary);
   const named = !podOf(goal.workload) && live.some(({ labels }) => customNames || labels[LABEL.hash]);
   return batches.length + sweep.length + retire.length > 0 || (named && planRenames(live, nameOf).length > 0);
 }

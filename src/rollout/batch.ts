@@ -1,12 +1,13 @@
 // One batch, step by step. Until its last step it can be reverted.
 
 import { setMaxListeners } from "node:events";
-import { isLive, type Move, type Replica, type ReplicaRef } from "#model";
+import { isLive, keepsServing, type Move, type Replica, type ReplicaRef } from "#model";
 import { allDone, isProblem, Problem } from "#util";
+import { consultGates } from "./checkpoints.ts";
 import { type Rollout, say } from "./progress.ts";
 import { incomingOf, outgoingOf, Replacement } from "./replacement.ts";
 import { isExclusive, revertFailed } from "./revert.ts";
-import type { Checkpoint, ReplicaDriver } from "./seams.ts";
+import type { ReplicaDriver } from "./seams.ts";
 
 export async function runBatch(rollout: Rollout, moves: readonly Move[], replicas: readonly Replica[]): Promise<void> {
   const { driver, progress, policy, plan, signal } = rollout;
@@ -25,12 +26,16 @@ export async function runBatch(rollout: Rollout, moves: readonly Move[], replica
     exclusive ? () => driver.prepare() : create,
     async () => {
       signal.throwIfAborted();
-      await suspendOutgoing(rollout, replicas);
+      if (stopsFirst(rollout).some(isLive)) await consultGates(rollout, "stopping");
+    },
+    async () => {
+      await suspend(rollout, stopsFirst(rollout), replicas);
       if (exclusive) await create();
     },
     () => startIncoming(rollout),
+    () => consultGates(rollout, "ready"),
     () => admitIncoming(rollout),
-    ...(policy.keepOld ? [] : [() => stopOutgoing(rollout)]),
+    ...(keepsServing(policy) ? [] : [() => stopOutgoing(rollout)]),
   ];
   for (const step of steps) {
     await step();
@@ -66,7 +71,7 @@ async function forEach(
   const attempt = (replacement: Replacement): Promise<unknown> =>
     step(replacement).catch((error) => {
       if (!isProblem(error, "failed", "refused")) throw error;
-      return progress.fail(replacement, error.message, error.hint);
+      return progress.fail(replacement, { reason: error.message, hint: error.hint });
     });
   await allDone(replacements.map(attempt));
 }
@@ -74,14 +79,17 @@ async function forEach(
 function createIncoming(rollout: Rollout, others: readonly Replica[]): Promise<void> {
   const fresh = rollout.progress.batch.filter(({ move }) => move.incoming === "new");
   return forEach(rollout, fresh, async (one) => {
-    const request = { number: one.move.number, predecessor: one.outgoing, others, together: fresh.length };
+    const { number, canary } = one.move;
+    const request = { number, canary, predecessor: one.outgoing, others, together: fresh.length };
     one.created(await rollout.driver.create(request));
   });
 }
 
-async function suspendOutgoing(rollout: Rollout, replicas: readonly Replica[]): Promise<void> {
+const stopsFirst = (rollout: Rollout): Replica[] => outgoingOf(underWay(rollout).filter(({ move }) => move.stopFirst));
+
+/** Stops replicas so that they can come back, but not by themselves. `all` are the service's, where it may have no other. */
+async function suspend(rollout: Rollout, first: readonly Replica[], all?: readonly Replica[]): Promise<void> {
   const { driver, router, scaleEvents } = rollout;
-  const first = outgoingOf(underWay(rollout).filter(({ move }) => move.stopFirst));
   await allDone(
     first.map(async (replica) => {
       if (isLive(replica)) say(rollout, `stopping ${replica.name}`);
@@ -90,7 +98,7 @@ async function suspendOutgoing(rollout: Rollout, replicas: readonly Replica[]): 
     }),
   );
   scaleEvents.stopped(first);
-  if (first.some(isLive) && replicas.some((replica) => isLive(replica) && !first.includes(replica)))
+  if (first.some(isLive) && (all?.some((replica) => isLive(replica) && !first.includes(replica)) ?? true))
     await router.refresh();
 }
 
@@ -145,15 +153,20 @@ async function awaitIncoming(rollout: Rollout): Promise<void> {
 async function admitIncoming(rollout: Rollout): Promise<void> {
   const { router, clock, goal, signal } = rollout;
   const ready = underWay(rollout).filter((one) => one.is("ready"));
-  await forEach(rollout, ready, async ({ state }) => state.incoming && router.admit(state.incoming));
+  await forEach(rollout, ready, async ({ state, move }) => state.incoming && router.admit(state.incoming, move.canary));
   await router.refresh();
   const noticeMs = router.noticeMs(outgoingOf(ready.filter(({ move }) => !move.stopFirst)));
-  await clock.sleep(ready.length > 0 ? Math.max(goal.workload.strategy.afterReadyMs ?? 0, noticeMs) : 0, signal);
+  const end = clock.now() + (ready.length > 0 ? Math.max(goal.workload.strategy.afterReadyMs ?? 0, noticeMs) : 0);
   await consultGates(rollout, "admitted");
+  if (clock.now() >= end || !ready.some((one) => one.is("ready"))) return;
+  await clock.sleep(end - clock.now(), signal);
+  await consultGates(rollout, "waited");
 }
 
 async function stopOutgoing(rollout: Rollout): Promise<void> {
-  await stopReplicas(rollout, outgoingOf(retiring(rollout)));
+  const leaving = retiring(rollout);
+  if (rollout.policy.keepOld) await suspend(rollout, outgoingOf(leaving.filter(({ move }) => !move.stopFirst)));
+  else await stopReplicas(rollout, outgoingOf(leaving));
   // Until it is removed, an old replica can still come back.
   await consultGates(rollout, "stopped");
 }
@@ -166,18 +179,4 @@ export async function stopReplicas(
   await allDone(live.map((replica) => router.drain(replica).then(() => driver.stop(replica))));
   scaleEvents.stopped(live);
   if (live.length > 0 && plan.to > 0) await router.refresh();
-}
-
-export async function consultGates({ gates, progress, deferred }: Rollout, at: Checkpoint["at"]): Promise<void> {
-  const passed = (replacements: readonly Replacement[]): ReplicaRef[] =>
-    incomingOf(replacements.filter((one) => !deferred && one.is("ready")));
-  for (const gate of gates) {
-    const decision = await gate({ at, passed: passed(progress.replacements), batch: passed(progress.batch) });
-    if (decision.verdict === "hold") progress.held = true;
-    if (decision.verdict !== "abort") continue;
-    for (const { replica, reason } of decision.faults) {
-      const replacement = progress.replacements.find(({ state }) => state.incoming?.id === replica.id);
-      if (replacement) await progress.fail(replacement, reason);
-    }
-  }
 }

@@ -10,6 +10,7 @@ export function healthGate(driver: ReplicaDriver): Gate {
   const lastChecked = new Map<string, number>();
   let round = 0;
   return async ({ at, passed, batch }) => {
+    if (at === "stopping" || at === "ready") return { verdict: "go" };
     const inTurn = passed
       .filter((replica) => !batch.includes(replica))
       .sort((a, b) => (lastChecked.get(a.id) ?? 0) - (lastChecked.get(b.id) ?? 0))

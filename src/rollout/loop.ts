@@ -1,17 +1,17 @@
 // The one rollout loop: observe, plan, run the first batch, and observe again.
 import type { Outcome, Replica, ReplicaRef, RolloutPlan, RolloutResult } from "#model";
-import { isLive, ofService, outcomeOf, startsAny, startsReplicas } from "#model";
+import { isCanary, isLive, ofService, outcomeOf, startsAny, startsReplicas, toRef } from "#model";
 import { planRollout, type ReplicaStatus } from "#plan/batches";
 import { replicaStatuses } from "#plan/changes";
 import { allDone, formatDuration, isProblem } from "#util";
-import { consultGates, runBatch, stopReplicas } from "./batch.ts";
+import { runBatch, stopReplicas } from "./batch.ts";
+import { runCanary } from "./canary.ts";
+import { consultGates, watch } from "./checkpoints.ts";
 import { Progress, type Rollout, say } from "./progress.ts";
 import { incomingOf } from "./replacement.ts";
 import { revertBatch, revertFailed, rollBack } from "./revert.ts";
 import { ScaleEvents } from "./scale-events.ts";
 import type { RolloutContext } from "./seams.ts";
-
-const GATE_POLL_MS = 500;
 
 interface Observation {
   readonly replicas: readonly Replica[];
@@ -33,7 +33,8 @@ export async function rollOut(context: RolloutContext): Promise<RolloutResult> {
   const deferred =
     context.unchecked && plan.action === "create" && plan.evicts.length === 0 && first.replicas.length === 0;
   const progress = new Progress(context);
-  const rollout = { ...context, deferred, progress, scaleEvents: new ScaleEvents(context, first.replicas) };
+  const old = first.statuses.filter(({ live, stale, canary }) => live && stale && !canary).map(toRef);
+  const rollout = { ...context, deferred, progress, old, scaleEvents: new ScaleEvents(context, first.replicas) };
   if (!deferred) await router.open();
   try {
     return await new Loop(rollout, first).run();
@@ -55,7 +56,12 @@ class Loop {
   async run(): Promise<RolloutResult> {
     const { rollout } = this;
     const { progress } = rollout;
-    await this.remove(this.plan().sweep);
+    const { canary } = rollout.plan;
+    await this.remove([...this.plan().sweep, ...(canary?.sweep ?? [])]);
+    if (canary?.moves.length) {
+      await runCanary(rollout, canary, this.observed.replicas);
+      await this.observe();
+    }
     for (let started = false; ; ) {
       rollout.signal.throwIfAborted();
       let [batch] = this.plan().batches;
@@ -68,6 +74,7 @@ class Loop {
       started ||= startsAny(batch);
       await this.observe();
     }
+    await this.verify();
     await consultGates(rollout, "end");
     await revertFailed(rollout);
     return progress.halted ? this.halt() : this.finish();
@@ -84,15 +91,31 @@ class Loop {
 
   private async waitBetweenBatches(): Promise<void> {
     const { rollout } = this;
-    const { clock, policy, progress, signal } = rollout;
-    const end = clock.now() + policy.delayMs;
-    if (policy.delayMs > 0) say(rollout, `waiting ${formatDuration(policy.delayMs)} before the next batch`);
-    for (;;) {
-      await consultGates(rollout, "between batches");
-      await revertFailed(rollout);
-      if (progress.held || progress.halted || clock.now() >= end) return this.observe();
-      await clock.sleep(Math.min(GATE_POLL_MS, end - clock.now()), signal);
-    }
+    const { delayMs } = rollout.policy;
+    if (delayMs > 0) say(rollout, `waiting ${formatDuration(delayMs)} before the next batch`);
+    await watch(rollout, "between batches", delayMs);
+    await this.observe();
+  }
+
+  /** Whether replicas are left for a later run to replace. */
+  private isPartial(): boolean {
+    return startsReplicas(
+      planRollout({ ...this.rollout.progress.remaining(this.observed.statuses), limit: undefined }),
+    );
+  }
+
+  private canaries(): Replica[] {
+    return this.rollout.plan.canary ? this.observed.replicas.filter((one) => isCanary(one) && isLive(one)) : [];
+  }
+
+  private async verify(): Promise<void> {
+    const { rollout } = this;
+    const { policy, progress } = rollout;
+    const canGoBack = progress.replacements.some((one) => one.outgoing && one.is("ready"));
+    if (!policy.verifyMs || progress.halted || !canGoBack || this.isPartial()) return;
+    say(rollout, `verifying for ${formatDuration(policy.verifyMs)}, with the old containers kept`);
+    await watch(rollout, "verifying", policy.verifyMs);
+    await this.observe();
   }
 
   private async remove(leaving: readonly ReplicaRef[]): Promise<void> {
@@ -116,10 +139,10 @@ class Loop {
   private async finish(): Promise<RolloutResult> {
     const { progress } = this.rollout;
     const { sweep, retire } = this.plan();
-    await this.remove([...sweep, ...retire]);
+    const partial = this.isPartial();
+    await this.remove([...sweep, ...retire, ...(partial ? [] : this.canaries())]);
     await this.rename();
-    const whole = planRollout({ ...progress.remaining(this.observed.statuses), limit: undefined });
-    const outcome = progress.outcome(startsReplicas(whole) ? "paused" : "complete");
+    const outcome = progress.outcome(partial ? "paused" : "complete");
     if (progress.waits.length === 0) return outcome;
     const later = allDone(progress.waits).then(
       () => progress.outcome("complete"),
@@ -133,6 +156,7 @@ class Loop {
     const rollsBack = policy.keepOld && plan.from > 0;
     if (rollsBack) await rollBack(this.rollout);
     await this.observe();
+    await this.remove(this.canaries());
     await this.rename();
     return { state: rollsBack ? "rolled-back" : "failed", failures: progress.failures, error: progress.haltCause };
   }

@@ -1,8 +1,8 @@
-import type { Outcome, ReplicaFailure } from "#model";
+import type { Outcome, ReplicaFailure, ReplicaRef } from "#model";
 import type { ReplicaStatus, RolloutInput } from "#plan/batches";
 import { incomingOf, outgoingOf, type Replacement } from "./replacement.ts";
 import type { ScaleEvents } from "./scale-events.ts";
-import type { RolloutContext } from "./seams.ts";
+import type { Fault, RolloutContext } from "./seams.ts";
 
 /** What one rollout has done so far. */
 export class Progress {
@@ -24,13 +24,14 @@ export class Progress {
     return this.replacements.flatMap(({ state }) => (state.phase === "failed" ? state.failure : []));
   }
 
-  /** More replicas have failed than the service tolerates. An undo tolerates none. */
+  /** More replicas have failed than the service tolerates. An undo tolerates none, and nor does a canary. */
   get halted(): boolean {
     const { workload, goesBack, count } = this.context.goal;
     const { onFailure, maxFailureRatio } = workload.strategy;
     // Compose keeps the ratio as a 32-bit float.
     const tolerated = goesBack ? 0 : onFailure === "continue" ? Infinity : count * maxFailureRatio + 1e-6;
-    return this.haltCause !== undefined || this.failures.length > tolerated;
+    const canaryFailed = this.replacements.some((one) => one.move.canary && one.is("failed"));
+    return this.haltCause !== undefined || canaryFailed || this.failures.length > tolerated;
   }
 
   outcome(state: Outcome["state"]): Outcome {
@@ -44,13 +45,13 @@ export class Progress {
     };
   }
 
-  async fail(replacement: Replacement, reason: string, hint?: string): Promise<void> {
+  async fail(replacement: Replacement, { reason, hint, responses }: Omit<Fault, "replica">): Promise<void> {
     const { driver, plan, history } = this.context;
     const replica = replacement.state.incoming ?? {
       id: "-",
       name: `replica ${replacement.move.number} of ${plan.service}`,
     };
-    replacement.failed({ ...(await driver.diagnose(replica, reason)), hint });
+    replacement.failed({ ...(await driver.diagnose(replica, reason)), hint, responses });
     const text = `${replica.name} failed: ${reason}`;
     say(this.context, text);
     history.addEvent({ text, failed: true });
@@ -62,7 +63,7 @@ export class Progress {
     const failed = this.replacements.filter((one) => one.is("failed"));
     const finished = this.replacements.filter((one) => one.is("finished"));
     const ready = this.replacements.filter((one) => one.is("ready"));
-    const ended = [...failed, ...finished];
+    const ended = [...failed, ...finished].filter(({ move }) => !move.canary);
     const yielded = outgoingOf([...ready, ...finished]).filter(({ id }) => plan.yields.includes(id));
     const hidden = new Set([...incomingOf(ended), ...outgoingOf(failed), ...yielded].map(({ id }) => id));
     const passed = new Set(incomingOf(ready).map(({ id }) => id));
@@ -84,6 +85,8 @@ export class Progress {
 export interface Rollout extends RolloutContext {
   readonly progress: Progress;
   readonly scaleEvents: ScaleEvents;
+  /** The replicas that served when it began, and that it replaces. */
+  readonly old: readonly ReplicaRef[];
   /** New replicas count as ready at once, and the rollout's `later` has the real outcome. */
   readonly deferred: boolean;
 }

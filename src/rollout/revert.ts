@@ -37,7 +37,11 @@ export async function revertFailed(rollout: Rollout): Promise<void> {
 
 /** After Ctrl-C or an error, the batch under way is reverted unless it is all that the service has. */
 export function revertBatch(rollout: Rollout): Promise<void> {
-  const open = rollout.progress.batch.filter((one) => one.open && (rollout.plan.from > 0 || canResume(rollout, one)));
+  const { batch, replacements } = rollout.progress;
+  // Nothing would judge a canary that was left.
+  const open = unique([...batch, ...replacements.filter(({ move }) => move.canary)]).filter(
+    (one) => one.open && (rollout.plan.from > 0 || canResume(rollout, one)),
+  );
   return revert(rollout, open);
 }
 
@@ -67,10 +71,10 @@ async function revert(
   const { driver, router } = rollout;
   // `docker compose start` would run a kept container beside the old one, on the same data.
   const keepsFailed = !((rollout.data || isExclusive(rollout)) && replacements.some((one) => one.outgoing && one.open));
-  const discard = async ({ state }: Replacement): Promise<void> => {
+  const discard = async ({ state, move }: Replacement): Promise<void> => {
     if (!state.incoming) return;
     await router.drain(state.incoming);
-    const kept = keepsFailed && state.phase === "failed";
+    const kept = keepsFailed && state.phase === "failed" && !move.canary;
     if (kept) await router.expel(state.incoming);
     await driver.discard(state.incoming, kept);
   };

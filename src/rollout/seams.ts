@@ -1,5 +1,7 @@
 // All that the loop knows of the world. The host has the real drivers and routers, and the tests have fakes.
 import type {
+  CanaryState,
+  Counts,
   Emit,
   PinnedGoal,
   Policy,
@@ -9,6 +11,7 @@ import type {
   ReplicaRef,
   ServiceHistory,
   ServicePlan,
+  TimedCounts,
 } from "#model";
 import type { Clock } from "#util";
 
@@ -20,6 +23,7 @@ export interface ReplicaRequest {
   readonly others: readonly Replica[];
   /** How many are being created at once. */
   readonly together: number;
+  readonly canary?: boolean;
 }
 
 export interface Readiness {
@@ -70,7 +74,7 @@ export interface ReplicaDriver {
 export interface Router {
   open(): Promise<void>;
   /** From now on the replica gets requests whenever it runs, whatever becomes of this process. */
-  admit(replica: ReplicaRef): Promise<void>;
+  admit(replica: ReplicaRef, canary?: boolean): Promise<void>;
   /** Ends a replica's drain. One that was never admitted still gets nothing. */
   readmit(replica: ReplicaRef): Promise<void>;
   /** Takes a drained replica's admission back for good. */
@@ -84,9 +88,44 @@ export interface Router {
   close(): Promise<void>;
 }
 
+export interface ReplicaReading extends TimedCounts {
+  /** It is meant to get a share of the requests, even if it is too sick to take any just now. */
+  readonly offered: boolean;
+}
+
+export interface Reading {
+  /** What each replica has answered since the rollout began, by ID. */
+  readonly replicas: ReadonlyMap<string, ReplicaReading>;
+  /** The time since the last request. */
+  readonly idleMs: number;
+}
+
+/** The part of a router that counts responses and shares requests out. It works while the router is open. */
+export interface Traffic {
+  readonly openedAt?: number;
+  /** What each replica had answered before this rollout. Undefined if nothing reads the service's responses. */
+  before(): ReadonlyMap<string, Counts> | undefined;
+  /** Also carries out what `throttle` and `withdraw` have asked for. */
+  read(): Promise<Reading>;
+  /** From now on there is a reading several times a second. */
+  onReading(listener: (reading: Reading) => void): void;
+  /** Holds these replicas, and no others, to about this fraction of the requests. It is in force before they are admitted. */
+  throttle(replicas: readonly ReplicaRef[], share: number): void;
+  /** Begins their drain. */
+  withdraw(replicas: readonly ReplicaRef[]): void;
+  /** Gives the canary its share, whatever becomes of this process. */
+  split(canary: CanaryState): Promise<void>;
+}
+
 export interface Checkpoint {
-  /** A batch's new replicas have traffic, its old ones have stopped, the next batch is due, or none is left. */
-  readonly at: "admitted" | "stopped" | "between batches" | "end";
+  /**
+   * In a batch: old replicas are about to stop first, the new ones are ready, they have traffic, a wait after that is over,
+   * the old have stopped.
+   * Then the next batch or a canary's next step is due, the whole is being verified, or all is done.
+   */
+  readonly at: "stopping" | "ready" | "admitted" | "waited" | "stopped" | "between batches" | "verifying" | "end";
+  /** The replicas that served when the rollout began, and that it replaces. */
+  readonly old: readonly ReplicaRef[];
   /** The new replicas that have passed, and those of them that are of the batch under way. */
   readonly passed: readonly ReplicaRef[];
   readonly batch: readonly ReplicaRef[];
@@ -99,8 +138,12 @@ export type Decision =
   /** These replicas have failed. `failure_action` says what that means for the rest. */
   | {
       readonly verdict: "abort";
-      readonly faults: readonly { readonly replica: ReplicaRef; readonly reason: string }[];
+      readonly faults: readonly Fault[];
     };
+
+export interface Fault extends Pick<ReplicaFailure, "reason" | "hint" | "responses"> {
+  readonly replica: ReplicaRef;
+}
 
 export type Gate = (checkpoint: Checkpoint) => Promise<Decision>;
 
@@ -116,6 +159,7 @@ export interface RolloutContext {
   readonly serving: ReadonlySet<string>;
   readonly driver: ReplicaDriver;
   readonly router: Router;
+  readonly traffic: Traffic;
   readonly gates: readonly Gate[];
   readonly clock: Clock;
   readonly history: ServiceHistory;

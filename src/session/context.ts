@@ -31,6 +31,11 @@ export interface ChangeFlags extends ProjectFlags {
   readonly lockTimeout?: number;
   readonly parallel?: number;
   readonly message?: string;
+  /** False for `--no-trial`. */
+  readonly trial?: boolean;
+  readonly retryOnOld?: boolean;
+  readonly verify?: number;
+  readonly canary?: number;
   /** The project was named as a namespace, so no Compose file is looked for. */
   readonly namespace?: string;
   /** The project to use where nothing names one. */

@@ -1,6 +1,6 @@
 // The routers that a service can be behind. Each takes part only in the steps that concern it.
 import type { Engine } from "#docker";
-import type { Container, Emit, History, Replica, ServicePlan, Workload } from "#model";
+import type { Container, Emit, History, PinnedGoal, Replica, ServicePlan, Workload } from "#model";
 import type { Router } from "#rollout/seams";
 
 export interface RouterContext {
@@ -10,6 +10,8 @@ export interface RouterContext {
   readonly emit: Emit;
   readonly plan: ServicePlan;
   readonly workload: Workload;
+  /** None for a step that starts nothing. */
+  readonly goal?: PinnedGoal;
   readonly history: History;
   listReplicas(service?: string): Promise<Replica[]>;
   /** The container that has a replica's address. */
@@ -22,7 +24,7 @@ export function combine(routers: readonly Partial<Router>[]): Router {
   };
   return {
     open: () => each((router) => router.open?.()),
-    admit: (replica) => each((router) => router.admit?.(replica)),
+    admit: (replica, canary) => each((router) => router.admit?.(replica, canary)),
     readmit: (replica) => each((router) => router.readmit?.(replica)),
     expel: (replica) => each((router) => router.expel?.(replica)),
     drain: (replica) => each((router) => router.drain?.(replica)),

@@ -34,3 +34,6 @@ export function nanoseconds(text: string | undefined): number | undefined {
   const ms = parseDuration(text ?? "");
   return ms === undefined ? undefined : Math.round(ms * NS_PER_MS);
 }
+
+/** A fraction, to a tenth of a percent. */
+export const percentage = (fraction: number): string => `${Number((fraction * 100).toFixed(1))}%`;

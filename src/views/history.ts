@@ -1,9 +1,9 @@
 // A service's revisions.
-import type { Replica, Revision, ServiceRecord, Workload } from "#model";
+import type { FailureRecord, Replica, Revision, ServiceRecord, Workload } from "#model";
 import { currentRevision, isReady, podOf, revisionOf, setName } from "#model";
 import type { Session } from "#session";
 import { tableOf } from "./layout.ts";
-import { colouredDiff, type Paint } from "./text.ts";
+import { colouredDiff, indent, inert, type Paint } from "./text.ts";
 
 export interface RevisionView extends Pick<Revision, "time" | "user" | "cause" | "outcome"> {
   readonly revision: number;
@@ -14,6 +14,7 @@ export interface RevisionView extends Pick<Revision, "time" | "user" | "cause" |
   readonly image: string;
   readonly imageId: string;
   readonly imageDigest?: string;
+  readonly failure?: FailureRecord;
 }
 
 export interface HistoryView {
@@ -44,7 +45,7 @@ export function revisionViews(
   abandoned: boolean,
 ): RevisionView[] {
   const serving = servingRevisions(record, replicas);
-  return record.revisions.map(({ number, time, user, cause, outcome, workload, pinned }) => ({
+  return record.revisions.map(({ number, time, user, cause, outcome, workload, pinned, failure }) => ({
     revision: number,
     current: number === record.current && record.removed === undefined,
     serving: serving.includes(number),
@@ -56,8 +57,16 @@ export function revisionViews(
     image: workload.image,
     imageId: pinned.imageId,
     imageDigest: pinned.imageDigest,
+    failure: failure && {
+      ...failure,
+      reason: context.concealer.own(failure.reason),
+      logs: failure.logs.map(context.concealer.foreign),
+    },
   }));
 }
+
+const causeText = ({ cause, failure }: RevisionView): string =>
+  failure?.responses ? `${cause} (${failure.reason})` : cause;
 
 export const revisionTable = tableOf<RevisionView>([
   ["REVISION", ({ revision, serving }) => `${revision}${serving ? " *" : ""}`],
@@ -65,19 +74,30 @@ export const revisionTable = tableOf<RevisionView>([
   ["USER", ({ user }) => user],
   ["IMAGE", ({ image }) => image],
   ["OUTCOME", ({ outcome }) => outcome],
-  ["CHANGE-CAUSE", ({ cause }) => cause],
+  ["CHANGE-CAUSE", causeText],
 ]);
 
 const kubectlRevisionTable = tableOf<RevisionView>([
   ["REVISION", ({ revision }) => revision],
-  ["CHANGE-CAUSE", ({ cause }) => cause],
+  ["CHANGE-CAUSE", causeText],
 ]);
 
 export function historyText({ service, deployment, revisions, diff }: HistoryView, paint: Paint): string {
   const table = deployment
     ? `deployment.apps/${service}\n${kubectlRevisionTable(revisions)}`
     : revisionTable(revisions);
-  return diff === undefined ? table : `${table}\n\n${colouredDiff(diff, paint)}`;
+  if (diff === undefined) return table;
+  const failures = revisions.flatMap(({ failure }) => {
+    if (!failure) return [];
+    const { replica, reason, logs } = failure;
+    return inert(
+      [
+        `${replica} failed: ${reason}`,
+        ...(logs.length > 0 ? ["Its last output:", indent(logs.join("\n"), 2)] : []),
+      ].join("\n"),
+    );
+  });
+  return [table, ...failures, colouredDiff(diff, paint)].join("\n\n");
 }
 
 export function historyView(workload: Workload, revisions: readonly RevisionView[]): HistoryView {

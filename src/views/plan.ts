@@ -1,5 +1,6 @@
-import type { Move, ProjectPlan, ServicePlan } from "#model";
-import { formatDuration, plural } from "#util";
+import type { CanaryPlan, CanaryStep, Move, ProjectPlan, ServicePlan } from "#model";
+import { keepsServing, startsAny } from "#model";
+import { formatDuration, percentage, plural } from "#util";
 import { inert, type Paint } from "./text.ts";
 
 const NAMES_SHOWN = 4;
@@ -27,15 +28,41 @@ function batchText(moves: readonly Move[], keepOld: boolean): string {
     .join(", then ");
 }
 
+function canaryStepText({ share, pauseMs, maxErrorRate, maxLatencyMs }: CanaryStep): string {
+  return [
+    `canary: ${share > 0 ? `${share}% of requests` : "a preview"}${pauseMs === undefined ? "" : ` for ${formatDuration(pauseMs)}`}`,
+    pauseMs === undefined && "then pause",
+    maxErrorRate !== undefined && `at most ${percentage(maxErrorRate)} errors`,
+    maxLatencyMs !== undefined && `at most ${maxLatencyMs}ms to answer`,
+  ]
+    .filter(Boolean)
+    .join(", ");
+}
+
+/** Those up to the first manual pause. */
+function canarySteps({ sweep, moves, steps }: CanaryPlan): string[] {
+  const manual = steps.findIndex(({ pauseMs }) => pauseMs === undefined);
+  return [
+    ...(sweep.length > 0 ? [`take the traffic from ${names(sweep)}, and remove it`] : []),
+    ...(moves.length > 0 ? [`canary: ${batchText(moves, false)}${startsAny(moves) ? " beside the old" : ""}`] : []),
+    ...steps.slice(0, manual < 0 ? undefined : manual + 1).map(canaryStepText),
+  ];
+}
+
 function steps(plan: ServicePlan): string[] {
-  const { batches, sweep, retire, policy } = plan;
+  const { batches, sweep, retire, policy, canary } = plan;
   const trivial = batches.length === 1 && batches.flat().every((move) => move.incoming === "new" && !move.outgoing);
   const lines = trivial
     ? []
-    : batches.map((moves, index) => `${index + 1}. ${batchText(moves, Boolean(policy?.keepOld))}`);
+    : batches.map((moves, index) => `${index + 1}. ${batchText(moves, Boolean(policy && keepsServing(policy)))}`);
+  if (canary?.steps.some(({ pauseMs }) => pauseMs === undefined))
+    return [...canarySteps(canary), "the rest waits for `rollout resume`"];
   return [
     ...(sweep.length > 0 ? [`remove ${names(sweep)}, left from before`] : []),
+    ...(canary ? canarySteps(canary) : []),
     ...(lines.length > BATCHES_SHOWN ? [...lines.slice(0, BATCHES_SHOWN - 2), "…", ...lines.slice(-1)] : lines),
+    ...(policy?.verifyMs ? [`verify for ${formatDuration(policy.verifyMs)}, then remove the old containers`] : []),
+    ...(canary?.moves.length ? ["remove the canary"] : []),
     ...(retire.length > 0 ? [`remove ${names(retire)}`] : []),
   ];
 }

@@ -1,9 +1,10 @@
 // How far a service's rollout has come.
 
 import type { Holder } from "#history/lock";
-import type { Replica, RolloutState, ServiceRecord } from "#model";
-import { currentRevision, isGlobal, isLive, isReady, ofService, podOf, runs } from "#model";
-import { inert } from "./text.ts";
+import type { CanaryView, Replica, RolloutState, ServiceRecord } from "#model";
+import { currentRevision, isCanary, isGlobal, isLive, isReady, ofService, podOf, runs } from "#model";
+import { indent, inert } from "./text.ts";
+import { canaryView, previewLines, trafficTable, type VersionTraffic } from "./traffic.ts";
 
 export interface ServiceStatus {
   readonly service: string;
@@ -17,6 +18,9 @@ export interface ServiceStatus {
   readonly old: number;
   /** It is a Kubernetes Deployment. */
   readonly deployment?: true;
+  readonly canary?: CanaryView;
+  /** While versions run side by side behind a gateway. */
+  readonly traffic?: readonly VersionTraffic[];
 }
 
 export interface StatusView {
@@ -32,7 +36,7 @@ export function statusOf(
 ): ServiceStatus {
   const revision = currentRevision(record);
   const own = ofService(all, service);
-  const live = own.filter(isLive);
+  const live = own.filter((replica) => isLive(replica) && !isCanary(replica));
   const updated = live.filter((replica) => revision && runs(replica, revision.pinned) && !record.forced[replica.id]);
   const ready = updated.filter(isReady).length;
   const slots = new Set(own.map(({ number }) => number)).size;
@@ -52,11 +56,12 @@ export function statusOf(
     ready,
     old: live.length - updated.length,
     ...(podOf(revision?.workload) && { deployment: true }),
+    ...(record.canary && own.some(isCanary) && { canary: canaryView(record.canary) }),
   };
 }
 
-export function describeStatus({ revision, state, desired, updated, ready, old }: ServiceStatus): string {
-  const counts = `${updated} of ${desired} updated, ${ready} ready${old > 0 ? `, ${old} old` : ""}`;
+export function describeStatus({ revision, state, desired, updated, ready, old, canary }: ServiceStatus): string {
+  const counts = `${updated} of ${desired} updated, ${ready} ready${old > 0 ? `, ${old} old` : ""}${canary ? `, a canary at ${canary.share}%` : ""}`;
   const words: Readonly<Record<typeof state, string>> = {
     rolling: "is rolling out",
     complete: "is rolled out",
@@ -74,4 +79,8 @@ const statusLine = (status: ServiceStatus): string =>
     ? `deployment "${status.service}" successfully rolled out`
     : `${status.service}: ${describeStatus(status)}`;
 
-export const statusText = ({ services }: StatusView): string => inert(services.map(statusLine).join("\n"));
+export const statusText = ({ services }: StatusView): string =>
+  inert(services.flatMap((status) => [statusLine(status), ...trafficLines(status)]).join("\n"));
+
+const trafficLines = ({ traffic, canary }: ServiceStatus): string[] =>
+  [...(traffic ? [trafficTable(traffic)] : []), ...previewLines(canary)].map((text) => indent(text, 2));

@@ -2,6 +2,7 @@ import type { Action, ServiceResult, Summary } from "#model";
 import type { Concealer } from "#secrets/concealer";
 import { formatDuration } from "#util";
 import { type Colour, indent, inert, type Paint } from "./text.ts";
+import { previewLines } from "./traffic.ts";
 
 const DONE: Readonly<Record<Action, string>> = {
   skip: "unchanged",
@@ -24,13 +25,18 @@ const STATES: Readonly<Record<ServiceResult["state"], readonly [Colour, string?]
   "not-started": ["dim", "not started"],
 };
 
-const TITLES = { ok: ["green", "Done"], failed: ["red", "Failed"], interrupted: ["yellow", "Interrupted"] } as const;
+const TITLES = {
+  ok: ["green", "Done"],
+  failed: ["red", "Failed"],
+  interrupted: ["yellow", "Interrupted"],
+  paused: ["yellow", "Paused"],
+} as const;
 
 const inBrackets = (...facts: unknown[]): string =>
   facts.some(Boolean) ? ` (${facts.filter(Boolean).join(", ")})` : "";
 
 function serviceLines(result: ServiceResult, paint: Paint): string[] {
-  const { service, state, action, revision, seconds, failures, error, serving, next } = result;
+  const { service, state, action, revision, seconds, failures, error, serving, canary, next } = result;
   const [colour, word = DONE[action]] = STATES[state];
   const facts = inBrackets(revision && `revision ${revision}`, seconds > 0 && formatDuration(seconds * 1000));
   const section = (title: string, lines: readonly string[] = []): string[] =>
@@ -47,6 +53,8 @@ function serviceLines(result: ServiceResult, paint: Paint): string[] {
       ...(index === 0 ? [...section("Its health check:", probes), ...section("Its last output:", logs)] : []),
     ]),
     ...(running && (action !== "run" || running.length > 0) ? [`Running now: ${running.join(", ") || "nothing"}`] : []),
+    ...(canary ? [`The canary has ${canary.share}% of the requests. Nothing judges it during the pause.`] : []),
+    ...previewLines(canary),
     ...section("Next:", next),
   ];
   return [`  ${inert(service)}: ${paint(colour, word)}${facts}`, ...details.map((line) => indent(inert(line), 4))];
@@ -71,7 +79,8 @@ export function summaryText({ result, services, error }: Summary, paint: Paint):
   if (result === "dry-run") return "Dry run: nothing was changed.";
   const touched = services.filter(({ state }) => state !== "unchanged");
   if (touched.length === 0 && result === "ok") return paint("green", "Nothing to do.");
-  const [colour, title] = TITLES[result];
+  const [colour, title] =
+    TITLES[result === "ok" && touched.some(({ state }) => state === "paused") ? "paused" : result];
   return [
     paint(colour, title),
     ...touched.flatMap((service) => serviceLines(service, paint)),

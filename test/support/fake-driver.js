@@ -147,6 +147,7 @@ export async function deploy(engine, { workload, version, count, ...more }, hook
     ...{ plan, goal, driver, history, policy: plan.policy, signal: interruption.signal, emit() {} },
     serving: new Set(engine.running.map(({ id }) => id)),
     router: { ...intercepted(calls.router, engine, run, hooks), noticeMs: () => 0 },
+    traffic: { before() {}, async split() {} },
     gates: [healthGate(driver), pauseGate(history), ...(hooks.gates ?? [])],
     clock: {
       now: () => engine.now,

@@ -4,11 +4,15 @@ import { setTimeout as sleep } from "node:timers/promises";
 const LIMIT_MS = 600_000;
 
 /** One request to a loopback port, never retried. Resolves with `{ body }` or `{ error }`. */
-export function send(port, { method = "GET", path = "/", agent = false, timeoutMs = 30_000, headers } = {}) {
+export function send(
+  port,
+  { method = "GET", path = "/", agent = false, timeoutMs = 30_000, headers, onResponse } = {},
+) {
   return new Promise((resolve) => {
     const options = { host: "127.0.0.1", port, method, path, agent, headers, signal: AbortSignal.timeout(timeoutMs) };
     const request = http.request(options, (response) => {
       let body = "";
+      onResponse?.(response);
       response.on("data", (chunk) => {
         body += chunk;
       });
@@ -22,7 +26,7 @@ export function send(port, { method = "GET", path = "/", agent = false, timeoutM
 
 /** Traffic until `stop()`. Half of the clients keep their connection, and every other request is a POST. */
 export function startLoad(port, { clients = 16, pauseMs = 5, timeoutMs, keepAlive = true } = {}) {
-  const tally = { sent: 0, failed: 0, errors: {}, answers: {}, slowestMs: 0 };
+  const tally = { sent: 0, failed: 0, errors: {}, failedGets: 0, answers: {}, slowestMs: 0 };
   let end = Date.now() + LIMIT_MS;
   const client = async (index) => {
     const agent = new http.Agent({ keepAlive: keepAlive && index % 2 === 0 });
@@ -32,6 +36,7 @@ export function startLoad(port, { clients = 16, pauseMs = 5, timeoutMs, keepAliv
       tally.sent++;
       tally.slowestMs = Math.max(tally.slowestMs, Date.now() - began);
       if (error) tally.failed++;
+      if (error && n % 2 === 0) tally.failedGets++;
       const [counts, key] = error ? [tally.errors, error] : [tally.answers, body];
       counts[key] = (counts[key] ?? 0) + 1;
       await sleep(error ? 50 : pauseMs);

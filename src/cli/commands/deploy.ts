@@ -37,7 +37,7 @@ export function addDeployCommands(program: Command, define: Define): void {
       .addOption(new Option("--pull <policy>", "when to pull images").choices(["always", "missing", "never"]))
       .option("--no-deps", "leave out the one-shots that the named services wait for")
       .option("--remove-orphans", "also remove services that were deployed from other files")
-      .option("--pause-after <count>", "replace this many replicas, then pause: a canary", wholeNumber(1))
+      .option("--pause-after <count>", "replace this many replicas, then pause", wholeNumber(1))
       .option("--skip-databases", "leave services with a well-known database image alone")
       .option("--prune-images", "after a success, remove built images that nothing needs")
       .option("--container-name-template <template>", "Go template over .ProjectName, .ServiceName and .InstanceID")

@@ -1,7 +1,9 @@
 import { describeHolder, type Holder, liveHolder } from "#history/lock";
+import { ofService } from "#model";
 import { type Context, recordOf, type Session, withProject } from "#session";
 import { formatDuration, refusal, sleep } from "#util";
 import { describeStatus, type ServiceStatus, type StatusView, statusOf } from "#views/status";
+import { trafficByVersion } from "#views/traffic";
 
 const POLL_MS = 250;
 
@@ -20,6 +22,15 @@ async function poll(
   // The lock's holder may still come to this service.
   const passed = service && holder && history.services[service]?.run === holder.run;
   return { services, busy: passed ? undefined : holder };
+}
+
+async function withTraffic({ target, store }: Session, status: ServiceStatus): Promise<ServiceStatus> {
+  const { service, canary, old, updated } = status;
+  if (!target.traffic || !(canary || (old > 0 && updated > 0))) return status;
+  const [{ services }, replicas] = await Promise.all([store.read(), target.replicas()]);
+  const [record, own] = [services[service], ofService(replicas, service)];
+  const traffic = await target.traffic(own, replicas);
+  return record && traffic ? { ...status, traffic: trafficByVersion(record, own, traffic) } : status;
 }
 
 /** With no `timeout`, or one of 0, it waits for ever. */
@@ -47,7 +58,10 @@ export function status(
       const late = pending && Date.now() >= deadline;
       if (late) session.emit({ type: "warning", text: `The rollout did not finish in ${formatDuration(timeout)}.` });
       if (!pending || late || !watch)
-        return { complete: !pending && services.every(({ state }) => state === "complete"), services };
+        return {
+          complete: !pending && services.every(({ state }) => state === "complete"),
+          services: await Promise.all(services.map((one) => withTraffic(session, one))),
+        };
       for (const each of rolling) report(each.service, describeStatus(each));
       await sleep(POLL_MS, session.signal);
     }

@@ -50,7 +50,7 @@ import { defaultsOf, findPlaces, formerImageFolder, withDataFolder } from "./res
 import { fileChange, type MountChange } from "./resources/file-changes.ts";
 import { refuseForeignContainersOn } from "./resources/network-change.ts";
 import { planResources } from "./resources/networks-and-volumes.ts";
-import { withTraffic } from "./traffic.ts";
+import { gatewayFacts, withTraffic } from "./traffic.ts";
 
 export interface HostFacts extends ServiceFacts {
   readonly task?: ImageTask;
@@ -126,6 +126,7 @@ async function factsOf(
     awaiting: wanted.pinned || task?.action === "need" ? undefined : task?.action,
     reload: outdatedGateway ? "its configuration changed" : files?.reloads ? files.cause : undefined,
     reconfigured: Boolean(files?.proxy),
+    gateway: gatewayFacts(workload.name, world),
     nameOf: namerFor(host.project, workload, goal.nameTemplate),
     customNames: goal.nameTemplate !== undefined,
   };

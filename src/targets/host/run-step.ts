@@ -2,6 +2,7 @@
 
 import type { Goal, Outcome, PinnedGoal, RolloutResult, Workload } from "#model";
 import {
+  analysisOf,
   backendsOf,
   COMPLETE,
   containerTemplate,
@@ -10,12 +11,14 @@ import {
   hasCheck,
   hasPods,
   isLive,
+  isPassive,
   startsReplicas,
 } from "#model";
 import { healthGate, pauseGate } from "#rollout/gates";
 import { rollOut } from "#rollout/loop";
 import { say } from "#rollout/progress";
 import type { RolloutContext } from "#rollout/seams";
+import { trialGate } from "#rollout/trial/gate";
 import { enrol, removeGatewayNetworks } from "#traffic/gateway/membership";
 import { reloadGateway } from "#traffic/gateway/reload";
 import { GatewayRouter } from "#traffic/gateway/router";
@@ -59,7 +62,7 @@ function rolloutContext(run: ServiceRun, goal: PinnedGoal): RolloutContext {
   const { host, plan, history, serving, desired } = run;
   const { workload } = goal;
   if (!plan.policy) throw failure(`The plan for ${plan.service} has no policy.`);
-  const routing = routerContext(run, workload);
+  const routing = { ...routerContext(run, workload), goal };
   const gateway = new GatewayRouter(routing);
   const driver = hasPods(workload) ? podDriver(run, goal, workload.pod, gateway) : containerDriver(run, goal, gateway);
   const checked =
@@ -69,9 +72,10 @@ function rolloutContext(run: ServiceRun, goal: PinnedGoal): RolloutContext {
     desired.goals.some(
       (other) => other.workload.definition.depends_on?.[plan.service]?.condition === "service_healthy",
     );
+  const shared = { plan, goal, traffic: gateway.traffic, clock: systemClock, emit: host.emit, signal: host.signal };
+  const tried = analysisOf(goal).trial !== false && !isPassive(goal);
   return {
-    plan,
-    goal,
+    ...shared,
     history,
     serving,
     driver,
@@ -79,10 +83,7 @@ function rolloutContext(run: ServiceRun, goal: PinnedGoal): RolloutContext {
     data: pinnedData(goal),
     unchecked: !checked,
     router: combine([gateway, nginxRouter(routing, gateway), traefikRouter(routing)]),
-    gates: [healthGate(driver), ...(goal.scaleOnly ? [] : [pauseGate(history)])],
-    clock: systemClock,
-    emit: host.emit,
-    signal: host.signal,
+    gates: [healthGate(driver), ...(tried ? [trialGate(shared)] : []), ...(goal.scaleOnly ? [] : [pauseGate(history)])],
   };
 }
 

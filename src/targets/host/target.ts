@@ -3,6 +3,7 @@ import { holdImages, holdOnly, imagesIn, pinsOf } from "#history/images";
 import { currentWorkload, type History, hasPods, isLive, parseEnvironment, projectLabel } from "#model";
 import { mergedResources } from "#sources/compose/hash";
 import type { Host, Proposal, Target } from "#targets/shared/target";
+import { readTraffic } from "#traffic/gateway/versions/report";
 import { allDone } from "#util";
 import { assessHost, type HostAssessment, leftovers } from "./assess.ts";
 import { adopt } from "./containers/adopt.ts";
@@ -54,6 +55,7 @@ export function hostTarget(host: Host): Target {
     localContainers: async () => (id) => id,
     readSecret: async (container, path) => (await readContainerFile(engine, container, path))?.toString() ?? "",
     publishedPorts: () => boundPorts(engine),
+    traffic: (replicas, all) => readTraffic(host, replicas, all),
     adopt: (hints, history) => adopt(host, hints, history),
     holdImages: (hints, history) => holdRunning(host, hints, history),
     assess: async (desired, history) => propose(await assessHost(host, desired, history)),

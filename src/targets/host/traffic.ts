@@ -15,12 +15,15 @@ import {
   toRef,
   traefikLabels,
 } from "#model";
-import { admissionNetwork, isOutdatedGateway, outdatedGateway, upgradeStep } from "#plan/admission";
+import { admissionNetwork, isOutdatedGateway, outdatedGateway, servicesBehind, upgradeStep } from "#plan/admission";
+import type { GatewayFacts } from "#plan/canary";
 import { whyUnexposable } from "#plan/policy";
 import type { ProjectFacts } from "#plan/project";
 import type { ServiceFacts } from "#plan/service";
+import type { Writers } from "#plan/writers";
 import type { Host } from "#targets/shared/target";
 import { rawSettings, readSettings } from "#traffic/gateway/settings";
+import { abilitiesOf } from "#traffic/gateway/versions/rules";
 import { proxyIn } from "#traffic/proxies/all";
 import { type Caller, callersOf, hostsOf, textOf } from "#traffic/proxies/calls";
 import { discoveredBy } from "#traffic/proxies/discovery";
@@ -183,4 +186,31 @@ export function refuseOutdatedGateways(plan: ProjectPlan, { project, goals, repl
     if (service && (works(gateway) || works(service)))
       throw refusal(`${outdatedGateway(gateway)} Nothing was changed.`, upgradeStep(service));
   }
+}
+
+/** What stands in front of a service once the request is met. */
+export function gatewayFacts(service: string, { goals, history, removals }: Writers): GatewayFacts | undefined {
+  const stored = Object.values(history.services).flatMap(
+    (record) => (record.removed === undefined && currentWorkload(record)) || [],
+  );
+  const gateways = [
+    ...goals.map(({ workload }) => workload),
+    ...stored.filter(({ name }) => !goalOf({ goals }, name)),
+  ].filter((workload) => servicesBehind(workload).includes(service) && !Object.hasOwn(removals, workload.name));
+  if (gateways.length === 0) return undefined;
+  const abilities = gateways.map(({ resources }) =>
+    abilitiesOf(
+      Object.values(resources.configs ?? {})
+        .map(({ content }) => content)
+        .join("\n"),
+    ),
+  );
+  const shared = gateways.find((gateway) => servicesBehind(gateway).length > 1);
+  const unable = gateways.find((_, index) => !abilities[index]?.splits);
+  return {
+    http: abilities.some(({ http }) => http),
+    obstacle: shared
+      ? `${shared.name} picks other deployments too, so a share would be of all their requests`
+      : unable && `the configuration of ${unable.name} is not one that a deploy has generated`,
+  };
 }

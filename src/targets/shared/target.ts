@@ -13,6 +13,7 @@ import type {
   ProjectPlan,
   Replica,
   ReplicaDetails,
+  ReplicaTraffic,
   RolloutResult,
   ServiceDefinition,
   ServiceHistory,
@@ -78,6 +79,11 @@ export interface Target {
   checkPod?(spec: PodOwnerSpec, pod: Pod, at: Place): void;
   /** Has running pods see the files of the `changed` ConfigMaps and Secrets. Absent where only new pods can. */
   updateFiles?(objects: Objects, changed: readonly string[]): Promise<void>;
+  /** What the gateways among the `project`'s replicas have counted of the given ones, by ID. Undefined if none runs. */
+  traffic?(
+    replicas: readonly Replica[],
+    project: readonly Replica[],
+  ): Promise<ReadonlyMap<string, ReplicaTraffic> | undefined>;
   /** Refuses ports that a gateway could not publish here. */
   checkGatewayPorts?(service: string, definition: ServiceDefinition): void;
   close?(): void;

@@ -11,7 +11,7 @@ import type {
   SwarmService,
   SwarmTemplate,
 } from "#model";
-import { deploysVersion, SWARM_LABEL } from "#model";
+import { deploysVersion, gatewayFor, isPassive, SWARM_LABEL } from "#model";
 import { type Drift, planAction } from "#plan/action";
 import { describeChange } from "#plan/changes";
 import { dataHandovers, type Handover, type Port, type PortUser, passingPorts } from "#plan/handover";
@@ -33,7 +33,7 @@ import {
   servingTasks,
   versionOf,
 } from "./tasks.ts";
-import { cannot } from "./translate/refusals.ts";
+import { cannot, refuseAnalysis } from "./translate/refusals.ts";
 import { choiceFor, paceOf, settingsOf } from "./translate/spec.ts";
 
 export interface SwarmFacts {
@@ -220,6 +220,7 @@ function planSwarmService(facts: SwarmFacts, world: SwarmWorld, force: string | 
   const chosen = planAction(goal, record, driftOf(facts, record, force));
   const { action } = chosen;
   refuseImpossible(facts, action, world);
+  if (action === "update" && !workload.oneShot && !gatewayFor(workload) && !isPassive(goal)) refuseAnalysis(goal);
   if (["create", "update"].includes(action) || (action === "scale" && count > countOf(observed)))
     refuseCrowding(facts, world);
   const starts = count > 0 && deploysVersion(action);

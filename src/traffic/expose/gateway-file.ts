@@ -5,8 +5,8 @@ import type { ComposeModel, ServiceDefinition } from "#model";
 import { admissionKey, admissionNetwork } from "#plan/admission";
 import { mapStrings } from "#secrets/sensitive";
 import { digest, isRecord, mapValues, unique } from "#util";
-import type { Route } from "../gateway/configuration.ts";
-import { gatewayName, OWN_PORT } from "../gateway/layout.ts";
+import { haproxyConfiguration, type Route, type Routing } from "../gateway/configuration.ts";
+import { CANARY_ALIAS, gatewayName, OWN_PORT } from "../gateway/layout.ts";
 import type { HttpProbe } from "../gateway/probe.ts";
 import { DEFAULT_IMAGE, defineGateway } from "../gateway/service.ts";
 import type { GatewaySettings, RawSettings } from "../gateway/settings.ts";
@@ -87,6 +87,29 @@ function traefikNetwork(
   return [`traefik.docker.network=${name === `${model.name}_${key}` ? `${PROJECT}_${key}` : escapeVariables(name)}`];
 }
 
+function routingOf(input: GatewayInput, project: string): Routing {
+  const { model, service, swarm } = input;
+  const definition = model.services[service] ?? {};
+  const settings = readSettings(service, definition);
+  const { ports } = input.written ?? rawSettings(definition) ?? {};
+  return {
+    ...settings,
+    routes: routesOf(settings, Array.isArray(ports) ? ports : [], input),
+    probe: withoutSecrets(settings.probe, input),
+    // On a Swarm the name alone may stand for a virtual IP, behind which a task that is down cannot be told from the rest.
+    dnsNames: [`${swarm ? "tasks." : ""}${service}.${admissionNetwork(project, service, swarm)}`],
+    judges: !swarm,
+    ipv6: networksOf(definition).some((key) => key !== admissionKey(service) && model.networks?.[key]?.enable_ipv6),
+  };
+}
+
+/** What a deploy on one host runs. The file leaves out the rules for two versions, which only a deploy can use. */
+export function deployedConfiguration(input: GatewayInput): string {
+  const { model, service } = input;
+  const canaryName = `${CANARY_ALIAS}.${admissionNetwork(model.name, service)}`;
+  return haproxyConfiguration({ ...routingOf(input, model.name), canaryName });
+}
+
 function gatewayModel(input: GatewayInput): Record<string, unknown> {
   const { model, service, swarm } = input;
   const definition = model.services[service] ?? {};
@@ -95,18 +118,12 @@ function gatewayModel(input: GatewayInput): Record<string, unknown> {
   const key = admissionKey(service);
   const networks = networksOf(definition).filter((other) => other !== key);
   const stated = Array.isArray(written.ports) ? written.ports : [];
-  const routes = routesOf(settings, stated, input);
-  const secure = routes.some(({ listen, certificate }) => certificate && listen === OWN_PORT.tls);
+  const routing = routingOf(input, asWritten(PROJECT));
+  const secure = routing.routes.some(({ listen, certificate }) => certificate && listen === OWN_PORT.tls);
   const ports = stated.map((entry) => (secure && isHttps(entry) ? toTlsPort(entry) : entry));
   const gateway = defineGateway(service, DEFAULT_IMAGE, {
-    ...settings,
-    routes,
-    probe: withoutSecrets(settings.probe, input),
+    ...routing,
     extraLines: mapValues(linesBySection(written.haproxy), asWritten),
-    // On a Swarm the name alone may stand for a virtual IP, behind which a task that is down cannot be told from the rest.
-    dnsNames: [asWritten(`${swarm ? "tasks." : ""}${service}.${admissionNetwork(PROJECT, service, swarm)}`)],
-    judges: !swarm,
-    ipv6: networks.some((network) => model.networks?.[network]?.enable_ipv6),
   });
   const [labels, environment] = [asList(written.labels), asList(written.environment)];
   const own: Record<string, unknown> = {

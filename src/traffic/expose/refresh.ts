@@ -8,11 +8,11 @@ import { type ComposeModel, type Emit, LABEL } from "#model";
 import { admissionKey, upgradeStep } from "#plan/admission";
 import { definitionSecrets } from "#secrets/sensitive";
 import type { Project } from "#sources/compose/project";
-import { messageOf, refusal } from "#util";
+import { mapValues, messageOf, refusal } from "#util";
 import { gatewayName, OWN_PORT } from "../gateway/layout.ts";
 import { rawSettings, readSettings, SETTINGS_KEY } from "../gateway/settings.ts";
 import { mergedSettingsNotes, valueAt, writtenIn } from "./edit.ts";
-import { fileName, gatewayFile, generatedState, networksOf } from "./gateway-file.ts";
+import { deployedConfiguration, fileName, gatewayFile, generatedState, networksOf } from "./gateway-file.ts";
 import { loadWith, STAND_IN_IMAGE } from "./loading.ts";
 
 export const secretsOf = ({ model, sensitive }: Project, service: string): string[] => [
@@ -50,13 +50,19 @@ function checkCarried({ services }: ComposeModel, service: string): void {
     );
 }
 
-/** The text of a file that takes the place of the service's generated one, if that will not do. */
-async function replacement(
+interface Regenerated {
+  /** The text of a file that takes the place of the generated one, if that will not do. */
+  readonly file?: string;
+  /** HAProxy's configuration, if it is not the file's. */
+  readonly configuration?: string;
+}
+
+async function regenerate(
   project: Project,
   texts: readonly string[],
   service: string,
   emit: Emit,
-): Promise<string | undefined> {
+): Promise<Regenerated> {
   const { model, origin } = project;
   const name = fileName(service);
   const generated = await readFile(join(origin.directory, name), "utf8").catch(() => undefined);
@@ -67,7 +73,7 @@ async function replacement(
       type: "warning",
       text: `${name} ${why}, so it is used as it is. It follows neither ${SETTINGS_KEY} nor new releases.`,
     });
-    return undefined;
+    return {};
   }
   const swarm = valueAt(generated, "services", gatewayName(service), "deploy", "mode") === "global";
   const input = { model, service, swarm, secrets: secretsOf(project, service), ...writtenIn(texts, service) };
@@ -76,8 +82,12 @@ async function replacement(
   const text = `${name} is out of date, which only plain Compose notices. \`docker orchestrate expose ${service}\` rewrites it.`;
   if (stale) emit({ type: "note", text });
   for (const text of merged) emit({ type: "warning", text });
-  if (!stale && merged.length === 0 && model.services[gatewayName(service)]?.image !== STAND_IN_IMAGE) return undefined;
-  return gatewayFile({ ...input, written: undefined }, true);
+  const fits = !stale && merged.length === 0 && model.services[gatewayName(service)]?.image !== STAND_IN_IMAGE;
+  const used = fits ? input : { ...input, written: undefined };
+  return {
+    file: fits ? undefined : gatewayFile(used, true),
+    configuration: swarm ? undefined : deployedConfiguration(used),
+  };
 }
 
 export async function withFreshGateways(
@@ -102,8 +112,10 @@ export async function withFreshGateways(
   for (const service of services) checkWired(model, service);
   const local = origin.files.every((path) => path.startsWith("/"));
   const texts = local ? await Promise.all(origin.files.map((path) => readFile(path, "utf8"))) : [];
-  const fresh = await Promise.all(services.map((service) => replacement(project, texts, service, emit)));
-  const files = new Map(services.flatMap((service, index) => (fresh[index] ? [[service, fresh[index]] as const] : [])));
+  const fresh = await Promise.all(services.map((service) => regenerate(project, texts, service, emit)));
+  const files = new Map(
+    services.flatMap((service, index) => (fresh[index]?.file ? [[service, fresh[index].file] as const] : [])),
+  );
   const reread = (): Promise<Project> =>
     loadWith(cli, project, project.named, files).catch((error) => {
       throw refusal(
@@ -112,5 +124,9 @@ export async function withFreshGateways(
     });
   const refreshed = files.size > 0 ? await reread() : project;
   for (const service of services) checkCarried(refreshed.model, service);
-  return refreshed;
+  const configs = mapValues(refreshed.model.configs, (config, key) => {
+    const content = fresh[services.findIndex((service) => gatewayName(service) === key)]?.configuration;
+    return content ? { ...config, content } : config;
+  });
+  return { ...refreshed, model: { ...refreshed.model, configs } };
 }

@@ -1,7 +1,9 @@
 // Waits until a gateway sends requests to a replica that is on its network.
-import type { Replica, ReplicaRef } from "#model";
+
+import { isLive, type Replica, type ReplicaRef } from "#model";
 import { failure, formatDuration, sleep, unique } from "#util";
 import type { RouterContext } from "../routers.ts";
+import { TIER } from "./layout.ts";
 import { addressOn } from "./membership.ts";
 import type { GatewaySettings } from "./settings.ts";
 import type { Steering } from "./steering.ts";
@@ -26,16 +28,18 @@ export interface SteeredGateway {
 
 export async function withBaseline(gateway: SteeredGateway, replicas: readonly Replica[]): Promise<SteeredGateway> {
   const { network, steering } = gateway;
+  for (const { id, networks } of replicas.filter(isLive))
+    steering.expect({ id, address: networks[network]?.address ?? "" }, false);
   const { servers } = await steering.open();
   const own = servers.filter(
     ({ address, old }) => !old && replicas.some(({ networks }) => networks[network]?.address === address),
   );
-  const sample = own.find(({ state, fallback }) => state === "up" && !fallback) ?? own[0];
+  const well = own.filter(({ state, tier }) => state === "up" && tier !== TIER.fallback);
+  const sample = well[0] ?? own[0];
   const ports = unique(own.map(({ port }) => port));
   // With one port there is no choice to make, and so no need to try it.
   const known = !sample || (ports.length === 1 && sample.state === "up");
-  const isWell = ({ networks }: Replica): boolean =>
-    own.some(({ address, state, fallback }) => address === networks[network]?.address && state === "up" && !fallback);
+  const isWell = ({ networks }: Replica): boolean => well.some(({ address }) => address === networks[network]?.address);
   return {
     ...gateway,
     well: replicas.filter(isWell).map(({ id }) => id),
@@ -83,7 +87,7 @@ async function obstacleFor(
   probed: boolean,
 ): Promise<{ text: string; hint?: string } | undefined> {
   const { servers, closed } = await steering.sync();
-  const own = servers.filter((server) => server.address === address && !server.old && !server.fallback);
+  const own = servers.filter((server) => server.address === address && !server.old && server.tier !== TIER.fallback);
   if (own.length === 0)
     return { text: "was not found by the gateway", hint: "If it has that many, raise max_replicas." };
   const ports = unique(own.map(({ port }) => port));

@@ -1,8 +1,10 @@
 // The text of haproxy.cfg. Users keep it in their repositories, so the reasons for its lines are here and not in it.
 
+import { MOST_CANARIES } from "#model";
 import { OWN_PORT, PEERS_PATH, READINESS_PORT, SCRIPT_PATH, TIER } from "./layout.ts";
 import type { HttpProbe } from "./probe.ts";
 import { type ProxySection, textOfSections } from "./sections.ts";
+import { backendRules, frontendRules, OWN_BINDS, RETRY_BACKENDS } from "./versions/rules.ts";
 
 /** `http2` passes HTTP/1.1 and HTTP/2 on, each as it came. */
 export const MODES = ["http", "http2", "tcp"] as const;
@@ -51,6 +53,8 @@ export interface Routing extends Tuning {
   readonly reporters?: readonly string[];
   /** Lua to load. */
   readonly script?: string;
+  /** The name under which Docker's DNS lists a canary. With it come the rules for two versions at once. */
+  readonly canaryName?: string;
   /** Listen on IPv6 too. */
   readonly ipv6?: boolean;
 }
@@ -144,8 +148,8 @@ const slots = (index: number, count: number): string =>
   index === 0 ? `${count}` : `${index * count + 1}-${(index + 1) * count}`;
 
 function backend(name: string, protocol: Protocol, { target, mode }: Route, routing: Routing): ProxySection {
-  const { dnsNames, maxReplicas, judges, probe } = routing;
-  const sticky = protocol !== "tcp" && routing.sticky;
+  const { dnsNames, maxReplicas, judges, probe, canaryName } = routing;
+  const sticky = protocol === "tcp" ? undefined : routing.sticky;
   const pooled = protocol === "http" && routing.keepAlive;
   // HTTP/2 says when it is about to close.
   const common = [
@@ -153,12 +157,11 @@ function backend(name: string, protocol: Protocol, { target, mode }: Route, rout
     pooled && POOLED,
     judges && probe && STARTS_DOWN,
   ];
+  const template = (tier: string, range: string, dnsName: string, options: string): string =>
+    [`server-template ${tier} ${range} ${dnsName}:${target}`, options, ...common].filter(Boolean).join(" ");
   const templates = (tier: string, options: string): string[] =>
-    dnsNames.map((dnsName, index) =>
-      [`server-template ${tier} ${slots(index, maxReplicas)} ${dnsName}:${target}`, options, ...common]
-        .filter(Boolean)
-        .join(" "),
-    );
+    dnsNames.map((dnsName, index) => template(tier, slots(index, maxReplicas), dnsName, options));
+  const checked = `resolvers docker ${checkOptions(protocol, routing)}`;
   // This check always passes. It only keeps a new fallback server down until the probe has had its turn.
   const delay = probe
     ? ` check addr 127.0.0.1 port ${OWN_PORT.health}${protocol === "http2" ? " check-proto h1" : ""} rise 5`
@@ -168,17 +171,17 @@ function backend(name: string, protocol: Protocol, { target, mode }: Route, rout
     `backend ${name} from base`,
     protocol === "tcp" && "mode tcp",
     pooled && mode === "either" && COUNT_REQUESTS,
-    sticky && `cookie ${sticky} insert nocache httponly dynamic`,
+    // Only with a lifetime does HAProxy set the cookie for a server that a rule has picked.
+    sticky && `cookie ${sticky} insert nocache httponly dynamic${canaryName ? " maxlife 3650d" : ""}`,
     sticky && `dynamic-cookie-key ${dnsNames[0]}`,
     // No session stays on a fallback server.
     sticky && `http-request replace-header cookie (.*)${sticky}=none(.*) \\1${sticky}=-\\2`,
+    ...(canaryName ? backendRules(name, protocol !== "tcp", sticky) : []),
     // Checks begin in this order, and those of the ready servers must come after the first answer from DNS.
     ...(judges && (probe || protocol !== "tcp") ? templates(TIER.fallback, fallback) : []),
     // The script gives a pod its weight.
-    ...templates(
-      TIER.ready,
-      `resolvers docker ${checkOptions(protocol, routing)}${routing.reporters?.length ? " weight 0" : ""}`,
-    ),
+    ...templates(TIER.ready, `${checked}${routing.reporters?.length ? " weight 0" : ""}`),
+    canaryName && template(TIER.canary, slots(0, MOST_CANARIES), canaryName, `${checked} weight 0`),
     `server wait 127.0.0.1:${OWN_PORT.closed} backup`,
   ];
 }
@@ -194,11 +197,12 @@ function backendsOf({ listen, mode }: Route): [name: string, protocol: Protocol]
 const TO_SUCCESSOR = "use_backend successor if { stopping } !{ fc_http_major 2 }";
 
 /** The container's health check is answered here too. */
-const successor = (prefix: string, { routes, extraLines }: Routing): ProxySection[] => [
+const successor = (prefix: string, { routes, extraLines, canaryName }: Routing): ProxySection[] => [
   [
     "frontend own from base",
     `bind 127.0.0.1:${OWN_PORT.health}`,
     `bind 127.0.0.1:${OWN_PORT.successor} accept-proxy`,
+    ...(canaryName ? OWN_BINDS : []),
     `http-request return status 200 if { dst_port ${OWN_PORT.health} }`,
     `use_backend ${prefix}_%[dst_port]`,
     // A port that the user has added is none of a backend's.
@@ -244,7 +248,7 @@ function httpDefaults({ routes, trustedProxies, keepAlive }: Routing): ProxySect
 }
 
 /** A client that has not begun an HTTP/1.1 or HTTP/2 request within the delay is carried as TCP. */
-const sortingRules = (listen: number): string[] => [
+const sortingRules = (listen: number, retries: boolean): string[] => [
   "tcp-request inspect-delay 1s",
   `acl http2 req.payload(0,14) -m bin ${Buffer.from("PRI * HTTP/2.0").toString("hex")}`,
   "tcp-request content switch-mode http proto h2 if http2",
@@ -252,10 +256,11 @@ const sortingRules = (listen: number): string[] => [
   "option idle-close-on-response",
   `use_backend streams_${listen} if { fc_http_major 2 }`,
   "use_backend successor if { stopping } HTTP_1.1",
+  ...(retries ? frontendRules(" HTTP_1.1") : []),
   `use_backend requests_${listen} if HTTP_1.1`,
 ];
 
-function frontend(route: Route, { ipv6 }: Routing): ProxySection {
+function frontend(route: Route, { ipv6, canaryName }: Routing): ProxySection {
   const { listen, mode, certificate } = route;
   const tls = certificate ? ` ssl crt ${certificate}${mode === "tcp" ? "" : " alpn h2,http/1.1"}` : "";
   const http = mode === "http" || mode === "http2";
@@ -264,7 +269,8 @@ function frontend(route: Route, { ipv6 }: Routing): ProxySection {
     `bind :${listen}${ipv6 ? `,:::${listen} v6only` : ""}${tls}`,
     ...(http ? [TO_SUCCESSOR] : ["mode tcp", ...logging("port %fp"), "option dontlog-normal"]),
     mode === "http2" && `use_backend streams_${listen} if { fc_http_major 2 }`,
-    ...(mode === "either" ? sortingRules(listen) : []),
+    ...(http && canaryName ? frontendRules() : []),
+    ...(mode === "either" ? sortingRules(listen, Boolean(canaryName)) : []),
     `default_backend replicas_${listen}`,
   ];
 }
@@ -287,6 +293,7 @@ function sectionsOf(routing: Routing): ProxySection[] {
     defaults(routing),
     ...successor(has("either") ? "requests" : "replicas", routing),
     ...backends,
+    ...(routing.canaryName ? RETRY_BACKENDS : []),
     says.length > 0 && ["backend reporters from base", ...says],
     has("http", "http2") && httpDefaults(routing),
     ...routes.map((route) => frontend(route, routing)),

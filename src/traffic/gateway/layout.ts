@@ -19,8 +19,14 @@ export const OWN_PORT = {
 /** Where a pod's sandbox tells gateways that the pod is not ready. */
 export const READINESS_PORT = 61995;
 
-/** Each replica has two servers in a backend. The second takes requests only while no first one is well. */
-export const TIER = { ready: "ready", fallback: "fallback" } as const;
+/** Each replica has two servers in a backend. The second takes requests only while no first one is well. A canary has one. */
+export const TIER = { ready: "ready", fallback: "fallback", canary: "canary" } as const;
+
+/** The only name that a canary has on its gateway's network, so that nothing else can take it for one of the others. */
+export const CANARY_ALIAS = "orchestrate_canary";
+
+/** The map that says where requests go while two versions run. It outlasts a restart of the gateway. */
+export const ROUTES_PATH = "/tmp/routes";
 
 /** It exists while a rollout may leave a Service with no pod. A restart of the gateway empties this folder. */
 export const GAP_FILE = "/dev/shm/gap";

@@ -2,11 +2,12 @@
 
 import { connectNetwork, disconnectNetwork, inspectNetwork, removeNetwork, tolerate } from "#docker";
 import type { Container, Replica, ReplicaRef, ServiceRecord } from "#model";
-import { gatewayFor, hasWorked, isLive, isReady, LABEL, podAlias, podsDnsName, revisionOf } from "#model";
+import { gatewayFor, hasWorked, isCanary, isLive, isReady, LABEL, podAlias, podsDnsName, revisionOf } from "#model";
 import { ownAdmissionNetworks, servicesBehind } from "#plan/admission";
 import { isSettled } from "#plan/changes";
 import { allDone, messageOf } from "#util";
 import type { RouterContext } from "../routers.ts";
+import { CANARY_ALIAS } from "./layout.ts";
 
 type Members = Pick<RouterContext, "engine" | "networkHolder">;
 
@@ -18,6 +19,7 @@ const isOn = (network: string, { NetworkSettings }: Container): boolean => netwo
 /** The names by which the gateway looks the replica up. */
 function aliasesOf(service: string, { Config }: Container): string[] {
   const pod = Config.Labels[LABEL.pod];
+  if (isCanary({ labels: Config.Labels })) return [CANARY_ALIAS];
   return pod ? [podsDnsName(service), podAlias(pod)] : [service];
 }
 

@@ -1,12 +1,15 @@
 import { randomUUID } from "node:crypto";
 import { type ContainerFile, type Engine, exec, readContainerFile, writeContainerFiles } from "#docker";
 import { failure, type Problem, refusal, sleep } from "#util";
-import { CONFIG_PATH, PEERS_PATH } from "./layout.ts";
+import { CONFIG_PATH, PEERS_PATH, ROUTES_PATH, TIER } from "./layout.ts";
 import { GatewayShell, type Send } from "./shell.ts";
 import { type Processes, parseProcesses, parseStatistics, statisticsCommand } from "./statistics.ts";
 
 /** Makes a container of a gateway only check its configuration. */
-export const CHECK_COMMAND = { Entrypoint: ["sh", "-c"], Cmd: [`: >${PEERS_PATH}; haproxy -c -f ${CONFIG_PATH}`] };
+export const CHECK_COMMAND = {
+  Entrypoint: ["sh", "-c"],
+  Cmd: [`touch ${PEERS_PATH} ${ROUTES_PATH}; haproxy -c -f ${CONFIG_PATH}`],
+};
 
 export const rejection = (output: string): Problem =>
   refusal(
@@ -77,7 +80,10 @@ async function allFailProbe(shell: GatewayShell): Promise<boolean> {
   for (const deadline = Date.now() + SETTLE_MS; ; await sleep(50)) {
     const { servers } = await shell.run(async (send) => parseStatistics(await send(statisticsCommand(false))));
     const own = servers.filter(({ old }) => !old);
-    if (!own.some(({ fallback }) => fallback) || own.some(({ fallback, state }) => !fallback && state === "up"))
+    if (
+      !own.some(({ tier }) => tier === TIER.fallback) ||
+      own.some(({ tier, state }) => tier === TIER.ready && state === "up")
+    )
       return false;
     if (Date.now() > deadline) return true;
   }

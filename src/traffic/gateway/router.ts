@@ -1,5 +1,6 @@
 // Lets a service's replicas in at its gateways, if it has any, and drains them.
 
+import { readContainerFile } from "#docker";
 import type { ReplicaRef } from "#model";
 import {
   backendsOf,
@@ -7,6 +8,7 @@ import {
   DEFAULT_MONITOR_MS,
   gatewayFor,
   graceOf,
+  isLive,
   isReady,
   LABEL,
   ofService,
@@ -14,12 +16,15 @@ import {
 } from "#model";
 import { admissionNetworks, ownAdmissionNetworks } from "#plan/admission";
 import type { Router } from "#rollout/seams";
-import { allDone, failure, formatDuration, isProblem, messageOf, plural } from "#util";
+import { allDone, failure, formatDuration, isProblem, messageOf, plural, sleep } from "#util";
 import type { RouterContext } from "../routers.ts";
 import { ACCEPT_MS, awaitArrival, type SteeredGateway, withBaseline } from "./arrival.ts";
+import { ROUTES_PATH } from "./layout.ts";
 import { addressOn, behind, enrol, join, leave } from "./membership.ts";
-import { DEFAULT_DRAIN, type GatewaySettings, rawSettings, readSettings } from "./settings.ts";
-import { Steering } from "./steering.ts";
+import { DEFAULT_ASSET_GRACE_MS, DEFAULT_DRAIN, type GatewaySettings, rawSettings, readSettings } from "./settings.ts";
+import { type Overseer, Steering } from "./steering.ts";
+import { parseRoutes, type Routes, routeCommands } from "./versions/routes.ts";
+import { TrafficSplit } from "./versions/split.ts";
 
 /** The longest that a drain outlasts a kill. Requests may be waiting for the drained replica. */
 const LONGEST_LINGER_MS = 30_000;
@@ -30,14 +35,18 @@ const TAKE_OVER_MS = 10_000;
 const GLANCE_MS = 2000;
 
 export class GatewayRouter implements Partial<Router> {
+  readonly traffic: TrafficSplit;
   private readonly networks: readonly string[];
   private readonly settings?: GatewaySettings;
   private gateways: readonly SteeredGateway[] = [];
+  /** For a gateway that is being replaced: the routes of the old one. */
+  private inherited: Routes = new Map();
 
   constructor(private readonly context: RouterContext) {
     const { project, workload, history } = context;
     this.networks = admissionNetworks(project, workload, history);
     this.settings = rawSettings(workload.definition) && readSettings(workload.name, workload.definition);
+    this.traffic = new TrafficSplit(context, this.settings?.assetGraceMs ?? DEFAULT_ASSET_GRACE_MS);
   }
 
   get present(): boolean {
@@ -47,6 +56,7 @@ export class GatewayRouter implements Partial<Router> {
   async open(): Promise<void> {
     const { plan } = this.context;
     await enrol(this.context);
+    if (gatewayFor(this.context.workload) && plan.from > 0) this.inherited = await this.routesOfPredecessor();
     if (this.networks.length === 0) return;
     const project = await this.context.listReplicas();
     const gateways = project.filter(
@@ -54,18 +64,23 @@ export class GatewayRouter implements Partial<Router> {
         labels[LABEL.gatewayFor] && state === "running" && !plan.evicts.some((one) => one.id === id),
     );
     const found = this.networks.flatMap((network) =>
-      gateways.filter(({ networks }) => networks[network]).map((gateway) => this.steer(gateway, network)),
+      gateways.filter(({ networks }) => networks[network]).map((gateway) => this.steer(gateway, network, this.traffic)),
     );
     const own = ofService(project, plan.service);
+    this.traffic.begin(own.filter(isLive));
     this.gateways = await allDone(found.map((steered) => withBaseline(steered, own))).catch(async (error) => {
       await Promise.allSettled(found.map(({ steering }) => steering.close()));
       throw error;
     });
   }
 
-  async admit(replica: ReplicaRef): Promise<void> {
+  admit(replica: ReplicaRef, canary: boolean = false): Promise<void> {
+    if (gatewayFor(this.context.workload)) return this.takeOver(replica);
+    return this.traffic.admitting(replica.id, canary, () => this.connect(replica));
+  }
+
+  private async connect(replica: ReplicaRef): Promise<void> {
     const { plan, workload, signal } = this.context;
-    if (gatewayFor(workload)) return this.takeOver(replica);
     await join(this.context, plan.service, replica, this.networks);
     for (const steered of this.gateways) {
       // A pod that has passed its own probe is ready, even if its Service names a port that it does not have.
@@ -80,7 +95,7 @@ export class GatewayRouter implements Partial<Router> {
 
   async readmit(replica: ReplicaRef): Promise<void> {
     for (const steered of this.gateways) {
-      const drained = steered.steering.hasDrained(replica.id);
+      const drained = steered.steering.drainOf(replica.id);
       steered.steering.expect({ id: replica.id, address: "" }, false);
       if (!drained) continue;
       // One that the gateway did not find well before is not waited for: it may never be.
@@ -106,7 +121,20 @@ export class GatewayRouter implements Partial<Router> {
     const left = await allDone(
       this.gateways.map(async ({ network, steering }) => {
         const address = addressOn(network, container);
-        return address ? steering.drain({ id: replica.id, address }, limits, onWait) : 0;
+        if (!address) return 0;
+        const endpoint = { id: replica.id, address };
+        if (!steering.drainOf(replica.id)) this.traffic.hold(steering, endpoint);
+        const left = await steering.awaitIdle(endpoint, limits, onWait);
+        if (!steering.drainOf(replica.id)?.lingers) return left;
+        const { graceMs } = this.traffic;
+        emit({
+          type: "progress",
+          service: plan.service,
+          text: `${replica.name} answers for its static files for ${formatDuration(graceMs)} more`,
+        });
+        await sleep(graceMs);
+        steering.hold(endpoint, false);
+        return steering.awaitIdle(endpoint, left > 0 ? { requestMs: 0, streamMs: 0 } : limits, onWait);
       }),
     );
     const cut = left.reduce((sum, count) => sum + count, 0);
@@ -122,13 +150,21 @@ export class GatewayRouter implements Partial<Router> {
   async close(): Promise<void> {
     // If this fails, the drains end by themselves.
     await Promise.all(
-      this.gateways.map(({ steering }) => steering.close().catch((error) => this.warn(messageOf(error)))),
+      this.gateways.map(({ steering }) =>
+        steering.close(...this.traffic.parting(steering)).catch((error) => this.warn(messageOf(error))),
+      ),
     );
   }
 
-  private steer(gateway: ReplicaRef, network: string): SteeredGateway {
+  private async routesOfPredecessor(): Promise<Routes> {
+    const { engine, plan } = this.context;
+    const [old] = (await this.context.listReplicas(plan.service)).filter(isLive);
+    return parseRoutes((old && (await readContainerFile(engine, old.id, ROUTES_PATH))?.toString()) ?? "");
+  }
+
+  private steer(gateway: ReplicaRef, network: string, overseer?: Overseer): SteeredGateway {
     const lingerMs = Math.min(graceOf(this.context.workload) ?? DEFAULT_GRACE_MS, LONGEST_LINGER_MS);
-    const steering = new Steering(this.context.engine, gateway.id, Math.ceil(lingerMs / 1000) + 1);
+    const steering = new Steering(this.context.engine, gateway.id, Math.ceil(lingerMs / 1000) + 1, overseer);
     return { network, steering, portsInUse: [] };
   }
 
@@ -155,7 +191,8 @@ export class GatewayRouter implements Partial<Router> {
     // With no health check, they may still be starting.
     const limitMs = !required ? GLANCE_MS : replicas.some(({ health }) => health) ? TAKE_OVER_MS : ACCEPT_MS;
     try {
-      await steered.steering.open();
+      const { routes } = await steered.steering.open();
+      if (routes && this.inherited.size > 0) await steered.steering.run(...routeCommands(routes, this.inherited), ":");
       const results = await Promise.allSettled(
         replicas.map((replica) => awaitArrival(this.context, steered, { replica, signal, limitMs })),
       );

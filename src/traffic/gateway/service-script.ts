@@ -1,5 +1,5 @@
 // What a Kubernetes Service needs and HAProxy's configuration cannot say. No other gateway has any Lua.
-import { GAP_FILE, READINESS_PORT } from "./layout.ts";
+import { GAP_FILE, READINESS_PORT, TIER } from "./layout.ts";
 
 /** It exists while a Service takes connections, so that a reload can tell. */
 const OPEN_FILE = "/dev/shm/open";
@@ -62,7 +62,7 @@ local function weigh()
   local slots, verdicts, round = {}, {}, 0
   for name, backend in pairs(core.backends) do
     for slot, server in pairs(name:match("_%d+$") and backend.servers or {}) do
-      if slot ~= "wait" then slots[#slots + 1] = {server = server, waited = 0} end
+      if slot:match("^${TIER.ready}") then slots[#slots + 1] = {server = server, waited = 0} end
     end
   end
   -- After a reload the pods are as they were.

@@ -1,7 +1,8 @@
 // A service's `x-gateway`: all that the user says of its gateway.
+
 import { isIP } from "node:net";
 import type { ServiceDefinition } from "#model";
-import { Section } from "#sources/compose/settings";
+import { Section } from "#sources/compose/section";
 import { isRecord, mapValues, refusal, unique } from "#util";
 import { DEFAULT_TUNING, MODES, type Mode, type Tuning } from "./configuration.ts";
 import { parseProbe, urlInCheck } from "./probe.ts";
@@ -10,7 +11,7 @@ export const SETTINGS_KEY = "x-gateway";
 
 const SETTING_KEYS = [
   ...["ports", "expose", "mode", "probe", "sticky", "trusted_proxies", "certificate", "keep_alive"],
-  ...["max_header_size", "max_replicas", "drain_timeout", "stream_drain_timeout"],
+  ...["max_header_size", "max_replicas", "drain_timeout", "stream_drain_timeout", "asset_grace"],
   ...["image", "labels", "environment", "service", "haproxy"],
 ];
 
@@ -33,6 +34,8 @@ export interface GatewaySettings extends Tuning, DrainLimits {
   readonly ports: readonly PublishedPort[];
   /** The mode of each of the replicas' ports that the gateway carries. */
   readonly modes: ReadonlyMap<number, Mode>;
+  /** How long a version answers for its static files once its last page has gone out. */
+  readonly assetGraceMs: number;
   /** The name of a secret. */
   readonly certificate?: string;
   /** The probe is stated, and so may tell more than the health check does. */
@@ -40,6 +43,8 @@ export interface GatewaySettings extends Tuning, DrainLimits {
 }
 
 export const DEFAULT_DRAIN: DrainLimits = { requestMs: 5 * 60_000, streamMs: 30_000 };
+
+export const DEFAULT_ASSET_GRACE_MS = 2000;
 
 const isLoopback = (address: string | undefined): boolean => /^(127\.|\[?::1\]?$)/.test(address ?? "");
 
@@ -141,6 +146,7 @@ export function readSettings(service: string, definition: ServiceDefinition): Ga
       ) ?? DEFAULT_TUNING.maxReplicas,
     requestMs: section.duration("drain_timeout") ?? DEFAULT_DRAIN.requestMs,
     streamMs: section.duration("stream_drain_timeout") ?? DEFAULT_DRAIN.streamMs,
+    assetGraceMs: section.duration("asset_grace") ?? DEFAULT_ASSET_GRACE_MS,
     extraLines: section.read("haproxy", "a text, or a text for each section", linesBySection) ?? {},
   };
 }

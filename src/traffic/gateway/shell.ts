@@ -18,17 +18,19 @@ export type Send = (command: string) => Promise<string[]>;
 /**
  * Each call has an `nc` of its own, whose input ends at once: some builds exit only then.
  *
- * Whatever ends the shell, it ends the drains, unless a later shell has taken them over. After a kill it first waits
+ * Whatever ends the shell, it ends the drains and puts the weights back, unless a later shell has taken them over. After a kill it first waits
  * `lingerSeconds`, since the engine may still be stopping a drained replica.
  */
 const script = (lingerSeconds: number): string => `
 cli() { echo "$*; quit" | nc 127.0.0.1 ${OWN_PORT.runtimeApi}; }
-workers() { for pid in $(cli show proc | awk '$2 == "worker" { print $1 }'); do for call; do cli "@!$pid $call"; done; done; }
+workers() { for pid in $(cli show proc | awk '$2 == "worker" { print $1 }'); do calls=; for call; do calls="$calls@!$pid $call; "; done; cli "\${calls%; }"; done; }
 steer() { echo $$ >${OWNER_FILE}; }
 release() {
   [ "$(cat ${OWNER_FILE} 2>/dev/null)" = $$ ] || return 0
-  workers "show servers state" | awk '$7 % 2 { print $2 "/" $4 }' | while read -r server; do
-    workers "set server $server state ready" >/dev/null
+  workers "show servers state" | awk '
+    $7 % 2 || int($7 / 8) % 2 { print $2 "/" $4, "state ready" }
+    $8 > 1 && $8 != $9 { print $2 "/" $4, "weight", ($9 ? $9 : 1) }' | while read -r change; do
+    workers "set server $change" >/dev/null
   done
   rm -f ${OWNER_FILE} ${GAP_FILE}
 }

@@ -1,15 +1,19 @@
 // One running gateway, during a rollout. Which replicas it can reach is up to its network. This only has it hold off.
+
 import type { Engine } from "#docker";
-import { sleep, unique } from "#util";
-import { GAP_FILE } from "./layout.ts";
+import { failure, sleep, unique } from "#util";
+import { GAP_FILE, TIER } from "./layout.ts";
 import type { DrainLimits } from "./settings.ts";
-import { GatewayShell, type Send, SILENCE_SECONDS } from "./shell.ts";
+import { GatewayShell, SILENCE_SECONDS } from "./shell.ts";
 import { parseStatistics, type Server, type Statistics, statisticsCommand } from "./statistics.ts";
 
-const HEARTBEAT_MS = (SILENCE_SECONDS * 1000) / 6;
+/** A gateway is read this often while somebody watches it, and otherwise only to show that we are alive. */
+const HEARTBEAT_MS = { watched: 200, idle: (SILENCE_SECONDS * 1000) / 6 };
 const POLL_MS = { first: 5, last: 100 };
 /** A list of streams can be long, so it is asked for only this often. */
 const STREAMS_MS = 1000;
+/** A server that has not taken a change after so many tries never will. */
+const MOST_ROUNDS = 20;
 
 export interface Endpoint {
   /** The replica's ID. */
@@ -18,57 +22,82 @@ export interface Endpoint {
   readonly address: string;
 }
 
+/** Sees each of a gateway's statistics before the servers' states are set, and may begin drains. */
+export interface Overseer {
+  readonly watching: boolean;
+  /** Returns commands for the gateway's shell. */
+  oversee(steering: Steering, statistics: Statistics): string[];
+}
+
 export class Steering {
-  private readonly shell: GatewayShell;
   /** Replica IDs by address: an address passes to a new container once its holder has stopped. */
-  private readonly draining = new Map<string, string>();
+  readonly holders = new Map<string, string>();
+  private readonly shell: GatewayShell;
+  /** By address. */
+  private readonly draining = new Map<string, { readonly id: string; readonly lingers: boolean }>();
   /** Addresses that get requests only once the probe has found them well. */
   private readonly awaited = new Set<string>();
   private heartbeat?: NodeJS.Timeout;
-  private beating = false;
+  private syncing = 0;
+  private syncedAt = 0;
 
-  constructor(engine: Engine, gateway: string, lingerSeconds: number) {
+  constructor(
+    engine: Engine,
+    gateway: string,
+    lingerSeconds: number,
+    private readonly overseer?: Overseer,
+  ) {
     this.shell = new GatewayShell(engine, gateway, lingerSeconds);
   }
 
   async open(): Promise<Statistics> {
     const statistics = await this.sync();
-    this.heartbeat = setInterval(() => this.beat(), HEARTBEAT_MS).unref();
+    this.heartbeat = setInterval(() => this.beat(), HEARTBEAT_MS.watched / 2).unref();
     return statistics;
   }
 
-  async close(): Promise<void> {
+  /** `last` are commands for the shell. */
+  async close(...last: string[]): Promise<void> {
     clearInterval(this.heartbeat);
     try {
-      if (this.heartbeat) await this.shell.run((send) => send("release"));
+      if (this.heartbeat) await this.run(...last, "release");
     } finally {
       await this.shell.close();
     }
   }
 
+  run(...commands: string[]): Promise<string[]> {
+    return this.shell.run((send) => send(commands.join("; ")));
+  }
+
   /** Those of the ports on which the address accepts the gateway's connections now. */
   async openPorts(address: string, ports: readonly number[]): Promise<number[]> {
     const command = `for port in ${ports.join(" ")}; do nc -w 1 ${address} $port -e true 2>/dev/null && echo $port & done; wait`;
-    return (await this.shell.run((send) => send(command))).map(Number);
+    return (await this.run(command)).map(Number);
   }
 
-  hasDrained(id: string): boolean {
-    return [...this.draining.values()].includes(id);
+  drainOf(id: string): { readonly lingers: boolean } | undefined {
+    return [...this.draining.values()].find((drain) => drain.id === id);
   }
 
   /** Ends a drain of the replica, or of the one that had its address. */
   expect({ id, address }: Endpoint, untilProbed: boolean): void {
     for (const [drained, holder] of this.draining)
-      if (holder === id || drained === address) this.draining.delete(drained);
+      if (holder.id === id || drained === address) this.draining.delete(drained);
+    if (address) this.holders.set(address, id);
     if (untilProbed) this.awaited.add(address);
     else this.awaited.delete(address);
   }
 
+  /** From the next sync on, the replica gets nothing new. One that `lingers` still gets what a rule sends it. */
+  hold({ id, address }: Endpoint, lingers: boolean): void {
+    this.draining.set(address, { id, lingers });
+  }
+
   /** Stands in for the servers' next check, which may be a second away. */
   async mark(servers: readonly Server[], health: "up" | "down"): Promise<void> {
-    await this.shell.run((send) =>
-      setServers(
-        send,
+    await this.run(
+      ...setServers(
         servers.flatMap(({ name, weightless }) => [
           `${name} health ${health}`,
           ...(weightless ? [`${name} weight 1`] : []),
@@ -77,9 +106,8 @@ export class Steering {
     );
   }
 
-  /** Resolves with how many connections the replica still had when time ran out. */
-  async drain({ id, address }: Endpoint, limits: DrainLimits, onWait: (requests: number) => void): Promise<number> {
-    this.draining.set(address, id);
+  /** Waits for a held replica's connections to end. Resolves with how many it still had when time ran out. */
+  async awaitIdle({ id, address }: Endpoint, limits: DrainLimits, onWait: (requests: number) => void): Promise<number> {
     const began = Date.now();
     let [streamsEnd, nextLook] = [began + limits.streamMs, began + Math.min(STREAMS_MS, limits.streamMs)];
     for (let pause = POLL_MS.first; ; pause = Math.min(pause * 2, POLL_MS.last)) {
@@ -87,7 +115,7 @@ export class Steering {
       const looks = now >= Math.min(nextLook, streamsEnd);
       const own = (await this.sync(looks)).servers.filter((server) => server.address === address);
       const sum = (key: "connections" | "unanswered"): number => own.reduce((all, server) => all + server[key], 0);
-      if (sum("connections") === 0 || this.draining.get(address) !== id) return 0;
+      if (sum("connections") === 0 || this.draining.get(address)?.id !== id) return 0;
       if (looks) nextLook = now + STREAMS_MS;
       if (sum("unanswered") > 0 && now < began + limits.requestMs) {
         // Its response needs time too.
@@ -99,37 +127,54 @@ export class Steering {
   }
 
   /** Brings every server to the state that it should have, which also mends what a restart or an earlier run left. */
-  sync(streams: boolean = false): Promise<Statistics> {
-    return this.shell.run(async (send) => {
-      const claim = this.draining.size > 0 ? `steer; : >${GAP_FILE}` : "steer";
-      for (;;) {
-        const statistics = parseStatistics(await send(`${claim}; ${statisticsCommand(streams)}`));
-        const changes = statistics.servers.flatMap(({ name, address, fallback, state, old }) => {
-          const held = this.draining.has(address) || (fallback && this.awaited.has(address));
-          return old || held === (state === "drained") ? [] : `${name} state ${held ? "maint" : "ready"}`;
-        });
-        if (changes.length === 0) return statistics;
-        await setServers(send, changes);
-      }
-    });
+  async sync(streams: boolean = false): Promise<Statistics> {
+    this.syncing++;
+    try {
+      return await this.shell.run(async (send) => {
+        const claim = this.draining.size > 0 ? `steer; : >${GAP_FILE}` : "steer";
+        for (let round = 1; ; round++) {
+          const statistics = parseStatistics(await send(`${claim}; ${statisticsCommand(streams)}`));
+          const first = this.overseer?.oversee(this, statistics) ?? [];
+          const changes = statistics.servers.flatMap((server) => this.changeOf(server) ?? []);
+          const commands = [...first, ...setServers(changes)];
+          const reply = commands.length > 0 ? await send(commands.join("; ")) : [];
+          if (changes.length === 0) return statistics;
+          if (round === MOST_ROUNDS)
+            throw failure(`The gateway does not take "set server ${changes[0]}". ${reply[0] ?? ""}`.trim());
+        }
+      });
+    } finally {
+      this.syncing--;
+      this.syncedAt = Date.now();
+    }
+  }
+
+  private changeOf({ name, address, tier, state, old }: Server): string | undefined {
+    if (old) return undefined;
+    const drain = this.draining.get(address);
+    if (drain?.lingers && tier !== TIER.fallback) return state === "up" ? `${name} state drain` : undefined;
+    if (drain || (tier === TIER.fallback && this.awaited.has(address)))
+      return state === "drained" ? undefined : `${name} state maint`;
+    return state === "drained" || state === "lingers" ? `${name} state ready` : undefined;
   }
 
   private beat(): void {
-    if (this.beating) return;
-    this.beating = true;
+    const due = Date.now() - this.syncedAt >= HEARTBEAT_MS[this.overseer?.watching ? "watched" : "idle"];
     // A gateway that stays out of reach fails the next call that somebody waits for.
-    this.sync()
-      .catch(() => {})
-      .finally(() => {
-        this.beating = false;
-      });
+    if (due && this.syncing === 0) this.sync().catch(() => {});
   }
 }
 
+/** The shell's command for these calls of HAProxy's, if there are any. */
+export const toWorkers = (calls: readonly string[]): string[] =>
+  calls.length > 0
+    ? [
+        `workers ${unique(calls)
+          .map((call) => `"${call}"`)
+          .join(" ")}`,
+      ]
+    : [];
+
 /** An old worker refuses these, and needs none. */
-const setServers = (send: Send, changes: readonly string[]): Promise<string[]> =>
-  send(
-    `workers ${unique(changes)
-      .map((change) => `"set server ${change}"`)
-      .join(" ")}`,
-  );
+export const setServers = (changes: readonly string[]): string[] =>
+  toWorkers(changes.map((change) => `set server ${change}`));

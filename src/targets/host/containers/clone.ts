@@ -55,6 +55,7 @@ export interface CloneRequest {
   readonly healthcheck?: Healthcheck;
   /** Another replica runs while it starts. */
   readonly besideOthers: boolean;
+  readonly canary?: boolean;
 }
 
 export const firstReplicaOf = (replicas: readonly Replica[], service: string): Replica | undefined =>
@@ -119,7 +120,7 @@ export async function createReplica(
   request: CloneRequest,
 ): Promise<ReplicaRef> {
   const { template, workload } = resolved;
-  const { name, number, predecessor, healthcheck } = request;
+  const { name, number, predecessor, healthcheck, canary } = request;
   const links = linksOf(host.project, resolved, number);
   const aliases = Object.values(template.Endpoints).flatMap((endpoint) => endpoint.Aliases ?? []);
   const self = temporaryName("self");
@@ -130,7 +131,8 @@ export async function createReplica(
   const endpoints = mapValues(omit(template.Endpoints, withheld), (endpoint): EndpointConfig => {
     // Only a network of the user's has aliases.
     if (!endpoint.Aliases?.length) return endpoint;
-    const Aliases = unique([name, ...endpoint.Aliases, ...(same(check, healthcheck) ? [] : [self])]);
+    // Whoever calls the service by its name must not reach a canary.
+    const Aliases = unique([name, ...(canary ? [] : endpoint.Aliases), ...(same(check, healthcheck) ? [] : [self])]);
     const Links = links.length > 0 ? unique([...links, ...(endpoint.Links ?? [])]) : endpoint.Links;
     return { ...endpoint, Aliases, Links };
   });
@@ -146,6 +148,8 @@ export async function createReplica(
       ...template.Config.Labels,
       [COMPOSE_LABEL.number]: String(number),
       ...(predecessor && { [LABEL.replaces]: predecessor }),
+      // Compose takes it for outdated. Otherwise `up` might keep it as the only replica, out of most requests' reach.
+      ...(canary && { [LABEL.canary]: "true", [COMPOSE_LABEL.hash]: "canary" }),
     },
     HostConfig: {
       ...template.HostConfig,

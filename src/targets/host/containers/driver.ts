@@ -3,6 +3,7 @@
 import type { ContainerFile } from "#docker";
 import type { Goal, Mount, PinnedGoal } from "#model";
 import { API_SOCKET_CONFIG, containerTemplate, hasWorked, isLive } from "#model";
+import { canaryName } from "#plan/canary";
 import { namerFor } from "#plan/names";
 import { say } from "#rollout/progress";
 import type { ReplicaDriver, ReplicaRequest } from "#rollout/seams";
@@ -35,14 +36,15 @@ export function containerDriver(run: ServiceRun, goal: PinnedGoal, gateway?: Gat
       await resolved();
     },
     async create(request) {
-      const { number, predecessor, others, together } = request;
+      const { number, predecessor, others, together, canary } = request;
       return createReplica(host, await resolved(), {
-        name: nameOf(number),
+        name: canary ? canaryName(host.project, workload.name, number) : nameOf(number),
+        canary,
         number,
         predecessor: predecessor?.id,
         inherited: inheritedMounts(run, goal, request),
         healthcheck: withFastStart(probeTiming(run, goal, gateway), together),
-        besideOthers: goal.count > 1 || (plan.order === "start-first" && others.some(isLive)),
+        besideOthers: canary || goal.count > 1 || (plan.order === "start-first" && others.some(isLive)),
       });
     },
     async start(replica) {

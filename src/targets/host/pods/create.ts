@@ -200,13 +200,14 @@ export async function createPod(
   }
 }
 
-const replicaLabels = ({ workload, pinned }: PinnedGoal, { number, predecessor }: ReplicaRequest): Labels => ({
+const replicaLabels = ({ workload, pinned }: PinnedGoal, { number, predecessor, canary }: ReplicaRequest): Labels => ({
   [COMPOSE_LABEL.service]: workload.name,
   [COMPOSE_LABEL.oneOff]: "False",
   [COMPOSE_LABEL.number]: String(number),
   [COMPOSE_LABEL.hash]: pinned.hashes[0] ?? "",
   [LABEL.hash]: pinned.hashes[0] ?? "",
   [LABEL.files]: "",
+  ...(canary && { [LABEL.canary]: "true" }),
   ...(predecessor && { [LABEL.replaces]: predecessor.id }),
 });
 

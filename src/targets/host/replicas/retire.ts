@@ -1,7 +1,7 @@
 // The end of a rollout: replicas that are no longer needed go, and the rest get their names.
 
 import { renameContainer } from "#docker";
-import { goalOf, isAnonymous, isLive, ofService, type Replica } from "#model";
+import { goalOf, isAnonymous, isCanary, isLive, ofService, type Replica } from "#model";
 import { type Namer, planRenames } from "#plan/names";
 import { say } from "#rollout/progress";
 import { allDone, mapValues } from "#util";
@@ -83,7 +83,10 @@ export async function renameReplicas(
   const project = await listReplicas(run.host, fixedName ? undefined : service);
   const all = ofService(project, service);
   const counted = all.filter(
-    (replica) => !aside.includes(replica.id) && (isLive(replica) || !all.some(({ id }) => id === replica.replaces)),
+    (replica) =>
+      !aside.includes(replica.id) &&
+      !isCanary(replica) &&
+      (isLive(replica) || !all.some(({ id }) => id === replica.replaces)),
   );
   const names = new Map(project.map((replica) => [replica.name, replica]));
   const give = async (replica: Replica, name: string): Promise<void> => {

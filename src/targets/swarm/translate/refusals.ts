@@ -1,6 +1,6 @@
 // What Swarm cannot honour. Keys are allowed by name, so that one we never heard of is refused and not dropped.
 
-import { type HostHooks, type ServiceDefinition, serviceName, type Workload } from "#model";
+import { analysisOf, type Goal, type HostHooks, type ServiceDefinition, serviceName, type Workload } from "#model";
 import { isRecord, type Problem, refusal } from "#util";
 import { isConstraint } from "../nodes.ts";
 
@@ -163,4 +163,20 @@ function refuseValues({ name, definition, resources }: Workload): void {
   if (bad) throw cannot(name, `deploy.placement.constraints: ${bad}`, "Write one like node.labels.zone == east.");
   if (String(deploy.mode).startsWith("global") && (deploy.replicas ?? definition.scale) !== undefined)
     throw cannot(name, "deploy.replicas in global mode", "Remove one of the two.");
+}
+
+/** Swarm's own updater replaces the tasks, and no one gateway sees all their requests. */
+export function refuseAnalysis(goal: Goal): void {
+  const { name, strategy } = goal.workload;
+  const { trial, retryOnOld, verifyMs } = analysisOf(goal);
+  if (goal.canaryShare !== undefined || (strategy.canary?.length && !goal.goesBack))
+    throw cannot(name, "a canary's share of requests", "--pause-after replaces some of its tasks, and pauses.");
+  if (verifyMs)
+    throw cannot(
+      name,
+      "--verify or x-verify",
+      "deploy.update_config.monitor has Swarm watch each new task for a time.",
+    );
+  if ((trial || retryOnOld) && !goal.goesBack)
+    throw cannot(name, trial ? "x-trial" : "--retry-on-old or x-retry-on-old");
 }

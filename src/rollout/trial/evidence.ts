@@ -1,0 +1,118 @@
+// The sequential test of a new version's responses against the old one's. Pure.
+import { type Counts, type Responses, sumOf } from "#model";
+
+/**
+ * The log-likelihood ratio at which the new version is blamed. The test looks after every few requests, so this is far
+ * stricter than one look would need. A seeded simulation holds it to less than one false alarm in 1,000 rollouts.
+ */
+const BLAME = 11;
+/** A smaller difference is not worth a rollback, however sure it is. */
+const MARGIN = { factor: 1.25, points: 0.02 };
+/** A replica passes once it is 1,000 times likelier to be as good than to fail this many more of its requests. */
+const PASS = { points: 0.1, ratio: Math.log(1000) };
+/** What a faultless replica needs for that. */
+const FEWEST_TO_PASS = Math.ceil(PASS.ratio / -Math.log(1 - PASS.points));
+/** Only the new version's last requests count, so that a good start cannot hide a bad end. */
+const WINDOW = 500;
+/** How many requests the old version's whole life counts for. If it had errors, nothing tells how recent they are. */
+const LIFE = { faultless: 200, faulty: 10 };
+
+export const NONE: Counts = { requests: 0, errors: 0 };
+
+export const rateOf = ({ requests, errors }: Counts): number => (requests > 0 ? errors / requests : 0);
+
+export const since = (before: Counts, now: Counts): Counts => ({
+  requests: now.requests - before.requests,
+  errors: now.errors - before.errors,
+});
+
+/** How much likelier the counts are at their own rate than at the given one, as a logarithm. */
+function divergence({ requests, errors }: Counts, rate: number): number {
+  const term = (seen: number, chance: number): number => (seen > 0 ? seen * Math.log(seen / (requests * chance)) : 0);
+  return term(errors, rate) + term(requests - errors, 1 - rate);
+}
+
+/** Whether the counts show beyond doubt that the rate of errors is above the limit. */
+export const exceeds = (counts: Counts, limit: number): boolean =>
+  rateOf(counts) > limit && divergence(counts, limit) >= BLAME;
+
+/** Drops the oldest entries that the window can do without. */
+function slide(entries: Responses[]): void {
+  while (sumOf(entries.slice(1).map((entry) => entry.new)).requests >= WINDOW) entries.shift();
+}
+
+export class Evidence {
+  /** Stretches of time in which both versions answered. */
+  private readonly matched: Responses[] = [];
+  private open: Responses = { new: NONE, old: NONE };
+  /** What the new version answered lately. */
+  private readonly latest: Responses[] = [];
+  /** What the old version answered during this rollout, before the new one had a request. */
+  private earlier = NONE;
+
+  /** `life` is what the old version answered before this rollout. */
+  constructor(private readonly life: Counts) {}
+
+  /** Takes what each version has answered since the last call. `alone` says that the old one is given no requests. */
+  add(responses: Responses, alone: boolean): void {
+    if (this.latest.length + this.open.new.requests + responses.new.requests === 0) {
+      this.earlier = sumOf([this.earlier, responses.old]);
+      return;
+    }
+    const open = { new: sumOf([this.open.new, responses.new]), old: sumOf([this.open.old, responses.old]) };
+    // Until the old version has answered too, the errors may be those of an outage that has just begun.
+    const closes = open.new.requests > 0 && (alone || open.old.requests > 0);
+    this.open = closes ? { new: NONE, old: NONE } : open;
+    if (!closes) return;
+    for (const entries of open.old.requests > 0 ? [this.latest, this.matched] : [this.latest]) {
+      entries.push(open);
+      slide(entries);
+    }
+  }
+
+  /** The counts that the verdict rests on, as they were counted. */
+  get responses(): Responses {
+    const old = sumOf(this.matched.map(({ old }) => old));
+    const recent = old.requests > 0 ? old : this.earlier;
+    return { new: sumOf(this.latest.map((entry) => entry.new)), old: recent.requests > 0 ? recent : this.life };
+  }
+
+  /** At the `last` look, fewer errors will do. */
+  blames(last: boolean = false): boolean {
+    const [own, baseline] = [this.responses.new, this.baseline()];
+    const pooled = rateOf(sumOf([own, baseline]));
+    return (
+      own.errors >= (last ? 2 : 3) &&
+      rateOf(own) > MARGIN.factor * rateOf(baseline) + MARGIN.points &&
+      divergence(own, pooled) + divergence(baseline, pooled) >= BLAME
+    );
+  }
+
+  /** Whether replicas with these counts have done as well as the old version. */
+  clears(own: Counts): boolean {
+    const worse = rateOf(this.baseline()) + PASS.points;
+    return (
+      own.requests >= FEWEST_TO_PASS && (worse >= 1 || (rateOf(own) < worse && divergence(own, worse) >= PASS.ratio))
+    );
+  }
+
+  /** The old version's counts. Its past adds to them only while nothing more recent shows an error. */
+  private baseline(): Counts {
+    const requests = Math.min(this.life.requests, this.life.errors > 0 ? LIFE.faulty : LIFE.faultless);
+    const past = [this.earlier, { requests, errors: requests * rateOf(this.life) }];
+    return past.reduce((sum, part) => (sum.errors > 0 ? sum : sumOf([sum, part])), this.concurrent());
+  }
+
+  /**
+   * Each stretch counts by the new version's requests in it. Otherwise an outage that came as its share grew would be
+   * held against it. The size is that of a plain sample which tells as much.
+   */
+  private concurrent(): Counts {
+    const total = (term: (stretch: Responses) => number): number =>
+      this.matched.reduce((sum, one) => sum + term(one), 0);
+    const weight = total((one) => one.new.requests);
+    if (weight === 0) return NONE;
+    const requests = weight ** 2 / total((one) => one.new.requests ** 2 / one.old.requests);
+    return { requests, errors: (requests * total((one) => one.new.requests * rateOf(one.old))) / weight };
+  }
+}
