@@ -1,4 +1,4 @@
-// Deploys examples/shop, and takes it through a release, a broken release and an undo while requests keep coming.
+// Deploys examples/shop, and takes it through a release, two bad releases and an undo while requests keep coming.
 import { readFileSync } from "node:fs";
 import { startLoad } from "../test/support/load.js";
 import { freePort, HAPROXY, project, ROOT } from "../test/support/project.js";
@@ -39,14 +39,25 @@ try {
   await step("What has happened so far.", "rollout history web");
   await step("Back to the first version.", "rollout undo web --to-revision 1");
   const { sent, failed, answers } = await load.stop();
+  // Only real requests can find this one out, so a few of them fail. They are counted apart.
+  load = startLoad(port, { clients: 8, pauseMs: 10 });
+  await step("A version that passes its health check, and answers every request with 500.", "deploy", {
+    variables: { VERSION: "v4", FAILS: "1" },
+    status: 1,
+  });
+  const trial = await load.stop();
   await step("Clean up.", "down");
   console.log(
-    `\nAnswers by version: ${Object.entries(answers)
+    `\nThe version that its health check missed was stopped after ${trial.failed} bad answers in ${trial.sent} requests.`,
+  );
+  console.log("In the steps before it:");
+  console.log(
+    `Answers by version: ${Object.entries(answers)
       .map(([version, count]) => `${version} ${count}`)
       .join(", ")}`,
   );
   console.log(`Requests sent: ${sent}, failed: ${failed}`);
-  process.exitCode = failed > 0 ? 1 : 0;
+  process.exitCode = failed > 0 || trial.failed > 20 ? 1 : 0;
 } catch (error) {
   console.error(error.message);
   process.exitCode = 1;

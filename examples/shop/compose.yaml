@@ -1,4 +1,4 @@
-# The demo's app. VERSION makes a new release, and BROKEN=1 a bad one.
+# The demo's app. VERSION makes a new release, BROKEN=1 a bad one, and FAILS=1 one that its health check misses.
 services:
   web:
     image: orchestrate-lab/app:1
@@ -7,6 +7,7 @@ services:
     environment:
       VERSION: ${VERSION:-v1}
       BROKEN: ${BROKEN:-}
+      FAILS: ${FAILS:-}
     healthcheck:
       test: [CMD, wget, -qO-, "http://127.0.0.1:8080/health"]
     deploy:

@@ -65,7 +65,9 @@ export function browse(t, port, { cookies = false } = {}) {
       const version = script && (await get(script));
       tally.answers[version] = (tally.answers[version] ?? 0) + 1;
       tally.sent++;
-      await sleep(5);
+      // Now and then a visitor leaves, and a new one comes.
+      if (tally.sent % 20 === 0) cookie = undefined;
+      await sleep(20);
     }
   };
   const running = Promise.all(Array.from({ length: 16 }, visitor));

@@ -17,6 +17,9 @@ const WINDOW = 500;
 /** How many requests the old version's whole life counts for. If it had errors, nothing tells how recent they are. */
 const LIFE = { faultless: 200, faulty: 10 };
 
+/** While the old version serves, its past counts only after so many requests have shown that there is no outage. */
+const WITNESSES = 8;
+
 export const NONE: Counts = { requests: 0, errors: 0 };
 
 export const rateOf = ({ requests, errors }: Counts): number => (requests > 0 ? errors / requests : 0);
@@ -49,12 +52,14 @@ export class Evidence {
   private readonly latest: Responses[] = [];
   /** What the old version answered during this rollout, before the new one had a request. */
   private earlier = NONE;
+  private alone = false;
 
   /** `life` is what the old version answered before this rollout. */
   constructor(private readonly life: Counts) {}
 
   /** Takes what each version has answered since the last call. `alone` says that the old one is given no requests. */
   add(responses: Responses, alone: boolean): void {
+    this.alone = alone;
     if (this.latest.length + this.open.new.requests + responses.new.requests === 0) {
       this.earlier = sumOf([this.earlier, responses.old]);
       return;
@@ -77,9 +82,10 @@ export class Evidence {
     return { new: sumOf(this.latest.map((entry) => entry.new)), old: recent.requests > 0 ? recent : this.life };
   }
 
-  /** At the `last` look, fewer errors will do. */
+  /** At the `last` look, fewer requests will do. */
   blames(last: boolean = false): boolean {
-    const [own, baseline] = [this.responses.new, this.baseline()];
+    const { new: own, old } = this.responses;
+    const baseline = last || this.alone || old.requests >= WITNESSES ? this.baseline() : this.concurrent();
     const pooled = rateOf(sumOf([own, baseline]));
     return (
       own.errors >= (last ? 2 : 3) &&

@@ -118,10 +118,14 @@ export class GatewayRouter implements Partial<Router> {
       const text = `waiting for ${replica.name} to answer ${plural(requests, "request")}, for ${formatDuration(requestMs)} at most`;
       emit({ type: "progress", service: plan.service, text });
     };
+
     const left = await allDone(
       this.gateways.map(async ({ network, steering }) => {
         const address = addressOn(network, container);
-        if (!address) return 0;
+        if (!address) {
+          steering.lose(replica.id);
+          return 0;
+        }
         const endpoint = { id: replica.id, address };
         if (!steering.drainOf(replica.id)) this.traffic.hold(steering, endpoint);
         const left = await steering.awaitIdle(endpoint, limits, onWait);

@@ -68,7 +68,7 @@ function serverIn(cell: Cell, old: boolean, waiting: readonly string[]): Server[
   const [address = "", port] = cell("addr").split(":");
   const name = `${backend}/${slot}`;
   const weight = Number(cell("weight"));
-  const weightless = weight === 0 && tier !== TIER.canary && !/^DRAIN/.test(status);
+  const weightless = cell("weight") === "0" && tier !== TIER.canary && !/^DRAIN/.test(status);
   const down = /^DOWN/.test(status);
   const server: Server = {
     ...{ name, backend, slot, tier, address, weight, weightless, old, ...countsOf(cell) },

@@ -80,6 +80,11 @@ export class Steering {
     return [...this.draining.values()].find((drain) => drain.id === id);
   }
 
+  /** The replica has an address here, and is not being drained. */
+  offers(id: string): boolean {
+    return [...this.holders.values()].includes(id) && !this.drainOf(id);
+  }
+
   /** Ends a drain of the replica, or of the one that had its address. */
   expect({ id, address }: Endpoint, untilProbed: boolean): void {
     for (const [drained, holder] of this.draining)
@@ -92,6 +97,15 @@ export class Steering {
   /** From the next sync on, the replica gets nothing new. One that `lingers` still gets what a rule sends it. */
   hold({ id, address }: Endpoint, lingers: boolean): void {
     this.draining.set(address, { id, lingers });
+  }
+
+  /** The replica has stopped, and so answers for nothing. */
+  lose(id: string): void {
+    for (const [address, holder] of this.holders) {
+      if (holder !== id) continue;
+      if (this.draining.has(address)) this.hold({ id, address }, false);
+      else this.holders.delete(address);
+    }
   }
 
   /** Stands in for the servers' next check, which may be a second away. */

@@ -5,30 +5,24 @@ import { send } from "../../support/load.js";
 import { V2, V3 } from "../../support/project.js";
 import { browse, site } from "../../support/site.js";
 
-describe("a page's script", () => {
-  for (const [title, options] of [
-    ["one replica", {}],
-    ["three replicas", { replicas: 3 }],
-    ["sticky sessions", { replicas: 2, settings: { sticky: true } }],
+describe("a page's script", { concurrency: 2 }, () => {
+  const [UPDATE, CANARY, UNDO] = [["deploy", V2], ["deploy --canary 30", V3], ["rollout undo web"]];
+  for (const [title, options, commands] of [
+    ["an update, a canary and an undo of two replicas", { replicas: 2 }, [UPDATE, CANARY, UNDO, UNDO]],
+    ["a canary of one replica that is resumed", {}, [CANARY, ["rollout resume web"]]],
+    ["an update and a canary with sticky sessions", { settings: { sticky: true } }, [UPDATE, CANARY, UNDO]],
   ]) {
-    it(`is found through an update, a canary and an undo, with ${title}`, async (t) => {
+    it(`is found through ${title}`, async (t) => {
       const p = await site(t, options);
       const visitors = browse(t, p.port, { cookies: Boolean(options.settings) });
       await answered(visitors, "v1");
-      for (const [command, variables] of [
-        ["deploy", V2],
-        ["deploy --canary 30", V3],
-        ["rollout undo web"],
-        ["deploy --canary 30", V3],
-        ["rollout resume web"],
-        ["rollout undo web"],
-      ]) {
+      for (const [command, variables] of commands) {
         await p.ok(command, variables);
-        await moreRequests(visitors, 200);
+        if (variables) await answered(visitors, variables.VERSION);
+        await moreRequests(visitors, 100);
         assert.deepEqual(visitors.tally.lost, [], command);
       }
       assert.deepEqual((await visitors.stop()).lost, []);
-      assert.deepEqual(Object.keys(visitors.tally.answers), ["v1", "v2", "v3"]);
     });
   }
 

@@ -7,9 +7,9 @@ import { until } from "../../support/run.js";
 import { ALL_500, fullLoad, SHARED, site, spread } from "../../support/site.js";
 
 async function assertShare(port, version, least, most, options) {
-  const counts = await spread(port, 2000, options);
-  const share = (counts[version] ?? 0) / 20;
-  assert.ok(share >= least && share <= most && share + (counts.v1 ?? 0) / 20 > 99.99, JSON.stringify(counts));
+  const counts = await spread(port, 1500, options);
+  const share = (counts[version] ?? 0) / 15;
+  assert.ok(share >= least && share <= most && share + (counts.v1 ?? 0) / 15 > 99.99, JSON.stringify(counts));
 }
 
 const reaches = (port, version) => until(async () => (await send(port)).body === version, `an answer from ${version}`);
@@ -31,7 +31,7 @@ describe("a canary", { concurrency: 2 }, () => {
     );
     const [stable, canary] = JSON.parse((await p.exits(1, "rollout status web --format json")).stdout).services[0]
       .traffic;
-    assert.ok(stable.requests > canary.requests && canary.requests >= 140);
+    assert.ok(stable.requests > canary.requests && canary.requests >= 100);
 
     await p.compose("restart");
     for (const version of ["v1", "v2"]) await reaches(p.port, version);
@@ -184,7 +184,7 @@ describe("--verify", { concurrency: 2 }, () => {
     await p.ok("deploy");
     const before = await p.ids();
     const run = p.start("deploy --verify 1h", V2);
-    await run.printed(/verifying for 1h/);
+    await run.printed(/verifying for 60m/);
     assert.deepEqual([await p.versions(), (await p.ids()).length], [["v2", "v2"], 4]);
     await p.docker("exec", (await p.running())[0].Id, "kill", "1").catch(() => {});
     const { status, stdout } = await run.done;

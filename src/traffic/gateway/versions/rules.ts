@@ -80,6 +80,8 @@ export function backendRules(
   const canary = has(key(ROUTE.canary));
   const byShare = `use-server %[${lookUp("rand(100)")}] if ${canary}`;
   if (!http) return [byShare];
+  // A rule goes before a cookie, so it is for new sessions only.
+  const newSession = sticky ? ` !{ req.cook(${sticky}) -m reg ^[0-9a-f] }` : "";
   const previews = [`req.hdr(${PREVIEW.header})`, `req.cook(${PREVIEW.cookie})`];
   return [
     "acl again so_name old new",
@@ -90,7 +92,7 @@ export function backendRules(
     `http-response ${NOTE_SEEN} if ${has(key(ROUTE.watch))} { res.hdr(content-type) -i -m beg text/html }`,
     `use-server %[${lookUp(`so_name,concat(@${backend})`)}] if again`,
     `use-server ${TIER.canary}1 if ${canary} preview`,
-    byShare,
+    byShare + newSession,
   ];
 }
 

@@ -170,7 +170,9 @@ export class TrafficSplit implements Traffic, Overseer {
     return [...this.members].flatMap(([id, member]) => {
       const own = servers.filter(({ address }) => steering.holders.get(address) === id);
       const drain = steering.drainOf(id);
-      if (drain ? !drain.lingers : own.length === 0 && !this.arriving.has(id) && !member.canary) return [];
+      // A canary keeps its routes while it restarts.
+      const there = own.length > 0 || this.arriving.has(id) || (member.canary && steering.offers(id));
+      if (drain ? !drain.lingers : !there) return [];
       return { ...member, id, servers: own, state: drain ? "lingers" : "serves" };
     });
   }
@@ -225,9 +227,8 @@ export class TrafficSplit implements Traffic, Overseer {
       tally,
       traffic: trafficIn(statistics, steering.holders),
     }));
-    const canaryShare = [...this.members].some(
-      ([id, { canary }]) => canary && all.some(({ steering }) => !steering.drainOf(id)),
-    )
+    const offered = (id: string): boolean => all.some(({ steering }) => steering.offers(id));
+    const canaryShare = [...this.members].some(([id, { canary }]) => canary && offered(id))
       ? (this.canary?.share ?? 0)
       : 0;
     const replicas = [...this.members].map(([id, { canary }]): [string, ReplicaReading] => [
@@ -235,7 +236,7 @@ export class TrafficSplit implements Traffic, Overseer {
       {
         ...sumOf(all.map(({ tally }) => tally.counts.get(id) ?? NONE)),
         latencyMs: totalOf(all.flatMap(({ traffic }) => traffic.get(id) ?? [])).latencyMs,
-        offered: all.some(({ steering }) => !steering.drainOf(id)) && (canary ? canaryShare > 0 : canaryShare < 100),
+        offered: offered(id) && (canary ? canaryShare > 0 : canaryShare < 100),
       },
     ]);
     return { replicas: new Map(replicas), idleMs: Date.now() - this.requestedAt };
