@@ -109,7 +109,7 @@ export interface Traffic {
   read(): Promise<Reading>;
   /** From now on there is a reading several times a second. */
   onReading(listener: (reading: Reading) => void): void;
-  /** Holds these replicas, and no others, to about this fraction of the requests. It is in force before they are admitted. */
+  /** Gives these replicas about this fraction of the requests, from before they are admitted. With none, all get the same. */
   throttle(replicas: readonly ReplicaRef[], share: number): void;
   /** Begins their drain. */
   withdraw(replicas: readonly ReplicaRef[]): void;

@@ -48,7 +48,7 @@ function simulate(
     const fair = (done + 1) / (replicas + Number(!stopFirst));
     const own = none();
     for (const end = now + 5; now < end && !evidence.clears(own); ) {
-      const ramp = (60 + 20 * (own.requests - own.errors)) / perSecond;
+      const ramp = (60 + 40 * (own.requests - own.errors)) / perSecond;
       const seen = look(0.03, fair === 1 ? 1 : Math.min(fair, done / replicas + ramp));
       if (seen.blamed) return true;
       Object.assign(own, { requests: own.requests + seen.own.requests, errors: own.errors + seen.own.errors });
@@ -136,7 +136,7 @@ describe("the trial's gate", () => {
     const sleep = async (ms) => {
       world.now += ms;
     };
-    const goal = { workload: { strategy: { update: { monitorMs } } } };
+    const goal = { count: 1, workload: { strategy: { update: { monitorMs } } } };
     const gate = trialGate({ traffic, goal, plan: {}, emit() {}, clock: { now: () => world.now, sleep } });
     const batch = [{ id: "new", name: "new" }];
     const { verdict } = await gate({ at: "admitted", old: [{ id: "old" }], passed: batch, batch });
@@ -146,8 +146,8 @@ describe("the trial's gate", () => {
   for (const [title, call, expected] of [
     ["adds nothing without traffic", [0], ["go", 0, []]],
     ["adds at most monitor", [1, { monitorMs: 8000 }], ["go", 8000, []]],
-    ["ends early on good evidence", [1000], ["go", 70, []]],
-    ["ends early on bad evidence, and takes the traffic away", [100, { bad: true }], ["abort", 30, ["new"]]],
+    ["ends early on good evidence", [1000], ["go", 60, []]],
+    ["ends early on bad evidence, and takes the traffic away", [100, { bad: true }], ["abort", 80, ["new"]]],
   ])
     it(title, async () => assert.deepEqual(await admitted(...call), expected));
 });

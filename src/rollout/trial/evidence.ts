@@ -8,8 +8,8 @@ import { type Counts, type Responses, sumOf } from "#model";
 const BLAME = 11;
 /** A smaller difference is not worth a rollback, however sure it is. */
 const MARGIN = { factor: 1.25, points: 0.02 };
-/** A replica passes once it is 1,000 times likelier to be as good than to fail this many more of its requests. */
-const PASS = { points: 0.1, ratio: Math.log(1000) };
+/** A replica passes once it is 200 times likelier to be as good than to fail this many more of its requests. */
+const PASS = { points: 0.1, ratio: Math.log(200) };
 /** What a faultless replica needs for that. */
 const FEWEST_TO_PASS = Math.ceil(PASS.ratio / -Math.log(1 - PASS.points));
 /** Only the new version's last requests count, so that a good start cannot hide a bad end. */

@@ -14,7 +14,9 @@ const QUIET_MS = 3000;
 /** What is waited for of a version that stops before its successor starts. */
 const SAMPLE = { requests: 200, limitMs: 1000 };
 /** Requests a second for a batch on trial: a few at first, and more for each that went well. */
-const RAMP = { first: 60, perSuccess: 20 };
+const RAMP = { first: 60, perSuccess: 40 };
+/** The old version must keep enough to be compared with. */
+const LARGEST_SHARE = 0.8;
 
 export type TrialContext = Pick<RolloutContext, "plan" | "goal" | "clock" | "emit" | "signal"> & {
   readonly traffic: Traffic;
@@ -41,6 +43,8 @@ class Trial {
   private evidence: Evidence;
   /** The new replicas that have passed their checks. */
   private judged: readonly ReplicaRef[] = [];
+  /** Those of them that are on trial. */
+  private trying: readonly ReplicaRef[] = [];
   private previous: Reading["replicas"] = new Map();
   /** Set once the new version has been blamed, and has lost its traffic. */
   private blamed?: Responses;
@@ -64,8 +68,8 @@ class Trial {
     const { traffic } = this.context;
     this.judged = passed;
     if (at === "stopping") await this.sampleOld();
-    else if (at === "ready") traffic.throttle(batch, 0);
-    else if (at === "admitted") await this.tryOut(batch).finally(() => traffic.throttle([], 1));
+    else if (at === "ready") this.ramp(batch);
+    else if (at === "admitted") await this.tryOut(batch).finally(() => this.ramp([]));
     else await traffic.read();
     const responses = this.blamed;
     if (!responses) return { verdict: "go" };
@@ -84,6 +88,17 @@ class Trial {
     this.evidence.add({ new: added(this.judged), old: added(this.old) }, alone);
     this.previous = replicas;
     if (this.evidence.blames()) this.blame();
+    if (this.trying.length > 0) this.ramp(this.trying);
+  }
+
+  /** A batch gets no more than it will have once its predecessors are gone. */
+  private ramp(batch: readonly ReplicaRef[]): void {
+    const { clock, traffic, goal } = this.context;
+    this.trying = batch;
+    const { requests, errors } = countsIn(this.previous, batch);
+    const perSecond = (1000 * sumOf([...this.previous.values()]).requests) / Math.max(1, clock.now() - this.began);
+    const earned = (RAMP.first + RAMP.perSuccess * (requests - errors)) / perSecond;
+    traffic.throttle(batch, Math.min(earned, batch.length / goal.count, LARGEST_SHARE));
   }
 
   private blame(): void {
@@ -120,8 +135,6 @@ class Trial {
         return say(this.context, `${namesOf(batch)} failed ${countsText(own)}: no worse than the old version`);
       if (own.requests > heard.requests) heard = { requests: own.requests, at: now };
       if (now >= end || now - heard.at >= QUIET_MS) return this.endUndecided(batch, own);
-      const perSecond = (1000 * sumOf([...reading.replicas.values()]).requests) / Math.max(1, now - this.began);
-      traffic.throttle(batch, Math.min(1, (RAMP.first + RAMP.perSuccess * (own.requests - own.errors)) / perSecond));
     }
   }
 

@@ -159,7 +159,7 @@ export class TrafficSplit implements Traffic, Overseer {
   parting(steering: Steering): string[] {
     const statistics = this.gateways.get(steering)?.statistics;
     if (!statistics || !this.changesVersions) return [];
-    this.throttle([], 1);
+    this.throttle([], 0);
     const mixed = unique(this.presences(steering).map(({ side }) => side)).length > 1;
     // For `rollout status`, a replica must not be credited with what the last holder of its slot did.
     return [...this.routeChanges(steering, statistics, false), ...(mixed && this.drained ? CLEAR_COUNTERS : [])];
@@ -204,14 +204,12 @@ export class TrafficSplit implements Traffic, Overseer {
       (one) => !tried.includes(one) && (known.has(one.address) || holders.has(one.address)),
     );
     const others = unique(settled.flatMap(({ address, state }) => (state === "up" ? address : []))).length;
-    const wanted = share < 1 ? (FULL_WEIGHT * others * share) / (1 - share) / ids.length : FULL_WEIGHT;
-    const weighs = wanted < FULL_WEIGHT && ids.some((id) => !this.members.get(id)?.canary);
-    const weightOf = (server: Server): number =>
-      !weighs || server.state === "drained"
-        ? 1
-        : settled.includes(server)
-          ? FULL_WEIGHT
-          : Math.max(1, Math.round(wanted));
+    const weighs = others > 0 && ids.some((id) => !this.members.get(id)?.canary);
+    const ratio = (others * share) / (1 - share) / ids.length;
+    const weightOf = (server: Server): number => {
+      if (!weighs || server.state === "drained") return 1;
+      return Math.max(1, Math.round(FULL_WEIGHT * Math.min(1, settled.includes(server) ? 1 / ratio : ratio)));
+    };
     return setServers([
       ...servers.flatMap((one) =>
         one.weight > 0 && one.weight !== weightOf(one) ? `${one.name} weight ${weightOf(one)}` : [],
