@@ -1,3 +1,4 @@
+import type { Counts, TimedCounts } from "#util";
 import type { Labels } from "./definition.ts";
 import type { ImageIdentity } from "./images.ts";
 import { LABEL } from "./labels.ts";
@@ -71,35 +72,13 @@ export interface Replica extends ImageIdentity {
   readonly members?: readonly Member[];
 }
 
-export interface Counts {
-  readonly requests: number;
-  /** Those that got a 5xx status or a broken connection. */
-  readonly errors: number;
-}
-
 /** How the new version and the old one answered. */
 export type Responses = Readonly<Record<"new" | "old", Counts>>;
-
-export interface TimedCounts extends Counts {
-  /** The mean time until a response began, over each replica's last 1,024 requests. */
-  readonly latencyMs: number;
-}
 
 /** What a gateway has counted of one replica. */
 export interface ReplicaTraffic extends TimedCounts {
   /** The fraction of requests that it is given now. */
   readonly share: number;
-}
-
-export const sumOf = (counts: readonly Counts[]): Counts => ({
-  requests: counts.reduce((sum, { requests }) => sum + requests, 0),
-  errors: counts.reduce((sum, { errors }) => sum + errors, 0),
-});
-
-export function totalOf(parts: readonly TimedCounts[]): TimedCounts {
-  const counts = sumOf(parts);
-  const totalMs = parts.reduce((sum, { latencyMs, requests }) => sum + latencyMs * requests, 0);
-  return { ...counts, latencyMs: Math.round(totalMs / Math.max(1, counts.requests)) };
 }
 
 /** It runs beside the service's count, and gets only the share of requests that its gateway is told. */

@@ -81,7 +81,7 @@ function check(facts: CanaryFacts, steps: readonly CanaryStep[], wanted: number)
 /** Undefined if there is no canary, and none is wanted. Refuses one that cannot be. */
 export function planCanary(facts: CanaryFacts): CanaryPlan | undefined {
   const { goal, statuses } = facts;
-  if (isPassive(goal)) return undefined;
+  if (isPassive(goal) && goal.count > 0) return undefined;
   const canaries = statuses.filter(({ canary }) => canary);
   const kept = replacesAny(facts) ? canaries.filter(({ live, stale }) => live && !stale) : [];
   const { steps, first } = stepsOf(facts, kept.length > 0);

@@ -107,6 +107,7 @@ export function planService(facts: ServiceFacts): ServicePlan {
         : plan.condition,
     notes: [
       ...plan.notes,
+      ...(absent && goal.canaryShare !== undefined ? ["No other version runs, so it gets no canary."] : []),
       ...(startsReplicas(rollout)
         ? [
             ...(replaces ? [...notes, ...analysisNotes(facts, canary)] : []),

@@ -1,14 +1,13 @@
 // A canary's steps. Its replicas are a batch that replaces nothing, so the gates judge them as any others.
 
 import { randomBytes } from "node:crypto";
-import type { CanaryPlan, CanaryStep, Counts, Replica, ReplicaRef, TimedCounts } from "#model";
-import { totalOf } from "#model";
-import { formatDuration, percentage } from "#util";
+import type { CanaryPlan, CanaryStep, Replica, ReplicaRef } from "#model";
+import { type Counts, countsSince, errorRate, formatDuration, percentage, sumTimed, type TimedCounts } from "#util";
 import { runBatch } from "./batch.ts";
 import { watch } from "./checkpoints.ts";
 import { type Rollout, say } from "./progress.ts";
 import type { Gate, Reading } from "./seams.ts";
-import { exceeds, rateOf, since } from "./trial/evidence.ts";
+import { exceeds } from "./trial/evidence.ts";
 import { countsText } from "./trial/gate.ts";
 
 /** A replica's first responses are slow, so a mean of fewer says little. */
@@ -62,8 +61,8 @@ async function limitsGate({ traffic, clock, emit, plan }: Rollout, step: CanaryS
     const reading = await traffic.read();
     const last = clock.now() >= end;
     const of = ({ replicas }: Reading, some: readonly ReplicaRef[]): TimedCounts =>
-      totalOf(some.flatMap(({ id }) => replicas.get(id) ?? []));
-    const during = (some: readonly ReplicaRef[]): Counts => since(of(before, some), of(reading, some));
+      sumTimed(some.flatMap(({ id }) => replicas.get(id) ?? []));
+    const during = (some: readonly ReplicaRef[]): Counts => countsSince(of(before, some), of(reading, some));
     const responses = { new: during(passed), old: during(old) };
     const { latencyMs } = of(reading, passed);
     if (last && responses.new.requests === 0)
@@ -74,7 +73,7 @@ async function limitsGate({ traffic, clock, emit, plan }: Rollout, step: CanaryS
       });
     const fails =
       maxErrorRate !== undefined &&
-      (last ? rateOf(responses.new) > maxErrorRate : exceeds(responses.new, maxErrorRate));
+      (last ? errorRate(responses.new) > maxErrorRate : exceeds(responses.new, maxErrorRate));
     const slow =
       maxLatencyMs !== undefined &&
       latencyMs > maxLatencyMs &&

@@ -1,7 +1,6 @@
 // All that the loop knows of the world. The host has the real drivers and routers, and the tests have fakes.
 import type {
   CanaryState,
-  Counts,
   Emit,
   PinnedGoal,
   Policy,
@@ -11,9 +10,8 @@ import type {
   ReplicaRef,
   ServiceHistory,
   ServicePlan,
-  TimedCounts,
 } from "#model";
-import type { Clock } from "#util";
+import type { Clock, Counts, TimedCounts } from "#util";
 
 export interface ReplicaRequest {
   readonly number: number;

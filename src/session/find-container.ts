@@ -2,7 +2,7 @@
 
 import { readObjects } from "#history/objects";
 import type { Container, Workload } from "#model";
-import { filePath, isLive, isReady, ofService, parseEnvironment, podOf, revisionOf } from "#model";
+import { filePath, isCanary, isLive, isReady, ofService, parseEnvironment, podOf, revisionOf } from "#model";
 import { statedSecrets, variableSecrets } from "#secrets/sensitive";
 import { podTemplateOf } from "#sources/kubernetes/pod/template";
 import { secretTexts } from "#sources/kubernetes/values";
@@ -23,7 +23,11 @@ export async function findContainer(
   const own = ofService(replicas, name).sort(
     (a, b) => Number(!localId(a.id)) - Number(!localId(b.id)) || a.number - b.number,
   );
-  const pod = replicas.find((replica) => replica.name === name) ?? own.find(isReady) ?? own.find(isLive) ?? own[0];
+  const pod =
+    replicas.find((replica) => replica.name === name) ??
+    own.find((one) => isReady(one) && !isCanary(one)) ??
+    own.find(isLive) ??
+    own[0];
   if (!pod)
     throw refusal(
       `Namespace ${project} has no pod named ${name}, nor one of a deployment of that name.`,

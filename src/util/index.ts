@@ -1,4 +1,5 @@
 export * from "./clock.ts";
+export * from "./counts.ts";
 export * from "./data.ts";
 export * from "./duration.ts";
 export * from "./errors.ts";

@@ -1,9 +1,8 @@
 // How the requests of a service are shared out between its versions, and how each answers.
 import type { CanaryState, CanaryView, Replica, ReplicaTraffic, ServiceRecord } from "#model";
-import { isCanary, isLive, revisionOf, totalOf } from "#model";
-import { rateOf } from "#rollout/trial/evidence";
+import { isCanary, isLive, revisionOf } from "#model";
 import { PREVIEW } from "#traffic/gateway/versions/rules";
-import { percentage } from "#util";
+import { errorRate, percentage, sumTimed } from "#util";
 import { tableOf } from "./layout.ts";
 
 export interface VersionTraffic extends ReplicaTraffic {
@@ -32,7 +31,7 @@ export function trafficByVersion(
       if (!first || first !== keyed[index]) return [];
       const parts = group.flatMap(({ id }) => traffic.get(id) ?? []);
       const share = Number(parts.reduce((sum, part) => sum + part.share, 0).toFixed(4));
-      return { revision: first.revision, canary: first.canary, replicas: group.length, share, ...totalOf(parts) };
+      return { revision: first.revision, canary: first.canary, replicas: group.length, share, ...sumTimed(parts) };
     })
     .sort((a, b) => (a.revision ?? 0) - (b.revision ?? 0));
 }
@@ -42,7 +41,7 @@ export const trafficTable = tableOf<VersionTraffic>([
   ["REPLICAS", ({ replicas }) => replicas],
   ["SHARE", ({ share }) => percentage(share)],
   ["REQUESTS", ({ requests }) => requests],
-  ["ERRORS", (counts) => `${counts.errors} (${percentage(rateOf(counts))})`],
+  ["ERRORS", (counts) => `${counts.errors} (${percentage(errorRate(counts))})`],
   ["LATENCY", ({ latencyMs, requests }) => (requests > 0 ? `${latencyMs}ms` : undefined)],
 ]);
 

@@ -3,6 +3,7 @@ import { withStepBegun } from "../../src/converge/record-step.ts";
 import { withResult } from "../../src/history/recording.ts";
 import { withRecord } from "../../src/history/revisions.ts";
 import { outcomeOf } from "../../src/model/events.ts";
+import { LABEL } from "../../src/model/labels.ts";
 import { forcedReplicas } from "../../src/plan/changes.ts";
 import { namerFor } from "../../src/plan/names.ts";
 import { planService } from "../../src/plan/service.ts";
@@ -38,9 +39,16 @@ export class FakeEngine {
     return this.running.filter(({ id, passed }) => passed && this.admitted.has(id) && !this.drained.has(id));
   }
 
-  add(version, number, replaces) {
+  add(version, number, replaces, canary) {
     const id = `${version}.${++this.#made}`;
-    const more = { id, name: id, state: "created", replaces, createdAt: this.#made };
+    const more = {
+      id,
+      name: id,
+      state: "created",
+      replaces,
+      createdAt: this.#made,
+      labels: canary ? { [LABEL.canary]: "true" } : {},
+    };
     this.replicas.set(id, running(SERVICE, number, version, more));
     return { id, name: id };
   }
@@ -59,7 +67,7 @@ function seams(engine, version, events) {
   const driver = {
     list: () => engine.listed,
     prepare() {},
-    create: ({ number, predecessor }) => engine.add(version, number, predecessor?.id),
+    create: ({ number, predecessor, canary }) => engine.add(version, number, predecessor?.id, canary),
     start: ({ id }) => engine.set(id, { state: "running" }),
     awaitReady({ id }) {
       const { state, hash } = engine.replicas.get(id);
@@ -123,7 +131,15 @@ export async function deploy(engine, { workload, version, count, ...more }, hook
   const replicas = engine.listed;
   const before = engine.history.services[SERVICE];
   const plan = planService({
-    ...{ goal, replicas, identity: pinned, record: before, project: replicas, imageVolumes: [] },
+    ...{
+      goal,
+      replicas,
+      identity: pinned,
+      record: before,
+      project: replicas,
+      imageVolumes: [],
+      gateway: { http: true },
+    },
     forced: forcedReplicas(replicas, before, goal.force),
     nameOf: namerFor("p", workload),
   });
@@ -142,7 +158,15 @@ export async function deploy(engine, { workload, version, count, ...more }, hook
   });
   const calls = seams(engine, version, events);
   const driver = { ...intercepted(calls.driver, engine, run, hooks), hasNewEvents: ({ id }) => events.has(id) };
-  const history = { before, current: () => engine.history, paused: async () => Boolean(run.paused), addEvent() {} };
+  const history = {
+    before,
+    current: () => engine.history,
+    paused: async () => Boolean(run.paused),
+    addEvent() {},
+    async amend(_, change) {
+      engine.history = withRecord(engine.history, SERVICE, change(engine.history.services[SERVICE]));
+    },
+  };
   const rollout = rollOut({
     ...{ plan, goal, driver, history, policy: plan.policy, signal: interruption.signal, emit() {} },
     serving: new Set(engine.running.map(({ id }) => id)),

@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import fc from "fast-check";
+import { isCanary } from "../../src/model/replica.ts";
 import { declare } from "../../src/sources/compose/workloads.ts";
 import { failure } from "../../src/util/errors.ts";
 import { deploy, FakeEngine } from "../support/fake-driver.js";
@@ -144,8 +145,21 @@ const paces = (order) =>
 const SETTINGS = {
   "start-first": paces("start-first"),
   "stop-first": paces("stop-first").chain((pace) => fc.boolean().map((scheduler) => ({ ...pace, scheduler }))),
+  "a canary's steps": paces("start-first").map((pace) => ({
+    ...pace,
+    "x-canary": [
+      { share: 10, pause: "1s" },
+      { share: 25, pause: "0s" },
+    ],
+  })),
+  "x-verify": fc
+    .constantFrom("start-first", "stop-first")
+    .chain(paces)
+    .map((pace) => ({ ...pace, "x-verify": "1s" })),
   "a Deployment's limits": fc.record({ limits: fc.record({ maxSurge: fc.nat(2), maxUnavailable: fc.nat(2) }) }),
 };
+
+const withoutCanaries = (replicas) => replicas.filter((replica) => !isCanary(replica));
 
 /** Stops a new replica that has passed, and notes which. */
 function crash(engine, lost) {
@@ -181,7 +195,7 @@ async function survives({ settings, from, to, version, next }, fault, at) {
 
   const afterCall = (call, run) => {
     const { running, serving } = engine;
-    seen.fewest = Math.min(seen.fewest, serving.length);
+    seen.fewest = Math.min(seen.fewest, withoutCanaries(serving).length);
     seen.most = Math.max(seen.most, running.length);
     seen.twins ||= new Set(running.map(({ number }) => number)).size < running.length;
     assert.ok(![...engine.admitted].some((id) => id.startsWith("broken")), "a broken replica was admitted");
@@ -192,17 +206,18 @@ async function survives({ settings, from, to, version, next }, fault, at) {
   const beforeCall = (call, run) => call.index === at && fault.before?.(engine, lost)(run);
   const { plan, outcome, calls } = await deploy(engine, { workload, version, count: to }, { beforeCall, afterCall });
   const { surge, unavailable, keepOld, exclusive } = plan.policy;
+  const canaries = plan.canary?.moves.length ?? 0;
   const story = `fault at call ${at}: ${engine.log.join(", ")}`;
 
   const floor = Math.min(from, to) - unavailable - lost.length;
   assert.ok(seen.fewest >= floor, `only ${seen.fewest} served; ${story}`);
-  assert.ok(keepOld || seen.most <= Math.max(from, to) + surge, `${seen.most} ran; ${story}`);
+  assert.ok(keepOld || seen.most <= Math.max(from, to) + surge + canaries, `${seen.most} ran; ${story}`);
   assert.ok(!(exclusive && seen.twins), `a replica ran beside its successor; ${story}`);
   if (outcome?.state === "complete" && lost.length === 0)
     assert.equal(versions(engine.serving), Array(to).fill(version).join(" "), story);
 
   // Whatever was left, the next deploy gets there without taking more away, and the one after it has nothing to do.
-  const start = engine.serving.length;
+  const start = withoutCanaries(engine.serving).length;
   seen.fewest = start;
   engine.log.push("NEXT DEPLOY");
   const again = await deploy(

@@ -1,5 +1,7 @@
 // The sequential test of a new version's responses against the old one's. Pure.
-import { type Counts, type Responses, sumOf } from "#model";
+
+import type { Responses } from "#model";
+import { type Counts, errorRate, NO_COUNTS, sumCounts } from "#util";
 
 /**
  * The log-likelihood ratio at which the new version is blamed. The test looks after every few requests, so this is far
@@ -20,15 +22,6 @@ const LIFE = { faultless: 200, faulty: 10 };
 /** While the old version serves, its past counts only after so many requests have shown that there is no outage. */
 const WITNESSES = 8;
 
-export const NONE: Counts = { requests: 0, errors: 0 };
-
-export const rateOf = ({ requests, errors }: Counts): number => (requests > 0 ? errors / requests : 0);
-
-export const since = (before: Counts, now: Counts): Counts => ({
-  requests: now.requests - before.requests,
-  errors: now.errors - before.errors,
-});
-
 /** How much likelier the counts are at their own rate than at the given one, as a logarithm. */
 function divergence({ requests, errors }: Counts, rate: number): number {
   const term = (seen: number, chance: number): number => (seen > 0 ? seen * Math.log(seen / (requests * chance)) : 0);
@@ -37,21 +30,21 @@ function divergence({ requests, errors }: Counts, rate: number): number {
 
 /** Whether the counts show beyond doubt that the rate of errors is above the limit. */
 export const exceeds = (counts: Counts, limit: number): boolean =>
-  rateOf(counts) > limit && divergence(counts, limit) >= BLAME;
+  errorRate(counts) > limit && divergence(counts, limit) >= BLAME;
 
 /** Drops the oldest entries that the window can do without. */
 function slide(entries: Responses[]): void {
-  while (sumOf(entries.slice(1).map((entry) => entry.new)).requests >= WINDOW) entries.shift();
+  while (sumCounts(entries.slice(1).map((entry) => entry.new)).requests >= WINDOW) entries.shift();
 }
 
 export class Evidence {
   /** Stretches of time in which both versions answered. */
   private readonly matched: Responses[] = [];
-  private open: Responses = { new: NONE, old: NONE };
+  private open: Responses = { new: NO_COUNTS, old: NO_COUNTS };
   /** What the new version answered lately. */
   private readonly latest: Responses[] = [];
   /** What the old version answered during this rollout, before the new one had a request. */
-  private earlier = NONE;
+  private earlier = NO_COUNTS;
   private alone = false;
 
   /** `life` is what the old version answered before this rollout. */
@@ -61,13 +54,13 @@ export class Evidence {
   add(responses: Responses, alone: boolean): void {
     this.alone = alone;
     if (this.latest.length + this.open.new.requests + responses.new.requests === 0) {
-      this.earlier = sumOf([this.earlier, responses.old]);
+      this.earlier = sumCounts([this.earlier, responses.old]);
       return;
     }
-    const open = { new: sumOf([this.open.new, responses.new]), old: sumOf([this.open.old, responses.old]) };
+    const open = { new: sumCounts([this.open.new, responses.new]), old: sumCounts([this.open.old, responses.old]) };
     // Until the old version has answered too, the errors may be those of an outage that has just begun.
     const closes = open.new.requests > 0 && (alone || open.old.requests > 0);
-    this.open = closes ? { new: NONE, old: NONE } : open;
+    this.open = closes ? { new: NO_COUNTS, old: NO_COUNTS } : open;
     if (!closes) return;
     for (const entries of open.old.requests > 0 ? [this.latest, this.matched] : [this.latest]) {
       entries.push(open);
@@ -77,36 +70,36 @@ export class Evidence {
 
   /** The counts that the verdict rests on, as they were counted. */
   get responses(): Responses {
-    const old = sumOf(this.matched.map(({ old }) => old));
+    const old = sumCounts(this.matched.map(({ old }) => old));
     const recent = old.requests > 0 ? old : this.earlier;
-    return { new: sumOf(this.latest.map((entry) => entry.new)), old: recent.requests > 0 ? recent : this.life };
+    return { new: sumCounts(this.latest.map((entry) => entry.new)), old: recent.requests > 0 ? recent : this.life };
   }
 
   /** At the `last` look, fewer requests will do. */
   blames(last: boolean = false): boolean {
     const { new: own, old } = this.responses;
     const baseline = last || this.alone || old.requests >= WITNESSES ? this.baseline() : this.concurrent();
-    const pooled = rateOf(sumOf([own, baseline]));
+    const pooled = errorRate(sumCounts([own, baseline]));
     return (
       own.errors >= (last ? 2 : 3) &&
-      rateOf(own) > MARGIN.factor * rateOf(baseline) + MARGIN.points &&
+      errorRate(own) > MARGIN.factor * errorRate(baseline) + MARGIN.points &&
       divergence(own, pooled) + divergence(baseline, pooled) >= BLAME
     );
   }
 
   /** Whether replicas with these counts have done as well as the old version. */
   clears(own: Counts): boolean {
-    const worse = rateOf(this.baseline()) + PASS.points;
+    const worse = errorRate(this.baseline()) + PASS.points;
     return (
-      own.requests >= FEWEST_TO_PASS && (worse >= 1 || (rateOf(own) < worse && divergence(own, worse) >= PASS.ratio))
+      own.requests >= FEWEST_TO_PASS && (worse >= 1 || (errorRate(own) < worse && divergence(own, worse) >= PASS.ratio))
     );
   }
 
   /** The old version's counts. Its past adds to them only while nothing more recent shows an error. */
   private baseline(): Counts {
     const requests = Math.min(this.life.requests, this.life.errors > 0 ? LIFE.faulty : LIFE.faultless);
-    const past = [this.earlier, { requests, errors: requests * rateOf(this.life) }];
-    return past.reduce((sum, part) => (sum.errors > 0 ? sum : sumOf([sum, part])), this.concurrent());
+    const past = [this.earlier, { requests, errors: requests * errorRate(this.life) }];
+    return past.reduce((sum, part) => (sum.errors > 0 ? sum : sumCounts([sum, part])), this.concurrent());
   }
 
   /**
@@ -117,8 +110,8 @@ export class Evidence {
     const total = (term: (stretch: Responses) => number): number =>
       this.matched.reduce((sum, one) => sum + term(one), 0);
     const weight = total((one) => one.new.requests);
-    if (weight === 0) return NONE;
+    if (weight === 0) return NO_COUNTS;
     const requests = weight ** 2 / total((one) => one.new.requests ** 2 / one.old.requests);
-    return { requests, errors: (requests * total((one) => one.new.requests * rateOf(one.old))) / weight };
+    return { requests, errors: (requests * total((one) => one.new.requests * errorRate(one.old))) / weight };
   }
 }

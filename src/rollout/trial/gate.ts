@@ -1,10 +1,10 @@
 // The trial: an old replica goes only once its successor has done as well on real requests.
 
-import { type Counts, DEFAULT_MONITOR_MS, type ReplicaRef, type Responses, sumOf } from "#model";
-import { plural } from "#util";
+import { DEFAULT_MONITOR_MS, type ReplicaRef, type Responses } from "#model";
+import { type Counts, countsSince, plural, sumCounts } from "#util";
 import { say } from "../progress.ts";
 import type { Checkpoint, Decision, Gate, Reading, RolloutContext, Traffic } from "../seams.ts";
-import { Evidence, since } from "./evidence.ts";
+import { Evidence } from "./evidence.ts";
 
 const POLL_MS = 10;
 /** A service has traffic if it had a request this lately. One that had some during the rollout may be quiet for longer. */
@@ -23,7 +23,7 @@ export type TrialContext = Pick<RolloutContext, "plan" | "goal" | "clock" | "emi
 };
 
 const countsIn = (counts: ReadonlyMap<string, Counts>, replicas: readonly ReplicaRef[]): Counts =>
-  sumOf(replicas.flatMap(({ id }) => counts.get(id) ?? []));
+  sumCounts(replicas.flatMap(({ id }) => counts.get(id) ?? []));
 
 export const countsText = ({ errors, requests }: Counts): string => `${errors} of ${plural(requests, "request")}`;
 
@@ -83,7 +83,7 @@ class Trial {
 
   private take({ replicas }: Reading): void {
     const added = (some: readonly ReplicaRef[]): Counts =>
-      since(countsIn(this.previous, some), countsIn(replicas, some));
+      countsSince(countsIn(this.previous, some), countsIn(replicas, some));
     const alone = !this.old.some(({ id }) => replicas.get(id)?.offered);
     this.evidence.add({ new: added(this.judged), old: added(this.old) }, alone);
     this.previous = replicas;
@@ -96,7 +96,7 @@ class Trial {
     const { clock, traffic, goal } = this.context;
     this.trying = batch;
     const { requests, errors } = countsIn(this.previous, batch);
-    const perSecond = (1000 * sumOf([...this.previous.values()]).requests) / Math.max(1, clock.now() - this.began);
+    const perSecond = (1000 * sumCounts([...this.previous.values()]).requests) / Math.max(1, clock.now() - this.began);
     const earned = (RAMP.first + RAMP.perSuccess * (requests - errors)) / perSecond;
     traffic.throttle(batch, Math.min(earned, batch.length / goal.count, LARGEST_SHARE));
   }
@@ -107,7 +107,7 @@ class Trial {
   }
 
   private hasTraffic({ replicas, idleMs }: Reading): boolean {
-    return idleMs < (sumOf([...replicas.values()]).requests > 0 ? QUIET_MS : LATELY_MS);
+    return idleMs < (sumCounts([...replicas.values()]).requests > 0 ? QUIET_MS : LATELY_MS);
   }
 
   private async sampleOld(): Promise<void> {

@@ -15,10 +15,12 @@ import {
   podOf,
 } from "#model";
 import { admissionNetworks, ownAdmissionNetworks } from "#plan/admission";
+import { say } from "#rollout/progress";
 import type { Router } from "#rollout/seams";
-import { allDone, failure, formatDuration, isProblem, messageOf, plural, sleep } from "#util";
+import { allDone, failure, formatDuration, isProblem, messageOf, plural } from "#util";
 import type { RouterContext } from "../routers.ts";
 import { ACCEPT_MS, awaitArrival, type SteeredGateway, withBaseline } from "./arrival.ts";
+import { drainAt } from "./drain.ts";
 import { ROUTES_PATH } from "./layout.ts";
 import { addressOn, behind, enrol, join, leave } from "./membership.ts";
 import { DEFAULT_ASSET_GRACE_MS, DEFAULT_DRAIN, type GatewaySettings, rawSettings, readSettings } from "./settings.ts";
@@ -106,7 +108,7 @@ export class GatewayRouter implements Partial<Router> {
   }
 
   async drain(replica: ReplicaRef): Promise<void> {
-    const { workload, emit, plan } = this.context;
+    const { workload } = this.context;
     const { requestMs, streamMs } = this.settings ?? DEFAULT_DRAIN;
     const limits = { requestMs, streamMs: Math.max(streamMs, graceOf(workload) ?? 0) };
     const container = this.present ? await this.context.networkHolder(replica.id) : undefined;
@@ -116,29 +118,20 @@ export class GatewayRouter implements Partial<Router> {
       if (Date.now() < nextLine) return;
       nextLine = Date.now() + PROGRESS_MS;
       const text = `waiting for ${replica.name} to answer ${plural(requests, "request")}, for ${formatDuration(requestMs)} at most`;
-      emit({ type: "progress", service: plan.service, text });
+      say(this.context, text);
     };
 
+    const onLinger = (): void =>
+      say(
+        this.context,
+        `${replica.name} answers for its static files for ${formatDuration(this.traffic.graceMs)} more`,
+      );
     const left = await allDone(
       this.gateways.map(async ({ network, steering }) => {
         const address = addressOn(network, container);
-        if (!address) {
-          steering.lose(replica.id);
-          return 0;
-        }
-        const endpoint = { id: replica.id, address };
-        if (!steering.drainOf(replica.id)) this.traffic.hold(steering, endpoint);
-        const left = await steering.awaitIdle(endpoint, limits, onWait);
-        if (!steering.drainOf(replica.id)?.lingers) return left;
-        const { graceMs } = this.traffic;
-        emit({
-          type: "progress",
-          service: plan.service,
-          text: `${replica.name} answers for its static files for ${formatDuration(graceMs)} more`,
-        });
-        await sleep(graceMs);
-        steering.hold(endpoint, false);
-        return steering.awaitIdle(endpoint, left > 0 ? { requestMs: 0, streamMs: 0 } : limits, onWait);
+        if (address) return drainAt(steering, this.traffic, { id: replica.id, address }, { limits, onWait, onLinger });
+        steering.lose(replica.id);
+        return 0;
       }),
     );
     const cut = left.reduce((sum, count) => sum + count, 0);
@@ -196,7 +189,7 @@ export class GatewayRouter implements Partial<Router> {
     const limitMs = !required ? GLANCE_MS : replicas.some(({ health }) => health) ? TAKE_OVER_MS : ACCEPT_MS;
     try {
       const { routes } = await steered.steering.open();
-      if (routes && this.inherited.size > 0) await steered.steering.run(...routeCommands(routes, this.inherited), ":");
+      if (routes && this.inherited.size > 0) await steered.steering.run(...routeCommands(routes, this.inherited));
       const results = await Promise.allSettled(
         replicas.map((replica) => awaitArrival(this.context, steered, { replica, signal, limitMs })),
       );

@@ -1,5 +1,5 @@
 // Reads what HAProxy's workers say of their servers and streams. Pure.
-import type { Counts } from "#model";
+import type { Counts } from "#util";
 import { ROUTES_PATH, TIER } from "./layout.ts";
 
 /** One of HAProxy's servers, which DNS has given the address of a replica. */

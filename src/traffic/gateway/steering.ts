@@ -1,17 +1,13 @@
 // One running gateway, during a rollout. Which replicas it can reach is up to its network. This only has it hold off.
 
 import type { Engine } from "#docker";
-import { failure, sleep, unique } from "#util";
+import { failure, unique } from "#util";
 import { GAP_FILE, TIER } from "./layout.ts";
-import type { DrainLimits } from "./settings.ts";
-import { GatewayShell, SILENCE_SECONDS } from "./shell.ts";
+import { GatewayShell, type Send, SILENCE_SECONDS } from "./shell.ts";
 import { parseStatistics, type Server, type Statistics, statisticsCommand } from "./statistics.ts";
 
 /** A gateway is read this often while somebody watches it, and otherwise only to show that we are alive. */
 const HEARTBEAT_MS = { watched: 200, idle: (SILENCE_SECONDS * 1000) / 6 };
-const POLL_MS = { first: 5, last: 100 };
-/** A list of streams can be long, so it is asked for only this often. */
-const STREAMS_MS = 1000;
 /** A server that has not taken a change after so many tries never will. */
 const MOST_ROUNDS = 20;
 
@@ -38,7 +34,9 @@ export class Steering {
   /** Addresses that get requests only once the probe has found them well. */
   private readonly awaited = new Set<string>();
   private heartbeat?: NodeJS.Timeout;
-  private syncing = 0;
+  /** The sync that has yet to begin. */
+  private waiting?: { readonly streams: boolean; readonly result: Promise<Statistics> };
+  /** Infinity while one is under way. */
   private syncedAt = 0;
 
   constructor(
@@ -120,46 +118,36 @@ export class Steering {
     );
   }
 
-  /** Waits for a held replica's connections to end. Resolves with how many it still had when time ran out. */
-  async awaitIdle({ id, address }: Endpoint, limits: DrainLimits, onWait: (requests: number) => void): Promise<number> {
-    const began = Date.now();
-    let [streamsEnd, nextLook] = [began + limits.streamMs, began + Math.min(STREAMS_MS, limits.streamMs)];
-    for (let pause = POLL_MS.first; ; pause = Math.min(pause * 2, POLL_MS.last)) {
-      const now = Date.now();
-      const looks = now >= Math.min(nextLook, streamsEnd);
-      const own = (await this.sync(looks)).servers.filter((server) => server.address === address);
-      const sum = (key: "connections" | "unanswered"): number => own.reduce((all, server) => all + server[key], 0);
-      if (sum("connections") === 0 || this.draining.get(address)?.id !== id) return 0;
-      if (looks) nextLook = now + STREAMS_MS;
-      if (sum("unanswered") > 0 && now < began + limits.requestMs) {
-        // Its response needs time too.
-        streamsEnd = Math.max(streamsEnd, now + STREAMS_MS + limits.streamMs);
-        onWait(sum("unanswered"));
-      } else if (looks && (now >= streamsEnd || sum("unanswered") === sum("connections"))) return sum("connections");
-      await sleep(pause);
-    }
+  /**
+   * Brings every server to the state that it should have, which also mends what a restart or an earlier run left.
+   * Callers that wait for their turn at the shell share one sync.
+   */
+  sync(streams: boolean = false): Promise<Statistics> {
+    if (this.waiting && (this.waiting.streams || !streams)) return this.waiting.result;
+    const result: Promise<Statistics> = this.shell
+      .run((send) => {
+        if (this.waiting?.result === result) this.waiting = undefined;
+        return this.exchange(send, statisticsCommand(streams));
+      })
+      .finally(() => {
+        this.syncedAt = Date.now();
+      });
+    this.waiting = { streams, result };
+    return result;
   }
 
-  /** Brings every server to the state that it should have, which also mends what a restart or an earlier run left. */
-  async sync(streams: boolean = false): Promise<Statistics> {
-    this.syncing++;
-    try {
-      return await this.shell.run(async (send) => {
-        const claim = this.draining.size > 0 ? `steer; : >${GAP_FILE}` : "steer";
-        for (let round = 1; ; round++) {
-          const statistics = parseStatistics(await send(`${claim}; ${statisticsCommand(streams)}`));
-          const first = this.overseer?.oversee(this, statistics) ?? [];
-          const changes = statistics.servers.flatMap((server) => this.changeOf(server) ?? []);
-          const commands = [...first, ...setServers(changes)];
-          const reply = commands.length > 0 ? await send(commands.join("; ")) : [];
-          if (changes.length === 0) return statistics;
-          if (round === MOST_ROUNDS)
-            throw failure(`The gateway does not take "set server ${changes[0]}". ${reply[0] ?? ""}`.trim());
-        }
-      });
-    } finally {
-      this.syncing--;
-      this.syncedAt = Date.now();
+  private async exchange(send: Send, command: string): Promise<Statistics> {
+    this.syncedAt = Infinity;
+    for (let round = 1; ; round++) {
+      const claim = this.draining.size > 0 ? `steer; : >${GAP_FILE}` : "steer";
+      const statistics = parseStatistics(await send(`${claim}; ${command}`));
+      const first = this.overseer?.oversee(this, statistics) ?? [];
+      const changes = statistics.servers.flatMap((server) => this.changeOf(server) ?? []);
+      const commands = [...first, ...setServers(changes)];
+      const reply = commands.length > 0 ? await send(commands.join("; ")) : [];
+      if (changes.length === 0) return statistics;
+      if (round === MOST_ROUNDS)
+        throw failure(`The gateway does not take "set server ${changes[0]}". ${reply[0] ?? ""}`.trim());
     }
   }
 
@@ -175,7 +163,7 @@ export class Steering {
   private beat(): void {
     const due = Date.now() - this.syncedAt >= HEARTBEAT_MS[this.overseer?.watching ? "watched" : "idle"];
     // A gateway that stays out of reach fails the next call that somebody waits for.
-    if (due && this.syncing === 0) this.sync().catch(() => {});
+    if (due) this.sync().catch(() => {});
   }
 }
 

@@ -1,7 +1,8 @@
 // Reads what gateways have counted, and changes nothing: a rollout may be steering them.
 
-import { LABEL, type Replica, type ReplicaTraffic, totalOf } from "#model";
+import { LABEL, type Replica, type ReplicaTraffic } from "#model";
 import { isAdmissionNetwork } from "#plan/admission";
+import { sumTimed } from "#util";
 import type { RouterContext } from "../../routers.ts";
 import { GatewayShell } from "../shell.ts";
 import { parseStatistics, statisticsCommand } from "../statistics.ts";
@@ -32,7 +33,7 @@ export async function readTraffic(
   return new Map(
     replicas.map(({ id }) => {
       const parts = gateways.flatMap((traffic) => traffic.get(id) ?? []);
-      return [id, { ...totalOf(parts), share: Math.max(0, ...parts.map(({ share }) => share)) }];
+      return [id, { ...sumTimed(parts), share: Math.max(0, ...parts.map(({ share }) => share)) }];
     }),
   );
 }

@@ -1,20 +1,16 @@
 // Shares a service's requests out between its versions, at all its gateways, and counts how each is answered.
 
-import type { CanaryState, Counts, Replica, ReplicaRef } from "#model";
-import { analysisOf, isCanary, isPassive, runs, sumOf, totalOf } from "#model";
+import { analysisOf, type CanaryState, isCanary, isPassive, type Replica, type ReplicaRef, runs } from "#model";
 import type { Reading, ReplicaReading, Traffic } from "#rollout/seams";
-import { NONE } from "#rollout/trial/evidence";
-import { allDone, failure, unique } from "#util";
+import { allDone, type Counts, failure, NO_COUNTS, sumCounts, sumTimed, unique } from "#util";
 import type { RouterContext } from "../../routers.ts";
-import { TIER } from "../layout.ts";
-import type { Server, Statistics } from "../statistics.ts";
+import type { Statistics } from "../statistics.ts";
 import { type Endpoint, type Overseer, type Steering, setServers, toWorkers } from "../steering.ts";
 import { isPublic, type Presence, routeCommands, routesFor } from "./routes.ts";
 import { ROUTE } from "./rules.ts";
 import { Tally, trafficIn } from "./tally.ts";
+import { weightChanges } from "./weights.ts";
 
-/** HAProxy's largest. A newcomer has 1, so raising all the others holds it back before we know its server. */
-const FULL_WEIGHT = 256;
 const CLEAR_COUNTERS = toWorkers(["clear counters all"]);
 
 interface Watched {
@@ -50,10 +46,10 @@ export class TrafficSplit implements Traffic, Overseer {
     return this.listeners.length > 0;
   }
 
-  /** The rollout changes which version runs. Scaling leaves the routes and the counters as they are. */
+  /** The rollout may change which version runs. Scaling leaves the routes and the counters as they are. */
   private get changesVersions(): boolean {
-    const { goal, plan } = this.context;
-    return Boolean(goal && !isPassive(goal) && plan.action !== "scale");
+    const { goal } = this.context;
+    return goal !== undefined && !isPassive(goal);
   }
 
   /** Comes before any gateway is read. */
@@ -83,7 +79,7 @@ export class TrafficSplit implements Traffic, Overseer {
     const all = [...this.gateways.values()];
     if (!all.some(({ statistics }) => statistics.servers.some(({ http }) => http))) return undefined;
     return new Map(
-      [...this.members.keys()].map((id) => [id, sumOf(all.map(({ tally }) => tally.before.get(id) ?? NONE))]),
+      [...this.members.keys()].map((id) => [id, sumCounts(all.map(({ tally }) => tally.before.get(id) ?? NO_COUNTS))]),
     );
   }
 
@@ -159,7 +155,7 @@ export class TrafficSplit implements Traffic, Overseer {
   parting(steering: Steering): string[] {
     const statistics = this.gateways.get(steering)?.statistics;
     if (!statistics || !this.changesVersions) return [];
-    this.throttle([], 0);
+    this.throttled = undefined;
     const mixed = unique(this.presences(steering).map(({ side }) => side)).length > 1;
     // For `rollout status`, a replica must not be credited with what the last holder of its slot did.
     return [...this.routeChanges(steering, statistics, false), ...(mixed && this.drained ? CLEAR_COUNTERS : [])];
@@ -198,25 +194,11 @@ export class TrafficSplit implements Traffic, Overseer {
   private weightChanges({ holders }: Steering, { statistics, known }: Watched): string[] {
     if (!this.throttled) return [];
     const { ids, share } = this.throttled;
-    const servers = statistics.servers.filter(({ old, tier }) => !old && tier !== TIER.fallback);
-    const tried = servers.filter(({ address }) => ids.includes(holders.get(address) ?? ""));
-    const settled = servers.filter(
-      (one) => !tried.includes(one) && (known.has(one.address) || holders.has(one.address)),
-    );
-    const others = unique(settled.flatMap(({ address, state }) => (state === "up" ? address : []))).length;
-    const weighs = others > 0 && ids.some((id) => !this.members.get(id)?.canary);
-    const ratio = (others * share) / (1 - share) / ids.length;
-    const weightOf = (server: Server): number => {
-      if (!weighs || server.state === "drained") return 1;
-      return Math.max(1, Math.round(FULL_WEIGHT * Math.min(1, settled.includes(server) ? 1 / ratio : ratio)));
-    };
-    return setServers([
-      ...servers.flatMap((one) =>
-        one.weight > 0 && one.weight !== weightOf(one) ? `${one.name} weight ${weightOf(one)}` : [],
-      ),
-      // The gateway would rest it after three errors, and so end its trial with no verdict.
-      ...tried.flatMap(({ name, benched }) => (benched ? `${name} health up` : [])),
-    ]);
+    const tried = [...holders].flatMap(([address, id]) => (ids.includes(id) ? address : []));
+    const settled = unique([...known, ...holders.keys()]).filter((address) => !tried.includes(address));
+    // A canary is held back by its routes.
+    const count = ids.filter((id) => !this.members.get(id)?.canary).length;
+    return setServers(weightChanges(statistics.servers, { tried, settled, count, share }));
   }
 
   private reading(): Reading {
@@ -232,8 +214,8 @@ export class TrafficSplit implements Traffic, Overseer {
     const replicas = [...this.members].map(([id, { canary }]): [string, ReplicaReading] => [
       id,
       {
-        ...sumOf(all.map(({ tally }) => tally.counts.get(id) ?? NONE)),
-        latencyMs: totalOf(all.flatMap(({ traffic }) => traffic.get(id) ?? [])).latencyMs,
+        ...sumCounts(all.map(({ tally }) => tally.counts.get(id) ?? NO_COUNTS)),
+        latencyMs: sumTimed(all.flatMap(({ traffic }) => traffic.get(id) ?? [])).latencyMs,
         offered: offered(id) && (canary ? canaryShare > 0 : canaryShare < 100),
       },
     ]);

@@ -1,8 +1,7 @@
 // Adds up what gateways count for their servers into what each replica has answered. Pure.
 
-import { type Counts, type ReplicaTraffic, sumOf, totalOf } from "#model";
-import { NONE, since } from "#rollout/trial/evidence";
-import { unique } from "#util";
+import type { ReplicaTraffic } from "#model";
+import { type Counts, countsSince, NO_COUNTS, sumCounts, sumTimed, unique } from "#util";
 import { TIER } from "../layout.ts";
 import type { Server, Statistics } from "../statistics.ts";
 import { shareIn } from "./routes.ts";
@@ -28,7 +27,7 @@ export function trafficIn(
       const own = current.filter((server) => server.address === address);
       // A connection that is not HTTP counts as one request.
       const parts = own.map((one) => ({ ...one, requests: one.http ? one.requests : one.sessions }));
-      return [id, { ...totalOf(parts), share: shareOf(address) }];
+      return [id, { ...sumTimed(parts), share: shareOf(address) }];
     }),
   );
 }
@@ -46,7 +45,7 @@ export class Tally {
     for (const server of servers.filter(({ old, http }) => http && !old)) {
       const id = holders.get(server.address);
       const last = this.last.get(server.name);
-      const from = last && last.sessions <= server.sessions ? last : NONE;
+      const from = last && last.sessions <= server.sessions ? last : NO_COUNTS;
       const now = {
         ...server,
         requests: Math.max(from.requests, server.requests),
@@ -54,7 +53,7 @@ export class Tally {
       };
       this.last.set(server.name, now);
       const into = this.first ? this.before : this.counts;
-      if (id) into.set(id, sumOf([into.get(id) ?? NONE, since(from, now)]));
+      if (id) into.set(id, sumCounts([into.get(id) ?? NO_COUNTS, countsSince(from, now)]));
     }
     this.first = false;
   }
