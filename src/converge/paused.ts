@@ -37,7 +37,10 @@ export async function holdPaused(
         `End the pause with it: docker orchestrate rollout resume ${step.service} --canary SHARE`,
       );
     const note = `It is paused, so this is recorded but not rolled out: ${change.causes.join("; ")}. \`docker orchestrate rollout resume ${step.service}\` rolls it out.`;
-    return { ...step, held: true, notes: [...step.notes, note] };
+    const share = history.services[step.service]?.canary?.share;
+    const kept =
+      share === undefined ? [] : [`Its canary keeps ${share}% of the requests until then, or until \`rollout undo\`.`];
+    return { ...step, held: true, notes: [...step.notes, note, ...kept] };
   };
   return {
     ...assessment,

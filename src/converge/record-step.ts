@@ -65,7 +65,7 @@ export function withStepBegun(
   const amended = { ...(request.amend?.(service, start) ?? start), ...wanted.findings[service] };
   let record = withWanted(amended, goal, plan, stamp, step.held ? "pending" : idle ? "complete" : "rolling");
   const replicas = ofService(final.replicas, service);
-  const forced = forcedReplicas(replicas, stored, goal.force);
+  const forced = forcedReplicas(replicas, stored, goal.force, goal.goesBack);
   if (!idle) record = { ...record, forced, state: "rolling", run };
   else if (step.held) record = trimmed({ ...record, forced, state: "paused" }, revisionsInUse(record, replicas));
   else if (!goal.scaleOnly) record = trimmed({ ...record, forced: {}, state: "complete" }, []);

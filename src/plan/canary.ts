@@ -8,6 +8,8 @@ import type { ReplicaStatus } from "./batches.ts";
 export interface GatewayFacts {
   /** It reads responses on at least one port. */
   readonly http: boolean;
+  /** It can send a request again. */
+  readonly retries?: boolean;
   /** Why it cannot give a canary a share. */
   readonly obstacle?: string;
 }
@@ -39,12 +41,12 @@ const replacesAny = ({ goal, statuses }: CanaryFacts): boolean =>
 function whyImpossible({ goal: { workload }, gateway, crowded }: CanaryFacts): Problem | undefined {
   const cannot = (reason: string, hint: string): Problem =>
     refusal(`Service ${workload.name} cannot have a canary: ${reason}. Nothing was changed.`, hint);
-  const without = "Deploy it without one, and name the services that are to have one.";
+  const without = "Deploy it without a canary. If that is meant for other services, name them.";
   if (crowded) return cannot(crowded, without);
   if (gateway) return gateway.obstacle ? cannot(gateway.obstacle, without) : undefined;
   return cannot(
     "no gateway stands in front of it to share the requests out",
-    `\`docker orchestrate expose ${workload.name}\` gives it one. Or: ${without}`,
+    `\`docker orchestrate expose ${workload.name}\` gives it a gateway. If the canary is meant for other services, name them.`,
   );
 }
 

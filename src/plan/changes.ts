@@ -20,7 +20,7 @@ import {
   revisionOf,
   sameImage,
 } from "#model";
-import { differingKeys, same } from "#util";
+import { differingKeys, filterEntries, same } from "#util";
 import { admissionNetwork } from "./admission.ts";
 import type { ReplicaStatus } from "./batches.ts";
 
@@ -142,14 +142,16 @@ export function forcedReplicas(
   replicas: readonly Replica[],
   record: ServiceRecord | undefined,
   cause: string | undefined,
+  goesBack: boolean = false,
 ): Record<string, string> {
+  // An undo takes back the flag that forced them, with the rest of its deploy.
+  const recorded = filterEntries(record?.forced, (_, why) => !(goesBack && why.startsWith("--")));
   // A killed run may have told one to stop already, and the engine sees that through.
   const stopping =
     record?.state === "rolling" ? replicas.filter((r) => r.state !== "stopped").map((r) => r.replaces) : [];
   return Object.fromEntries(
     replicas.flatMap(({ id }) => {
-      const why =
-        record?.forced[id] ?? cause ?? (stopping.includes(id) ? "an interrupted run was replacing it" : undefined);
+      const why = recorded[id] ?? cause ?? (stopping.includes(id) ? "an interrupted run was replacing it" : undefined);
       return why ? [[id, why]] : [];
     }),
   );

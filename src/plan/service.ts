@@ -85,7 +85,7 @@ export function planService(facts: ServiceFacts): ServicePlan {
   const plan = planAction(goal, record, {
     from,
     absent: reruns ? "it exits with status 0, and runs on every deploy" : absent ? whyAbsent : undefined,
-    stale: count > 0 ? staleAmong(statuses.filter((status) => status.live)) : [],
+    stale: count > 0 ? causesOf(statuses.filter((status) => status.live)) : [],
     unfinished: rollout.batches.flat().some(({ incoming, outgoing }) => typeof incoming === "object" && outgoing),
     miscounted: from !== count,
     reload: facts.reload,
@@ -142,11 +142,20 @@ function policyOf(
 const staleAmong = (statuses: readonly ReplicaStatus[]): string[] =>
   unique(statuses.flatMap(({ stale }) => stale ?? []));
 
+/** A canary's are told only if it alone is to go. */
+function causesOf(statuses: readonly ReplicaStatus[]): string[] {
+  const causes = staleAmong(statuses.filter(({ canary }) => !canary));
+  return causes.length > 0 ? causes : staleAmong(statuses);
+}
+
 function analysisNotes({ goal, gateway }: ServiceFacts, canary: CanaryPlan | undefined): string[] {
   const { trial, retryOnOld } = analysisOf(goal);
   const notes = [
     gateway?.http && trial !== false && "Real requests judge each new replica before an old one goes.",
-    gateway?.http && !gateway.obstacle && retryOnOld && "The old version answers a GET or HEAD that fails.",
+    retryOnOld &&
+      (gateway?.http && gateway.retries
+        ? "The old version answers a GET or HEAD that fails."
+        : "No request is retried on the old version: that takes an HTTP gateway that a deploy has generated."),
     !gateway?.http &&
       canary?.steps.length &&
       "Its gateway carries TCP, so the share is of connections, and no response judges it.",

@@ -94,7 +94,8 @@ async function suspend(rollout: Rollout, first: readonly Replica[], all?: readon
     first.map(async (replica) => {
       if (isLive(replica)) say(rollout, `stopping ${replica.name}`);
       await router.drain(replica);
-      await driver.suspend(replica, isExclusive(rollout));
+      // Started by hand, one that is kept while its successor is verified would serve beside it.
+      await driver.suspend(replica, isExclusive(rollout) || Boolean(rollout.policy.verifyMs));
     }),
   );
   scaleEvents.stopped(first);

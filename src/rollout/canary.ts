@@ -1,17 +1,12 @@
 // A canary's steps. Its replicas are a batch that replaces nothing, so the gates judge them as any others.
 
 import { randomBytes } from "node:crypto";
-import type { CanaryPlan, CanaryStep, Replica, ReplicaRef } from "#model";
-import { type Counts, countsSince, errorRate, formatDuration, percentage, sumTimed, type TimedCounts } from "#util";
+import type { CanaryPlan, Replica } from "#model";
+import { formatDuration } from "#util";
 import { runBatch } from "./batch.ts";
 import { watch } from "./checkpoints.ts";
 import { type Rollout, say } from "./progress.ts";
-import type { Gate, Reading } from "./seams.ts";
-import { exceeds } from "./trial/evidence.ts";
-import { countsText } from "./trial/gate.ts";
-
-/** A replica's first responses are slow, so a mean of fewer says little. */
-const FEWEST_FOR_LATENCY = 100;
+import { limitsGate } from "./trial/limits.ts";
 
 /** Leaves the rollout held at a step that waits for `rollout resume`. */
 export async function runCanary(
@@ -49,40 +44,4 @@ export async function runCanary(
       );
     if (progress.held || progress.halted) return;
   }
-}
-
-/** A limit that is clearly passed ends the step at once, and one that is barely passed at its end. */
-async function limitsGate({ traffic, clock, emit, plan }: Rollout, step: CanaryStep): Promise<Gate> {
-  const { maxErrorRate, maxLatencyMs, pauseMs = 0 } = step;
-  if ((maxErrorRate ?? maxLatencyMs) === undefined) return async () => ({ verdict: "go" });
-  const before = await traffic.read();
-  const end = clock.now() + pauseMs;
-  return async ({ passed, old }) => {
-    const reading = await traffic.read();
-    const last = clock.now() >= end;
-    const of = ({ replicas }: Reading, some: readonly ReplicaRef[]): TimedCounts =>
-      sumTimed(some.flatMap(({ id }) => replicas.get(id) ?? []));
-    const during = (some: readonly ReplicaRef[]): Counts => countsSince(of(before, some), of(reading, some));
-    const responses = { new: during(passed), old: during(old) };
-    const { latencyMs } = of(reading, passed);
-    if (last && responses.new.requests === 0)
-      emit({
-        type: "warning",
-        service: plan.service,
-        text: "The canary had no request, so its limits were not tried.",
-      });
-    const fails =
-      maxErrorRate !== undefined &&
-      (last ? errorRate(responses.new) > maxErrorRate : exceeds(responses.new, maxErrorRate));
-    const slow =
-      maxLatencyMs !== undefined &&
-      latencyMs > maxLatencyMs &&
-      responses.new.requests >= (last ? 1 : FEWEST_FOR_LATENCY);
-    if (!fails && !slow) return { verdict: "go" };
-    traffic.withdraw(passed);
-    const reason = fails
-      ? `the canary failed ${countsText(responses.new)}, above its limit of ${percentage(maxErrorRate)}, and the old version ${countsText(responses.old)}`
-      : `the canary took ${latencyMs}ms to answer, above its limit of ${maxLatencyMs}ms, and the old version ${of(reading, old).latencyMs}ms`;
-    return { verdict: "abort", faults: passed.map((replica) => ({ replica, reason, responses })) };
-  };
 }

@@ -87,6 +87,8 @@ export interface Router {
 }
 
 export interface ReplicaReading extends TimedCounts {
+  /** The requests that it has taken, answered or not. */
+  readonly taken: number;
   /** It is meant to get a share of the requests, even if it is too sick to take any just now. */
   readonly offered: boolean;
 }

@@ -67,7 +67,8 @@ function steps(plan: ServicePlan): string[] {
   ];
 }
 
-function headline({ action, from, to, order, policy, batches, held }: ServicePlan): string {
+function headline({ action, from, to, order, policy, batches, held, canary }: ServicePlan): string {
+  if (canary?.sweep.length && batches.length === 0 && from === to) return "take the canary back";
   if (action === "create") return `create ${plural(to, "replica")}`;
   if (action === "scale") return `scale from ${from} to ${to}`;
   if (action === "run") return "run to completion";

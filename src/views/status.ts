@@ -18,7 +18,8 @@ export interface ServiceStatus {
   readonly old: number;
   /** It is a Kubernetes Deployment. */
   readonly deployment?: true;
-  readonly canary?: CanaryView;
+  /** With `down`, none of its replicas is ready. */
+  readonly canary?: CanaryView & { readonly down?: true };
   /** While versions run side by side behind a gateway. */
   readonly traffic?: readonly VersionTraffic[];
 }
@@ -37,6 +38,7 @@ export function statusOf(
   const revision = currentRevision(record);
   const own = ofService(all, service);
   const live = own.filter((replica) => isLive(replica) && !isCanary(replica));
+  const canaries = own.filter(isCanary);
   const updated = live.filter((replica) => revision && runs(replica, revision.pinned) && !record.forced[replica.id]);
   const ready = updated.filter(isReady).length;
   const slots = new Set(own.map(({ number }) => number)).size;
@@ -56,12 +58,15 @@ export function statusOf(
     ready,
     old: live.length - updated.length,
     ...(podOf(revision?.workload) && { deployment: true }),
-    ...(record.canary && own.some(isCanary) && { canary: canaryView(record.canary) }),
+    ...(record.canary &&
+      canaries.length > 0 && {
+        canary: { ...canaryView(record.canary), ...(!canaries.some(isReady) && { down: true }) },
+      }),
   };
 }
 
 export function describeStatus({ revision, state, desired, updated, ready, old, canary }: ServiceStatus): string {
-  const counts = `${updated} of ${desired} updated, ${ready} ready${old > 0 ? `, ${old} old` : ""}${canary ? `, a canary at ${canary.share}%` : ""}`;
+  const counts = `${updated} of ${desired} updated, ${ready} ready${old > 0 ? `, ${old} old` : ""}${canary ? `, a canary at ${canary.share}%${canary.down ? " that is down" : ""}` : ""}`;
   const words: Readonly<Record<typeof state, string>> = {
     rolling: "is rolling out",
     complete: "is rolled out",

@@ -1,6 +1,7 @@
 // A site for the tests of trials and canaries, on port 8080. It answers with its VERSION, and /health is always well.
 //   /page  names its script, /app.VERSION.js, which no other version has
 //   FAILS=N  each Nth request gets a 500       DROPS=N  each Nth gets no answer       SLOW_MS  time a request takes
+// The version "hangs" answers nothing else.
 // While /shared/outage exists, every version answers 500. While /shared/VERSION exists, that one does.
 const { existsSync } = require("node:fs");
 const { VERSION, FAILS, DROPS, SLOW_MS } = process.env;
@@ -10,6 +11,7 @@ require("node:http")
     const { url, socket } = request;
     if (url === "/health") return response.end();
     served++;
+    if (VERSION === "hangs") return;
     if (served % Number(DROPS) === 0) return socket.destroy();
     if (served % Number(FAILS) === 0 || existsSync("/shared/outage") || existsSync(`/shared/${VERSION}`)) {
       console.log(`${VERSION} cannot answer, password=${process.env.DB_PASSWORD}`);
@@ -23,4 +25,3 @@ require("node:http")
   })
   .listen(8080);
 process.on("SIGTERM", () => process.exit(0));
-process.on("SIGUSR2", () => process.exit(3));

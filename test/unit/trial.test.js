@@ -117,7 +117,7 @@ describe("the trial's gate", () => {
     const listeners = [];
     const counts = (fails) => {
       const requests = Math.floor((world.now * perSecond) / 1000);
-      return { requests, errors: fails ? requests : 0, offered: true };
+      return { requests, errors: fails ? requests : 0, taken: requests, latencyMs: 1, offered: true };
     };
     const traffic = {
       before: () => new Map([["old", { requests: 1000, errors: 0 }]]),
@@ -139,7 +139,9 @@ describe("the trial's gate", () => {
     const goal = { count: 1, workload: { strategy: { update: { monitorMs } } } };
     const gate = trialGate({ traffic, goal, plan: {}, emit() {}, clock: { now: () => world.now, sleep } });
     const batch = [{ id: "new", name: "new" }];
-    const { verdict } = await gate({ at: "admitted", old: [{ id: "old" }], passed: batch, batch });
+    const reach = (at) => gate({ at, old: [{ id: "old" }], passed: batch, batch });
+    await reach("ready");
+    const { verdict } = await reach("admitted");
     return [verdict, world.now, world.withdrawn];
   }
 
@@ -147,7 +149,7 @@ describe("the trial's gate", () => {
     ["adds nothing without traffic", [0], ["go", 0, []]],
     ["adds at most monitor", [1, { monitorMs: 8000 }], ["go", 8000, []]],
     ["ends early on good evidence", [1000], ["go", 60, []]],
-    ["ends early on bad evidence, and takes the traffic away", [100, { bad: true }], ["abort", 80, ["new"]]],
+    ["ends early on bad evidence, and takes the traffic away", [100, { bad: true }], ["abort", 50, ["new"]]],
   ])
     it(title, async () => assert.deepEqual(await admitted(...call), expected));
 });

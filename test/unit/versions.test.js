@@ -85,7 +85,7 @@ it("a tally follows a slot to its next replica, and through a reload", () => {
     ["b", 115, 4],
     ["b", 2, 2],
   ])
-    tally.take([server("ready1", address, { requests, errors, sessions: requests })], holders);
+    tally.take([server("ready1", address, { requests, errors, sessions: requests, picks: requests })], holders);
   assert.deepEqual(Object.fromEntries(tally.before), { old: { requests: 100, errors: 1 } });
   assert.deepEqual(Object.fromEntries(tally.counts), {
     old: { requests: 10, errors: 0 },

@@ -10,7 +10,8 @@ export function resume(context: Context, service: string | undefined): Promise<S
     const all = Object.keys(session.store.history.services);
     const paused = (service ? [service] : all)
       .map((name) => recordOf(session, name))
-      .filter(({ paused, removed }) => paused && removed === undefined);
+      // A canary whose command was killed waits just as a paused one does.
+      .filter(({ paused, canary, removed }) => (paused || canary) && removed === undefined);
     if (paused.length === 0) throw refusal(service ? `Service ${service} is not paused.` : "No service is paused.");
     const goals = paused.map((record) => storedGoal(record, record.revision, local));
     const event = { time: new Date().toISOString(), text: `resumed by ${context.self.user}` };

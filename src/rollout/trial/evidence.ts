@@ -16,11 +16,14 @@ const PASS = { points: 0.1, ratio: Math.log(200) };
 const FEWEST_TO_PASS = Math.ceil(PASS.ratio / -Math.log(1 - PASS.points));
 /** Only the new version's last requests count, so that a good start cannot hide a bad end. */
 const WINDOW = 500;
-/** How many requests the old version's whole life counts for. If it had errors, nothing tells how recent they are. */
-const LIFE = { faultless: 200, faulty: 10 };
+/**
+ * How many requests the old version's whole life counts for. If it had errors, nothing tells how recent they are. One
+ * that has had only a few requests counts for the least all the same: most versions that serve, work.
+ */
+const LIFE = { least: 50, faultless: 200 };
 
 /** While the old version serves, its past counts only after so many requests have shown that there is no outage. */
-const WITNESSES = 8;
+const WITNESSES = 5;
 
 /** How much likelier the counts are at their own rate than at the given one, as a logarithm. */
 function divergence({ requests, errors }: Counts, rate: number): number {
@@ -97,7 +100,8 @@ export class Evidence {
 
   /** The old version's counts. Its past adds to them only while nothing more recent shows an error. */
   private baseline(): Counts {
-    const requests = Math.min(this.life.requests, this.life.errors > 0 ? LIFE.faulty : LIFE.faultless);
+    const known = this.responses.old.requests > 0 ? Math.max(LIFE.least, this.life.requests) : 0;
+    const requests = Math.min(known, this.life.errors > 0 ? LIFE.least : LIFE.faultless);
     const past = [this.earlier, { requests, errors: requests * errorRate(this.life) }];
     return past.reduce((sum, part) => (sum.errors > 0 ? sum : sumCounts([sum, part])), this.concurrent());
   }

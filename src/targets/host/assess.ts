@@ -120,7 +120,7 @@ async function factsOf(
     imageVolumes,
     task,
     files,
-    forced: forcedReplicas(replicas, record, force),
+    forced: forcedReplicas(replicas, record, force, goal.goesBack),
     project: world.replicas,
     formerImageFolder: await formerImageFolder(host, record, image),
     awaiting: wanted.pinned || task?.action === "need" ? undefined : task?.action,

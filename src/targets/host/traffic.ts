@@ -209,6 +209,7 @@ export function gatewayFacts(service: string, { goals, history, removals }: Writ
   const unable = gateways.find((_, index) => !abilities[index]?.splits);
   return {
     http: abilities.some(({ http }) => http),
+    retries: !unable,
     obstacle: shared
       ? `${shared.name} picks other deployments too, so a share would be of all their requests`
       : unable && `the configuration of ${unable.name} is not one that a deploy has generated`,

@@ -25,7 +25,9 @@ export interface Server extends Counts {
   readonly connections: number;
   /** How many of them wait for a response to begin. Known only if the streams were asked for. */
   readonly unanswered: number;
-  /** How many requests or connections it was given. */
+  /** How often it was picked. This never falls, unless all the counters begin anew. */
+  readonly picks: number;
+  /** How many requests or connections it has taken. `requests` counts only those that have had their answer. */
   readonly sessions: number;
   readonly latencyMs: number;
 
@@ -52,13 +54,15 @@ export const statisticsCommand = (streams: boolean): string =>
 
 type Cell = (column: string) => string;
 
-function countsOf(cell: Cell): Counts {
+/** A connection that was refused is tried again, so it is no request's failure: the app may only be starting. */
+function countsOf(cell: Cell): Counts & Pick<Server, "sessions"> {
   const sum = (...columns: string[]): number => columns.reduce((all, column) => all + Number(cell(column)), 0);
+  const sessions = Math.max(0, sum("stot") - sum("econ", "wretr", "wredis"));
   const responses = sum("hrsp_1xx", "hrsp_2xx", "hrsp_3xx", "hrsp_4xx", "hrsp_5xx", "hrsp_other");
   // A request that is dropped on a reused connection has no counter, but shows as a session that came to nothing.
-  const unaccounted = cell("mode") === "http" ? sum("stot") - responses - sum("scur", "cli_abrt") : 0;
-  const broken = Math.max(sum("econ", "eresp", "wretr", "wredis"), unaccounted);
-  return { requests: responses + broken, errors: sum("hrsp_5xx") + broken };
+  const unaccounted = cell("mode") === "http" ? sessions - responses - sum("scur", "cli_abrt") : 0;
+  const broken = Math.max(sum("eresp"), unaccounted);
+  return { sessions, requests: responses + broken, errors: sum("hrsp_5xx") + broken };
 }
 
 function serverIn(cell: Cell, old: boolean, waiting: readonly string[]): Server[] {
@@ -80,7 +84,8 @@ function serverIn(cell: Cell, old: boolean, waiting: readonly string[]): Server[
     cookie: cell("cookie"),
     connections: Number(cell("scur")),
     unanswered: waiting.filter((one) => one === name).length,
-    sessions: Number(cell("stot")),
+
+    picks: Number(cell("stot")),
     latencyMs: Number(cell("rtime")),
   };
   return [server];

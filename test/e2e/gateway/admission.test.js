@@ -113,6 +113,10 @@ describe("a gateway sends requests only to its own replicas that have passed", {
   it("on a network that Compose made, or that Compose takes for its own", async (t) => {
     const p = await withGateway(t);
     await p.compose("up -d --wait");
+    const started = await p.ids();
+    // The gateway only takes up the rules for two versions.
+    assert.match((await p.ok("deploy")).stdout, /web-gateway: reload.*web: skip/s);
+    assert.deepEqual(await p.ids(), started);
     assert.match((await p.ok("deploy")).stdout, /Nothing to do/);
     await p.compose("down");
     await p.ok("deploy");

@@ -9,7 +9,11 @@ describe("a page's script", { concurrency: 2 }, () => {
   const [UPDATE, CANARY, UNDO] = [["deploy", V2], ["deploy --canary 30", V3], ["rollout undo web"]];
   for (const [title, options, commands] of [
     ["an update, a canary and an undo of two replicas", { replicas: 2 }, [UPDATE, CANARY, UNDO, UNDO]],
-    ["a canary of one replica that is resumed", {}, [CANARY, ["rollout resume web"]]],
+    [
+      "a canary of one replica that is replaced and resumed",
+      {},
+      [["deploy --canary 30", V2], CANARY, ["rollout resume web"]],
+    ],
     ["an update and a canary with sticky sessions", { settings: { sticky: true } }, [UPDATE, CANARY, UNDO]],
   ]) {
     it(`is found through ${title}`, async (t) => {

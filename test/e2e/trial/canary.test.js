@@ -61,7 +61,7 @@ describe("a canary", { concurrency: 2 }, () => {
   it("at 0 is a preview that only its header or cookie reaches, and an undo removes it alone", async (t) => {
     const p = await site(t, { replicas: 2, services: { caller: idle() } });
     const before = await p.ids("web");
-    const { stdout } = await p.ok("deploy web --canary 0", V2);
+    const { stdout } = await p.ok("deploy web --force --canary 0", V2);
     const [, value] = /"X-Canary: (\w+)" or the cookie "canary=\1"/.exec(stdout);
     for (const headers of [{ "x-canary": value }, { cookie: `a=b; canary=${value}` }])
       assert.deepEqual(await spread(p.port, 20, { headers }), { v2: 20 });
@@ -87,6 +87,20 @@ describe("a canary", { concurrency: 2 }, () => {
     await p.compose("up -d --wait", V2);
     await reaches(p.port, "v2");
     await until(async () => (await spread(p.port, 50)).v2 === 50, "only v2");
+  });
+
+  it("is not resumed if it failed its requests during the pause", async (t) => {
+    const p = await site(t);
+    const before = await p.ids("web");
+    await p.ok("deploy --canary 0", ALL_500);
+    const { header } = JSON.parse((await p.exits(1, "rollout status web --format json")).stdout).services[0].canary;
+    await spread(p.port, 20);
+    await spread(p.port, 5, { headers: Object.fromEntries([header.split(": ")]) });
+    assert.match(
+      (await p.exits(1, "rollout resume web")).stdout,
+      /the new version failed 5 of 5 requests, and the old one 0 of 20/,
+    );
+    assert.deepEqual(await p.ids("web"), before);
   });
 
   it("keeps a sticky session on its version", async (t) => {
@@ -146,7 +160,7 @@ describe("a canary", { concurrency: 2 }, () => {
     await killed.printed(/has 20%/);
     killed.signal("SIGKILL");
     await assertShare(p.port, "v2", 16, 24);
-    const again = p.start("deploy", V2);
+    const again = p.start("rollout resume web");
     await again.printed(/has 20%/);
     again.signal("SIGINT");
     assert.doesNotMatch((await again.done).stdout, /has 5%|starting/);
@@ -195,6 +209,11 @@ describe("--verify", { concurrency: 2 }, () => {
       running.map(({ Id, HostConfig }) => [Id, HostConfig.RestartPolicy.Name]),
       before.map((id) => [id, "always"]),
     );
+    const cut = p.start("deploy --verify 1h", V3);
+    await cut.printed(/verifying/);
+    cut.signal("SIGKILL");
+    await p.compose("start").catch(() => {});
+    assert.deepEqual(await p.versions(), ["v3", "v3"]);
     await p.ok("deploy --verify 300ms", V3);
     assert.deepEqual(
       [await p.names(), await p.versions()],

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
 import { describe, it } from "node:test";
-import { answered, assertNoneFailed, moreRequests } from "../../support/gateway.js";
+import { answered, assertNoneFailed, edit, load, moreRequests } from "../../support/gateway.js";
+import { send } from "../../support/load.js";
 import { V2, V3 } from "../../support/project.js";
 import { until } from "../../support/run.js";
 import { ALL_500, fullLoad, SHARED, site, spread } from "../../support/site.js";
@@ -60,6 +61,39 @@ describe("the trial", () => {
       assert.ok(failed <= 20, `${failed} failed`);
       assert.equal(failedGets, 0);
     }
+  });
+
+  it("stops a version that answers nothing, as does a canary's limit", async (t) => {
+    const steps = [{ share: 50, pause: "1s", max_latency: "200ms" }];
+    const p = await site(t, { update: { monitor: "4s" }, settings: { drain_timeout: "1s" } });
+    await load(t, p.port, { timeoutMs: 500 });
+    assert.match(
+      (await p.exits(1, "deploy", { VERSION: "hangs" })).stdout,
+      /the new version answered none of \d+ requests/,
+    );
+    edit(p, ["services", "web", "deploy", "update_config", "x-canary"], steps);
+    assert.match(
+      (await p.exits(1, "deploy --no-trial", { VERSION: "hangs" })).stdout,
+      /the canary left \d+ of \d+ requests unanswered/,
+    );
+    assert.deepEqual(await spread(p.port, 20), { v1: 20 });
+  });
+
+  it("judges by sticky sessions while their old replica can still come back", async (t) => {
+    const p = await site(t, { settings: { sticky: true } });
+    let cookie;
+    const onResponse = ({ headers }) => {
+      cookie = headers["set-cookie"]?.[0].split(";")[0] ?? cookie;
+    };
+    await send(p.port, { onResponse });
+    const run = p.start("deploy", ALL_500);
+    let ended;
+    run.done.then((result) => {
+      ended = result;
+    });
+    await until(async () => (await send(p.port, { headers: { cookie }, onResponse })) && ended, "the deploy's end");
+    assert.match(ended.stdout, COUNTS);
+    assert.deepEqual(await p.versions("web"), ["v1"]);
   });
 
   it("is turned off by a flag or a key, and waits for nothing without traffic", async (t) => {

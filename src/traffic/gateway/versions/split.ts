@@ -56,11 +56,13 @@ export class TrafficSplit implements Traffic, Overseer {
   begin(replicas: readonly Replica[]): void {
     const { goal } = this.context;
     this.openedAt = Date.now();
-    for (const replica of replicas)
-      this.members.set(replica.id, {
-        side: goal && runs(replica, goal.pinned) ? "new" : "old",
-        canary: isCanary(replica),
-      });
+    const isNew = (replica: Replica): boolean => goal !== undefined && runs(replica, goal.pinned);
+    // A canary that is to give way to another is still not of the old version.
+    const allOld = replicas.every((replica) => isCanary(replica) || !isNew(replica));
+    for (const replica of replicas) {
+      const canary = isCanary(replica);
+      this.members.set(replica.id, { canary, side: isNew(replica) || (canary && allOld) ? "new" : "old" });
+    }
   }
 
   /** Runs a replica's admission, with the routes and weights that must be there before its first request. */
@@ -216,6 +218,7 @@ export class TrafficSplit implements Traffic, Overseer {
       {
         ...sumCounts(all.map(({ tally }) => tally.counts.get(id) ?? NO_COUNTS)),
         latencyMs: sumTimed(all.flatMap(({ traffic }) => traffic.get(id) ?? [])).latencyMs,
+        taken: all.reduce((sum, { tally }) => sum + (tally.taken.get(id) ?? 0), 0),
         offered: offered(id) && (canary ? canaryShare > 0 : canaryShare < 100),
       },
     ]);

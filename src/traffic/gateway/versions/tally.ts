@@ -1,7 +1,7 @@
 // Adds up what gateways count for their servers into what each replica has answered. Pure.
 
 import type { ReplicaTraffic } from "#model";
-import { type Counts, countsSince, NO_COUNTS, sumCounts, sumTimed, unique } from "#util";
+import { type Counts, countsSince, NO_COUNTS, sumCounts, sumTimed } from "#util";
 import { TIER } from "../layout.ts";
 import type { Server, Statistics } from "../statistics.ts";
 import { shareIn } from "./routes.ts";
@@ -12,21 +12,19 @@ export function trafficIn(
   holders: ReadonlyMap<string, string>,
 ): Map<string, ReplicaTraffic> {
   const current = servers.filter(({ old }) => !old);
-  const up = (tier: string): string[] =>
-    unique(current.flatMap((one) => (one.tier === tier && one.state === "up" ? one.address : [])));
+  const up = (tier: string): Server[] => current.filter((one) => one.tier === tier && one.state === "up");
   const [canaries, others] = [up(TIER.canary), up(TIER.ready)];
   const canaryShare = canaries.length > 0 ? shareIn(routes ?? new Map()) : 0;
+  const partOf = (servers: readonly Server[], address: string): number => {
+    const weigh = (some: readonly Server[]): number => some.reduce((sum, { weight }) => sum + (weight || 1), 0);
+    return weigh(servers.filter((one) => one.address === address)) / (weigh(servers) || 1);
+  };
   const shareOf = (address: string): number =>
-    canaries.includes(address)
-      ? canaryShare / canaries.length
-      : others.includes(address)
-        ? (1 - canaryShare) / others.length
-        : 0;
+    canaryShare * partOf(canaries, address) + (1 - canaryShare) * partOf(others, address);
   return new Map(
     [...holders].map(([address, id]) => {
       const own = current.filter((server) => server.address === address);
-      // A connection that is not HTTP counts as one request.
-      const parts = own.map((one) => ({ ...one, requests: one.http ? one.requests : one.sessions }));
+      const parts = own.map((one) => ({ ...one, requests: one.sessions }));
       return [id, { ...sumTimed(parts), share: shareOf(address) }];
     }),
   );
@@ -36,6 +34,8 @@ export function trafficIn(
 export class Tally {
   /** By replica ID. */
   readonly counts = new Map<string, Counts>();
+  /** The requests that each has taken, answered or not. */
+  readonly taken = new Map<string, number>();
   /** What had been counted at the first look. */
   readonly before = new Map<string, Counts>();
   private readonly last = new Map<string, Server>();
@@ -45,13 +45,14 @@ export class Tally {
     for (const server of servers.filter(({ old, http }) => http && !old)) {
       const id = holders.get(server.address);
       const last = this.last.get(server.name);
-      const from = last && last.sessions <= server.sessions ? last : NO_COUNTS;
+      const from = last && last.picks <= server.picks ? last : { ...NO_COUNTS, sessions: 0 };
       const now = {
         ...server,
         requests: Math.max(from.requests, server.requests),
         errors: Math.max(from.errors, server.errors),
       };
       this.last.set(server.name, now);
+      if (id && !this.first) this.taken.set(id, (this.taken.get(id) ?? 0) + now.sessions - from.sessions);
       const into = this.first ? this.before : this.counts;
       if (id) into.set(id, sumCounts([into.get(id) ?? NO_COUNTS, countsSince(from, now)]));
     }
