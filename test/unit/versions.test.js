@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { declare } from "../../src/sources/compose/workloads.ts";
+import { parseStatistics } from "../../src/traffic/gateway/statistics.ts";
 import { Steering } from "../../src/traffic/gateway/steering.ts";
 import { parseRoutes, routeCommands, routesFor } from "../../src/traffic/gateway/versions/routes.ts";
 import { Tally } from "../../src/traffic/gateway/versions/tally.ts";
@@ -91,6 +92,16 @@ it("a tally follows a slot to its next replica, and through a reload", () => {
     old: { requests: 10, errors: 0 },
     new: { requests: 7, errors: 5 },
   });
+});
+
+it("a server that is down for its responses keeps its address", () => {
+  const row = 'b,ready1,DOWN,HANA,"Detected 3 consecutive errors, last one was: Wrong http response",10.0.0.2:80';
+  const [{ address, benched }] = parseStatistics([
+    "Stopping: 0",
+    "# pxname,svname,status,check_status,last_chk,addr",
+    row,
+  ]).servers;
+  assert.deepEqual([address, benched], ["10.0.0.2", true]);
 });
 
 it("a gateway that does not take a change fails the rollout, and does not hang it", async () => {

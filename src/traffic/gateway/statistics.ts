@@ -107,7 +107,8 @@ export function parseStatistics(lines: readonly string[]): Statistics {
     else if (key || line.startsWith("Unknown map")) {
       if (!old) routes = key ? routes?.set(key, value) : undefined;
     } else {
-      const cells = line.split(",");
+      // A check's message is quoted, and may have a comma.
+      const cells = line.replace(/"[^"]*"/g, "").split(",");
       const cell: Cell = (column) => cells[columns.indexOf(column)] ?? "";
       if (cell("svname") === "FRONTEND" && !old && cell("status") !== "OPEN")
         closed.push(cell("# pxname").replace("port", "replicas"));

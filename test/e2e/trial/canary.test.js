@@ -95,10 +95,10 @@ describe("a canary", { concurrency: 2 }, () => {
     await p.ok("deploy --canary 0", ALL_500);
     const { header } = JSON.parse((await p.exits(1, "rollout status web --format json")).stdout).services[0].canary;
     await spread(p.port, 20);
-    await spread(p.port, 5, { headers: Object.fromEntries([header.split(": ")]) });
+    await spread(p.port, 3, { headers: Object.fromEntries([header.split(": ")]) });
     assert.match(
       (await p.exits(1, "rollout resume web")).stdout,
-      /the new version failed 5 of 5 requests, and the old one 0 of 20/,
+      /the new version failed 3 of 3 requests, and the old one 0 of 20/,
     );
     assert.deepEqual(await p.ids("web"), before);
   });

@@ -14,8 +14,11 @@ export interface Presence {
   /** `new` is the version that is wanted. */
   readonly side: Side;
   readonly canary: boolean;
-  /** One that `lingers` answers only for the static files that the other version lacks. */
-  readonly state: "serves" | "lingers";
+  /**
+   * One that `lingers` answers only for the static files that the other version lacks. One that `leaves` is to answer
+   * nothing, but the gateway has yet to be told.
+   */
+  readonly state: "serves" | "lingers" | "leaves";
   readonly servers: readonly Server[];
 }
 
@@ -41,6 +44,7 @@ function slotFor(own: readonly Presence[], servers: readonly Server[], backend: 
   const rank = ({ state, tier }: Server): number =>
     (state === "up" ? 0 : state === "lingers" ? 2 : 4) + Number(tier !== TIER.canary);
   const [best] = own
+    .filter(({ state }) => state !== "leaves")
     .flatMap((replica) => replica.servers)
     .filter((server) => server.backend === backend && server.tier !== TIER.fallback)
     .sort((a, b) => rank(a) - rank(b));

@@ -120,7 +120,7 @@ export class TrafficSplit implements Traffic, Overseer {
     const member = this.members.get(endpoint.id);
     const watched = this.gateways.get(steering);
     const others = this.presences(steering).filter(
-      (one) => one.id !== endpoint.id && isPublic(one, this.canary?.share),
+      (one) => one.id !== endpoint.id && one.state !== "leaves" && isPublic(one, this.canary?.share),
     );
     const lingers =
       Boolean(member && isPublic(member, this.canary?.share) && watched?.statistics.routes) &&
@@ -170,8 +170,9 @@ export class TrafficSplit implements Traffic, Overseer {
       const drain = steering.drainOf(id);
       // A canary keeps its routes while it restarts.
       const there = own.length > 0 || this.arriving.has(id) || (member.canary && steering.offers(id));
-      if (drain ? !drain.lingers : !there) return [];
-      return { ...member, id, servers: own, state: drain ? "lingers" : "serves" };
+      if (!drain) return there ? { ...member, id, servers: own, state: "serves" } : [];
+      const gone = !drain.lingers && own.every(({ state }) => state === "drained");
+      return gone ? [] : { ...member, id, servers: own, state: drain.lingers ? "lingers" : "leaves" };
     });
   }
 
