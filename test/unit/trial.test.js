@@ -48,7 +48,7 @@ function simulate(
     const fair = (done + 1) / (replicas + Number(!stopFirst));
     const own = none();
     for (const end = now + 5; now < end && !evidence.clears(own); ) {
-      const ramp = (30 + 40 * (own.requests - own.errors)) / perSecond;
+      const ramp = (30 + 100 * (own.requests - own.errors)) / perSecond;
       const seen = look(0.03, fair === 1 ? 1 : Math.min(fair, done / replicas + ramp));
       if (seen.blamed) return true;
       Object.assign(own, { requests: own.requests + seen.own.requests, errors: own.errors + seen.own.errors });

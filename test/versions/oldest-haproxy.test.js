@@ -8,3 +8,4 @@ process.env.GATEWAY_IMAGE = "orchestrate-lab/haproxy-oldest:1";
 await import("../e2e/gateway/runtime.test.js");
 await import("../e2e/gateway/protocols.test.js");
 await import("../e2e/manifests/services.test.js");
+await import("../e2e/trial/manifests.test.js");

@@ -98,9 +98,8 @@ export function routeCommands(had: Routes, wanted: Routes): string[] {
     ...gone.map((key) => `del map ${ROUTES_PATH} ${key}`),
   ]);
   if (changed.length === 0 && gone.every((key) => key === ROUTE.seen)) return calls;
+  // Only a canary's share must outlast a power cut.
+  const flush = wanted.has(ROUTE.canary) ? ` && sync ${ROUTES_PATH}` : "";
   const lines = [...wanted].map(([key, value]) => `${key} ${value}\\n`).join("");
-  return [
-    `printf '${lines}' >${ROUTES_PATH}.new && mv ${ROUTES_PATH}.new ${ROUTES_PATH} && sync ${ROUTES_PATH}`,
-    ...calls,
-  ];
+  return [`printf '${lines}' >${ROUTES_PATH}.new && mv ${ROUTES_PATH}.new ${ROUTES_PATH}${flush}`, ...calls];
 }
