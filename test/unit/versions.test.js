@@ -32,6 +32,11 @@ describe("routes", () => {
     ["are none for one version", [[OLD, replica("old", "ready2")]], {}],
     ["name a server of each of two", [[OLD, NEW]], { ...FILES, "new@b": "ready3" }],
     ["expect a newcomer in the first free slot", [[OLD, replica("new")]], { ...FILES, "new@b": "ready2" }],
+    [
+      "keep their places when an undo turns the versions round",
+      [[OLD, NEW], { had: new Map([["old@b", "ready3"]]) }],
+      { ...FILES, "old@b": "ready3", "new@b": "ready1" },
+    ],
     ["are none with asset_grace: 0s", [[OLD, NEW], { sharesFiles: false }], {}],
     [
       "keep a preview from the public",

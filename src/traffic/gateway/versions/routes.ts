@@ -26,6 +26,8 @@ export interface Situation {
   readonly replicas: readonly Presence[];
   /** All the gateway's servers. */
   readonly servers: readonly Server[];
+  /** The routes that it has now. */
+  readonly had?: Routes;
   readonly canary?: Pick<CanaryState, "share" | "preview">;
   readonly sharesFiles: boolean;
   readonly retryOnOld: boolean;
@@ -61,7 +63,7 @@ function slotFor(own: readonly Presence[], servers: readonly Server[], backend: 
 /** Whether the public can reach the replica. */
 export const isPublic = ({ canary }: Pick<Presence, "canary">, share: number = 0): boolean => !canary || share > 0;
 
-export function routesFor({ replicas, servers, canary, sharesFiles, retryOnOld }: Situation): Routes {
+export function routesFor({ replicas, servers, had, canary, sharesFiles, retryOnOld }: Situation): Routes {
   const routes = new Map<string, string>();
   const canaries = replicas.filter((one) => one.canary && one.state === "serves").length;
   if (canary && canaries > 0) {
@@ -75,9 +77,16 @@ export function routesFor({ replicas, servers, canary, sharesFiles, retryOnOld }
   if (of("old").length === 0 || of("new").length === 0 || !(retries || sharesFiles)) return routes;
   if (retries) routes.set(ROUTE.reads, "1");
   if (sharesFiles) routes.set(ROUTE.files, retries ? RETRY.either : RETRY.missing).set(ROUTE.watch, "1");
-  for (const backend of unique(servers.flatMap(({ backend, http }) => (http ? backend : []))))
-    for (const side of ["old", "new"] as const)
-      routes.set(ROUTE.version(side, backend), slotFor(of(side), servers, backend));
+  for (const backend of unique(servers.flatMap(({ backend, http }) => (http ? backend : [])))) {
+    const answersFor = (key: Side, side: Side): boolean =>
+      of(side).some((one) =>
+        one.servers.some(({ name }) => name === `${backend}/${had?.get(ROUTE.version(key, backend))}`),
+      );
+    // An undo makes the old version the new one. If the keys changed places, a request could meet one version under both.
+    const crossed = !retries && (answersFor("old", "new") || answersFor("new", "old"));
+    routes.set(ROUTE.version(crossed ? "new" : "old", backend), slotFor(of("old"), servers, backend));
+    routes.set(ROUTE.version(crossed ? "old" : "new", backend), slotFor(of("new"), servers, backend));
+  }
   for (const { cookie, tier } of replicas.flatMap(({ state, servers }) => (state === "lingers" ? servers : [])))
     if (tier !== TIER.fallback && /^\w+$/.test(cookie)) routes.set(ROUTE.leaving(cookie), "1");
   return routes;

@@ -186,6 +186,7 @@ export class TrafficSplit implements Traffic, Overseer {
     const wanted = routesFor({
       replicas: this.presences(steering),
       servers: servers.filter(({ old }) => !old),
+      had: routes,
       canary: canary && { ...canary, share: Math.min(canary.share, most) },
       sharesFiles: graceMs > 0,
       retryOnOld: Boolean(analysisOf(goal).retryOnOld),
