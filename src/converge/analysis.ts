@@ -2,7 +2,7 @@
 
 import { type Goal, gatewayFor, goalOf, isPassive, type ServiceRecord } from "#model";
 import type { ChangeRequest, Session } from "#session";
-import { filterEntries } from "#util";
+import { filterEntries, omit } from "#util";
 
 export function withAnalysis({ flags, store }: Session, request: ChangeRequest): ChangeRequest {
   const said = filterEntries(
@@ -11,9 +11,13 @@ export function withAnalysis({ flags, store }: Session, request: ChangeRequest):
   );
   const goals = request.goals.map((goal) => {
     if (isPassive(goal) || gatewayFor(goal.workload)) return goal;
-    // The rest of a canary's rollout goes as its first command said.
+    // The rest of a canary's rollout goes as its first command said. But a deploy may bring a version that needs its trial.
     const earlier = goal.goesBack ? undefined : store.history.services[goal.workload.name]?.canary?.analysis;
-    return { ...goal, canaryShare: flags.canary, analysis: { ...earlier, ...said } };
+    return {
+      ...goal,
+      canaryShare: flags.canary,
+      analysis: { ...(request.unpauses ? earlier : omit(earlier ?? {}, "trial")), ...said },
+    };
   });
   return {
     ...request,

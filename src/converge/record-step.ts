@@ -68,7 +68,7 @@ export function withStepBegun(
   const forced = forcedReplicas(replicas, stored, goal.force, goal.goesBack);
   if (!idle) record = { ...record, forced, state: "rolling", run };
   else if (step.held) record = trimmed({ ...record, forced, state: "paused" }, revisionsInUse(record, replicas));
-  else if (!goal.scaleOnly) record = trimmed({ ...record, forced: {}, state: "complete" }, []);
+  else if (!goal.scaleOnly) record = trimmed({ ...record, forced: {}, state: "complete", canary: undefined }, []);
   if (same(record, stored)) return history;
   const counts = record.revisions.some((revision) => revision.change === change);
   return { ...withRecord(history, service, record), changes: counts ? change : history.changes };
