@@ -4,9 +4,9 @@ import { modeOf } from "../../src/traffic/expose/detect.ts";
 import { DEFAULT_TUNING, haproxyConfiguration } from "../../src/traffic/gateway/configuration.ts";
 import { partsOf } from "../../src/traffic/gateway/network.ts";
 import { parseProbe, urlInCheck } from "../../src/traffic/gateway/probe.ts";
+import { parseStatistics } from "../../src/traffic/gateway/runtime/statistics.ts";
 import { defineGateway, followingDefault } from "../../src/traffic/gateway/service.ts";
 import { readSettings } from "../../src/traffic/gateway/settings.ts";
-import { parseStatistics } from "../../src/traffic/gateway/statistics.ts";
 import { callsIn } from "../../src/traffic/proxies/calls.ts";
 
 const routing = (route, more) => ({

@@ -2,8 +2,8 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { declare } from "../../src/sources/compose/workloads.ts";
-import { parseStatistics } from "../../src/traffic/gateway/statistics.ts";
-import { Steering } from "../../src/traffic/gateway/steering.ts";
+import { parseStatistics } from "../../src/traffic/gateway/runtime/statistics.ts";
+import { Steering } from "../../src/traffic/gateway/runtime/steering.ts";
 import { parseRoutes, routeCommands, routesFor } from "../../src/traffic/gateway/versions/routes.ts";
 import { Tally } from "../../src/traffic/gateway/versions/tally.ts";
 import { weightChanges } from "../../src/traffic/gateway/versions/weights.ts";

@@ -5,8 +5,8 @@ import { failure, formatDuration, sleep, unique } from "#util";
 import type { RouterContext } from "../routers.ts";
 import { TIER } from "./layout.ts";
 import { addressOn } from "./membership.ts";
+import type { Steering } from "./runtime/steering.ts";
 import type { GatewaySettings } from "./settings.ts";
-import type { Steering } from "./steering.ts";
 
 /** How long a replica may take to accept the gateway's connections, unless something says otherwise. */
 export const ACCEPT_MS = 60_000;

@@ -2,8 +2,8 @@ import { randomUUID } from "node:crypto";
 import { type ContainerFile, type Engine, exec, readContainerFile, writeContainerFiles } from "#docker";
 import { failure, type Problem, refusal, sleep } from "#util";
 import { CONFIG_PATH, PEERS_PATH, ROUTES_PATH, TIER } from "./layout.ts";
-import { GatewayShell, type Send } from "./shell.ts";
-import { type Processes, parseProcesses, parseStatistics, statisticsCommand } from "./statistics.ts";
+import { GatewayShell, type Send } from "./runtime/shell.ts";
+import { type Processes, parseProcesses, parseStatistics, statisticsCommand } from "./runtime/statistics.ts";
 
 /** Makes a container of a gateway only check its configuration. */
 export const CHECK_COMMAND = {

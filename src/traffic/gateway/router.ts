@@ -20,11 +20,11 @@ import type { Router } from "#rollout/seams";
 import { allDone, failure, formatDuration, isProblem, messageOf, plural } from "#util";
 import type { RouterContext } from "../routers.ts";
 import { ACCEPT_MS, awaitArrival, type SteeredGateway, withBaseline } from "./arrival.ts";
-import { drainAt } from "./drain.ts";
 import { ROUTES_PATH } from "./layout.ts";
 import { addressOn, behind, enrol, join, leave } from "./membership.ts";
+import { drainAt } from "./runtime/drain.ts";
+import { type Overseer, Steering } from "./runtime/steering.ts";
 import { DEFAULT_ASSET_GRACE_MS, DEFAULT_DRAIN, type GatewaySettings, rawSettings, readSettings } from "./settings.ts";
-import { type Overseer, Steering } from "./steering.ts";
 import { parseRoutes, type Routes, routeCommands } from "./versions/routes.ts";
 import { TrafficSplit } from "./versions/split.ts";
 

@@ -4,8 +4,8 @@ import { LABEL, type Replica, type ReplicaTraffic } from "#model";
 import { isAdmissionNetwork } from "#plan/admission";
 import { sumTimed } from "#util";
 import type { RouterContext } from "../../routers.ts";
-import { GatewayShell } from "../shell.ts";
-import { parseStatistics, statisticsCommand } from "../statistics.ts";
+import { GatewayShell } from "../runtime/shell.ts";
+import { parseStatistics, statisticsCommand } from "../runtime/statistics.ts";
 import { trafficIn } from "./tally.ts";
 
 export async function readTraffic(

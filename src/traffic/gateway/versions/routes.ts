@@ -3,8 +3,8 @@
 import type { CanaryState } from "#model";
 import { unique } from "#util";
 import { ROUTES_PATH, TIER } from "../layout.ts";
-import type { Server } from "../statistics.ts";
-import { toWorkers } from "../steering.ts";
+import type { Server } from "../runtime/statistics.ts";
+import { toWorkers } from "../runtime/steering.ts";
 import { RETRY, ROUTE, type Side } from "./rules.ts";
 
 export type Routes = ReadonlyMap<string, string>;

@@ -4,8 +4,8 @@ import { analysisOf, type CanaryState, isCanary, isPassive, type Replica, type R
 import type { Reading, ReplicaReading, Traffic } from "#rollout/seams";
 import { allDone, type Counts, failure, NO_COUNTS, sumCounts, sumTimed, unique } from "#util";
 import type { RouterContext } from "../../routers.ts";
-import type { Statistics } from "../statistics.ts";
-import { type Endpoint, type Overseer, type Steering, setServers, toWorkers } from "../steering.ts";
+import type { Statistics } from "../runtime/statistics.ts";
+import { type Endpoint, type Overseer, type Steering, setServers, toWorkers } from "../runtime/steering.ts";
 import { isPublic, type Presence, routeCommands, routesFor } from "./routes.ts";
 import { ROUTE } from "./rules.ts";
 import { Tally, trafficIn } from "./tally.ts";

@@ -3,7 +3,7 @@
 import type { ReplicaTraffic } from "#model";
 import { type Counts, countsSince, NO_COUNTS, sumCounts, sumTimed } from "#util";
 import { TIER } from "../layout.ts";
-import type { Server, Statistics } from "../statistics.ts";
+import type { Server, Statistics } from "../runtime/statistics.ts";
 import { shareIn } from "./routes.ts";
 
 /** What one gateway counts of each of the replicas, by ID. `holders` has their IDs by address. */

@@ -1,7 +1,7 @@
 // The weights that hold replicas on trial to their share of requests. Pure.
 
 import { TIER } from "../layout.ts";
-import type { Server } from "../statistics.ts";
+import type { Server } from "../runtime/statistics.ts";
 
 /** HAProxy's largest. A newcomer has 1, so raising all the others holds it back before we know its server. */
 const FULL_WEIGHT = 256;

@@ -2,7 +2,7 @@
 
 import type { Engine } from "#docker";
 import { failure, unique } from "#util";
-import { GAP_FILE, TIER } from "./layout.ts";
+import { GAP_FILE, TIER } from "../layout.ts";
 import { GatewayShell, type Send, SILENCE_SECONDS } from "./shell.ts";
 import { parseStatistics, type Server, type Statistics, statisticsCommand } from "./statistics.ts";
 

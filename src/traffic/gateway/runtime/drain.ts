@@ -1,9 +1,9 @@
 // Takes a replica out of one gateway's rotation, and waits until it can be stopped.
 
 import { sleep } from "#util";
-import type { DrainLimits } from "./settings.ts";
+import type { DrainLimits } from "../settings.ts";
+import type { TrafficSplit } from "../versions/split.ts";
 import type { Endpoint, Steering } from "./steering.ts";
-import type { TrafficSplit } from "./versions/split.ts";
 
 const POLL_MS = { first: 5, last: 100 };
 /** A list of streams can be long, so it is asked for only this often. */

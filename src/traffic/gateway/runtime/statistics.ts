@@ -1,6 +1,6 @@
 // Reads what HAProxy's workers say of their servers and streams. Pure.
 import type { Counts } from "#util";
-import { ROUTES_PATH, TIER } from "./layout.ts";
+import { ROUTES_PATH, TIER } from "../layout.ts";
 
 /** One of HAProxy's servers, which DNS has given the address of a replica. */
 export interface Server extends Counts {

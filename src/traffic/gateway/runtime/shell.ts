@@ -2,7 +2,7 @@
 import { createInterface } from "node:readline";
 import { type Engine, EngineError, type ExecSession, openExec } from "#docker";
 import { failure, messageOf, Problem, sleep } from "#util";
-import { GAP_FILE, OWN_PORT } from "./layout.ts";
+import { GAP_FILE, OWN_PORT } from "../layout.ts";
 
 /** A shell that hears nothing for this long takes its caller for dead. */
 export const SILENCE_SECONDS = 6;
