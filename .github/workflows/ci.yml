@@ -17,7 +17,7 @@ jobs:
       matrix:
         node: [20, 24]
     runs-on: ubuntu-24.04
-    timeout-minutes: 40
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v5
         with:
