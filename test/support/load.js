@@ -24,19 +24,20 @@ export function send(
   });
 }
 
-/** Traffic until `stop()`. Half of the clients keep their connection, and every other request is a POST. */
-export function startLoad(port, { clients = 16, pauseMs = 5, timeoutMs, keepAlive = true } = {}) {
+/** Traffic until `stop()`. Half of the clients keep their connection, and every other request is a POST, unless `only` names a method. */
+export function startLoad(port, { clients = 16, pauseMs = 5, timeoutMs, keepAlive = true, only } = {}) {
   const tally = { sent: 0, failed: 0, errors: {}, failedGets: 0, answers: {}, slowestMs: 0 };
   let end = Date.now() + LIMIT_MS;
   const client = async (index) => {
     const agent = new http.Agent({ keepAlive: keepAlive && index % 2 === 0 });
     for (let n = 0; Date.now() < end; n++) {
       const began = Date.now();
-      const { body, error } = await send(port, { agent, method: n % 2 ? "POST" : "GET", timeoutMs });
+      const method = only ?? (n % 2 ? "POST" : "GET");
+      const { body, error } = await send(port, { agent, method, timeoutMs });
       tally.sent++;
       tally.slowestMs = Math.max(tally.slowestMs, Date.now() - began);
       if (error) tally.failed++;
-      if (error && n % 2 === 0) tally.failedGets++;
+      if (error && method === "GET") tally.failedGets++;
       const [counts, key] = error ? [tally.errors, error] : [tally.answers, body];
       counts[key] = (counts[key] ?? 0) + 1;
       await sleep(error ? 50 : pauseMs);

@@ -89,6 +89,16 @@ describe("the trial's test", () => {
     });
   }
 
+  it("does not blame a version that only gets the errors which the old one is spared", () => {
+    const blames = (oldErrors) => {
+      const evidence = new Evidence({ requests: 100, errors: 50 });
+      for (let n = 0; n < 50; n++)
+        evidence.add({ new: { requests: 2, errors: 2 }, old: { requests: 2, errors: oldErrors } }, false);
+      return evidence.blames();
+    };
+    assert.deepEqual([blames(0), blames(1)], [false, true]);
+  });
+
   it("does not blame an outage that begins while both versions serve, nor a fix", () => {
     for (const perSecond of [2, 50, 1000]) {
       // A handful of requests cannot always tell a partial outage from a bad version.

@@ -120,7 +120,14 @@ export class GatewayWalk {
     await p.docker("network", "create", networks.shared.name);
     await Promise.all([blog.compose("up -d"), p.ok(`${EXPOSE} --http`)]);
     this.faultProxy = await faultProxy(t, p);
-    const [program, ...args] = [...engine.enter, process.execPath, `${ROOT}/test/support/load-process.js`, PORT, 500];
+    const [program, ...args] = [
+      ...engine.enter,
+      process.execPath,
+      `${ROOT}/test/support/load-process.js`,
+      PORT,
+      500,
+      "GET",
+    ];
     const load = start(program, args, { timeout: 0 });
     load.child.stdout.on("data", (text) => this.answers.push(...(text.match(/(?<=^answer ).*/gm) ?? [])));
     t.after(() => load.signal("SIGKILL"));

@@ -224,12 +224,13 @@ export const OUR_STEPS = [
     async run(walk) {
       const { model, site } = walk;
       const before = model.maybePaused.size === 0 && model.settled;
-      const statuses = model.tainted ? [0, 1] : [0];
+      const statuses = model.tainted ? [0, 1, 2] : [0, 2];
       site.repair();
       site.newVersion("web");
       model.disturb();
       for (const service of site.services) model.maybePaused.add(service);
-      await walk.ours("deploy --pause-after 1", statuses);
+      const { status, stderr } = await walk.ours("deploy --pause-after 1", statuses);
+      if (status === 2) return assert.match(stderr, /has 1 replica, so --pause-after 1 would replace it whole/);
       if (!before) return;
       const versions = versionsOf(await walk.look(), "web");
       const fresh = versions.filter((version) => version.startsWith(`${site.web.version} `));

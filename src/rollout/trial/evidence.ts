@@ -24,6 +24,8 @@ const LIFE = { least: 50, faultless: 200 };
 
 /** While the old version serves, its past counts only after so many requests have shown that there is no outage. */
 const WITNESSES = 5;
+/** Beyond this many of the old version's requests for each of the new one's, chance hides what the new one adds. */
+const IN_STEP = 4;
 
 /** How much likelier the counts are at their own rate than at the given one, as a logarithm. */
 function divergence({ requests, errors }: Counts, rate: number): number {
@@ -34,6 +36,8 @@ function divergence({ requests, errors }: Counts, rate: number): number {
 /** Whether the counts show beyond doubt that the rate of errors is above the limit. */
 export const exceeds = (counts: Counts, limit: number): boolean =>
   errorRate(counts) > limit && divergence(counts, limit) >= BLAME;
+
+const isWorse = (rate: number, than: number): boolean => rate > MARGIN.factor * than + MARGIN.points;
 
 /** Drops the oldest entries that the window can do without. */
 function slide(entries: Responses[]): void {
@@ -85,7 +89,8 @@ export class Evidence {
     const pooled = errorRate(sumCounts([own, baseline]));
     return (
       own.errors >= (last ? 2 : 3) &&
-      errorRate(own) > MARGIN.factor * errorRate(baseline) + MARGIN.points &&
+      this.addsErrors() &&
+      isWorse(errorRate(own), errorRate(baseline)) &&
       divergence(own, pooled) + divergence(baseline, pooled) >= BLAME
     );
   }
@@ -96,6 +101,17 @@ export class Evidence {
     return (
       own.requests >= FEWEST_TO_PASS && (worse >= 1 || (errorRate(own) < worse && divergence(own, worse) >= PASS.ratio))
     );
+  }
+
+  /**
+   * A client that takes turns between a good URL and a bad one can fall in step with the gateway's own turns. The new
+   * version then gets the errors that the old one is spared, and the service has no more of them than it had.
+   */
+  private addsErrors(): boolean {
+    const { new: own, old } = this.responses;
+    const usual = errorRate(sumCounts([this.earlier, this.life]));
+    const inStep = this.matched.length > 0 && old.requests <= IN_STEP * own.requests;
+    return isWorse(errorRate(own), usual) && (!inStep || errorRate(sumCounts([own, old])) > MARGIN.factor * usual);
   }
 
   /** The old version's counts. Its past adds to them only while nothing more recent shows an error. */

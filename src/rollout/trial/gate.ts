@@ -90,10 +90,7 @@ class Trial {
   private take(reading: Reading): void {
     const added = (some: readonly ReplicaRef[]): Counts =>
       countsSince(totalIn(this.latest, some), totalIn(reading, some));
-    this.weigh(
-      { new: added(this.judged), old: added(this.old) },
-      !this.old.some(({ id }) => reading.replicas.get(id)?.offered),
-    );
+    this.weigh({ new: added(this.judged), old: added(this.old) }, !isOffered(reading, this.old));
     this.latest = reading;
     if (this.trying.length > 0) this.ramp(this.trying);
   }
@@ -147,7 +144,8 @@ class Trial {
       const [now, own] = [clock.now(), totalIn(reading, batch)];
       this.leftMs = end - now;
       const busy = own.taken > 0 || reading.idleMs < (this.answered() > 0 ? QUIET_MS : LATELY_MS);
-      if (this.blamed || !busy || !batch.some(({ id }) => reading.replicas.get(id)?.offered)) return;
+      const comparable = this.evidence.responses.old.requests > 0 || isOffered(reading, this.old);
+      if (this.blamed || !busy || !comparable || !isOffered(reading, batch)) return;
       if (this.evidence.clears(own))
         return say(this.context, `${namesOf(batch)} failed ${countsText(own)}: no worse than the old version`);
       if (own.requests > heard.requests) heard = { requests: own.requests, at: now };
@@ -179,5 +177,8 @@ class Trial {
     }
   }
 }
+
+const isOffered = ({ replicas }: Reading, some: readonly ReplicaRef[]): boolean =>
+  some.some(({ id }) => replicas.get(id)?.offered);
 
 const namesOf = (replicas: readonly ReplicaRef[]): string => replicas.map(({ name }) => name).join(", ");
