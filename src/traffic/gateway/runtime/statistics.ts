@@ -57,10 +57,13 @@ type Cell = (column: string) => string;
 /** A connection that was refused is tried again, so it is no request's failure: the app may only be starting. */
 function countsOf(cell: Cell): Counts & Pick<Server, "sessions"> {
   const sum = (...columns: string[]): number => columns.reduce((all, column) => all + Number(cell(column)), 0);
-  const sessions = Math.max(0, sum("stot") - sum("econ", "wretr", "wredis"));
+  const refused = sum("econ", "wretr", "wredis");
+  const sessions = Math.max(0, sum("stot") - refused);
   const responses = sum("hrsp_1xx", "hrsp_2xx", "hrsp_3xx", "hrsp_4xx", "hrsp_5xx", "hrsp_other");
   // A request that is dropped on a reused connection has no counter, but shows as a session that came to nothing.
-  const unaccounted = cell("mode") === "http" ? sessions - responses - sum("scur", "cli_abrt") : 0;
+  // So does a refused connection until its next try, which is why this holds only for a server that takes them all.
+  const steady = refused === 0 && responses > 0 && cell("status") === "UP";
+  const unaccounted = steady ? sessions - responses - sum("scur", "cli_abrt") : 0;
   const broken = Math.max(sum("eresp"), unaccounted);
   return { sessions, requests: responses + broken, errors: sum("hrsp_5xx") + broken };
 }
