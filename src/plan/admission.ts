@@ -26,12 +26,16 @@ export const ownAdmissionNetworks = (project: string, workload: Workload): strin
 export const servicesBehind = (workload: Workload): readonly string[] =>
   backendsOf(workload) ?? [gatewayFor(workload) ?? []].flat();
 
-/** The networks that a replica of the workload joins once it has passed. */
-export function admissionNetworks(project: string, workload: Workload, { services }: History): string[] {
-  if (gatewayFor(workload)) return [];
-  const gateways = Object.values(services)
+/** The gateways that history has in front of a service. */
+export const storedGateways = (service: string, { services }: History): Workload[] =>
+  Object.values(services)
     .flatMap((record) => (record.removed === undefined && currentWorkload(record)) || [])
-    .filter((other) => servicesBehind(other).includes(workload.name));
+    .filter((other) => servicesBehind(other).includes(service));
+
+/** The networks that a replica of the workload joins once it has passed. */
+export function admissionNetworks(project: string, workload: Workload, history: History): string[] {
+  if (gatewayFor(workload)) return [];
+  const gateways = storedGateways(workload.name, history);
   return [...new Set([workload, ...gateways].flatMap((one) => ownAdmissionNetworks(project, one)))];
 }
 

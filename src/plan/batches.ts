@@ -17,6 +17,9 @@ export interface ReplicaStatus extends ReplicaRef {
   readonly volumes: readonly string[];
 }
 
+/** It serves, and the batches are to replace it. */
+export const isOutgoing = ({ live, stale, canary }: ReplicaStatus): boolean => live && Boolean(stale) && !canary;
+
 export interface RolloutInput {
   readonly replicas: readonly ReplicaStatus[];
   readonly count: number;

@@ -2,7 +2,7 @@
 import type { CanaryPlan, CanaryStep, Goal, Move, ServicePlan, ServiceRecord } from "#model";
 import { gatewayFor, goalOf, isPassive, MOST_CANARIES, MOST_REPLICAS, toRef } from "#model";
 import { type Problem, plural, refusal } from "#util";
-import type { ReplicaStatus } from "./batches.ts";
+import { isOutgoing, type ReplicaStatus } from "./batches.ts";
 
 /** What stands in front of a service. */
 export interface GatewayFacts {
@@ -35,8 +35,7 @@ export const canaryName = (project: string, service: string, number: number): st
 export const pausesTooLate = ({ pauseAfter, count }: Goal): boolean =>
   pauseAfter !== undefined && pauseAfter >= count && count > 0;
 
-const replacesAny = ({ goal, statuses }: CanaryFacts): boolean =>
-  goal.count > 0 && statuses.some(({ live, stale, canary }) => live && stale && !canary);
+const replacesAny = ({ goal, statuses }: CanaryFacts): boolean => goal.count > 0 && statuses.some(isOutgoing);
 
 function whyImpossible({ goal: { workload }, gateway, crowded }: CanaryFacts): Problem | undefined {
   const cannot = (reason: string, hint: string): Problem =>

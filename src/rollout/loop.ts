@@ -1,7 +1,7 @@
 // The one rollout loop: observe, plan, run the first batch, and observe again.
 import type { Outcome, Replica, ReplicaRef, RolloutPlan, RolloutResult } from "#model";
 import { isCanary, isLive, ofService, outcomeOf, startsAny, startsReplicas, toRef } from "#model";
-import { planRollout, type ReplicaStatus } from "#plan/batches";
+import { isOutgoing, planRollout, type ReplicaStatus } from "#plan/batches";
 import { replicaStatuses } from "#plan/changes";
 import { allDone, formatDuration, isProblem } from "#util";
 import { runBatch, stopReplicas } from "./batch.ts";
@@ -33,7 +33,7 @@ export async function rollOut(context: RolloutContext): Promise<RolloutResult> {
   const deferred =
     context.unchecked && plan.action === "create" && plan.evicts.length === 0 && first.replicas.length === 0;
   const progress = new Progress(context);
-  const old = first.statuses.filter(({ live, stale, canary }) => live && stale && !canary).map(toRef);
+  const old = first.statuses.filter(isOutgoing).map(toRef);
   const rollout = { ...context, deferred, progress, old, scaleEvents: new ScaleEvents(context, first.replicas) };
   if (!deferred) await router.open();
   try {

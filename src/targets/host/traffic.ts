@@ -15,7 +15,14 @@ import {
   toRef,
   traefikLabels,
 } from "#model";
-import { admissionNetwork, isOutdatedGateway, outdatedGateway, servicesBehind, upgradeStep } from "#plan/admission";
+import {
+  admissionNetwork,
+  isOutdatedGateway,
+  outdatedGateway,
+  servicesBehind,
+  storedGateways,
+  upgradeStep,
+} from "#plan/admission";
 import type { GatewayFacts } from "#plan/canary";
 import { whyUnexposable } from "#plan/policy";
 import type { ProjectFacts } from "#plan/project";
@@ -190,13 +197,10 @@ export function refuseOutdatedGateways(plan: ProjectPlan, { project, goals, repl
 
 /** What stands in front of a service once the request is met. */
 export function gatewayFacts(service: string, { goals, history, removals }: Writers): GatewayFacts | undefined {
-  const stored = Object.values(history.services).flatMap(
-    (record) => (record.removed === undefined && currentWorkload(record)) || [],
-  );
   const gateways = [
-    ...goals.map(({ workload }) => workload),
-    ...stored.filter(({ name }) => !goalOf({ goals }, name)),
-  ].filter((workload) => servicesBehind(workload).includes(service) && !Object.hasOwn(removals, workload.name));
+    ...goals.map(({ workload }) => workload).filter((workload) => servicesBehind(workload).includes(service)),
+    ...storedGateways(service, history).filter(({ name }) => !goalOf({ goals }, name)),
+  ].filter(({ name }) => !Object.hasOwn(removals, name));
   if (gateways.length === 0) return undefined;
   const abilities = gateways.map(({ resources }) =>
     abilitiesOf(
