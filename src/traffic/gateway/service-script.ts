@@ -9,6 +9,7 @@ const STARTED_FILE = "/dev/shm/started";
  * A pod gets requests while its weight is 1. Its sandbox answers with the pod's name while that is not ready, so one
  * that is gone or silent takes no pod out of service. A pod that has just come, or come back from a restart, has a
  * weight of 0 until a `fresh` round, in which sandboxes probe at once, has found nothing against it.
+ * A restart can be over between two rounds, so it is told from the server's count of falls.
  *
  * With no ready pod, a port is closed: a client that waits for the Service must not be let in.
  */
@@ -57,9 +58,22 @@ local function ask_sandboxes(question)
   end
   return verdicts
 end
-local weighed = false
+local slots, weighed = {}, false
+local function watch()
+  while core.get_info().Stopping == 0 do
+    for _, slot in ipairs(slots) do
+      local falls = slot.falls and slot.server:get_stats().chkdown
+      if falls and slot.falls and falls > slot.falls then
+        slot.server:set_weight("0")
+        slot.waited, falls = 0, nil
+      end
+      slot.falls = falls
+    end
+    core.msleep(25)
+  end
+end
 local function weigh()
-  local slots, verdicts, round = {}, {}, 0
+  local verdicts, round = {}, 0
   for name, backend in pairs(core.backends) do
     for slot, server in pairs(name:match("_%d+$") and backend.servers or {}) do
       if slot:match("^${TIER.ready}") then slots[#slots + 1] = {server = server, waited = 0} end
@@ -82,6 +96,7 @@ local function weigh()
         local trusted = not verdicts[address] and (round == 0 or fresh and slot.waited > 2)
         if trusted then slot.server:set_weight("1") else waiting = true end
       end
+      slot.falls = slot.server:get_weight() > 0 and (slot.falls or slot.server:get_stats().chkdown)
     end
     weighed, fresh, round = true, waiting, round + 1
     core.msleep(250)
@@ -111,7 +126,7 @@ local function guard(frontend, port)
   end
 end
 core.register_init(function()
-  if core.backends.reporters then core.register_task(weigh) end
+  if core.backends.reporters then core.register_task(weigh) core.register_task(watch) end
   for name, frontend in pairs(core.frontends) do
     local port = name:match("^port_(%d+)")
     if port then core.register_task(function() guard(frontend, port) end) end
