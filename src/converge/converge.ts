@@ -19,7 +19,7 @@ const REACHED_GOAL: readonly ServiceResult["state"][] = ["complete", "unchanged"
 
 export async function converge(session: Session, asked: ChangeRequest): Promise<Summary> {
   const { target, store, emit, project, flags } = session;
-  const request = withAnalysis(session, withFollowingObjects(session, asked));
+  const request = await target.adapt(withAnalysis(session, withFollowingObjects(session, asked)));
   emit({ type: "mask", values: [...request.goals.flatMap(sensitiveValues), ...(await secretFiles(request.goals))] });
   const show = (assessment: Assessment): ProjectPlan => {
     const plan = withFailedRevisionNotes(assessment, store.history);
@@ -55,6 +55,7 @@ export async function converge(session: Session, asked: ChangeRequest): Promise<
 
   const summary = { project, plan, services, result: resultOfAll(services) };
   try {
+    await final.conclude?.();
     if (summary.result === "ok") await runDeployHook(session, request.hooks?.postDeploy);
     return summary;
   } catch (error) {

@@ -7,11 +7,15 @@ import type { Concealer } from "#secrets/concealer";
 import { HIDDEN } from "#secrets/context";
 import { hider, privateValues } from "#secrets/sensitive";
 import { type Context, loadFiles, type Session, withFiles } from "#session";
+import { plainText } from "#sources/compose/environment";
 import type { Project } from "#sources/compose/project";
 import { runCompose } from "#sources/compose/run";
 import { declare } from "#sources/compose/workloads";
+import { certificatesIn, keyPairIn } from "#traffic/edge/pem";
+import { parseDomain } from "#traffic/edge/sites";
 import { configurationsNear } from "#traffic/expose/configurations";
 import { detectMode } from "#traffic/expose/detect";
+import { portsInDockerfile } from "#traffic/expose/domains";
 import { fileName } from "#traffic/expose/gateway-file";
 import type { ExposeInput, ExposeOptions, FileChange } from "#traffic/expose/input";
 import { loadWithGateways, withGeneratedFile } from "#traffic/expose/loading";
@@ -60,6 +64,7 @@ function editFiles(context: Context<ExposeFlags>, service: string): Promise<Expo
       imagePorts: Object.keys(image?.Config?.ExposedPorts ?? {}).flatMap((port) =>
         port.endsWith("/tcp") ? Number.parseInt(port, 10) : [],
       ),
+      builtPorts: await portsInDockerfile(definition),
       imageCheck: image?.Config?.Healthcheck?.Test,
       imageEnvironment: parseEnvironment(image?.Config?.Env),
       configurations: await configurationsNear(session.engine, model, service),
@@ -99,14 +104,21 @@ async function optionsOf(
       `${flags.certificate} cannot be read, or has no private key.`,
       "Give one PEM file with the certificate and its key.",
     );
-  const inside = certificate && relative(directory, certificate);
+  const root = flags.acmeRoot && resolve(cli.cwd, flags.acmeRoot);
+  if (root) certificatesIn(`${flags.acmeRoot}`, await plainText(root));
+  const hosts = (flags.domain ?? []).flatMap((text) => parseDomain(text)?.host ?? []);
+  if (certificate && hosts.length > 0) keyPairIn(`${flags.certificate}`, await plainText(certificate), hosts);
+  const fromProject = (path: string): string =>
+    relative(directory, path).startsWith("..") ? path : `./${relative(directory, path)}`;
   return {
     ...flags,
     image: flags.image ?? ((!hasImage && cli.env.ORCHESTRATE_GATEWAY_IMAGE) || undefined),
     ports: flags.port,
     mode: flags.http ? "http" : flags.http2 || flags.grpc ? "http2" : flags.tcp ? "tcp" : undefined,
     trustedProxies: flags.trustedProxy,
-    certificate: inside && (inside.startsWith("..") ? certificate : `./${inside}`),
+    domains: flags.domain,
+    certificate: certificate && fromProject(certificate),
+    acmeRoot: root && fromProject(root),
   };
 }
 

@@ -112,6 +112,10 @@ export interface ExposeFlags extends ChangeFlags {
   readonly sticky?: boolean;
   readonly trustedProxy?: readonly string[];
   readonly certificate?: string;
+  readonly domain?: readonly string[];
+  readonly acmeServer?: string;
+  readonly acmeEmail?: string;
+  readonly acmeRoot?: string;
   readonly force?: boolean;
   readonly targetPort?: string;
   readonly type?: string;

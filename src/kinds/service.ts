@@ -349,6 +349,8 @@ export function serviceFor(
 ): Located {
   if (flags.probe || flags.sticky || flags.trustedProxy || flags.certificate)
     throw refusal("--probe, --sticky, --trusted-proxy and --certificate are for a Compose service.");
+  if (flags.domain || flags.acmeServer || flags.acmeEmail || flags.acmeRoot)
+    throw refusal("--domain and the --acme flags are for a Compose service.");
   if (flags.image)
     throw refusal(
       "--image is for a Compose service.",

@@ -86,10 +86,10 @@ export interface ServicePlan extends RolloutPlan {
 }
 
 export interface ResourceStep {
-  readonly kind: "network" | "volume" | "image";
+  readonly kind: "network" | "volume" | "image" | "project" | "site";
   readonly name: string;
   /** `need`: there is no way to get it, so it must be there by the time that the plan is carried out. */
-  readonly action: "create" | "replace" | "pull" | "build" | "need";
+  readonly action: "create" | "replace" | "remove" | "pull" | "build" | "need";
   readonly cause: string;
 }
 

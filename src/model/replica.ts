@@ -96,6 +96,7 @@ export const isAnonymous = (mount: Mount): boolean =>
 /** A container on the engine, or a service of the Swarm, that is not one of the project's. */
 export interface ForeignContainer
   extends Pick<Replica, "id" | "name" | "image" | "command" | "labels" | "mounts" | "ports" | "networks"> {
+  readonly imageId?: string;
   readonly project?: string;
   readonly live: boolean;
   /** The folder that its `PGDATA` names. */

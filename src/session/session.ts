@@ -64,7 +64,8 @@ export async function withSession<T extends FoundProject, R>(
     const engine = held ? unguarded.guardedBy(() => held.check()) : unguarded;
     const signal = AbortSignal.any([context.signal, ...(held ? [held.lost] : [])]);
     setMaxListeners(0, signal);
-    const host: Host = { project, engine, cli: context.cli, emit: context.emit, signal, hooks: context.hooks };
+    const { cli, emit, hooks, self } = context;
+    const host: Host = { project, engine, cli, emit, signal, hooks, self };
     const store = new HistoryStore(chosen.records(engine, project), project);
     learnHistory(context.concealer, project, await store.read());
     target = chosen.open(host);

@@ -75,15 +75,20 @@ export const concealedSummary = (summary: Summary, { own, foreign }: Concealer):
   })),
 });
 
-export function summaryText({ result, services, error }: Summary, paint: Paint): string {
+export function summaryText({ result, services, error, plan }: Summary, paint: Paint): string {
   if (result === "dry-run") return "Dry run: nothing was changed.";
   const touched = services.filter(({ state }) => state !== "unchanged");
-  if (touched.length === 0 && result === "ok") return paint("green", "Nothing to do.");
+  const sites = result === "ok" ? plan.resources.filter(({ kind }) => kind === "site") : [];
+  const edgeChanged = plan.resources.some(({ kind }) => kind === "site" || kind === "project");
+  if (touched.length === 0 && result === "ok" && !edgeChanged) return paint("green", "Nothing to do.");
   const [colour, title] =
     TITLES[result === "ok" && touched.some(({ state }) => state === "paused") ? "paused" : result];
   return [
     paint(colour, title),
     ...touched.flatMap((service) => serviceLines(service, paint)),
+    ...sites.map(
+      ({ name, action }) => `  ${inert(name)}: ${paint("green", action === "create" ? "served" : "removed")}`,
+    ),
     ...(error ? [`  ${inert(error)}`] : []),
   ].join("\n");
 }

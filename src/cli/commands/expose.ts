@@ -3,6 +3,7 @@ import { type Command, InvalidArgumentError, Option } from "@commander-js/extra-
 import { expose } from "#commands/expose";
 import type { ExposeFlags, ExposeResult } from "#kinds/kind";
 import { SERVICE_TYPES } from "#kinds/service";
+import { acmeServer, DOMAIN_FORM, emailAddress, parseDomain } from "#traffic/edge/sites";
 import { fileName } from "#traffic/expose/gateway-file";
 import { subnet } from "#traffic/gateway/settings";
 import { refusal } from "#util";
@@ -21,9 +22,22 @@ function collectPort(text: string, earlier: readonly Port[] = []): Port[] {
   return [...earlier, { target: Number(target), published }];
 }
 
-function collectProxy(text: string, earlier: readonly string[] = []): string[] {
-  if (!subnet(text)) throw new InvalidArgumentError("It must be an address, or a subnet such as 10.0.0.0/8.");
-  return [...earlier, text];
+const checked =
+  <T>(parse: (text: string) => T | undefined, form: string) =>
+  (text: string): T => {
+    const value = parse(text);
+    if (value === undefined) throw new InvalidArgumentError(`It must be ${form}.`);
+    return value;
+  };
+
+const collectProxy = (text: string, earlier: readonly string[] = []): string[] => [
+  ...earlier,
+  checked(subnet, "an address, or a subnet such as 10.0.0.0/8")(text),
+];
+
+function collectDomain(text: string, earlier: readonly string[] = []): string[] {
+  const { host, path } = checked(parseDomain, DOMAIN_FORM)(text);
+  return [...earlier, host + path];
 }
 
 async function showEdit({ words, flags, reporter, show }: CommandCall, result: ExposeResult): Promise<void> {
@@ -76,7 +90,15 @@ export function addExposeCommand(program: Command, define: Define): void {
         "believe the forwarding headers of this address or subnet; may be repeated",
         collectProxy,
       )
-      .option("--certificate <file>", "end TLS at the gateway, with this PEM file of a certificate and its key")
+      .option("--domain <host[/path]>", "serve it over HTTPS at this address; may be repeated", collectDomain)
+      .option("--certificate <file>", "a PEM file of a certificate and its key, for its domains or else its ports")
+      .option(
+        "--acme-server <url>",
+        "where its domains get certificates (default: Let's Encrypt)",
+        checked(acmeServer, "an https:// URL"),
+      )
+      .option("--acme-email <address>", "the contact for that authority", checked(emailAddress, "an e-mail address"))
+      .option("--acme-root <file>", "a PEM file of the root by which the ACME server itself is trusted")
       .option("--force", "overwrite a generated file that has been edited")
       .option("--image <image>", "the HAProxy image of the gateway")
       .option("--target-port <port>", "for a Deployment: the pods' port, by number or name (default: --port)")

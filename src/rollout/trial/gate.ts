@@ -15,7 +15,7 @@ const QUIET_MS = 3000;
 /** What is waited for of a version that stops before its successor starts. */
 const SAMPLE = { requests: 200, limitMs: 1000 };
 /** Requests a second for a batch on trial: a few at first, and more for each that went well. */
-const RAMP = { first: 30, perSuccess: 100 };
+const RAMP = { first: 15, perSuccess: 100 };
 /** The old version must keep enough to be compared with: half, until so many requests have gone well. */
 const SHARE = { first: 0.5, successes: 5, largest: 0.8 };
 /** A batch hangs if it has had so many requests, the first so long ago, and has answered none. */

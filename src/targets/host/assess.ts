@@ -57,7 +57,7 @@ export interface HostFacts extends ServiceFacts {
   readonly files?: MountChange;
 }
 
-export interface HostAssessment extends Assessment {
+export interface HostAssessment extends Assessment, Pick<Writers, "foreignContainers"> {
   readonly facts: readonly HostFacts[];
   readonly tasks: readonly ImageTask[];
   readonly images: ReadonlyMap<string, Image | undefined>;

@@ -9,6 +9,7 @@ import { checkNames } from "#plan/names";
 import { type Plans, type ProjectFacts, planProject } from "#plan/project";
 import type { Pair } from "#plan/sequence";
 import { planService, type ServiceFacts } from "#plan/service";
+import { edgeFacts, withoutLeavingEdge } from "#traffic/edge/plan";
 import { refusal, unique } from "#util";
 import { refuseOutdatedGateways } from "./traffic.ts";
 
@@ -68,8 +69,10 @@ function proxyOrder({ goal: { workload }, reconfigured }: ServiceFacts, plans: P
 function portHandovers({ workload }: Goal, world: HostWorld, leaving: ReadonlySet<string>): Handover[] {
   const wanted = fixedPorts(workload.definition);
   if (wanted.length === 0) return [];
+  const lasting = withoutLeavingEdge(edgeFacts(world));
+  const foreign = world.foreignContainers.filter((container) => lasting.includes(container));
   const users: PortUser[] = [
-    ...world.foreignContainers.map(({ name, project, ports }) => ({
+    ...foreign.map(({ name, project, ports }) => ({
       claim: `container ${name}${project ? ` of project ${project}` : ""} holds`,
       afterwards: ports,
     })),

@@ -1,6 +1,14 @@
 import { boundPorts, inspectContainer, listContainers, readContainerFile, removeUnusedNetworks } from "#docker";
 import { holdImages, holdOnly, imagesIn, pinsOf } from "#history/images";
-import { currentWorkload, type History, hasPods, isLive, parseEnvironment, projectLabel } from "#model";
+import {
+  currentWorkload,
+  type History,
+  hasPods,
+  isLive,
+  parseEnvironment,
+  projectLabel,
+  type RolloutResult,
+} from "#model";
 import { mergedResources } from "#sources/compose/hash";
 import type { Host, Proposal, Target } from "#targets/shared/target";
 import { readTraffic } from "#traffic/gateway/versions/report";
@@ -9,6 +17,7 @@ import { assessHost, type HostAssessment, leftovers } from "./assess.ts";
 import { adopt } from "./containers/adopt.ts";
 import { removeTemporary } from "./containers/template-container.ts";
 import type { HostRun } from "./context.ts";
+import { adaptSites, type EdgeRun, planEdge } from "./edge.ts";
 import { startingGoals } from "./plan.ts";
 import { removeUnusedProbeVolumes } from "./pods/exec-probes.ts";
 import { refreshProjections, writeProjections } from "./pods/projections.ts";
@@ -28,9 +37,14 @@ export function hostTarget(host: Host): Target {
   const { engine, project, emit } = host;
   /** Set once a step has begun. */
   let run: HostRun | undefined;
-  const propose = (found: HostAssessment): Proposal => ({
+  const propose = (found: HostAssessment, edge: EdgeRun | undefined): Proposal => ({
     ...found,
-    prepare: async (desired, history) => propose(await prepareHost(host, desired, history, found)),
+    plan: { ...found.plan, resources: [...found.plan.resources, ...(edge?.steps ?? [])] },
+    async prepare(desired, history) {
+      await edge?.prepare();
+      return propose(await prepareHost(host, desired, history, found), edge);
+    },
+    conclude: async () => edge?.conclude(),
     async begin(plan, desired, history) {
       await runProjectSteps(host, { ...found, plan }, history);
       const serving = new Set(found.replicas.filter(isLive).map(({ id }) => id));
@@ -38,7 +52,9 @@ export function hostTarget(host: Host): Target {
         run ??= { host, emit, serving, events: new ContainerEvents(host), evicted: new Map(), removed: new Map() };
         const own = found.facts.find(({ goal }) => goal.workload.name === step.service);
         if (own && checksProxiesLate(plan)) await checkProxy(host, own, own.files?.proxy);
-        return runStep({ ...run, plan: step, history, desired }, goal, own?.files);
+        const serviceRun = { ...run, plan: step, history, desired };
+        const work = (): Promise<RolloutResult> => runStep(serviceRun, goal, own?.files);
+        return edge ? edge.around(step, goal, work) : work();
       };
     },
   });
@@ -58,7 +74,11 @@ export function hostTarget(host: Host): Target {
     traffic: (replicas, all) => readTraffic(host, replicas, all),
     adopt: (hints, history) => adopt(host, hints, history),
     holdImages: (hints, history) => holdRunning(host, hints, history),
-    assess: async (desired, history) => propose(await assessHost(host, desired, history)),
+    adapt: (desired) => adaptSites(host, desired),
+    async assess(desired, history) {
+      const found = await assessHost(host, desired, history);
+      return propose(found, await planEdge(host, found, desired));
+    },
     async end(history) {
       if (run && history) await reviveEvicted(run, history);
       if (run && (!history || Object.values(history.services).some((record) => hasPods(currentWorkload(record)))))
@@ -86,5 +106,6 @@ async function runProjectSteps(host: Host, { plan, goals, facts }: HostAssessmen
   const resources = mergedResources(goals.filter((goal) => !goal.follower).map((goal) => goal.workload));
   const image = goals.find((goal) => goal.pinned)?.pinned?.imageId ?? "";
   for (const step of plan.resources)
-    if (step.action === "replace") await replaceNetwork(host, step, resources, image, history);
+    if (step.kind === "network" && step.action === "replace")
+      await replaceNetwork(host, step, resources, image, history);
 }

@@ -1,4 +1,5 @@
 import type { DockerCli, Engine } from "#docker";
+import type { Self } from "#history/lock";
 import type { HookSetting } from "#hooks/host-command";
 import type {
   Assessment,
@@ -48,6 +49,8 @@ export interface Proposal extends Assessment {
   prepare(desired: DesiredState, history: History): Promise<Proposal>;
   /** Does the steps of the plan that belong to no one service. */
   begin(plan: ProjectPlan, desired: DesiredState, history: History): Promise<StepRunner>;
+  /** Does those that come after the services. Throws if one fails. */
+  conclude?(): Promise<void>;
 }
 
 /** Where a project runs: one host or a Swarm. Order, history, hooks and the lock are the caller's. */
@@ -66,6 +69,8 @@ export interface Target {
   adopt(hints: Hints, history: History): Promise<Adoption[]>;
   /** Keeps the images that the given services run from being deleted. */
   holdImages(hints: Hints, history: History): Promise<StandIns>;
+  /** Adds to the goals what their surroundings ask of them. Throws for what it cannot give them. */
+  adapt<T extends DesiredState>(desired: T): Promise<T>;
   /** Plans, and changes nothing. Throws when the desired state cannot be reached. */
   assess(desired: DesiredState, history: History): Promise<Proposal>;
   /** Ends a run, however it went: keeps what history needs, such as images, and lets the rest go. */
@@ -94,6 +99,7 @@ export interface Host {
   readonly project: string;
   readonly engine: Engine;
   readonly cli: DockerCli;
+  readonly self: Self;
   readonly emit: Emit;
   /** Aborts on Ctrl-C, or when the lock is lost. Reverting ignores it. */
   readonly signal: AbortSignal;

@@ -2,6 +2,7 @@ import { boundPorts, exec, listContainers, listServices, removeUnusedNetworks } 
 import { heldImages, holdImages, holdOnly, pinsOf } from "#history/images";
 import { currentRevision, type Goal, STACK_LABEL, stackLabel, stepOf, swarmTemplate } from "#model";
 import type { Host, Proposal, Target } from "#targets/shared/target";
+import { siteOfGoal, swarmRefusal } from "#traffic/edge/plan";
 import { allDone, refusal } from "#util";
 import { adoptionOf } from "./adopt.ts";
 import { assessSwarm, type SwarmAssessment } from "./assess.ts";
@@ -62,6 +63,13 @@ export function swarmTarget(cluster: Host): Target {
       const ids = localImages(Object.keys(hints).flatMap((service) => currentRevision(services[service]) ?? []));
       if (ids.length > 0) await holdImages(cluster, ids, await heldImages(cluster));
       return {};
+    },
+    async adapt(desired) {
+      for (const goal of desired.goals) {
+        const site = siteOfGoal(project, goal);
+        if (site) throw swarmRefusal(site.service);
+      }
+      return desired;
     },
     assess: async (desired, history) => propose(cluster, await assessSwarm(cluster, desired, history)),
     async end(history) {

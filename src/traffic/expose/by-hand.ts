@@ -8,6 +8,7 @@ import { gatewayName } from "../gateway/layout.ts";
 import { parsePort, SETTINGS_KEY } from "../gateway/settings.ts";
 import type { MarkedSection } from "../proxies/proxy.ts";
 import { TRAEFIK } from "../proxies/traefik.ts";
+import { isEdgePort } from "./domains.ts";
 import { addedPorts, type Exposure, filledLists, modesOf, proxyDefaults, settingChanges } from "./exposure.ts";
 import { asList, escapeVariables } from "./gateway-file.ts";
 
@@ -20,7 +21,9 @@ export function instructions(exposure: Exposure): string {
         (value) => escapeVariables(value ?? ""),
       ),
     );
-  const ports = [...(definition.ports ?? []).map(shortSyntax), ...addedPorts(exposure)];
+  const ports = [...(definition.ports ?? []).map(shortSyntax), ...addedPorts(exposure)].filter(
+    (entry) => !exposure.domainPort || !isEdgePort(entry),
+  );
   const settings = {
     ...(outdated && mapStrings(had, escapeVariables)),
     ...filledLists({ ports }),

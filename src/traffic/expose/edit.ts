@@ -202,7 +202,7 @@ export function withSettings(text: string, service: string, changes: RawSettings
   for (const [key, value] of Object.entries(changes)) {
     const own = settings.get(key);
     const items = isSeq(own) ? own.items : isMap(own) ? asList(own.toJSON()) : [];
-    const flow = isSeq(own) ? own.flow : /^(expose|trusted_proxies)$/.test(key);
+    const flow = isSeq(own) ? own.flow : /^(expose|trusted_proxies|domains)$/.test(key);
     settings.set(key, Array.isArray(value) ? listOf([...items, ...value], { flow }) : value);
   }
   return appendEntries(had ? removeEntry(text, [...path, SETTINGS_KEY]) : text, path, { [SETTINGS_KEY]: settings });
@@ -220,7 +220,7 @@ export const withTopLevel = (text: string, key: string, entries: object): string
 /** For a later file: what it said stays in it, so that it applies only where that file is used. */
 export function editOverride(text: string, service: string, written: Written, marks: Marks): string {
   const { ports, labels, environment } = written;
-  if (!ports && labels.length + environment.length === 0) return text;
+  if (!ports && labels.length + environment.length === 0) return removeWritten(text, service, marks);
   const gateway = {
     ports: ports && listOf(ports.items, { tag: ports.tag }),
     labels: labels.length > 0 ? listOf(labels) : undefined,

@@ -4,6 +4,7 @@ import { LABEL, type ServiceDefinition } from "#model";
 import { admissionKey } from "#plan/admission";
 import { whyUnexposable } from "#plan/policy";
 import { filterEntries, mapValues, refusal, same, unique } from "#util";
+import { EDGE_PORTS } from "../edge/layout.ts";
 import type { Mode } from "../gateway/configuration.ts";
 import { gatewayName } from "../gateway/layout.ts";
 import { urlInCheck } from "../gateway/probe.ts";
@@ -11,6 +12,7 @@ import { parsePort, type RawSettings, rawSettings, readSettings, SETTINGS_KEY } 
 import { keepsSessions } from "../proxies/calls.ts";
 import { discoveries } from "../proxies/discovery.ts";
 import type { Discovery, MarkedSection } from "../proxies/proxy.ts";
+import { addedDomains, domainPortOf, isEdgePort } from "./domains.ts";
 import type { Marks } from "./edit.ts";
 import { asList, escapeVariables, networksOf } from "./gateway-file.ts";
 import type { ExposeInput } from "./input.ts";
@@ -27,6 +29,8 @@ export interface Exposure extends ExposeInput {
   /** The ports that those name, and those that it is to have. A mode is missing until a replica has been tried. */
   readonly before: ReadonlyMap<number, Mode>;
   readonly modes: ReadonlyMap<number, Mode | undefined>;
+  /** The port that its domains lead to. */
+  readonly domainPort?: number;
   /** Its gateway is of the first release. */
   readonly outdated: boolean;
 }
@@ -77,7 +81,9 @@ export function exposureOf(input: ExposeInput): Exposure {
   const named = (options.ports ?? []).map(({ target }) => target);
   const found = discoveries(model, service, unique([...published, ...exposed, ...(input.imagePorts ?? [])]), named[0]);
   const discovered = new Map(found.flatMap(({ modes }) => [...modes]));
-  const known = unique([...before.keys(), ...published, ...named, ...discovered.keys()]);
+  const carried = unique([...before.keys(), ...published, ...named, ...discovered.keys()]);
+  const domainPort = domainPortOf(input, had, carried, exposed);
+  const known = unique([...carried, ...(domainPort ? [domainPort] : [])]);
   const wiring = wiringFor(input, known);
   const targets = unique([...known, ...wiring.calls.map(({ port }) => port)]);
   if (targets.length === 0) throw refusal(`${service} publishes no port.`, "Name one with --port [HOST:]TARGET.");
@@ -89,18 +95,19 @@ export function exposureOf(input: ExposeInput): Exposure {
     before.get(port) ??
     discovered.get(port) ??
     wiring.calls.find((call) => call.port === port && call.mode)?.mode ??
-    options.modes?.[port];
+    options.modes?.[port] ??
+    (port === domainPort ? "http" : undefined);
   const marksOf = (section: MarkedSection): RegExp[] => found.flatMap(({ marks }) => marks[section] ?? []);
   const marks = { labels: marksOf("labels"), environment: marksOf("environment") };
   const modes = new Map(targets.map((port) => [port, modeOf(port)]));
-  const exposure = { ...input, definition, found, marks, wiring, had, before, modes, outdated };
+  const exposure = { ...input, definition, found, marks, wiring, had, before, modes, domainPort, outdated };
   refusePlainOn443(exposure);
   return exposure;
 }
 
 /** Clients begin with TLS there, which a gateway that expects HTTP cannot read. */
-function refusePlainOn443({ options = {}, had, definition, modes, service }: Exposure): void {
-  if (!options.mode || options.mode === "tcp" || options.certificate || had.certificate) return;
+function refusePlainOn443({ options = {}, had, definition, modes, service, domainPort }: Exposure): void {
+  if (domainPort || !options.mode || options.mode === "tcp" || options.certificate || had.certificate) return;
   const ports = [...(definition.ports ?? []), ...(options.ports ?? [])];
   const secure = [443, ...ports.flatMap(({ target, published }) => (String(published) === "443" ? target : []))];
   if (!secure.some((port) => modes.get(port) === options.mode)) return;
@@ -110,17 +117,22 @@ function refusePlainOn443({ options = {}, had, definition, modes, service }: Exp
   );
 }
 
-export const certificateSecret = (service: string): string => `${gatewayName(service)}-certificate`;
+/** The secrets that the flags declare: each setting's name for one, and its file. */
+export const declaredSecrets = ({ service, options = {} }: Exposure): { key: string; name: string; file: string }[] =>
+  Object.entries({ certificate: options.certificate, acme_root: options.acmeRoot }).flatMap(([key, file]) =>
+    file ? { key, file, name: `${gatewayName(service)}-${key.replace("_", "-")}` } : [],
+  );
 
 /** The entries of `ports` that --port adds. */
-export const addedPorts = ({ options = {}, definition, had }: Exposure): string[] => {
+export const addedPorts = ({ options = {}, definition, had, domainPort }: Exposure): string[] => {
   const present = [...(definition.ports ?? []), ...[had.ports ?? []].flat()].map(parsePort);
   return (options.ports ?? [])
     .filter(
       ({ target, published }) =>
         published && !present.some((one) => one?.published === published && one.targets.includes(target)),
     )
-    .map(({ target, published }) => `${published}:${target}`);
+    .map(({ target, published }) => `${published}:${target}`)
+    .filter((entry) => !domainPort || !isEdgePort(entry));
 };
 
 /** The settings that follow from the flags and from what was found. `listed` are the targets of the entries of `ports`. */
@@ -141,8 +153,17 @@ export function settingChanges(
         .join("\n"),
     );
   const sticks = had.sticky === undefined && (stuck || [...found, wiring].some(({ sticky }) => sticky));
+  const unlisted = (exposure.domainPort ? [had.ports ?? []].flat() : [])
+    .flatMap((entry) => parsePort(entry) ?? [])
+    .flatMap(({ published, targets }) => (EDGE_PORTS.includes(Number(published)) ? targets : []))
+    .filter((port) => ![had.expose].flat().map(Number).includes(port));
+  const httpPorts = [...modes.values()].filter((mode) => mode !== "tcp").length;
   const changes = {
-    expose: [...modes.keys()].filter((port) => (outdated || !before.has(port)) && !listed.includes(port)),
+    domains: addedDomains(exposure, had),
+    domain_port: httpPorts > 1 || had.domain_port ? exposure.domainPort : undefined,
+    expose: [...modes.keys()].filter(
+      (port) => (outdated || !before.has(port) || unlisted.includes(port)) && !listed.includes(port),
+    ),
     mode: unchanged ? undefined : others.length === 0 ? only : Object.fromEntries(modes),
     // A deploy does not look into the image for this.
     probe:
@@ -152,7 +173,9 @@ export function settingChanges(
         : undefined),
     sticky: options.sticky ?? (sticks || undefined),
     trusted_proxies: (options.trustedProxies ?? []).filter((one) => ![had.trusted_proxies].flat().includes(one)),
-    certificate: options.certificate && certificateSecret(service),
+    acme_server: options.acmeServer,
+    acme_email: options.acmeEmail,
+    ...Object.fromEntries(declaredSecrets(exposure).map(({ key, name }) => [key, name])),
     image: options.image,
   };
   return filterEntries<unknown>(

@@ -5,6 +5,7 @@ import type { ComposeModel, ServiceDefinition } from "#model";
 import { admissionKey, admissionNetwork } from "#plan/admission";
 import { mapStrings } from "#secrets/sensitive";
 import { digest, isRecord, mapValues, unique } from "#util";
+import { SITE_LABEL } from "../edge/sites.ts";
 import { haproxyConfiguration, type Route, type Routing } from "../gateway/configuration.ts";
 import { CANARY_ALIAS, gatewayName, OWN_PORT } from "../gateway/layout.ts";
 import type { HttpProbe } from "../gateway/probe.ts";
@@ -87,6 +88,14 @@ function traefikNetwork(
   return [`traefik.docker.network=${name === `${model.name}_${key}` ? `${PROJECT}_${key}` : escapeVariables(name)}`];
 }
 
+/** As they are written, so that one generated file fits every value of a variable. */
+function siteLabels(written: RawSettings, { domainPort }: GatewaySettings): string[] {
+  const values: RawSettings = { ...written, domain_port: domainPort };
+  return Object.entries(domainPort ? SITE_LABEL : {}).flatMap(([key, label]) =>
+    values[key] ? `${label}=${values[key]}` : [],
+  );
+}
+
 function routingOf(input: GatewayInput, project: string): Routing {
   const { model, service, swarm } = input;
   const definition = model.services[service] ?? {};
@@ -129,11 +138,16 @@ function gatewayModel(input: GatewayInput): Record<string, unknown> {
   const own: Record<string, unknown> = {
     ...mapStrings(gateway.service, escapeVariables),
     image: written.image ?? DEFAULT_IMAGE,
-    labels: [...asList(gateway.service.labels), ...traefikNetwork(input, labels, networks), ...labels],
+    labels: [
+      ...asList(gateway.service.labels),
+      ...siteLabels(written, settings),
+      ...traefikNetwork(input, labels, networks),
+      ...labels,
+    ],
     networks: [...networks, key],
     ...(ports.length > 0 && { ports }),
     ...(environment.length > 0 && { environment }),
-    ...(settings.certificate && { secrets: [settings.certificate] }),
+    ...(settings.secrets.length > 0 && { secrets: settings.secrets }),
     ...(Array.isArray(definition.profiles) && { profiles: definition.profiles }),
     // The Swarm target publishes a global gateway's ports in host mode, so it needs no virtual IP.
     ...(swarm && { deploy: { mode: "global", endpoint_mode: "dnsrr" } }),

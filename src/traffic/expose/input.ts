@@ -16,6 +16,11 @@ export interface ExposeOptions {
   readonly trustedProxies?: readonly string[];
   /** A file, from the project's folder. */
   readonly certificate?: string;
+  readonly domains?: readonly string[];
+  readonly acmeServer?: string;
+  readonly acmeEmail?: string;
+  /** A file, from the project's folder. */
+  readonly acmeRoot?: string;
   /** Overwrite a generated file that has been edited. */
   readonly force?: boolean;
 }
@@ -47,6 +52,8 @@ export interface ExposeInput {
   readonly options?: ExposeOptions;
   /** The TCP ports that the service's image exposes. With no port label, Traefik takes the lowest. */
   readonly imagePorts?: readonly number[];
+  /** Those that its Dockerfile exposes. */
+  readonly builtPorts?: readonly number[];
   /** The command of the image's own health check. */
   readonly imageCheck?: readonly string[];
   readonly imageEnvironment?: Environment;

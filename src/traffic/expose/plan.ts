@@ -5,10 +5,12 @@ import { createTwoFilesPatch, FILE_HEADERS_ONLY } from "diff";
 import { Scalar } from "yaml";
 import { admissionKey } from "#plan/admission";
 import { omit, refusal, same, unique } from "#util";
+import { EDGE_PORTS } from "../edge/layout.ts";
 import { gatewayName } from "../gateway/layout.ts";
 import { parsePort, type RawSettings, rawSettings, SETTINGS_KEY } from "../gateway/settings.ts";
 import { TRAEFIK } from "../proxies/traefik.ts";
 import { instructions } from "./by-hand.ts";
+import { domainNotes, dropEdgePorts, withoutEdgePorts } from "./domains.ts";
 import type { Written } from "./edit.ts";
 import {
   addTo,
@@ -29,7 +31,7 @@ import {
 import type { Exposure } from "./exposure.ts";
 import {
   addedPorts,
-  certificateSecret,
+  declaredSecrets,
   exposureOf,
   filledLists,
   healthNotes,
@@ -116,7 +118,7 @@ function aimedAtGateway(label: Scalar<string>, service: string): Scalar<string> 
 
 /** The first file that defines the service gets the settings, and joins it to the gateway's network. */
 function editBase(exposure: Exposure, text: string, written: Written, changes: RawSettings): string {
-  const { service, definition, marks, found, outdated, generated, options } = exposure;
+  const { service, definition, marks, found, outdated, generated } = exposure;
   const old = outdated ? oldFile(exposure, generated) : undefined;
   const moved = filledLists({
     ports: [...(written.ports?.items ?? []), ...addedPorts(exposure).map(quoted)],
@@ -145,7 +147,8 @@ function editBase(exposure: Exposure, text: string, written: Written, changes: R
     );
   }
   for (const [section, entries] of Object.entries(old?.topLevel ?? {})) edited = withTopLevel(edited, section, entries);
-  if (options?.certificate) edited = withSecret(edited, certificateSecret(service), options.certificate);
+  for (const { name, file } of declaredSecrets(exposure)) edited = withSecret(edited, name, file);
+  if (exposure.domainPort) edited = dropEdgePorts(edited, service);
   return edited;
 }
 
@@ -179,15 +182,16 @@ function editFiles(exposure: Exposure): { files: FileChange[]; notes: string[] }
   const everywhere = sources.flatMap(({ written }) => writtenTargets(written));
   const modes = modesOf(exposure, everywhere);
   const old = exposure.outdated ? [oldFile(exposure, generated).settings.ports ?? []].flat() : [];
+  const kept = (written: Written): Written => (exposure.domainPort ? withoutEdgePorts(written) : written);
   const own = [
-    ...writtenTargets(base.written),
+    ...writtenTargets(kept(base.written)),
     ...[...old, ...addedPorts(exposure)].flatMap((entry) => parsePort(String(entry).replace(/.*:/, ""))?.targets),
   ];
   const changes = settingChanges(exposure, modes, own);
   const texts = sources.map((source) =>
     source === base
-      ? editBase(exposure, source.text, source.written, changes)
-      : editOverride(source.text, service, source.written, marks),
+      ? editBase(exposure, source.text, kept(source.written), changes)
+      : editOverride(source.text, service, kept(source.written), marks),
   );
   const at = sources.indexOf(base);
   if (!model.services[gatewayName(service)]) texts[at] = withInclude(texts[at] ?? "", fileName(service));
@@ -201,12 +205,17 @@ function editFiles(exposure: Exposure): { files: FileChange[]; notes: string[] }
       `${service} now joins the network default, as it does without your override file. Take that out if it should not.`,
     );
 
-  const ports = [...[exposure.had.ports ?? []].flat(), ...(definition.ports ?? []), ...addedPorts(exposure)];
+  const stated = [...[exposure.had.ports ?? []].flat(), ...(definition.ports ?? []), ...addedPorts(exposure)];
+  const ports = stated.filter(
+    (entry) => !exposure.domainPort || !EDGE_PORTS.includes(Number(parsePort(entry)?.published)),
+  );
+  if (options?.domains) notes.push(...domainNotes(service, stated, ports));
   const settings = {
     ...exposure.had,
     ...changes,
     ports,
     expose: [...modes.keys()],
+    domains: exposure.domainPort && [exposure.had.domains ?? [], changes.domains ?? []].flat(),
     trusted_proxies: unique([exposure.had.trusted_proxies ?? [], options?.trustedProxies ?? []].flat()),
   };
   const file = generatedFile(exposure, texts, settings);

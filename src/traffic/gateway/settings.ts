@@ -4,6 +4,7 @@ import { isIP } from "node:net";
 import type { ServiceDefinition } from "#model";
 import { Section } from "#sources/compose/section";
 import { isRecord, mapValues, refusal, unique } from "#util";
+import { acmeServer, DOMAIN_FORM, emailAddress, parseDomain, secretName } from "../edge/sites.ts";
 import { DEFAULT_TUNING, MODES, type Mode, type Tuning } from "./configuration.ts";
 import { parseProbe, urlInCheck } from "./probe.ts";
 
@@ -12,6 +13,7 @@ export const SETTINGS_KEY = "x-gateway";
 const SETTING_KEYS = [
   ...["ports", "expose", "mode", "probe", "sticky", "trusted_proxies", "certificate", "keep_alive"],
   ...["max_header_size", "max_replicas", "drain_timeout", "stream_drain_timeout", "asset_grace"],
+  ...["domains", "domain_port", "acme_server", "acme_email", "acme_root"],
   ...["image", "labels", "environment", "service", "haproxy"],
 ];
 
@@ -36,8 +38,12 @@ export interface GatewaySettings extends Tuning, DrainLimits {
   readonly modes: ReadonlyMap<number, Mode>;
   /** How long a version answers for its static files once its last page has gone out. */
   readonly assetGraceMs: number;
-  /** The name of a secret. */
+  /** The name of the secret with which the gateway ends TLS. */
   readonly certificate?: string;
+  /** The port that the domains lead to, if it has any. */
+  readonly domainPort?: number;
+  /** The names of the secrets that its container needs. */
+  readonly secrets: readonly string[];
   /** The probe is stated, and so may tell more than the health check does. */
   readonly ownProbe: boolean;
 }
@@ -104,6 +110,39 @@ function readModes(section: Section, ports: readonly PublishedPort[]): Map<numbe
   return new Map(targets.map((port) => [port, (typeof stated === "object" ? stated[port] : stated) ?? "http"]));
 }
 
+function readSite(
+  section: Section,
+  place: string,
+  ports: readonly PublishedPort[],
+  modes: ReadonlyMap<number, Mode>,
+): Pick<GatewaySettings, "certificate" | "domainPort" | "secrets"> {
+  const [certificate, root] = ["certificate", "acme_root"].map((key) =>
+    section.read(key, "the name of a secret", secretName),
+  );
+  const secrets = unique([certificate ?? [], root ?? []].flat());
+  section.read("acme_server", "an https:// URL", (value) => value && acmeServer(value));
+  section.read("acme_email", "an e-mail address", (value) => value && emailAddress(value));
+  const stated = section.read("domain_port", "a port", portNumber);
+  // A variable that is empty stands for no domain.
+  const domain = listOf((value) => value && parseDomain(value));
+  if (!section.read("domains", `a list, each entry ${DOMAIN_FORM}`, domain)) return { certificate, secrets };
+  const http = [...modes].flatMap(([port, mode]) => (mode === "tcp" ? [] : port));
+  const [domainPort, other] = http.filter((port) => port === (stated ?? port));
+  if (!domainPort)
+    throw refusal(`${place} has domains, which need ${stated ? `port ${stated}` : "a port"} to be carried as HTTP.`);
+  if (other)
+    throw refusal(
+      `${place} has domains, and the ports ${http.join(", ")}.`,
+      "Say with domain_port which they lead to.",
+    );
+  if (certificate && ports.length > 0)
+    throw refusal(
+      `${place} has a certificate for its domains, so its published ports would be plain HTTP.`,
+      "Remove its ports.",
+    );
+  return { domainPort, secrets };
+}
+
 /** A service that extends another drops that one's settings with null. */
 export const rawSettings = (definition: ServiceDefinition | undefined): RawSettings | undefined =>
   (definition?.[SETTINGS_KEY] ?? undefined) as RawSettings | undefined;
@@ -137,7 +176,7 @@ export function readSettings(service: string, definition: ServiceDefinition): Ga
     ownProbe: Boolean(probe),
     sticky: sticky === "false" ? undefined : sticky,
     trustedProxies: section.read("trusted_proxies", "a list of addresses or subnets", listOf(subnet)) ?? [],
-    certificate: section.read("certificate", "the name of a secret", (value) => /^[\w.-]+$/.exec(String(value))?.[0]),
+    ...readSite(section, place, ports, modes),
     keepAlive: section.flag("keep_alive") ?? DEFAULT_TUNING.keepAlive,
     maxHeaderBytes: section.read("max_header_size", "a size from 1k to 1m", bytes) ?? DEFAULT_TUNING.maxHeaderBytes,
     maxReplicas:

@@ -17,11 +17,13 @@ export const traefikRouter = ({ workload }: RouterContext): Partial<Router> => (
   },
 });
 
+export const TRAEFIK_SETTINGS = ["/etc/traefik", "/traefik.yml", "/traefik.yaml", "/traefik.toml"];
+
 export const TRAEFIK: ReverseProxy = {
   name: "Traefik",
   runs: ({ image, command }) => /traefik(?!\/whoami)/i.test(`${image} ${command}`),
   async configuration(engine, { id, command }) {
-    const settings = await textAt(engine, id, ["/etc/traefik", "/traefik.yml", "/traefik.yaml", "/traefik.toml"]);
+    const settings = await textAt(engine, id, TRAEFIK_SETTINGS);
     const named = `${command}\n${settings}`.matchAll(/\b(?:filename|directory)\s*[=:]\s*["']?(\/[^\s"']+)/gi);
     return `${settings}\n${await textAt(
       engine,

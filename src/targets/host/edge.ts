@@ -1,0 +1,163 @@
+// The edge's part in one command: in its plan, before anything changes, and between the services' steps.
+
+import { findImage, listContainers, toForeign } from "#docker";
+import type { DesiredState, ForeignContainer, Goal, ResourceStep, ServicePlan } from "#model";
+import { COMPOSE_LABEL, fixedPorts } from "#model";
+import { fetchImages, type ImageTask, imageSteps, imageTask } from "#sources/compose/images";
+import type { Host } from "#targets/shared/target";
+import { CHECK_CONFIGURATION, EDGE_PROCESS } from "#traffic/edge/configuration";
+import { isCurrent, readTable } from "#traffic/edge/container";
+import { checkCredentials } from "#traffic/edge/credentials";
+import { DEFAULT_EDGE_IMAGE, EDGE_PORTS } from "#traffic/edge/layout";
+import {
+  concernsEdge,
+  type EdgeFacts,
+  edgeFacts,
+  edgeIn,
+  edgePortIn,
+  edgeSteps,
+  plannedRoutes,
+  portHolders,
+  portsRefusal,
+  refuseHeldPorts,
+  siteOfGoal,
+  siteSteps,
+} from "#traffic/edge/plan";
+import { sitesIn } from "#traffic/edge/sites";
+import { releasePorts, type SyncRequest, syncEdge } from "#traffic/edge/sync";
+import { readTraefikSettings, throughTraefik, traefikIn } from "#traffic/edge/traefik";
+import { allDone, failure, refusal, unique } from "#util";
+import type { HostAssessment } from "./assess.ts";
+import { runHelper } from "./containers/helper.ts";
+
+/** Checks the certificates of the sites in the files, and hands those sites to Traefik if that holds the ports. */
+export async function adaptSites<T extends DesiredState>({ project, engine }: Host, desired: T): Promise<T> {
+  const sites = new Map(desired.goals.map((goal) => [goal, goal.pinned ? undefined : siteOfGoal(project, goal)]));
+  if (![...sites.values()].some(Boolean)) return desired;
+  await allDone([...sites].map(async ([goal, site]) => site && checkCredentials(site, goal)));
+  const facts = { ...desired, project, containers: (await listContainers(engine)).map(toForeign) };
+  const traefik = traefikIn(facts);
+  if (!traefik) return desired;
+  const settings = await readTraefikSettings(engine, traefik);
+  const goals = [...sites].map(([goal, site]) => (site ? throughTraefik(goal, site, traefik, settings, facts) : goal));
+  return { ...desired, goals };
+}
+
+/** Undefined for a command that has nothing to do with the edge. */
+export async function planEdge(host: Host, found: HostAssessment, desired: DesiredState): Promise<EdgeRun | undefined> {
+  const { project, engine, cli } = host;
+  const facts = edgeFacts({ ...found, project, removals: desired.removals });
+  if (!concernsEdge(facts) || traefikIn(facts)) return undefined;
+  const edge = edgeIn(facts.containers);
+  const chosen = cli.env.ORCHESTRATE_EDGE_IMAGE || undefined;
+  const gateway = facts.goals.find((goal) => siteOfGoal(project, goal));
+  const reference = chosen ?? DEFAULT_EDGE_IMAGE;
+  const [table, image] = await Promise.all([edge && readTable(engine, edge), gateway && findImage(engine, reference)]);
+  const routes = plannedRoutes(facts, table);
+  const steps = siteSteps(project, routes, table);
+  // A command that deploys no site leaves the edge stopped, or as it is.
+  if (!gateway)
+    return new EdgeRun(host, facts, [...steps, ...(routes.length > 0 ? [] : edgeSteps(facts, routes, undefined))]);
+
+  refuseHeldPorts(facts);
+  const whyOutdated = (one: ForeignContainer): string | undefined => {
+    if (chosen && one.imageId !== image?.Id) return `ORCHESTRATE_EDGE_IMAGE is ${chosen}`;
+    return isCurrent(one) ? undefined : "another release made it";
+  };
+  const creation = edgeSteps(facts, routes, edge && whyOutdated(edge));
+  const wanted = { ...gateway, pinned: undefined, keepsImage: true };
+  const workload = { ...gateway.workload, image: reference, definition: { image: reference } };
+  const pulling = { goals: [], removals: {}, pull: desired.pull };
+  const task = creation.length > 0 ? imageTask({ ...wanted, workload }, image, pulling, engine.now()) : undefined;
+  return new EdgeRun(host, facts, [...imageSteps(task ? [task] : []), ...creation, ...steps], {
+    task,
+    creates: creation.length > 0,
+    image: creation.length > 0 ? reference : edge?.imageId,
+    isOutdated: ({ id }) => creation.length > 0 && id === edge?.id,
+  });
+}
+
+interface Provision extends Omit<SyncRequest, "awaited"> {
+  readonly creates?: boolean;
+  readonly task?: ImageTask;
+}
+
+export class EdgeRun {
+  private queue: Promise<void> = Promise.resolve();
+  /** The hosts from the files, whose certificates have yet to be waited for. An undo waits for none. */
+  private awaited: readonly string[];
+  private readonly faults: string[] = [];
+  private synced = false;
+
+  constructor(
+    private readonly host: Host,
+    private readonly facts: EdgeFacts,
+    readonly steps: readonly ResourceStep[],
+    private readonly provision: Provision = { isOutdated: () => false },
+  ) {
+    const deployed = facts.goals.filter(({ goesBack, scaleOnly }) => !goesBack && !scaleOnly);
+    this.awaited = deployed.flatMap((goal) => siteOfGoal(host.project, goal)?.domains ?? []).map(({ host }) => host);
+  }
+
+  /** Gets the image, and has it check the configuration and look at the host's own ports. */
+  async prepare(): Promise<void> {
+    const { creates, task, image = "" } = this.provision;
+    if (!creates) return;
+    await fetchImages(this.host, task ? [task] : [], { goals: [], removals: {} });
+    const lines: string[] = [];
+    const helper = {
+      Config: { ...EDGE_PROCESS, Image: image, Cmd: [`netstat -ltnp 2>&-; ${CHECK_CONFIGURATION}`] },
+      // With these it can tell which program has a socket.
+      HostConfig: { NetworkMode: "host", PidMode: "host", CapAdd: ["SYS_PTRACE"] },
+      Endpoints: {},
+    };
+    if ((await runHelper(this.host, helper, (line) => lines.push(line))) !== 0)
+      throw refusal(
+        `The image ${image} cannot be the edge. Nothing was changed.\n${lines.at(-1)}`,
+        "It needs Caddy 2.11 and BusyBox.",
+      );
+    // Another project may have started the edge just now.
+    const published = (await listContainers(this.host.engine)).flatMap((one) =>
+      toForeign(one).ports.map(({ port }) => port),
+    );
+    for (const line of lines) {
+      const [, port, program] = /^tcp6?\s+\d+\s+\d+\s+\S*:(\d+)\s.*LISTEN\s+(?:\d+\/(.*\S))?/.exec(line) ?? [];
+      if (EDGE_PORTS.includes(Number(port)) && !published.includes(Number(port)) && program !== "docker-proxy")
+        throw portsRefusal(Number(port), program ? `the program ${program} on the host` : "a program on the host");
+    }
+  }
+
+  /** Runs a service's step, and has the edge follow at once if that moved a site or one of its ports. */
+  async around<T>(step: ServicePlan, goal: Goal | undefined, run: () => Promise<T>): Promise<T> {
+    const { host, facts } = this;
+    const takesPorts = goal && edgePortIn(fixedPorts(goal.workload.definition));
+    if (takesPorts && this.steps.some(({ kind, action }) => kind === "project" && action === "remove"))
+      await releasePorts(host);
+    const own = facts.containers.filter(
+      ({ project, labels }) => project === host.project && labels[COMPOSE_LABEL.service] === step.service,
+    );
+    const moves =
+      takesPorts || (goal && siteOfGoal(host.project, goal)) || [...sitesIn(own), ...portHolders(own)].length > 0;
+    // What fails here is tried again, and reported, at the end.
+    return run().finally(() => moves && this.sync().catch(() => {}));
+  }
+
+  /** Throws if a site of the project is not served. */
+  async conclude(): Promise<void> {
+    await this.queue;
+    if (!this.synced) await this.sync();
+    if (this.faults.length > 0) throw failure(unique(this.faults).join("\n  "));
+  }
+
+  private sync(): Promise<void> {
+    const result = this.queue.then(async () => {
+      this.synced = false;
+      const { tried, faults } = await syncEdge(this.host, { ...this.provision, awaited: this.awaited });
+      this.awaited = this.awaited.filter((host) => !tried.includes(host));
+      this.faults.push(...faults);
+      this.synced = true;
+    });
+    this.queue = result.catch(() => {});
+    return result;
+  }
+}

@@ -1,0 +1,132 @@
+// Makes the edge follow the gateways that the engine has. Projects take turns at this, by the edge's own lock.
+
+import { type Engine, listContainers, toForeign } from "#docker";
+import { Lock, type Self } from "#history/lock";
+import { networkRecords } from "#history/record-store";
+import type { Emit, ForeignContainer } from "#model";
+import { isAdmissionNetwork } from "#plan/admission";
+import { unique } from "#util";
+import { awaitCertificates } from "./certificates.ts";
+import { createEdge, joinNetworks, leaveNetworks, readTable, removeEdge, switchTable } from "./container.ts";
+import { readCredentials } from "./credentials.ts";
+import { EDGE_CONTAINER, EDGE_PROJECT } from "./layout.ts";
+import { edgeIn, portHolders, takenText } from "./plan.ts";
+import { routingOf, sitesIn } from "./sites.ts";
+import { networkOf, type Table, type TableSummary, tableOf } from "./table.ts";
+
+const LOCK_WAIT_MS = 10 * 60_000;
+
+export interface EdgeContext {
+  readonly project: string;
+  readonly engine: Engine;
+  readonly self: Self;
+  readonly emit: Emit;
+  readonly signal: AbortSignal;
+}
+
+export interface SyncRequest {
+  /** The image for an edge that has to be created. With none, only one that runs is changed. */
+  readonly image?: string;
+  /** Whether the edge that runs is to make way for a new one. */
+  isOutdated(edge: ForeignContainer): boolean;
+  /** The project's hosts whose certificates are waited for. */
+  readonly awaited: readonly string[];
+}
+
+export interface SyncResult {
+  /** The hosts that were waited for. */
+  readonly tried: readonly string[];
+  /** What is wrong with the project's sites. */
+  readonly faults: readonly string[];
+}
+
+/** Ctrl-C does not end the wait: a port that has been given up must not be left unanswered. */
+async function withEdgeLock<T>({ engine, self, emit }: EdgeContext, work: (engine: Engine) => Promise<T>): Promise<T> {
+  const lock = await Lock.acquire(
+    { records: networkRecords(engine, EDGE_PROJECT), self, now: () => engine.now() },
+    {
+      limitMs: LOCK_WAIT_MS,
+      signal: new AbortController().signal,
+      onWait: () => emit({ type: "progress", text: "waiting for another project's turn at the edge" }),
+    },
+  );
+  return work(engine.guardedBy(() => lock.check())).finally(() => lock.release().catch(() => {}));
+}
+
+interface Survey {
+  readonly edge?: ForeignContainer;
+  readonly before?: TableSummary;
+  readonly table: Table;
+  readonly networks: readonly string[];
+  /** Another container has the edge's ports. */
+  readonly blocked: boolean;
+  readonly faults: readonly string[];
+}
+
+async function survey(engine: Engine, project: string): Promise<Survey> {
+  const containers = (await listContainers(engine)).map(toForeign);
+  const edge = edgeIn(containers);
+  const before = edge && (await readTable(engine, edge));
+  const { routes, lost } = routingOf(sitesIn(containers), before?.routes);
+  const faults = lost.flatMap(({ route, holder }) => (route.site.project === project ? takenText(route, holder) : []));
+  const credentials = await readCredentials(engine, routes, (site, reason) => {
+    if (site.project === project) faults.push(reason);
+  });
+  const networks = unique(routes.map(({ site }) => networkOf(site)));
+  return {
+    edge,
+    before,
+    networks,
+    faults,
+    table: tableOf(routes, credentials),
+    blocked: portHolders(containers).length > 0,
+  };
+}
+
+async function apply(engine: Engine, emit: Emit, found: Survey, { image, isOutdated }: SyncRequest): Promise<boolean> {
+  const { edge, before, table, networks, blocked } = found;
+  if (networks.length === 0) {
+    if (edge) await removeEdge(engine);
+    if (edge) emit({ type: "progress", text: `removed ${EDGE_CONTAINER}` });
+    return false;
+  }
+  if (!edge?.live || isOutdated(edge)) {
+    if (blocked || !image) return false;
+    // One that is stopped may list a network that is gone, and then cannot be started.
+    if (edge) await removeEdge(engine);
+    emit({ type: "progress", text: `starting ${EDGE_CONTAINER}` });
+    await createEdge(engine, image, table, networks);
+    return true;
+  }
+  const joined = Object.keys(edge.networks).filter((name) => isAdmissionNetwork(name.split(".")[0], name));
+  await joinNetworks(
+    engine,
+    networks.filter((name) => !joined.includes(name)),
+  );
+  if (table.summary.id !== before?.id) await switchTable(engine, table, before);
+  await leaveNetworks(
+    engine,
+    joined.filter((name) => !networks.includes(name)),
+  );
+  return true;
+}
+
+/** Removes the edge ahead of the project's last site, unless another project has come to it since the plan. */
+export const releasePorts = (context: EdgeContext): Promise<void> =>
+  withEdgeLock(context, async (engine) => {
+    const sites = sitesIn((await listContainers(engine)).map(toForeign));
+    if (sites.every(({ project }) => project === context.project)) await removeEdge(engine);
+  });
+
+/** The lock is held until the certificates have come, since the next project's change would begin their orders anew. */
+export const syncEdge = (context: EdgeContext, request: SyncRequest): Promise<SyncResult> =>
+  withEdgeLock(context, async (engine) => {
+    const { project, emit, signal } = context;
+    const found = await survey(engine, project);
+    const runs = await apply(engine, emit, found, request);
+    const hosts = found.table.issuers.flatMap(({ host }) => (runs && request.awaited.includes(host) ? host : []));
+    const onWait = (lacking: readonly string[]): void =>
+      emit({ type: "progress", text: `getting a certificate for ${lacking.join(", ")}` });
+    const uncertified = hosts.length > 0 ? await awaitCertificates(engine, { hosts, signal, onWait }) : [];
+    return { tried: hosts, faults: [...found.faults, ...uncertified] };
+  });

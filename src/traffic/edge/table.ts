@@ -1,0 +1,96 @@
+// The table: the files in which the edge finds each host's gateways and certificate. Pure.
+
+import type { TarEntry } from "modern-tar";
+import { admissionNetwork } from "#plan/admission";
+import { digest, unique } from "#util";
+import { type Issuer, issuerConfiguration } from "./configuration.ts";
+import { ISSUERS_PATH, SITES_PATH, TABLE_FILE, TABLES_PATH } from "./layout.ts";
+import type { KeyPair } from "./pem.ts";
+import type { Domain, Owner, Route, Site } from "./sites.ts";
+
+const LETS_ENCRYPT = "https://acme-v02.api.letsencrypt.org/directory";
+
+/** What a site's secrets hold. */
+export interface Credentials {
+  readonly pair?: KeyPair;
+  readonly root?: string;
+}
+
+/** What a later command needs to know of the table that is in use. */
+export interface TableSummary {
+  readonly id: string;
+  /** A digest of all that the issuing process reads. */
+  readonly issuing: string;
+  readonly routes: readonly (Domain & Owner)[];
+}
+
+export interface Table {
+  readonly summary: TableSummary;
+  readonly issuers: readonly Issuer[];
+  readonly entries: TarEntry[];
+}
+
+export const networkOf = ({ project, service }: Owner): string => admissionNetwork(project, service);
+
+/** With the network, the name is no other project's. With the last dot, no search domain is tried. */
+const upstreamOf = (site: Site): string => `${site.gateway}.${networkOf(site)}.:${site.port}`;
+
+/** No public authority issues for these. */
+export const isLocalName = (host: string): boolean => /(^|\.)(localhost|local|internal|home\.arpa)$/.test(host);
+
+/** A host has one certificate: that of the site with its shortest path. */
+export const certifyingRoutes = (routes: readonly Route[]): Route[] =>
+  unique(routes.map(({ host }) => host)).flatMap(
+    (host) => routes.filter((route) => route.host === host).sort((a, b) => a.path.length - b.path.length)[0] ?? [],
+  );
+
+export const ownCertificatePath = (host: string): string => `${host}/issuer/certificates/own/${host}/${host}`;
+export const rootPath = (host: string): string => `${host}/root.pem`;
+
+function issuerOf({ host, site }: Route, { root }: Credentials): Issuer {
+  if (!site.acmeServer && isLocalName(host)) return { host, storage: `${ISSUERS_PATH}/local` };
+  const server = site.acmeServer ?? LETS_ENCRYPT;
+  return {
+    host,
+    storage: `${ISSUERS_PATH}/${digest(server).slice(0, 12)}`,
+    acme: { server, email: site.acmeEmail, rootPath: root && `${SITES_PATH}/${rootPath(host)}` },
+  };
+}
+
+export const tablePath = ({ id }: TableSummary): string => `${TABLES_PATH}/${id}`;
+
+export const linkEntry = (path: string, linkname: string): TarEntry => ({
+  header: { name: path.slice(1), size: 0, type: "symlink", linkname, mode: 0o777 },
+});
+
+/** `credentials` are by host. */
+export function tableOf(routes: readonly Route[], credentials: ReadonlyMap<string, Credentials>): Table {
+  const files: Record<string, string> = {};
+  const issuers: Issuer[] = [];
+  for (const { host, path, site } of routes) {
+    const whole = routes.every((other) => other.host !== host || other.path === "");
+    files[`${host}/${whole ? "whole" : `paths${path}`}/@${upstreamOf(site)}`] = "";
+  }
+  for (const route of certifyingRoutes(routes)) {
+    const { host, site } = route;
+    const { pair, root } = credentials.get(host) ?? {};
+    if (root) files[rootPath(host)] = root;
+    if (pair) files[`${ownCertificatePath(host)}.crt`] = pair.certificate;
+    if (pair) files[`${ownCertificatePath(host)}.key`] = pair.key;
+    if (!site.certificate) issuers.push(issuerOf(route, { root }));
+  }
+  const summaries = routes.map(({ host, path, site: { project, service } }) => ({ host, path, project, service }));
+  const issuing = digest([issuers, issuers.map(({ host }) => files[rootPath(host)])]);
+  files[TABLE_FILE.issuer] = issuerConfiguration(issuers);
+  const summary = { id: digest([files, summaries]).slice(0, 16), issuing, routes: summaries };
+  files[TABLE_FILE.summary] = JSON.stringify(summary);
+  const folder = tablePath(summary);
+  const entries = [
+    ...Object.entries(files).map(([path, text]): TarEntry => {
+      const body = Buffer.from(text);
+      return { header: { name: `${folder}/${path}`.slice(1), size: body.length, mode: 0o600 }, body };
+    }),
+    ...issuers.map(({ host, storage }) => linkEntry(`${folder}/${host}/issuer`, storage)),
+  ];
+  return { summary, issuers, entries };
+}
