@@ -1,6 +1,6 @@
 import { Command } from "@commander-js/extra-typings";
 import { addDeployCommands, addRemovalCommands } from "./commands/deploy.ts";
-import { addExposeCommand } from "./commands/expose.ts";
+import { addExposeCommand, addMaintenanceCommands } from "./commands/expose.ts";
 import { addInstallCommand } from "./commands/install.ts";
 import { addContainerCommands, addManifestCommands } from "./commands/manifests.ts";
 import { addRolloutCommands } from "./commands/rollout.ts";
@@ -29,6 +29,7 @@ export function buildProgram(invocation: Invocation): Command {
   addRolloutCommands(program, define);
   addViewCommands(program, define);
   addExposeCommand(program, define);
+  addMaintenanceCommands(program, define);
   addManifestCommands(program, define);
   addContainerCommands(program, define);
   addInstallCommand(program, define, invocation);

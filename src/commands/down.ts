@@ -2,7 +2,7 @@ import { converge } from "#converge/converge";
 import { readObjects } from "#history/objects";
 import type { Summary } from "#model";
 import { appliedNames, type Context, loadLocalInputs, withProject } from "#session";
-import { dismantle, keepOnly } from "./delete.ts";
+import { dismantle, keepOnly } from "./manifests/delete.ts";
 
 export function down(context: Context): Promise<Summary> {
   return withProject(context, "destroys", async (session) => {

@@ -3,7 +3,7 @@ import type { ExposeFlags, ExposeResult } from "#kinds/kind";
 import type { Summary } from "#model";
 import { type Context, liveWorkload, withProject } from "#session";
 import { locateFiles } from "#sources/compose/project";
-import { applyObjects } from "./apply.ts";
+import { applyObjects } from "./manifests/apply.ts";
 
 export async function expose(context: Context<ExposeFlags>, name: string): Promise<Summary | ExposeResult> {
   // Beside a Compose file, and with no project named, it is that file's service.

@@ -97,6 +97,8 @@ export interface ServiceRecord extends Findings {
   /** The last run that worked on the service. */
   readonly run?: string;
   readonly paused?: boolean;
+  /** Its gateway answers every request with this page. */
+  readonly maintenance?: { readonly since: string; readonly page: string };
   readonly canary?: CanaryState;
   /** Its containers exited with status 0 on a first deploy, which was taken for their work being done. */
   readonly finished?: boolean;

@@ -63,7 +63,7 @@ export function moreRequests({ tally }, count = 100) {
 
 /** Starts load on the port once that answers. */
 export async function load(t, port, options) {
-  await until(async () => (await send(port)).body, "a first answer");
+  await until(async () => (await send(port, { tls: options?.tls })).body, "a first answer");
   const running = startLoad(port, { clients: 4, pauseMs: 10, ...options });
   t.after(() => running.stop());
   return running;

@@ -1,16 +1,18 @@
 import http from "node:http";
+import https from "node:https";
 import { setTimeout as sleep } from "node:timers/promises";
 
 const LIMIT_MS = 600_000;
 
-/** One request to a loopback port, never retried. Resolves with `{ body }` or `{ error }`. */
+/** One request to a loopback port, never retried. Resolves with `{ body }` or `{ error }`. `tls` has `servername` and `ca`. */
 export function send(
   port,
-  { method = "GET", path = "/", agent = false, timeoutMs = 30_000, headers, onResponse } = {},
+  { method = "GET", path = "/", agent = false, timeoutMs = 30_000, headers, onResponse, tls } = {},
 ) {
   return new Promise((resolve) => {
     const options = { host: "127.0.0.1", port, method, path, agent, headers, signal: AbortSignal.timeout(timeoutMs) };
-    const request = http.request(options, (response) => {
+    const secure = tls && { ...tls, headers: { host: tls.servername, ...headers } };
+    const request = (tls ? https : http).request({ ...options, ...secure }, (response) => {
       let body = "";
       onResponse?.(response);
       response.on("data", (chunk) => {
@@ -25,15 +27,15 @@ export function send(
 }
 
 /** Traffic until `stop()`. Half of the clients keep their connection, and every other request is a POST, unless `only` names a method. */
-export function startLoad(port, { clients = 16, pauseMs = 5, timeoutMs, keepAlive = true, only } = {}) {
+export function startLoad(port, { clients = 16, pauseMs = 5, timeoutMs, keepAlive = true, only, tls } = {}) {
   const tally = { sent: 0, failed: 0, errors: {}, failedGets: 0, answers: {}, slowestMs: 0 };
   let end = Date.now() + LIMIT_MS;
   const client = async (index) => {
-    const agent = new http.Agent({ keepAlive: keepAlive && index % 2 === 0 });
+    const agent = new (tls ? https : http).Agent({ keepAlive: keepAlive && index % 2 === 0 });
     for (let n = 0; Date.now() < end; n++) {
       const began = Date.now();
       const method = only ?? (n % 2 ? "POST" : "GET");
-      const { body, error } = await send(port, { agent, method, timeoutMs });
+      const { body, error } = await send(port, { agent, method, timeoutMs, tls });
       tally.sent++;
       tally.slowestMs = Math.max(tally.slowestMs, Date.now() - began);
       if (error) tally.failed++;

@@ -4,14 +4,15 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { createServer as createTlsServer } from "node:tls";
 import { LAB_HOME } from "./engine.js";
+import { send } from "./load.js";
 import { ENDPOINT, temporaryFolder } from "./plugins.js";
 import { freePort } from "./project.js";
-import { expectStatus, run, start } from "./run.js";
+import { expectStatus, run, start, until } from "./run.js";
 
 const must = async (program, args, cwd) => expectStatus(await run(program, args, { cwd }), 0).stdout.trim();
 
-async function daemon(t, program, args, ready) {
-  const server = start(program, args, { timeout: 0 });
+async function daemon(t, program, args, ready, env) {
+  const server = start(program, args, { timeout: 0, env });
   t.after(() => server.signal("SIGKILL"));
   await server.printed(ready);
 }
@@ -39,12 +40,17 @@ async function relay(t, create, target) {
   return { port: server.address().port, drop };
 }
 
+/** Writes the files `key` and `cert`, and resolves with their texts. */
+export async function selfSigned(dir, names) {
+  const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=lab";
+  await must("openssl", `${request} -addext subjectAltName=${names} -keyout key -out cert`.split(" "), dir);
+  return { key: readFileSync(`${dir}/key`, "utf8"), cert: readFileSync(`${dir}/cert`, "utf8") };
+}
+
 /** The engine on a TCP port that wants a client certificate. Resolves with the `--docker` value of a context. */
 export async function tlsEndpoint(t) {
   const dir = temporaryFolder(t);
-  const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=lab";
-  await must("openssl", `${request} -addext subjectAltName=IP:127.0.0.1 -keyout key -out cert`.split(" "), dir);
-  const [key, cert] = ["key", "cert"].map((name) => readFileSync(`${dir}/${name}`));
+  const { key, cert } = await selfSigned(dir, "IP:127.0.0.1");
   const options = { key, cert, ca: cert, requestCert: true, allowHalfOpen: true, noDelay: true };
   const { port } = await relay(t, (serve) => createTlsServer(options, serve), { path: ENDPOINT.slice(7) });
   return `host=tcp://127.0.0.1:${port},ca=${dir}/cert,cert=${dir}/cert,key=${dir}/key`;
@@ -97,4 +103,38 @@ export async function registry(t) {
   writeFileSync(`${dir}/config.yml`, JSON.stringify(config));
   await daemon(t, "docker-registry", ["serve", `${dir}/config.yml`], /listening on/);
   return addr;
+}
+
+/**
+ * Pebble, an ACME server, which containers reach at the address of the engine's default bridge. Its DNS has this machine
+ * for every name, until `point` gives one another address. `root` is what its own certificate is trusted by, and
+ * `ca` what those that it issues are.
+ */
+export async function pebble(t) {
+  const dir = temporaryFolder(t);
+  const [, address] = /inet ([\d.]+)/.exec(await must("ip", ["-4", "address", "show", "docker0"]));
+  const [port, management, dns, records] = [await freePort(), await freePort(), await freePort(), await freePort()];
+  const { cert: root } = await selfSigned(dir, `IP:${address},DNS:localhost`);
+  const listeners = { listenAddress: `${address}:${port}`, managementListenAddress: `127.0.0.1:${management}` };
+  const config = { ...listeners, certificate: `${dir}/cert`, privateKey: `${dir}/key`, httpPort: 80, tlsPort: 443 };
+  writeFileSync(`${dir}/config.json`, JSON.stringify({ pebble: config }));
+  const only = `-dns01=127.0.0.1:${dns} -management=127.0.0.1:${records} -http01= -https01= -tlsalpn01= -defaultIPv6=`;
+  await daemon(t, "pebble-challtestsrv", only.split(" "), /Starting management server/);
+  const quick = { PEBBLE_VA_NOSLEEP: "1", PEBBLE_WFE_NONCEREJECT: "0" };
+  await daemon(t, "pebble", [`-config=${dir}/config.json`, `-dnsserver=127.0.0.1:${dns}`], /ACME directory/, quick);
+  const tls = { servername: "localhost", ca: root };
+  const tell = (path, body) =>
+    until(
+      async () =>
+        (await fetch(`http://127.0.0.1:${records}/${path}`, { method: "POST", body: JSON.stringify(body) })).ok,
+    );
+  return {
+    root,
+    flags: `--acme-server https://${address}:${port}/dir --acme-root ${dir}/cert`,
+    ca: await until(async () => (await send(management, { path: "/roots/0", tls })).body),
+    async point(host, to) {
+      await tell("clear-a", { host });
+      await tell("add-a", { host, addresses: [to] });
+    },
+  };
 }

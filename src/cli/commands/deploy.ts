@@ -1,10 +1,10 @@
 import { type Command, Option } from "@commander-js/extra-typings";
 import { deploy } from "#commands/deploy";
 import { down } from "#commands/down";
-import { edit } from "#commands/edit";
+import { edit } from "#commands/manifests/edit";
+import { setImage } from "#commands/manifests/set-image";
 import { prune } from "#commands/prune";
 import { scale } from "#commands/scale";
-import { setImage } from "#commands/set-image";
 import { messageOf, refusal } from "#util";
 import { editedName, FORMAT, group, MESSAGE, oneService, serviceNames, TARGET, wholeNumber } from "../options.ts";
 import { changeDefiner, type Define } from "../runner.ts";

@@ -1,6 +1,7 @@
 import { basename } from "node:path";
 import { type Command, InvalidArgumentError, Option } from "@commander-js/extra-typings";
 import { expose } from "#commands/expose";
+import { maintenance } from "#commands/maintenance";
 import type { ExposeFlags, ExposeResult } from "#kinds/kind";
 import { SERVICE_TYPES } from "#kinds/service";
 import { acmeServer, DOMAIN_FORM, emailAddress, parseDomain } from "#traffic/edge/sites";
@@ -8,7 +9,7 @@ import { fileName } from "#traffic/expose/gateway-file";
 import { subnet } from "#traffic/gateway/settings";
 import { refusal } from "#util";
 import { colouredDiff, inert } from "#views/text";
-import { EXIT, FORMAT, oneService, TARGET } from "../options.ts";
+import { EXIT, FORMAT, group, oneService, TARGET } from "../options.ts";
 import { type CommandCall, type Define, showSummary } from "../runner.ts";
 
 type Port = NonNullable<ExposeFlags["port"]>[number];
@@ -115,5 +116,22 @@ export function addExposeCommand(program: Command, define: Define): void {
       await showEdit(call, result);
       return EXIT.ok;
     },
+  );
+}
+
+export function addMaintenanceCommands(program: Command, define: Define): void {
+  const parent = group(program, "maintenance", "have a service's gateway answer 503 with a page", "maintenance on web");
+  const command = (name: string, description: string): Command<unknown[]> =>
+    parent.command(`${name} <service...>`).usage("[options] <service>").description(description);
+  define(
+    command("on", "answer every request with the page, through deploys and reboots").option(
+      "--page <file>",
+      "an HTML file of your own",
+    ),
+    "maintenance on web --page back-soon.html",
+    (call) => maintenance(call, oneService(call.words), true),
+  );
+  define(command("off", "pass requests on to the service again"), "maintenance off web", (call) =>
+    maintenance(call, oneService(call.words), false),
   );
 }

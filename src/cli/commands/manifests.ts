@@ -1,10 +1,10 @@
 // kubectl's commands.
 import { type Command, Option } from "@commander-js/extra-typings";
-import { applyObjects } from "#commands/apply";
-import { deleteObjects } from "#commands/delete";
 import { execIn } from "#commands/exec";
 import { logs } from "#commands/logs";
-import { inNamespaces } from "#commands/namespaces";
+import { applyObjects } from "#commands/manifests/apply";
+import { deleteObjects } from "#commands/manifests/delete";
+import { inNamespaces } from "#commands/manifests/namespaces";
 import { POD, withKinds } from "#kinds/all";
 import { DEPLOYMENT } from "#kinds/deployment";
 import { type ObjectRef, objectRef } from "#kinds/kind";

@@ -25,7 +25,7 @@ import {
 } from "#traffic/edge/plan";
 import { sitesIn } from "#traffic/edge/sites";
 import { releasePorts, type SyncRequest, syncEdge } from "#traffic/edge/sync";
-import { readTraefikSettings, throughTraefik, traefikIn } from "#traffic/edge/traefik";
+import { findTraefik, throughTraefik } from "#traffic/edge/traefik";
 import { allDone, failure, refusal, unique } from "#util";
 import type { HostAssessment } from "./assess.ts";
 import { runHelper } from "./containers/helper.ts";
@@ -36,10 +36,9 @@ export async function adaptSites<T extends DesiredState>({ project, engine }: Ho
   if (![...sites.values()].some(Boolean)) return desired;
   await allDone([...sites].map(async ([goal, site]) => site && checkCredentials(site, goal)));
   const facts = { ...desired, project, containers: (await listContainers(engine)).map(toForeign) };
-  const traefik = traefikIn(facts);
+  const traefik = await findTraefik(engine, facts);
   if (!traefik) return desired;
-  const settings = await readTraefikSettings(engine, traefik);
-  const goals = [...sites].map(([goal, site]) => (site ? throughTraefik(goal, site, traefik, settings, facts) : goal));
+  const goals = [...sites].map(([goal, site]) => (site ? throughTraefik(goal, site, traefik, facts) : goal));
   return { ...desired, goals };
 }
 
@@ -47,7 +46,7 @@ export async function adaptSites<T extends DesiredState>({ project, engine }: Ho
 export async function planEdge(host: Host, found: HostAssessment, desired: DesiredState): Promise<EdgeRun | undefined> {
   const { project, engine, cli } = host;
   const facts = edgeFacts({ ...found, project, removals: desired.removals });
-  if (!concernsEdge(facts) || traefikIn(facts)) return undefined;
+  if (!concernsEdge(facts)) return undefined;
   const edge = edgeIn(facts.containers);
   const chosen = cli.env.ORCHESTRATE_EDGE_IMAGE || undefined;
   const gateway = facts.goals.find((goal) => siteOfGoal(project, goal));

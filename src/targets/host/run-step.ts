@@ -19,6 +19,7 @@ import { rollOut } from "#rollout/loop";
 import { say } from "#rollout/progress";
 import type { RolloutContext } from "#rollout/seams";
 import { trialGate } from "#rollout/trial/gate";
+import { maintenanceFiles } from "#traffic/gateway/maintenance";
 import { enrol, removeGatewayNetworks } from "#traffic/gateway/membership";
 import { reloadGateway } from "#traffic/gateway/reload";
 import { GatewayRouter } from "#traffic/gateway/router";
@@ -115,7 +116,12 @@ async function reload(run: ServiceRun, goal: Goal, files: MountChange | undefine
   for (const replica of (await listReplicas(run.host, run.plan.service)).filter(isLive)) {
     const warn = (text: string): void => run.emit({ type: "warning", service: run.plan.service, text });
     await (files?.proxy?.reload(engine, replica, signal) ??
-      reloadGateway(engine, replica.id, containerFiles(goal), warn));
+      reloadGateway(
+        engine,
+        replica.id,
+        [...containerFiles(goal), ...maintenanceFiles(goal.workload, run.history.current())],
+        warn,
+      ));
     say(run, `reloaded ${replica.name}`);
   }
   if (files) await run.history.amend(run.plan.service, (record) => ({ ...record, mounted: files.present }));

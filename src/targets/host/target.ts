@@ -11,6 +11,7 @@ import {
 } from "#model";
 import { mergedResources } from "#sources/compose/hash";
 import type { Host, Proposal, Target } from "#targets/shared/target";
+import { maintain } from "#traffic/gateway/maintenance";
 import { readTraffic } from "#traffic/gateway/versions/report";
 import { allDone } from "#util";
 import { assessHost, type HostAssessment, leftovers } from "./assess.ts";
@@ -91,6 +92,7 @@ export function hostTarget(host: Host): Target {
       await removeUnusedNetworks(engine, projectLabel(project), emit);
     },
     pruneImages: (history, references, dryRun) => pruneBuiltImages(host, history, references, dryRun),
+    maintain: async (service, page, history) => maintain(engine, service, page, history, await listReplicas(host)),
     updateFiles: (objects, changed) => refreshProjections(host, objects, changed),
     close: () => run?.events.close(),
   };

@@ -80,6 +80,9 @@ export interface Target {
   /** `references` are the images that the project's files name. */
   pruneImages(history: History, references: readonly string[], dryRun: boolean): Promise<Pruned[]>;
 
+  /** Has the service's gateways answer 503 with the page, or with none, pass requests on again. */
+  maintain(service: string, page: string | undefined, history: History): Promise<void>;
+
   /** Refuses a pod that cannot run here. `at` is the manifest that has `spec`. */
   checkPod?(spec: PodOwnerSpec, pod: Pod, at: Place): void;
   /** Has running pods see the files of the `changed` ConfigMaps and Secrets. Absent where only new pods can. */

@@ -89,6 +89,12 @@ export function swarmTarget(cluster: Host): Target {
         "Run `docker image prune` on each node. An undo pulls what it needs from the registry.",
       );
     },
+    maintain() {
+      throw refusal(
+        "On a Swarm each node has a gateway of its own, which a manager cannot reach.",
+        "Add `haproxy: http-request return status 503` to the service's x-gateway, and deploy.",
+      );
+    },
     checkPod: refuseInexpressible,
     swarm: true,
     checkGatewayPorts: refuseBoundPorts,

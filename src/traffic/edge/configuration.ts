@@ -3,6 +3,7 @@
 
 import {
   DATA_PATH,
+  EDGE_PORTS,
   INNER_PORT,
   ISSUER_LOG,
   ISSUERS_PATH,
@@ -107,11 +108,16 @@ const PLAIN_ROUTES = [
 /** Where a host's certificate is, below the folder of its table. */
 export const certificatePattern = (host: string): string => `${host}/issuer/certificates/*/${host}/${host}.crt`;
 
+/** Left to itself, Caddy would order a certificate for any name that a client asks for and that has none. */
+const PERMISSION_PATH = "/permission";
+const INNER_URL = `http://${loopback(INNER_PORT.certificates)}`;
+
 const CERTIFICATE_AND_KEY = `{{$file := placeholder "${FOUND.slice(1, -1)}"}}{{readFile $file}}\n{{readFile (print (trimSuffix "crt" $file) "key")}}`;
 const inData = (path: string): string => path.slice(DATA_PATH.length);
 
 /** Answers each handshake's question. Until a site's new authority has issued, the one before stands in. */
 const CERTIFICATE_ROUTES = [
+  { match: [{ path: [PERMISSION_PATH] }], handle: [respond(403)] },
   {
     handle: [
       { handler: "headers", request: { set: { Host: ["{http.request.uri.query.server_name}"] } } },
@@ -166,7 +172,8 @@ export const SERVING_CONFIGURATION: string = JSON.stringify({
     },
     tls: {
       automation: {
-        policies: [{ get_certificate: [{ via: "http", url: `http://${loopback(INNER_PORT.certificates)}/` }] }],
+        policies: [{ get_certificate: [{ via: "http", url: INNER_URL }], on_demand: true }],
+        on_demand: { permission: { module: "http", endpoint: INNER_URL + PERMISSION_PATH } },
       },
     },
   },
@@ -219,13 +226,16 @@ export const issuerConfiguration = (issuers: readonly Issuer[]): string =>
 
 export const ISSUER_COMMAND = `caddy run --config ${SITES_PATH}/${TABLE_FILE.issuer}`;
 
+/** A shell's test that the serving process is up. An authority's challenge comes through that one. */
+export const LISTENS = `[ "$(netstat -ltn | grep -cE ':(${[...EDGE_PORTS, INNER_PORT.certificates].join("|")}) ')" = 3 ]`;
+
 const WRITE_CONFIGURATION = 'printf %s "$EDGE_CONFIGURATION" >/tmp/edge.json';
 
 export const EDGE_PROCESS = {
   Entrypoint: ["sh", "-c"],
   Cmd: [
     `${WRITE_CONFIGURATION}
-while :; do ${ISSUER_COMMAND} 2>&1 | tee ${ISSUER_LOG}; sleep 0.2; done &
+while :; do until ${LISTENS}; do sleep 0.05; done; ${ISSUER_COMMAND} 2>&1 | tee ${ISSUER_LOG}; sleep 0.2; done &
 exec caddy run --config /tmp/edge.json`,
   ],
   Env: [`EDGE_CONFIGURATION=${SERVING_CONFIGURATION}`, `XDG_DATA_HOME=${DATA_PATH}`, "XDG_CONFIG_HOME=/tmp"],

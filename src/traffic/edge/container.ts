@@ -18,7 +18,7 @@ import {
 } from "#docker";
 import { COMPOSE_LABEL, type ContainerRequest, type ForeignContainer } from "#model";
 import { digest, failure } from "#util";
-import { EDGE_PROCESS, ISSUER_COMMAND } from "./configuration.ts";
+import { EDGE_PROCESS, ISSUER_COMMAND, LISTENS } from "./configuration.ts";
 import {
   DATA_PATH,
   EDGE_CONTAINER,
@@ -27,7 +27,6 @@ import {
   EDGE_PROJECT,
   EDGE_SERVICE,
   EDGE_VOLUME,
-  INNER_PORT,
   ISSUER_LOG,
   SITES_PATH,
   TABLE_FILE,
@@ -79,7 +78,7 @@ export async function leaveNetworks(engine: Engine, networks: readonly string[])
   for (const network of networks) await disconnectNetwork(engine, network, EDGE_CONTAINER);
 }
 
-const AWAIT_LISTENERS = `for try in $(seq 300); do wget -q -Y off -O /dev/null http://127.0.0.1:${INNER_PORT.certificates}/ 2>&- && exit; sleep 0.05; done; exit 1`;
+const AWAIT_LISTENERS = `for try in $(seq 300); do ${LISTENS} && exit; sleep 0.05; done; exit 1`;
 
 /** Resolves once it serves. */
 export async function createEdge(

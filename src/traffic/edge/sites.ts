@@ -15,6 +15,9 @@ export const SITE_LABEL = {
   acme_root: "docker-orchestrate.acme-root",
 } as const;
 
+/** On a gateway whose domains another proxy serves, and the edge therefore does not. */
+export const SERVED_BY_LABEL = "docker-orchestrate.served-by";
+
 export interface Domain {
   readonly host: string;
   /** Empty, or a prefix such as `/api`. */
@@ -75,6 +78,7 @@ export function siteOf(project: string, gateway: string, labels: Labels = {}): S
     domainsIn(labels),
     Number(labels[SITE_LABEL.domain_port]),
   ];
+  if (labels[SERVED_BY_LABEL]) return undefined;
   if (!service || domains.length === 0 || !Number.isInteger(port) || !/^[\w.-]+$/.test(project + gateway + service))
     return undefined;
   return {

@@ -6,20 +6,13 @@ import { isAdmissionNetwork } from "#plan/admission";
 import { digest, refusal } from "#util";
 import { textAt } from "../proxies/proxy.ts";
 import { TRAEFIK, TRAEFIK_SETTINGS } from "../proxies/traefik.ts";
-import { type EdgeFacts, edgeIn, lastingHolders } from "./plan.ts";
-import { addressOf, type Domain, type Site } from "./sites.ts";
+import { type EdgeFacts, lastingHolders } from "./plan.ts";
+import { addressOf, type Domain, SERVED_BY_LABEL, type Site } from "./sites.ts";
 import { isLocalName, networkOf } from "./table.ts";
-
-/** One on the host's network publishes nothing. */
-export const traefikIn = (facts: EdgeFacts): ForeignContainer | undefined =>
-  edgeIn(facts.containers)?.live
-    ? undefined
-    : [...lastingHolders(facts), ...facts.containers.filter(({ live, networks }) => live && networks.host)].find(
-        TRAEFIK.runs,
-      );
 
 export interface TraefikSettings {
   readonly readsLabels: boolean;
+  readonly hasPort443: boolean;
   readonly resolver?: string;
 }
 
@@ -30,17 +23,30 @@ export function traefikSettings(text: string): TraefikSettings {
     /certificatesresolvers(?:\.([\w-]+)\.|_([a-z0-9-]+)_|:\s+["']?([\w-]+)["']?:)/i.exec(plain) ?? [];
   return {
     readsLabels: /providers[._]docker(?!=false)|^\s+docker:/im.test(plain),
+    hasPort443: /:443\b/.test(plain),
     resolver: flag ?? variable?.toLowerCase() ?? key,
   };
 }
 
-export async function readTraefikSettings(engine: Engine, { id, command }: ForeignContainer): Promise<TraefikSettings> {
+async function readSettings(engine: Engine, { id, command }: ForeignContainer): Promise<TraefikSettings> {
   const named = /--configfile[= ](\/\S+)/i.exec(command)?.slice(1) ?? [];
   const [container, files] = await Promise.all([
     inspectContainer(engine, id),
     textAt(engine, id, [...named, ...TRAEFIK_SETTINGS]),
   ]);
   return traefikSettings([command, ...(container?.Config.Env ?? []), files].join("\n"));
+}
+
+export interface Traefik extends ForeignContainer, TraefikSettings {}
+
+/** The Traefik that holds the edge's ports. One on the host's network publishes nothing, so its settings must tell. */
+export async function findTraefik(engine: Engine, facts: EdgeFacts): Promise<Traefik | undefined> {
+  const onHost = facts.containers.filter(({ live, networks }) => live && networks.host);
+  for (const container of [...lastingHolders(facts), ...onHost].filter(TRAEFIK.runs)) {
+    const settings = await readSettings(engine, container);
+    if (settings.hasPort443 || !onHost.includes(container)) return { ...container, ...settings };
+  }
+  return undefined;
 }
 
 const ruleOf = ({ host, path }: Domain): string =>
@@ -78,14 +84,9 @@ export function traefikLabelsFor(site: Site, network: string, { resolver }: Trae
   };
 }
 
-function refuseUnfit(
-  site: Site,
-  traefik: ForeignContainer,
-  settings: TraefikSettings,
-  { containers }: EdgeFacts,
-): void {
+function refuseUnfit(site: Site, traefik: Traefik, { containers }: EdgeFacts): void {
   const holds = `Traefik in ${traefik.name} holds ports 80 and 443`;
-  if (!settings.readsLabels)
+  if (!traefik.readsLabels)
     throw refusal(
       `${holds}, and does not read containers' labels. Nothing was changed.`,
       "Turn its Docker provider on.",
@@ -111,14 +112,8 @@ function refuseUnfit(
 }
 
 /** The gateway's goal, with what Traefik needs of it. */
-export function throughTraefik(
-  goal: Goal,
-  site: Site,
-  traefik: ForeignContainer,
-  settings: TraefikSettings,
-  facts: EdgeFacts,
-): Goal {
-  refuseUnfit(site, traefik, settings, facts);
+export function throughTraefik(goal: Goal, site: Site, traefik: Traefik, facts: EdgeFacts): Goal {
+  refuseUnfit(site, traefik, facts);
   const { workload } = goal;
   const { definition, resources } = workload;
   const own = networkNames(workload).filter((name) => name !== networkOf(site));
@@ -133,9 +128,9 @@ export function throughTraefik(
       `Traefik in ${traefik.name} holds ports 80 and 443, and is on no network that a gateway can join. Nothing was changed.`,
       "Create a network, and connect Traefik to it.",
     );
-  const labels = { ...traefikLabelsFor(site, network, settings), ...definition.labels };
+  const labels = { ...traefikLabelsFor(site, network, traefik), ...definition.labels, [SERVED_BY_LABEL]: TRAEFIK.name };
   const joins = !own.includes(network);
-  const uncertified = !settings.resolver && site.domains.some(({ host }) => !isLocalName(host));
+  const uncertified = !traefik.resolver && site.domains.some(({ host }) => !isLocalName(host));
   return {
     ...goal,
     workload: {

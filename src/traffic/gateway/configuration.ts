@@ -1,7 +1,7 @@
 // The text of haproxy.cfg. Users keep it in their repositories, so the reasons for its lines are here and not in it.
 
 import { MOST_CANARIES } from "#model";
-import { OWN_PORT, PEERS_PATH, READINESS_PORT, SCRIPT_PATH, TIER } from "./layout.ts";
+import { MAINTENANCE_PATH, OWN_PORT, PEERS_PATH, READINESS_PORT, SCRIPT_PATH, TIER } from "./layout.ts";
 import type { HttpProbe } from "./probe.ts";
 import { type ProxySection, textOfSections } from "./sections.ts";
 import { backendRules, frontendRules, OWN_BINDS, RETRY_BACKENDS } from "./versions/rules.ts";
@@ -53,7 +53,7 @@ export interface Routing extends Tuning {
   readonly reporters?: readonly string[];
   /** Lua to load. */
   readonly script?: string;
-  /** The name under which Docker's DNS lists a canary. With it come the rules for two versions at once. */
+  /** The name under which Docker's DNS lists a canary. With it come the rules for two versions at once, and for maintenance. */
   readonly canaryName?: string;
   /** Listen on IPv6 too. */
   readonly ipv6?: boolean;
@@ -74,6 +74,13 @@ const POOLED = '"${POOLED[*]}"';
 const POOL =
   "pool-max-conn -1 pool-purge-delay 50ms pool-low-conn 1000 pool-conn-name src_port,mul(99000000),add(sess.sent),div(99)";
 const COUNT_REQUESTS = "http-request set-var(sess.sent) var(sess.sent,0),add(1)";
+
+/** In the backends, since what an old worker passes on after a reload skips the frontends. */
+const MAINTENANCE_RULES = [
+  `acl maintenance str(on) -m str -f ${MAINTENANCE_PATH.switch}`,
+  "http-request set-log-level silent if maintenance",
+  `http-request return status 503 content-type "text/html; charset=utf-8" file ${MAINTENANCE_PATH.page} hdr cache-control no-store hdr retry-after 60 if maintenance`,
+];
 
 const globalSection = ({ maxHeaderBytes, script, probe, judges, keepAlive }: Routing): ProxySection => [
   "global",
@@ -176,6 +183,7 @@ function backend(name: string, protocol: Protocol, { target, mode }: Route, rout
     sticky && `dynamic-cookie-key ${dnsNames[0]}`,
     // No session stays on a fallback server.
     sticky && `http-request replace-header cookie (.*)${sticky}=none(.*) \\1${sticky}=-\\2`,
+    ...(canaryName && protocol !== "tcp" ? MAINTENANCE_RULES : []),
     ...(canaryName ? backendRules(name, protocol !== "tcp", sticky) : []),
     // Checks begin in this order, and those of the ready servers must come after the first answer from DNS.
     ...(judges && (probe || protocol !== "tcp") ? templates(TIER.fallback, fallback) : []),

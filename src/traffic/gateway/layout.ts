@@ -28,6 +28,12 @@ export const CANARY_ALIAS = "orchestrate_canary";
 /** The map that says where requests go while two versions run. It outlasts a restart of the gateway. */
 export const ROUTES_PATH = "/tmp/routes";
 
+/** `switch` has the word `on` during maintenance. Both outlast a restart of the gateway. */
+export const MAINTENANCE_PATH = { switch: "/tmp/maintenance", page: "/tmp/maintenance.html" } as const;
+
+/** HAProxy does not start without these, which may be empty. */
+export const STATE_FILES = [ROUTES_PATH, ...Object.values(MAINTENANCE_PATH)].join(" ");
+
 /** It exists while a rollout may leave a Service with no pod. A restart of the gateway empties this folder. */
 export const GAP_FILE = "/dev/shm/gap";
 

@@ -2,7 +2,7 @@
 import { type FileDefinition, LABEL, type ServiceDefinition } from "#model";
 import { refusal } from "#util";
 import { haproxyConfiguration, type Routing } from "./configuration.ts";
-import { CONFIG_PATH, gatewayName, OWN_PORT, PEERS_PATH, ROUTES_PATH, SCRIPT_PATH } from "./layout.ts";
+import { CONFIG_PATH, gatewayName, OWN_PORT, PEERS_PATH, SCRIPT_PATH, STATE_FILES } from "./layout.ts";
 
 /** The tag of a line, so that a pull brings its fixes. */
 export const DEFAULT_IMAGE = "haproxy:3.2-alpine";
@@ -24,7 +24,7 @@ export interface Gateway {
  * Idle connections outlive a reload, but must not hold up a stop. So HAProxy is ended once it has no connection of its
  * own making, which is one from a port above 0x8000.
  */
-const START = `ip route | awk '/ via / { print $3, "router" } / src / { print $1, "neighbour" }' >${PEERS_PATH}; touch ${ROUTES_PATH}
+const START = `ip route | awk '/ via / { print $3, "router" } / src / { print $1, "neighbour" }' >${PEERS_PATH}; touch ${STATE_FILES}
 haproxy -W -db -S 127.0.0.1:${OWN_PORT.runtimeApi} -f ${CONFIG_PATH} &
 trap 'kill -USR1 $!; while sleep 0.1; grep -qE ":[89A-E]... [^ ]+ 01 " /proc/net/tcp; do :; done; sleep 0.1; kill $! 2>&-; exit 0' TERM USR1; wait $!
 `;

@@ -8,6 +8,7 @@ import { namerFor } from "#plan/names";
 import { say } from "#rollout/progress";
 import type { ReplicaDriver, ReplicaRequest } from "#rollout/seams";
 import type { Host } from "#targets/shared/target";
+import { maintenanceFiles } from "#traffic/gateway/maintenance";
 import type { GatewayRouter } from "#traffic/gateway/router";
 import type { ServiceRun } from "../context.ts";
 import { type DriverSteps, hostDriver } from "../replicas/driver.ts";
@@ -27,7 +28,9 @@ export function containerDriver(run: ServiceRun, goal: PinnedGoal, gateway?: Gat
   let template: Promise<ResolvedTemplate> | undefined;
   let preStart: Promise<void> | undefined;
   const resolved = (): Promise<ResolvedTemplate> => {
-    template ??= filesToCopy(host, goal).then((files) => resolveTemplate(host, goal, files));
+    template ??= filesToCopy(host, goal).then((files) =>
+      resolveTemplate(host, goal, [...files, ...maintenanceFiles(workload, history.current())]),
+    );
     return template;
   };
 
