@@ -12,7 +12,7 @@ import {
   withServers,
   withSession,
 } from "#session";
-import { runCompose } from "#sources/compose/run";
+import { buildImages } from "#sources/compose/build";
 import { projectSettings } from "#sources/compose/settings";
 import { type Declared, declaredServices, secretValues, skipCause } from "#sources/compose/workloads";
 import { loadWithGateways } from "#traffic/expose/loading";
@@ -26,6 +26,7 @@ export interface DeployFlags extends ChangeFlags {
   readonly replicas?: number;
   readonly force?: boolean;
   readonly build?: boolean;
+  readonly send?: boolean;
   readonly renewAnonVolumes?: boolean;
   readonly pull?: PullPolicy;
   /** False for `--no-deps`. */
@@ -113,7 +114,7 @@ async function deployFiles(
   named: readonly string[],
   flags: DeployFlags,
 ): Promise<Summary> {
-  const { store, emit, signal } = session;
+  const { store, emit } = session;
   const { files, secrets } = loaded;
   const declared = await withServers(session, loaded.declared);
   const { chosen, skipped } = choose(session, declared, named, flags);
@@ -144,11 +145,8 @@ async function deployFiles(
     pull: flags.pull,
     rebuild: flags.build,
     hooks: projectSettings(files.model).hooks,
-    build: async (services) => {
-      emit({ type: "progress", text: `building ${services.join(", ")}` });
-      const onLine = (text: string): void => emit({ type: "output", text });
-      await runCompose(files.compose, ["--progress=plain", "build", ...services], { signal, onLine });
-    },
+    send: flags.send,
+    build: (services) => buildImages(session, files, services, Boolean(flags.send)),
     amend: (service, record) => {
       const definition = goalOf({ goals }, service)?.workload.definition;
       return definition && statedCount(definition) !== undefined ? { ...record, scaled: undefined } : record;

@@ -1,5 +1,5 @@
 import { type IncomingHttpHeaders, type IncomingMessage, request } from "node:http";
-import type { Duplex } from "node:stream";
+import { type Duplex, Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { messageOf, Problem, refusal, sleep } from "#util";
 import type { DockerCli } from "./cli.ts";
@@ -16,10 +16,17 @@ export type Filters = Readonly<Record<string, readonly string[]>>;
 
 export interface Call {
   readonly query?: Readonly<Record<string, string | number | boolean | object | undefined>>;
-  /** Sent as JSON, unless it is bytes. */
+  /** Sent as JSON, unless it is bytes or a stream. */
   readonly body?: object;
   readonly headers?: Readonly<Record<string, string>>;
   readonly lane?: "unqueued" | "fresh";
+}
+
+/** A tar archive that is too large to hold in memory. It may be compressed. */
+export interface Upload {
+  /** Called for each attempt. */
+  open(): Readable;
+  readonly signal: AbortSignal;
 }
 
 /** The engine answered, and said no. */
@@ -54,15 +61,15 @@ export class Engine {
     private readonly beforeChange?: () => Promise<void>,
   ) {}
 
-  static async connect(cli: DockerCli): Promise<Engine> {
+  static async connect(
+    cli: DockerCli,
+    hint: string = "Start Docker, or choose an engine with DOCKER_HOST or --context.",
+  ): Promise<Engine> {
     const link: Link = { ...(await openTransport(cli)), skewMs: 0, closed: false };
     const engine = new Engine(link);
     const { response } = await engine.open("GET", "/_ping", {}).catch((error) => {
       engine.close();
-      throw refusal(
-        `Cannot reach the Docker engine at ${link.address}: ${messageOf(error)}`,
-        "Start Docker, or choose an engine with DOCKER_HOST or --context.",
-      );
+      throw refusal(`Cannot reach the Docker engine at ${link.address}: ${messageOf(error)}`, hint);
     });
     const { "api-version": version, date } = response.resume().headers;
     link.api = Number(String(version).split(".")[1]);
@@ -126,6 +133,18 @@ export class Engine {
     return this.persistently(method, async () => buffer((await this.open(method, path, call)).response));
   }
 
+  upload(method: string, path: string, query: Call["query"], { open, signal }: Upload): Promise<Buffer> {
+    return this.persistently(method, async () => {
+      signal.throwIfAborted();
+      const body = open();
+      const unreadable = new Promise<never>((_, reject) =>
+        body.on("error", (error) => reject(refusal(`What was being sent could not be read: ${messageOf(error)}`))),
+      );
+      const answer = this.open(method, path, { query, body, lane: "unqueued" }, signal);
+      return Promise.race([unreadable, answer.then(({ response }) => buffer(response))]).finally(() => body.destroy());
+    });
+  }
+
   /** A call whose connection breaks is sent again, so callers must cope with it having worked the first time. */
   private async persistently<T>(method: string, send: () => Promise<T>): Promise<T> {
     let deadline: number | undefined;
@@ -134,7 +153,7 @@ export class Engine {
       try {
         return await send();
       } catch (error) {
-        if (error instanceof EngineError) throw error;
+        if (error instanceof Problem) throw error;
         deadline ??= Date.now() + RECONNECT_MS;
         if (this.link.closed || Date.now() > deadline) {
           throw new Problem(
@@ -165,20 +184,27 @@ export class Engine {
     return socket ?? response.socket;
   }
 
-  private open(method: string, path: string, call: Call): Promise<{ response: IncomingMessage; socket?: Duplex }> {
+  private open(
+    method: string,
+    path: string,
+    call: Call,
+    signal?: AbortSignal,
+  ): Promise<{ response: IncomingMessage; socket?: Duplex }> {
     const query = new URLSearchParams();
     for (const [key, value] of Object.entries(call.query ?? {})) {
       if (value !== undefined) query.set(key, typeof value === "object" ? JSON.stringify(value) : String(value));
     }
-    const raw = call.body instanceof Uint8Array;
+    const { body } = call;
+    const raw = body instanceof Uint8Array || body instanceof Readable;
     const options = {
       method,
+      signal,
       path: `${this.link.api ? `/v1.${this.link.api}` : ""}${encodeURI(path)}?${query}`,
       agent: this.link[call.lane ?? "pooled"],
       headers: { "content-type": raw ? "application/x-tar" : "application/json", ...call.headers },
     };
     return new Promise((resolve, reject) => {
-      request(options)
+      const outgoing = request(options)
         .on("error", reject)
         .on("upgrade", (response, socket, head) => {
           if (head.length > 0) socket.unshift(head);
@@ -187,9 +213,10 @@ export class Engine {
         .on("response", (response) => {
           const status = response.statusCode ?? 500;
           if (status < 400) return resolve({ response });
-          buffer(response).then((body) => reject(new EngineError(status, reasonIn(body.toString()))), reject);
-        })
-        .end(raw ? call.body : call.body && JSON.stringify(call.body));
+          buffer(response).then((text) => reject(new EngineError(status, reasonIn(text.toString()))), reject);
+        });
+      if (body instanceof Readable) body.on("error", () => outgoing.destroy()).pipe(outgoing);
+      else outgoing.end(raw ? body : body && JSON.stringify(body));
     });
   }
 }

@@ -4,6 +4,7 @@ export * from "./containers.ts";
 export * from "./engine.ts";
 export * from "./exec.ts";
 export * from "./images.ts";
+export * from "./local.ts";
 export * from "./logs.ts";
 export * from "./networks.ts";
 export * from "./replicas.ts";

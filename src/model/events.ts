@@ -6,8 +6,16 @@ import type { Responses } from "./replica.ts";
 export type RunEvent =
   | { readonly type: "plan"; readonly plan: ProjectPlan }
   /** A step of the work. `output` is a line that a container, a hook or a build wrote. */
-  | { readonly type: "progress" | "output" | "note" | "warning"; readonly service?: string; readonly text: string }
-  | { readonly type: "finished"; readonly service?: string }
+  | {
+      readonly type: "progress" | "output" | "note" | "warning";
+      readonly service?: string;
+      readonly text: string;
+      /** Progress that comes many times a second, of which a log wants little. */
+      readonly tick?: boolean;
+      /** Output that a terminal shows only if its step has `failed`. */
+      readonly folded?: boolean;
+    }
+  | { readonly type: "finished"; readonly service?: string; readonly failed?: boolean }
   /** Values that must not be printed from now on. */
   | { readonly type: "mask"; readonly values: readonly string[] };
 

@@ -52,6 +52,8 @@ export interface DesiredState {
   readonly fetched?: boolean;
   /** Build every image that has a `build` section. */
   readonly rebuild?: boolean;
+  /** Images and the project's files come from this machine. */
+  readonly send?: boolean;
   /** Builds the images of the given services. Only a deploy from files has it. */
   readonly build?: (services: readonly string[]) => Promise<void>;
   /** The namespace's ConfigMaps, Secrets and claims, if they are about to change. */

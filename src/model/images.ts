@@ -37,3 +37,17 @@ export const isImageReference = (text: string): boolean => REFERENCE.test(text);
 
 /** The image in an argument of `set image`, which may begin with `CONTAINER=`. */
 export const imageIn = (argument: string): string => argument.replace(/^[^=]*=/, "");
+
+const ARCHITECTURES: Readonly<Record<string, string>> = { x86_64: "amd64", aarch64: "arm64" };
+
+export interface Platform {
+  readonly os?: string;
+  readonly architecture?: string;
+  readonly variant?: string;
+}
+
+/** `OS/ARCHITECTURE[/VARIANT]`, with the engine's name for the architecture. */
+export function parsePlatform(platform: string | undefined): Platform {
+  const [os, architecture, variant] = platform?.split("/") ?? [];
+  return { os, architecture: architecture && (ARCHITECTURES[architecture] ?? architecture), variant };
+}

@@ -89,7 +89,7 @@ export interface ResourceStep {
   readonly kind: "network" | "volume" | "image";
   readonly name: string;
   /** `need`: there is no way to get it, so it must be there by the time that the plan is carried out. */
-  readonly action: "create" | "replace" | "pull" | "build" | "need";
+  readonly action: "create" | "replace" | "pull" | "build" | "send" | "need";
   readonly cause: string;
 }
 

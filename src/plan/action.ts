@@ -15,8 +15,8 @@ export interface Drift {
   /** Why it must take its configuration up again, which it can do while it runs. */
   readonly reload?: string;
   readonly untidy?: string;
-  /** Its image is still to be pulled or built. */
-  readonly awaiting?: "pull" | "build";
+  /** Its image is still to be pulled, built or sent. */
+  readonly awaiting?: "pull" | "build" | "send";
 }
 
 function chooseAction(goal: Goal, record: ServiceRecord | undefined, drift: Drift): [Action, ...string[]] {

@@ -31,8 +31,8 @@ export interface ServiceFacts extends Baseline {
   readonly imageVolumes: readonly string[];
   /** `PGDATA` in the image that last ran. */
   readonly formerImageFolder?: string;
-  /** Its image is still to be pulled or built. */
-  readonly awaiting?: "pull" | "build";
+  /** Its image is still to be pulled, built or sent. */
+  readonly awaiting?: "pull" | "build" | "send";
   /** Why it must take its configuration up again, which it can do while it runs. */
   readonly reload?: string;
   /** It is a proxy whose mounted configuration has changed. */

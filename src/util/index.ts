@@ -1,3 +1,4 @@
+export * from "./bytes.ts";
 export * from "./clock.ts";
 export * from "./counts.ts";
 export * from "./data.ts";

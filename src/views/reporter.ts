@@ -8,6 +8,8 @@ import { inert, type Paint, painter } from "./text.ts";
 
 const SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";
 const FRAME_MS = 100;
+/** How often a log gets a line of progress that changes all the time. */
+const LOGGED_TICK_MS = 5000;
 
 type Streams = Pick<NodeJS.Process, "stdout" | "stderr" | "env">;
 
@@ -17,6 +19,9 @@ export class Reporter {
   readonly concealer = new Concealer();
   /** What each service is doing, for the lines that stay at the bottom of a terminal. */
   private readonly active = new Map<string, { readonly text: string; readonly since: number }>();
+  /** Output that is held back until its step has ended. */
+  private readonly folded: string[] = [];
+  private lastProgress = 0;
   private timer?: NodeJS.Timeout;
 
   private constructor(
@@ -45,9 +50,14 @@ export class Reporter {
       this.print(planText(event.plan, this.paint));
     } else if (event.type === "finished") {
       this.active.delete(event.service ?? "");
+      for (const text of this.folded.splice(0)) if (event.failed) this.line("output", event.service, text);
       this.draw();
-    } else
-      this.line(event.type, event.service, concealer[event.type === "output" ? "foreign" : "own"](inert(event.text)));
+    } else if (!event.tick || Date.now() - this.lastProgress >= (this.live ? FRAME_MS : LOGGED_TICK_MS)) {
+      const text = concealer[event.type === "output" ? "foreign" : "own"](inert(event.text));
+      if (event.type === "progress") this.lastProgress = Date.now();
+      if (event.folded && this.live) this.folded.push(text);
+      else this.line(event.type, event.service, text);
+    }
   };
 
   print(text: string, stream: Writable = this.out): void {

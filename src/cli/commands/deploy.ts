@@ -33,6 +33,7 @@ export function addDeployCommands(program: Command, define: Define): void {
       .option("--replicas <count>", "replicas of the named services, for this run", wholeNumber(0))
       .option("--force", "replace containers even if nothing has changed")
       .option("--build", "build images first")
+      .option("--send", "bring images and the project's files from this machine, with no registry")
       .option("-V, --renew-anon-volumes", "give new containers new anonymous volumes; the old ones are kept")
       .addOption(new Option("--pull <policy>", "when to pull images").choices(["always", "missing", "never"]))
       .option("--no-deps", "leave out the one-shots that the named services wait for")

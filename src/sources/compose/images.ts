@@ -1,7 +1,7 @@
 // Gets images onto an engine, by Compose's rules for `pull_policy` and `build`.
 import { type DockerCli, type Engine, findImage, runDocker } from "#docker";
 import type { DesiredState, Emit, Goal, Image, ImageIdentity, ResourceStep } from "#model";
-import { HELD_REPOSITORY, repositoryOf, shortId } from "#model";
+import { HELD_REPOSITORY, parsePlatform, repositoryOf, shortId } from "#model";
 import { allDone, parseDuration, refusal } from "#util";
 
 interface Fetcher {
@@ -10,17 +10,9 @@ interface Fetcher {
   readonly signal: AbortSignal;
 }
 
-const ARCHITECTURES: Readonly<Record<string, string>> = { x86_64: "amd64", aarch64: "arm64" };
-
-const architectureOf = (platform: string | undefined): string | undefined => {
-  const architecture = platform?.split("/")[1];
-  return architecture && (ARCHITECTURES[architecture] ?? architecture);
-};
-
 /** The digest of what a container of that platform would run. Unlike the ID, it does not cover attestations. */
 function manifestFor(image: Image, platform: string | undefined): string | undefined {
-  const architecture = architectureOf(platform) ?? image.Architecture;
-  const [, , variant] = platform?.split("/") ?? [];
+  const { architecture = image.Architecture, variant } = parsePlatform(platform);
   const fitting = (image.Manifests ?? []).filter(
     ({ Available, ImageData }) => Available && ImageData?.Platform?.architecture === architecture,
   );
@@ -47,7 +39,7 @@ export function registryDigest(image: Image | undefined, reference: string): str
 }
 
 export interface ImageTask extends ResourceStep {
-  readonly action: "pull" | "build" | "need";
+  readonly action: "pull" | "build" | "send" | "need";
   readonly goal: Goal;
   /** The cause without its subject, for a sentence about the image. */
   readonly state?: string;
@@ -55,9 +47,12 @@ export interface ImageTask extends ResourceStep {
 
 const REFRESH: Readonly<Record<string, string>> = { daily: "24h", weekly: "168h", refresh: "0" };
 
-function newTask(goal: Goal, action: ImageTask["action"], name: string, cause: string): ImageTask {
+export function newTask(goal: Goal, action: ImageTask["action"], name: string, cause: string): ImageTask {
   return { kind: "image", name, action, cause, goal };
 }
+
+export const pullPolicyOf = ({ keepsImage, workload }: Goal, { pull }: DesiredState): string =>
+  (keepsImage && pull === "always" ? undefined : pull) ?? workload.definition.pull_policy ?? "missing";
 
 /** What must be done for the goal to have its image. */
 export function imageTask(
@@ -79,12 +74,11 @@ export function imageTask(
       ? task("pull", "it is no longer on the engine", imageDigest)
       : need("is gone, and no registry is known to have it", `${name} (${shortId(imageId)})`);
   }
-  const architecture = architectureOf(definition.platform);
+  const { architecture } = parsePlatform(definition.platform);
   const present =
     found && (!architecture || found.Architecture === architecture || manifestFor(found, definition.platform));
   const buildable = Boolean(definition.build && desired.build);
-  const policy =
-    (goal.keepsImage && desired.pull === "always" ? undefined : desired.pull) ?? definition.pull_policy ?? "missing";
+  const policy = pullPolicyOf(goal, desired);
   if (buildable && desired.rebuild) return task("build", "--build");
   if (buildable && definition.pull_policy === "build") return task("build", "pull_policy is build");
   const pullable = definition.image !== undefined && policy !== "never";
@@ -121,14 +115,20 @@ export async function sideImageTasks(engine: Engine, goals: readonly Goal[]): Pr
   return tasks;
 }
 
-export async function fetchImages(host: Fetcher, tasks: readonly ImageTask[], desired: DesiredState): Promise<void> {
+/** Resolves with the names of the images that it built. `hintFor` says what else could bring one that cannot be had. */
+export async function fetchImages(
+  host: Fetcher,
+  tasks: readonly ImageTask[],
+  desired: DesiredState,
+  hintFor?: (task: ImageTask) => Promise<string | undefined>,
+): Promise<string[]> {
   const builds = tasks.filter((task) => task.action === "build").map((task) => task.goal.workload);
   const isBuilt = (name: string): boolean => builds.some(({ image }) => image === name);
   const lacking = tasks.find(({ action, name, goal }) => action === "need" && (goal.pinned || !isBuilt(name)));
   if (lacking) {
     throw refusal(
       `Service ${lacking.goal.workload.name}: image ${lacking.name} ${lacking.state}. Nothing was changed.`,
-      lacking.goal.pinned && "Load or build that image again, or choose another revision.",
+      lacking.goal.pinned ? "Load or build that image again, or choose another revision." : await hintFor?.(lacking),
     );
   }
   // An image that one service builds is not pulled for another.
@@ -150,9 +150,11 @@ export async function fetchImages(host: Fetcher, tasks: readonly ImageTask[], de
   if (fatal) {
     throw refusal(
       `Service ${fatal.task.goal.workload.name}: image ${fatal.task.name} could not be pulled. Nothing was changed.\n${fatal.complaint}`,
+      await hintFor?.(fatal.task),
     );
   }
   if (builds.length > 0) await desired.build?.(builds.map(({ name }) => name));
+  return builds.map(({ image }) => image);
 }
 
 /** Resolves with the reason if it fails. The CLI does the pull, since it has the user's credentials. */

@@ -50,6 +50,7 @@ import { defaultsOf, findPlaces, formerImageFolder, withDataFolder } from "./res
 import { fileChange, type MountChange } from "./resources/file-changes.ts";
 import { refuseForeignContainersOn } from "./resources/network-change.ts";
 import { planResources } from "./resources/networks-and-volumes.ts";
+import { withSends } from "./sending/image-tasks.ts";
 import { gatewayFacts, withTraffic } from "./traffic.ts";
 
 export interface HostFacts extends ServiceFacts {
@@ -107,7 +108,8 @@ async function factsOf(
   const passive = goal.follower || goal.scaleOnly;
   const files = passive ? undefined : await fileChange(host, goal, identity, replicas, history);
   const renews = goal.renewsVolumes && anonymousPaths(workload.definition, imageVolumes).length > 0;
-  const rebuilt = desired.rebuild && workload.definition.build && !goal.follower && !dataOf({ goal, imageVolumes });
+  const rebuilds = desired.rebuild && !desired.send && workload.definition.build && !goal.follower;
+  const rebuilt = rebuilds && !dataOf({ goal, imageVolumes });
   const force =
     goal.force ?? (renews ? "--renew-anon-volumes" : rebuilt ? "--build" : files?.reloads ? undefined : files?.cause);
   const outdatedGateway =
@@ -206,19 +208,19 @@ export async function assessHost(host: Host, desired: DesiredState, history: His
   const hashes = await possibleHashes(host, unknown, observed.replicas);
   const sharable = sharableVolumes(project, objects);
   const world = { ...observed, goals, history, removals: desired.removals, sharable };
+  const tasks = await withSends(host, desired, goals, [
+    ...(await sideImageTasks(engine, desired.fetched ? [] : goals)),
+    ...goals.flatMap((goal) => imageTask(goal, images.get(goal.workload.name), desired, engine.now()) ?? []),
+    ...(await podImageTasks(host, desired.fetched ? [] : goals, desired, history)),
+  ]);
   const facts = await Promise.all(
     goals.map((goal) => {
       const { name } = goal.workload;
       const [image, stored] = [images.get(name), known.get(goal)];
-      const task = imageTask(goal, image, desired, engine.now());
+      const task = tasks.find((one) => one.goal === goal);
       return factsOf(host, desired, world, goal, { image, stored, task, hashes: stored?.hashes ?? hashes[name] ?? [] });
     }),
   );
-  const tasks = [
-    ...(await sideImageTasks(engine, desired.fetched ? [] : goals)),
-    ...facts.flatMap(({ task }) => task ?? []),
-    ...(await podImageTasks(host, desired.fetched ? [] : goals, desired, history)),
-  ];
   const assessed = facts.map(({ goal }) => goal);
   const steps = [...imageSteps(tasks), ...resources];
   const planned = { ...world, project, goals: assessed, services: facts, order: desired.order, resources: steps };

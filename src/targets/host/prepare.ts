@@ -14,7 +14,7 @@ import {
 import { isAdmissionNetwork } from "#plan/admission";
 import { dataOf, type ServiceFacts } from "#plan/service";
 import { mergedResources } from "#sources/compose/hash";
-import { fetchImages, registryDigest } from "#sources/compose/images";
+import { registryDigest } from "#sources/compose/images";
 import type { Host } from "#targets/shared/target";
 import { createGatewayNetwork } from "#traffic/gateway/network";
 import { checkGateway } from "#traffic/gateway/reload";
@@ -28,6 +28,7 @@ import { pinManifests, prepareManifests } from "./pods/prepare.ts";
 import { checkProxy } from "./resources/file-changes.ts";
 import { createResources } from "./resources/networks-and-volumes.ts";
 import { keepUnchangedImages } from "./resources/running-images.ts";
+import { provideImages } from "./sending/images.ts";
 
 export async function prepareHost(
   host: Host,
@@ -36,7 +37,7 @@ export async function prepareHost(
   first: HostAssessment,
 ): Promise<HostAssessment> {
   await removeTemporary(host, first.temporary);
-  await fetchImages(host, first.tasks, desired);
+  await provideImages(host, first.tasks, desired);
   const fetched = { ...desired, fetched: true };
   let assessment = first.tasks.length > 0 ? await assessHost(host, fetched, history) : first;
   if (await keepUnchangedImages(host, assessment.facts)) assessment = await assessHost(host, fetched, history);
@@ -71,8 +72,8 @@ export async function prepareHost(
     const [template, image] = [templates.get(name), images.get(name)];
     if (pins.has(name)) return { ...goal, pinned: pins.get(name) };
     if (!template || !image) return goal;
-    // No registry has what was built just now, whatever digest the store gives it.
-    const built = first.tasks.some((task) => task.action === "build" && task.name === reference);
+    // No registry has what was built or sent just now, whatever digest the store gives it.
+    const built = first.tasks.some((task) => ["build", "send"].includes(task.action) && task.name === reference);
     const imageDigest = built ? undefined : registryDigest(image, reference);
     const pinned = { ...identity, imageId: image.Id, imageDigest, template };
     const same = sameAsRunning(service, pinned);

@@ -140,6 +140,11 @@ function refuseUnsupportedGoals({ project, engine }: Host, goals: readonly Goal[
 
 export async function assessSwarm(cluster: Host, desired: DesiredState, history: History): Promise<SwarmAssessment> {
   const { project, engine } = cluster;
+  if (desired.send)
+    throw refusal(
+      "--send reaches one engine, and on a Swarm every node needs the image. Nothing was changed.",
+      "Set image to a name in a registry, which --build pushes to. Files in configs and secrets reach the nodes without --send.",
+    );
   const objects = await objectsFor(desired, configRecords(engine, project));
   if (desired.goals.some(({ workload }) => podOf(workload)))
     cluster.emit({ type: "mask", values: secretTexts(objects) });
