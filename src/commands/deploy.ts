@@ -1,6 +1,6 @@
 import { converge } from "#converge/converge";
-import type { Goal, ProjectPlan, PullPolicy, ServiceRecord, Summary } from "#model";
-import { gatewayFor, goalOf, isLive, NAME_FIELDS, statedCount } from "#model";
+import type { Commit, Goal, ProjectPlan, PullPolicy, ServiceRecord, Summary } from "#model";
+import { gatewayFor, goalOf, isLive, NAME_FIELDS, statedCount, stepOf } from "#model";
 import type { ChangeFlags, Context, FoundProject, LocalInputs, Session } from "#session";
 import {
   appliedNames,
@@ -13,6 +13,7 @@ import {
   withSession,
 } from "#session";
 import { buildImages } from "#sources/compose/build";
+import { commitIn } from "#sources/compose/commit";
 import { projectSettings } from "#sources/compose/settings";
 import { type Declared, declaredServices, secretValues, skipCause } from "#sources/compose/workloads";
 import { loadWithGateways } from "#traffic/expose/loading";
@@ -38,7 +39,7 @@ export interface DeployFlags extends ChangeFlags {
   readonly containerNameTemplate?: string;
 }
 
-type LoadedProject = Required<FoundProject> & LocalInputs;
+type LoadedProject = Required<FoundProject> & LocalInputs & { readonly commit?: Commit };
 
 export function deploy(context: Context<DeployFlags>, named: readonly string[]): Promise<Summary> {
   const { flags } = context;
@@ -53,8 +54,8 @@ export function deploy(context: Context<DeployFlags>, named: readonly string[]):
     for (const text of read.warnings) context.emit({ type: "warning", text });
     const files = await withFreshGateways(read, context.cli, context.emit);
     projectSettings(files.model);
-    const declared = await declaredServices(files);
-    return { project: files.model.name, files, declared, secrets: await secretValues(files, declared) };
+    const [declared, commit] = await Promise.all([declaredServices(files), commitIn(files)]);
+    return { project: files.model.name, files, declared, commit, secrets: await secretValues(files, declared) };
   };
   return withSession(context, { writes: true, open }, (session, loaded) => deployFiles(session, loaded, named, flags));
 }
@@ -115,7 +116,7 @@ async function deployFiles(
   flags: DeployFlags,
 ): Promise<Summary> {
   const { store, emit } = session;
-  const { files, secrets } = loaded;
+  const { files, secrets, commit } = loaded;
   const declared = await withServers(session, loaded.declared);
   const { chosen, skipped } = choose(session, declared, named, flags);
   const withModels = Object.keys(skipped).filter((name) => declared.get(name)?.workload.definition.models);
@@ -147,11 +148,13 @@ async function deployFiles(
     hooks: projectSettings(files.model).hooks,
     send: flags.send,
     build: (services) => buildImages(session, files, services, Boolean(flags.send)),
+    stamp: () => ({ commit }),
     amend: (service, record) => {
       const definition = goalOf({ goals }, service)?.workload.definition;
       return definition && statedCount(definition) !== undefined ? { ...record, scaled: undefined } : record;
     },
   });
+  if (!flags.build) mentionUnbuilt(session, goals, summary.plan);
   if (flags.pruneImages && summary.result === "ok")
     await pruneProjectImages(session, files).catch((error) =>
       emit({ type: "warning", text: `Images were not pruned: ${messageOf(error)}` }),
@@ -176,6 +179,20 @@ function dependenciesOf(declared: LocalInputs["declared"], chosen: readonly Decl
   return unique(chosen.flatMap(({ workload }) => Object.keys(workload.definition.depends_on ?? {})))
     .flatMap((name) => declared.get(name) ?? [])
     .filter((service) => !chosen.includes(service) && !service.workload.oneShot);
+}
+
+/** A change to the source is no change to the service until its image is built. */
+function mentionUnbuilt({ emit }: Session, goals: readonly Goal[], plan: ProjectPlan): void {
+  const fresh = plan.resources.filter(({ kind }) => kind === "image").map(({ name }) => name);
+  const unbuilt = goals
+    .map(({ workload }) => workload)
+    .filter(
+      ({ name, image, definition }) =>
+        definition.build && !fresh.includes(image) && stepOf(plan, name)?.action === "skip",
+    )
+    .map(({ name }) => name);
+  if (unbuilt.length > 0)
+    emit({ type: "note", text: `Not built: ${unbuilt.join(", ")}. Add --build to deploy a change to the source.` });
 }
 
 /** Only Compose can give a service its models. */

@@ -5,7 +5,7 @@ import { findImage, tagImage } from "#docker";
 import { pinsOf } from "#history/images";
 import { amendRevisions, withRecord } from "#history/revisions";
 import type { Goal, History, Pinned, Replica, Revision } from "#model";
-import { currentRevision, isLive, LABEL, ofService, sameImage } from "#model";
+import { currentRevision, isBuilt, isLive, LABEL, ofService, sameImage } from "#model";
 import { type Session, servingRevision } from "#session";
 import { identityOf } from "#sources/compose/images";
 import { unique } from "#util";
@@ -45,10 +45,6 @@ const servingOf = ({ services }: History, replicas: readonly Replica[], behind: 
     const counts = behind.includes(name) || (own.some(isLive) && !serving?.workload.oneShot);
     return serving?.outcome === "complete" && counts ? serving : [];
   });
-
-/** Services without `build` may run what another builds. */
-const isBuilt = (image: string, goals: readonly Goal[]): boolean =>
-  goals.some(({ workload }) => workload.image === image && workload.definition.build);
 
 /** An undo runs no one-shot. But the next deploy does, and must not run the migrations of the build that was undone. */
 function oneShotsBuiltWith(target: Revision, { services }: History): Revision[] {

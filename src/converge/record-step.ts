@@ -2,8 +2,8 @@
 
 import { type Stamp, withWanted } from "#history/recording";
 import { newRecord, trimmed, withRecord } from "#history/revisions";
-import type { Assessment, History, Replica, ServicePlan, ServiceRecord } from "#model";
-import { goalOf, isLive, ofService, revisionOf, stepOf } from "#model";
+import type { Assessment, Goal, History, Replica, ServicePlan, ServiceRecord } from "#model";
+import { goalOf, isBuilt, isLive, lastRun, ofService, revisionOf, sameImage, stepOf } from "#model";
 import { forcedReplicas } from "#plan/changes";
 import type { ChangeRequest } from "#session";
 import { same, unique } from "#util";
@@ -29,6 +29,12 @@ export interface Author {
 export const revisionsInUse = (record: ServiceRecord, replicas: readonly Replica[]): number[] =>
   unique(replicas.flatMap((replica) => revisionOf(replica, record)?.number ?? []));
 
+/** Whether the goal has another image than the one that last worked, and the project builds that image. */
+function bringsBuild({ workload, pinned }: Goal, record: ServiceRecord | undefined, { goals }: Assessment): boolean {
+  const former = lastRun(record)?.pinned;
+  return isBuilt(workload.image, goals) && !(former && pinned && sameImage(former, pinned));
+}
+
 /** History with the step's goal recorded. The very same object if that changes nothing. */
 export function withStepBegun(
   history: History,
@@ -53,10 +59,12 @@ export function withStepBegun(
   const isNew =
     !stored || stored.removed !== undefined || stored.revisions.every((old) => old.added && old.outcome !== "complete");
   const joins = isNew && final.replicas.some((replica) => isLive(replica) && replica.service !== service);
+  const subject = bringsBuild(goal, stored, wanted) ? given?.commit?.subject : undefined;
   const stamp: Stamp = {
     time,
     user,
-    cause: message ?? given?.cause ?? (plan.causes.join("; ") || "first deploy"),
+    cause: message ?? given?.cause ?? (subject || plan.causes.join("; ") || "first deploy"),
+    commit: given?.commit,
     change: given?.change ?? change,
     added: given?.change !== undefined ? given.added : joins || undefined,
   };

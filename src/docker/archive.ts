@@ -1,5 +1,5 @@
 import { type ParsedTarEntryWithData, packTar, type TarEntry, unpackTar } from "modern-tar";
-import { type Engine, tolerate } from "./engine.ts";
+import { type Engine, tolerate, type Upload } from "./engine.ts";
 
 export interface ContainerFile {
   readonly path: string;
@@ -13,6 +13,9 @@ export async function writeTar(engine: Engine, id: string, entries: TarEntry[], 
   const query = { path: "/", copyUIDGID };
   await engine.bytes("PUT", `/containers/${id}/archive`, { query, body: await packTar(entries) });
 }
+
+export const uploadTar = (engine: Engine, id: string, archive: Upload): Promise<unknown> =>
+  engine.upload("PUT", `/containers/${id}/archive`, { path: "/" }, archive);
 
 /** Copies files into a container, running or not, the way Compose copies inline configs and secrets. */
 export async function writeContainerFiles(

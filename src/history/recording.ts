@@ -5,7 +5,7 @@ import { filterEntries } from "#util";
 import { amendRevisions, trimmed, withCurrent, withOutcome, withRevision } from "./revisions.ts";
 
 /** Who makes a new revision, when and why. */
-export type Stamp = Pick<Revision, "time" | "user" | "cause" | "change" | "added">;
+export type Stamp = Pick<Revision, "time" | "user" | "cause" | "commit" | "change" | "added">;
 
 /** Makes the goal the wanted revision. Only a change that starts containers, or waits behind a pause, adds one. */
 export function withWanted(

@@ -107,3 +107,7 @@ export const isPassive = ({ scaleOnly, follower }: Goal): boolean => Boolean(sca
 
 export const goalOf = ({ goals }: { readonly goals: readonly Goal[] }, service: string): Goal | undefined =>
   goals.find(({ workload }) => workload.name === service);
+
+/** Services without `build` may run what another builds. */
+export const isBuilt = (image: string, goals: readonly Goal[]): boolean =>
+  goals.some(({ workload }) => workload.image === image && workload.definition.build);

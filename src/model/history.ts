@@ -15,11 +15,20 @@ export interface History {
 
 export type RolloutState = "rolling" | "complete" | "paused" | "failed" | "rolled-back" | "interrupted";
 
+export interface Commit {
+  readonly id: string;
+  readonly subject: string;
+  /** The working tree had changes, or files that git neither tracks nor ignores. */
+  readonly dirty: boolean;
+}
+
 export interface Revision {
   readonly number: number;
   readonly time: string;
   readonly user: string;
   readonly cause: string;
+  /** The git commit of the project's folder, when it was deployed from there. */
+  readonly commit?: Commit;
   /** `pending` was recorded during a pause, and `superseded` was overtaken before it finished. */
   readonly outcome: RolloutState | "pending" | "superseded" | "undone";
   /** The change that brought this configuration; an undo or a restart repeats the number. 0 when it was taken over. */

@@ -21,9 +21,11 @@ export const sameIdentity = (a: Identity, b: Identity): boolean =>
 
 /** Compose's hash does not cover which volume or file a name stands for, so that is compared too. */
 export function sameConfiguration(a: Configuration, b: Configuration): boolean {
-  const sources = ({ workload: { resources } }: Configuration): unknown[] => [
+  const sources = ({ workload: { resources, sent } }: Configuration): unknown[] => [
     mapValues(resources.volumes, (volume) => volume.name),
-    mapValues({ ...resources.configs, ...resources.secrets }, ({ file }) => file),
+    mapValues({ ...resources.configs, ...resources.secrets }, ({ file }) =>
+      sent?.some(({ source }) => source === file) ? undefined : file,
+    ),
   ];
   const partial = a.workload.reconstructed || b.workload.reconstructed;
   return sameIdentity(a.pinned, b.pinned) && (partial || same(sources(a), sources(b)));

@@ -41,6 +41,8 @@ export const LABEL = {
   role: "docker-orchestrate.role",
   /** On a container of a pod: its preStop hook, as JSON. */
   preStop: "docker-orchestrate.pre-stop",
+  /** On a volume that holds a copy of a file or folder that was sent: the project. */
+  sent: "docker-orchestrate.sent",
   /** On a volume that holds the files of a ConfigMap or Secret: which, and how. */
   projection: "docker-orchestrate.projection",
 } as const;

@@ -86,7 +86,7 @@ export interface ServicePlan extends RolloutPlan {
 }
 
 export interface ResourceStep {
-  readonly kind: "network" | "volume" | "image";
+  readonly kind: "network" | "volume" | "image" | "file" | "folder";
   readonly name: string;
   /** `need`: there is no way to get it, so it must be there by the time that the plan is carried out. */
   readonly action: "create" | "replace" | "pull" | "build" | "send" | "need";

@@ -1,12 +1,26 @@
 // Where a service keeps its data, and which files of the host it reads.
 
 import posix from "node:path/posix";
-import { filePath, type ServiceDefinition } from "./definition.ts";
+import { type FileReference, filePath, type ServiceDefinition } from "./definition.ts";
 import { holdsDatabase, type ImageDefaults, programOf } from "./programs.ts";
 import type { Mount } from "./replica.ts";
 import { podOf, type Workload } from "./workload.ts";
 
 const trimmed = (path: string | undefined): string => path?.replace(/(.)\/+$/, "$1") ?? "";
+
+/** Whether what the workload mounts at that path came with `--send`, and so is no path of the host. */
+export const isSent = ({ sent }: Workload, path: string): boolean =>
+  Boolean(sent?.some(({ target }) => trimmed(target) === trimmed(path)));
+
+/** `change` keeps a name from coming back after its volume was removed. */
+export const sentVolumeName = (project: string, digest: string, change: number): string =>
+  `${project}_sent_${digest.slice(0, 12)}_${change}`;
+
+export const isSentVolume = ({ type, source }: Mount): boolean =>
+  type === "volume" && /_sent_[\da-f]{12}_\d+$/.test(source);
+
+export const sentDigests = ({ sent = [] }: Workload): Record<string, string> =>
+  Object.fromEntries(sent.map(({ target, digest }) => [target, digest]));
 
 /** The paths at which each container gets a volume of its own. */
 export function anonymousPaths(definition: ServiceDefinition, imageVolumes: readonly string[]): string[] {
@@ -35,7 +49,7 @@ export function declaredMounts(workload: Workload): DeclaredMount[] {
   return definitions
     .flatMap(({ volumes = [] }) => volumes)
     .flatMap(({ type, source, target, read_only, volume }): DeclaredMount[] => {
-      if (!source || (type !== "volume" && type !== "bind")) return [];
+      if (!source || (type !== "volume" && type !== "bind") || isSent(workload, target)) return [];
       const base = { type, target: trimmed(target), writable: !read_only };
       if (type === "bind")
         return [
@@ -53,14 +67,21 @@ export function declaredMounts(workload: Workload): DeclaredMount[] {
     });
 }
 
+export interface FileMount extends DeclaredMount {
+  readonly kind: "config" | "secret";
+  readonly reference: FileReference;
+}
+
 /** The configs and secrets that are files of the host, and so are mounted. */
-export function fileMounts({ definition, resources }: Workload): DeclaredMount[] {
+export function fileMounts(workload: Workload): FileMount[] {
+  const { definition, resources } = workload;
   return (["config", "secret"] as const).flatMap((kind) =>
     (definition[`${kind}s`] ?? []).flatMap((reference) => {
       const key = reference.source;
       const source = resources[`${kind}s`]?.[key]?.file;
       const target = filePath(kind, reference);
-      return source ? { type: "bind", source, target, writable: false, title: `${kind} ${key}` } : [];
+      if (!source || isSent(workload, target)) return [];
+      return { type: "bind", source, target, writable: false, title: `${kind} ${key}`, kind, reference };
     }),
   );
 }

@@ -78,6 +78,18 @@ export interface Origin {
   readonly envFiles: readonly string[];
 }
 
+/** A file or folder that `--send` has put in a volume, which containers mount in its place. */
+export interface SentPath {
+  readonly kind: "config" | "secret" | "mount";
+  /** On the machine that sent it. */
+  readonly source: string;
+  readonly target: string;
+  readonly folder: boolean;
+  /** Keyed, like that of a copied file. */
+  readonly digest: string;
+  readonly volume: string;
+}
+
 /** One service, complete in itself. History stores it, so it holds no secret's value and no host command. */
 export type Workload = ComposeWorkload | DeploymentWorkload | ServiceWorkload;
 
@@ -96,6 +108,7 @@ interface WorkloadBase {
   readonly sensitive?: readonly string[];
   /** Text of the definition that came from an env file, whatever the variable's name. A diff hides it. */
   readonly fromEnvFiles?: readonly string[];
+  readonly sent?: readonly SentPath[];
   /** Read back from a container that Compose made: the definition has only the main keys. */
   readonly reconstructed?: true;
   /** It runs on several machines, each with ports of its own. */
@@ -141,7 +154,7 @@ export const backendsOf = (workload: Workload | undefined): readonly string[] | 
 export interface Identity extends ImageIdentity {
   /** Every config hash that is known to mean this configuration. The first is the one that we label replicas with. */
   readonly hashes: readonly string[];
-  /** A keyed digest of each config and secret that is copied in, by its path in the container. */
+  /** A keyed digest of each config and secret that is copied in, and of what was sent, by its path in the container. */
   readonly files: Readonly<Record<string, string>>;
 }
 

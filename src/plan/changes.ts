@@ -3,6 +3,8 @@ import type { Goal, Identity, Replica, ServiceRecord, Workload } from "#model";
 import {
   COMPOSE_LABEL,
   copiedFiles,
+  declaredMounts,
+  fileMounts,
   filesLabel,
   gatewayFor,
   hashedPart,
@@ -11,6 +13,7 @@ import {
   isCanary,
   isLive,
   isReady,
+  isSentVolume,
   lostMember,
   mountsOf,
   networkNames,
@@ -48,8 +51,22 @@ export function describeFiles(
   before: Identity["files"] | undefined,
   after: Identity["files"],
 ): string {
-  const changed = copiedFiles(workload).filter(({ path }) => before && !same(before[path], after[path]));
-  return `${changed.map(({ kind, source }) => `${kind} ${source}`).join(", ") || "a config or secret"} changed`;
+  const files = [
+    ...copiedFiles(workload).map(({ path, kind, source }) => ({ path, title: `${kind} ${source}` })),
+    ...(workload.sent ?? []).map(({ target, kind }) => ({ path: target, title: `the ${kind} at ${target}` })),
+  ];
+  const changed = files.filter(({ path }) => before && !same(before[path], after[path]));
+  return `${changed.map(({ title }) => title).join(", ") || "a config or secret"} changed`;
+}
+
+/** What was sent is part of the container, also of a gateway's, and of one that Compose made with the same hash. */
+function whySentDiffers(replica: Replica, workload: Workload): string | undefined {
+  const sent = workload.sent?.find(({ volume }) => !replica.mounts.some(({ source }) => source === volume));
+  if (sent) return `the ${sent.kind} at ${sent.target} changed`;
+  const bind = [...declaredMounts(workload), ...fileMounts(workload)].find(
+    ({ type, target }) => type === "bind" && replica.mounts.some((had) => had.target === target && isSentVolume(had)),
+  );
+  return bind && `it does not mount ${bind.source}`;
 }
 
 export interface Baseline {
@@ -74,6 +91,8 @@ function whyStale(replica: Replica, { goal, identity, record, forced, project }:
   if (!gatewayFor(workload) && replica.files !== undefined && replica.files !== filesLabel(identity.files)) {
     return describeFiles(workload, revisionOf(replica, record)?.pinned.files, identity.files);
   }
+  const sent = whySentDiffers(replica, workload);
+  if (sent) return sent;
   // One that has only not been let in at its gateway is checked, and not replaced.
   const joinsLater = gatewayFor(workload)
     ? ""
@@ -89,9 +108,9 @@ function whyStale(replica: Replica, { goal, identity, record, forced, project }:
   );
   if (former) return `it does not have volume ${former.mount.source}`;
   // From another checkout every file has another path, which is no reason to restart.
-  const file = Object.values({ ...workload.resources.configs, ...workload.resources.secrets }).find(
-    ({ file }) => file && !mountsOf(replica, record).some((mount) => mount.source.endsWith(file)),
-  )?.file;
+  const file = Object.values({ ...workload.resources.configs, ...workload.resources.secrets })
+    .filter(({ file }) => !workload.sent?.some(({ source }) => source === file))
+    .find(({ file }) => file && !mountsOf(replica, record).some((mount) => mount.source.endsWith(file)))?.file;
   if (file && replica.labels[COMPOSE_LABEL.directory] === goal.origin.directory) return `it does not mount ${file}`;
   const parent = parentsOf(workload.definition).find(
     (service) => !project.some((other) => other.service === service && replica.parents.includes(other.id)),

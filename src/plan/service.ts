@@ -9,6 +9,7 @@ import {
   isCanary,
   isLive,
   isPassive,
+  isSentVolume,
   LABEL,
   podOf,
   privateData,
@@ -208,6 +209,7 @@ function volumeNotes({ goal, replicas, imageVolumes, awaiting }: ServiceFacts): 
       const stays = declared.some((mount) => mount.source === source) || (carried.includes(target) && !renewsVolumes);
       const kept =
         had.type === "volume" &&
+        !isSentVolume(had) &&
         (isAnonymous(had) || carried.includes(target) || declared.some((mount) => mount.target === target));
       return kept && !stays
         ? `What was at ${target} stays in volume ${source}, which new containers do not mount.`

@@ -16,8 +16,8 @@ export interface ChangeRequest extends DesiredState {
   readonly unpauses?: boolean;
   /** It takes an earlier change back, and so is not itself one that an undo would take back. */
   readonly undoes?: boolean;
-  /** A new revision's cause, if not the plan's, and the earlier change that it repeats. */
-  readonly stamp?: (service: string) => Partial<Pick<Revision, "cause" | "change" | "added">>;
+  /** A new revision's cause, if not the plan's, its commit, and the earlier change that it repeats. */
+  readonly stamp?: (service: string) => Partial<Pick<Revision, "cause" | "commit" | "change" | "added">>;
   /** The command's own change, made once nothing can be refused any more and before any service is touched. */
   readonly commit?: () => Promise<void>;
   /** The command's own edit of a service's record, made when that service's step begins. */

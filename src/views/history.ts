@@ -1,11 +1,11 @@
 // A service's revisions.
-import type { FailureRecord, Replica, Revision, ServiceRecord, Workload } from "#model";
+import type { Commit, FailureRecord, Replica, Revision, ServiceRecord, Workload } from "#model";
 import { currentRevision, isReady, podOf, revisionOf, setName } from "#model";
 import type { Session } from "#session";
-import { tableOf } from "./layout.ts";
+import { type Column, tableOf } from "./layout.ts";
 import { colouredDiff, indent, inert, type Paint } from "./text.ts";
 
-export interface RevisionView extends Pick<Revision, "time" | "user" | "cause" | "outcome"> {
+export interface RevisionView extends Pick<Revision, "time" | "user" | "cause" | "commit" | "outcome"> {
   readonly revision: number;
   /** It is the one that was last asked for, whether or not that worked. */
   readonly current: boolean;
@@ -45,13 +45,14 @@ export function revisionViews(
   abandoned: boolean,
 ): RevisionView[] {
   const serving = servingRevisions(record, replicas);
-  return record.revisions.map(({ number, time, user, cause, outcome, workload, pinned, failure }) => ({
+  return record.revisions.map(({ number, time, user, cause, commit, outcome, workload, pinned, failure }) => ({
     revision: number,
     current: number === record.current && record.removed === undefined,
     serving: serving.includes(number),
     time,
     user,
     cause: context.concealer.own(cause),
+    commit: commit && { ...commit, subject: context.concealer.own(commit.subject) },
     outcome: abandoned && outcome === "rolling" ? "interrupted" : outcome,
     replicaSet: setName(workload.name, pinned),
     image: workload.image,
@@ -68,14 +69,22 @@ export function revisionViews(
 const causeText = ({ cause, failure }: RevisionView): string =>
   failure?.responses ? `${cause} (${failure.reason})` : cause;
 
-export const revisionTable = tableOf<RevisionView>([
+/** As `git describe --dirty` marks it. */
+export const commitText = ({ id, dirty }: Commit): string => `${id.slice(0, 7)}${dirty ? "-dirty" : ""}`;
+
+const COLUMNS: readonly Column<RevisionView>[] = [
   ["REVISION", ({ revision, serving }) => `${revision}${serving ? " *" : ""}`],
   ["TIME", ({ time }) => time.replace(/\.\d+/, "")],
   ["USER", ({ user }) => user],
   ["IMAGE", ({ image }) => image],
+  ["COMMIT", ({ commit }) => (commit ? commitText(commit) : "-")],
   ["OUTCOME", ({ outcome }) => outcome],
   ["CHANGE-CAUSE", causeText],
-]);
+];
+
+/** A project that is not in git gets no column for it. */
+export const revisionTable = (revisions: readonly RevisionView[]): string =>
+  tableOf(COLUMNS.filter(([title]) => title !== "COMMIT" || revisions.some(({ commit }) => commit)))(revisions);
 
 const kubectlRevisionTable = tableOf<RevisionView>([
   ["REVISION", ({ revision }) => revision],

@@ -31,12 +31,15 @@ export function revisionDiff(before: Revision | undefined, after: Revision, know
     const { environment } = workload.definition;
     // Of a container that Compose made, only these can be compared with a definition.
     const comparable = partial ? { ...workload, definition: { environment }, resources: {} } : workload;
-    const secrets = copiedFiles(workload)
-      .filter(({ kind, path }) => kind === "secret" && other && other.pinned.files[path] !== pinned.files[path])
-      .map(({ source }) => `# secret ${source}: ${mark}\n`);
-    if (!hide) return head + secrets.join("") + workloadYaml(comparable);
+    const unseen = [
+      ...copiedFiles(workload).filter(({ kind }) => kind === "secret"),
+      ...(workload.sent ?? []).map((sent) => ({ ...sent, path: sent.target })),
+    ]
+      .filter(({ path }) => other && other.pinned.files[path] !== pinned.files[path])
+      .map(({ kind, source }) => `# ${kind} ${source}: ${mark}\n`);
+    if (!hide) return head + unseen.join("") + workloadYaml(comparable);
     const { definition, resources } = masked(comparable, other?.workload, mark);
-    return head + secrets.join("") + workloadYaml({ ...workload, ...hide({ definition, resources }) });
+    return head + unseen.join("") + workloadYaml({ ...workload, ...hide({ definition, resources }) });
   };
   return createTwoFilesPatch(
     before ? `revision ${before.number}` : "nothing",

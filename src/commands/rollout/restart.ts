@@ -22,7 +22,10 @@ export function restart(context: Context, services: readonly string[]): Promise<
     return converge(session, {
       goals: await withFollowers(session, goals, local),
       removals: {},
-      stamp: (name) => ({ cause: "restart", change: revisions.get(name)?.change, added: revisions.get(name)?.added }),
+      stamp: (name) => {
+        const { commit, change, added } = revisions.get(name) ?? {};
+        return { cause: "restart", commit, change, added };
+      },
     });
   });
 }

@@ -44,8 +44,8 @@ export function undo(context: Context<{ toRevision?: number }>, service: string 
       undoes: true,
       order: reverseOrder(currentWorkloads(history), [...targets.keys()]),
       stamp: (name) => {
-        const { number, change, added } = targets.get(name) ?? {};
-        return { cause: `undo to revision ${number}`, change, added };
+        const { number, commit, change, added } = targets.get(name) ?? {};
+        return { cause: `undo to revision ${number}`, commit, change, added };
       },
       amend: (name, record) => {
         const target = targets.get(name);
@@ -119,7 +119,7 @@ function caveats(record: LiveRecord, { workload, number }: Revision): string[] {
       type === "bind" && !source?.endsWith(".sock") ? (source ?? []) : [],
     ),
     ...Object.values({ ...resources.configs, ...resources.secrets }).flatMap(({ file }) => file ?? []),
-  ];
+  ].filter((file) => !workload.sent?.some(({ source }) => source === file));
   return [
     `Goes back to revision ${number}${record.paused ? ", and ends the pause" : ""}.`,
     ...(variables.length > 0 ? [`Environment that goes back: ${variables.join(", ")}.`] : []),

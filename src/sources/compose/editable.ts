@@ -4,6 +4,7 @@ import { existsSync } from "node:fs";
 import { stringify } from "yaml";
 import type { DockerCli } from "#docker";
 import type { ComposeModel, Origin, Pace, ServiceDefinition, UpdateDefinition, Workload } from "#model";
+import { declaredMounts, fileMounts } from "#model";
 import { variableSecrets, withSensitive } from "#secrets/sensitive";
 import { filterEntries, omit, refusal } from "#util";
 import { allVariables, envFileValues, environmentFlags } from "./environment.ts";
@@ -67,9 +68,14 @@ export async function parseEdited(
   const [hook] = Object.values(hooks);
   if (hook) throw refusal(`Service ${name}: ${hook.key} can only come from the project's files.`);
   const sensitive = [...(before.sensitive ?? []), ...variableSecrets(variables)];
+  const mounts = [...declaredMounts(workload), ...fileMounts(workload)].filter(({ writable }) => !writable);
+  const sent = before.sent?.filter((one) =>
+    mounts.some(({ source, target }) => source === one.source && target === one.target),
+  );
   return {
     ...withSensitive(workload, sensitive, [...(before.fromEnvFiles ?? []), ...envFileValues(cli, variables)]),
     oneShot: undefined,
     hostHookKeys: before.hostHookKeys,
+    ...(sent?.length && { sent }),
   };
 }

@@ -169,7 +169,7 @@ async function pull(
   return ok ? undefined : stderr;
 }
 
-/** The tasks as the plan shows them, one for each image. */
-export const imageSteps = (tasks: readonly ImageTask[]): ResourceStep[] => [
+/** The tasks as the plan shows them, one for each name. */
+export const taskSteps = (tasks: readonly ResourceStep[]): ResourceStep[] => [
   ...new Map(tasks.map(({ kind, name, action, cause }) => [name, { kind, name, action, cause }])).values(),
 ];

@@ -35,7 +35,7 @@ import { forcedReplicas } from "#plan/changes";
 import { namerFor } from "#plan/names";
 import { dataOf, type ServiceFacts } from "#plan/service";
 import { sharedSources, sharesOf, type Writers } from "#plan/writers";
-import { type ImageTask, identityOf, imageSteps, imageTask, sideImageTasks } from "#sources/compose/images";
+import { type ImageTask, identityOf, imageTask, sideImageTasks, taskSteps } from "#sources/compose/images";
 import type { Host } from "#targets/shared/target";
 import { same, unique } from "#util";
 import { possibleHashes } from "./containers/adopt.ts";
@@ -50,6 +50,7 @@ import { defaultsOf, findPlaces, formerImageFolder, withDataFolder } from "./res
 import { fileChange, type MountChange } from "./resources/file-changes.ts";
 import { refuseForeignContainersOn } from "./resources/network-change.ts";
 import { planResources } from "./resources/networks-and-volumes.ts";
+import { type FileTask, withSentFiles } from "./sending/files.ts";
 import { withSends } from "./sending/image-tasks.ts";
 import { gatewayFacts, withTraffic } from "./traffic.ts";
 
@@ -61,6 +62,7 @@ export interface HostFacts extends ServiceFacts {
 export interface HostAssessment extends Assessment {
   readonly facts: readonly HostFacts[];
   readonly tasks: readonly ImageTask[];
+  readonly fileTasks: readonly FileTask[];
   readonly images: ReadonlyMap<string, Image | undefined>;
   /** Template containers and helpers that a killed run left. */
   readonly temporary: readonly ListedContainer[];
@@ -143,6 +145,7 @@ function storedPin(goal: Goal, record: ServiceRecord | undefined, replicas: read
     workload.definition.depends_on,
     workload.resources,
     workload.image,
+    workload.sent,
   ];
   const allCurrent = replicas.every((replica) => !isLive(replica) || revision.pinned.hashes.includes(replica.hash));
   return allCurrent && same(parts(revision), parts(goal)) && same(record?.origin, goal.origin)
@@ -180,8 +183,9 @@ export const leftovers = (project: string, containers: readonly ListedContainer[
   ...orphanedMembers(project, containers),
 ];
 
-export async function assessHost(host: Host, desired: DesiredState, history: History): Promise<HostAssessment> {
+export async function assessHost(host: Host, asked: DesiredState, history: History): Promise<HostAssessment> {
   const { engine, project } = host;
+  const { desired, fileTasks } = await withSentFiles(host, asked, history);
   const referenceOf = (goal: Goal): string => goal.pinned?.imageId ?? goal.workload.image;
   const references = unique(desired.goals.map(referenceOf));
   const requested = desired.goals.filter((goal) => !goal.follower);
@@ -222,7 +226,7 @@ export async function assessHost(host: Host, desired: DesiredState, history: His
     }),
   );
   const assessed = facts.map(({ goal }) => goal);
-  const steps = [...imageSteps(tasks), ...resources];
+  const steps = [...taskSteps([...tasks, ...fileTasks]), ...resources];
   const planned = { ...world, project, goals: assessed, services: facts, order: desired.order, resources: steps };
   const plan = await withTraffic(host, planOnHost(planned), planned);
   for (const goal of startingGoals(assessed, plan)) refuseMissingSecret(goal);
@@ -233,6 +237,7 @@ export async function assessHost(host: Host, desired: DesiredState, history: His
     plan,
     facts,
     tasks,
+    fileTasks,
     images,
     goals: assessed,
     identities: byService(({ identity }) => identity),

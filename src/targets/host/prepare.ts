@@ -1,14 +1,16 @@
 // Everything that can be done, and can fail, before a running container is touched.
 
-import type { DesiredState, Goal, History, Pinned, ProjectPlan } from "#model";
+import type { DesiredState, Goal, History, Pinned, ProjectPlan, ServicePlan } from "#model";
 import {
   COMPOSE_LABEL,
   containerTemplate,
+  deploysVersion,
   gatewayFor,
   isLive,
   manifestOf,
   revisionOf,
   sameImage,
+  startsReplicas,
   stepOf,
 } from "#model";
 import { isAdmissionNetwork } from "#plan/admission";
@@ -28,6 +30,8 @@ import { pinManifests, prepareManifests } from "./pods/prepare.ts";
 import { checkProxy } from "./resources/file-changes.ts";
 import { createResources } from "./resources/networks-and-volumes.ts";
 import { keepUnchangedImages } from "./resources/running-images.ts";
+import { sendFiles } from "./sending/files.ts";
+import { refuseMissingPaths, writtenPaths } from "./sending/host-paths.ts";
 import { provideImages } from "./sending/images.ts";
 
 export async function prepareHost(
@@ -36,6 +40,12 @@ export async function prepareHost(
   history: History,
   first: HostAssessment,
 ): Promise<HostAssessment> {
+  const due = first.facts.filter(({ goal, task }) => task || startsContainers(stepOf(first.plan, goal.workload.name)));
+  await refuseMissingPaths(
+    host,
+    due.map(({ goal }) => goal),
+    writtenPaths(first.goals, history),
+  );
   await removeTemporary(host, first.temporary);
   await provideImages(host, first.tasks, desired);
   const fetched = { ...desired, fetched: true };
@@ -49,6 +59,7 @@ export async function prepareHost(
     throw refusal(`Service ${absent.name}: the engine still lacks the image ${absent.image}. Nothing was changed.`);
 
   const anyImage = [...images.values()].find(Boolean)?.Id;
+  if (anyImage) await sendFiles(host, assessment.fileTasks, anyImage);
   const missing = plan.resources.filter((step) => step.action === "create");
   const gateways = missing.filter(({ kind, name }) => kind === "network" && isAdmissionNetwork(host.project, name));
   for (const { name } of gateways) await createGatewayNetwork(host.engine, host.project, name);
@@ -91,6 +102,9 @@ export async function prepareHost(
   const services = final.plan.services.map((step) => ({ ...step, condition: undefined }));
   return { ...final, goals, plan: { ...final.plan, services, resources: unique([...done, ...plan.resources]) } };
 }
+
+const startsContainers = (step: ServicePlan | undefined): boolean =>
+  step !== undefined && (deploysVersion(step.action) || startsReplicas(step));
 
 /** A proxy's configuration cannot be checked before the new services that it may name are there. */
 export const checksProxiesLate = ({ services }: ProjectPlan): boolean =>

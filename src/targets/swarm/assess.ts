@@ -15,7 +15,7 @@ import type {
 } from "#model";
 import { currentRevision, isGlobal, podOf, sharableVolumes, swarmTemplate } from "#model";
 import { sharedSources, sharesOf } from "#plan/writers";
-import { imageSteps } from "#sources/compose/images";
+import { taskSteps } from "#sources/compose/images";
 import { secretTexts } from "#sources/kubernetes/values";
 import type { Host } from "#targets/shared/target";
 import { refusal } from "#util";
@@ -188,7 +188,7 @@ export async function assessSwarm(cluster: Host, desired: DesiredState, history:
   const otherServices = allServices.filter(({ ID }) => !running.some(({ service }) => service.ID === ID));
 
   const resources: ResourceStep[] = [
-    ...imageSteps(facts.flatMap(({ task }) => task ?? [])),
+    ...taskSteps(facts.flatMap(({ task }) => task ?? [])),
     ...networks.map(({ name }) => ({ kind: "network", name, action: "create", cause: "it does not exist" }) as const),
   ];
   const writers = { ...usage, ...(await findNeighbours(cluster, facts, otherServices)) };

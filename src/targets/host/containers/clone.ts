@@ -20,6 +20,7 @@ import {
   gatewayFor,
   hasCheck,
   isLive,
+  isSentVolume,
   LABEL,
   ofService,
   parentsOf,
@@ -187,7 +188,9 @@ function linksOf(project: string, { workload, linked }: ResolvedTemplate, number
 function withInherited({ workload, template }: ResolvedTemplate, inherited: readonly Mount[]): MountSpec[] | undefined {
   const paths = anonymousPaths(workload.definition, volumePaths(template.Config));
   // As in Compose, whatever was mounted at such a path stays, a named volume or a folder too.
-  const taken = inherited.filter((mount) => paths.includes(mount.target) && ["volume", "bind"].includes(mount.type));
+  const taken = inherited.filter(
+    (mount) => paths.includes(mount.target) && ["volume", "bind"].includes(mount.type) && !isSentVolume(mount),
+  );
   const own = template.HostConfig.Mounts ?? [];
   const pathOf = (mount: MountSpec): string => mount.Target.replace(/\/+$/, "");
   const mounts = [

@@ -2,7 +2,7 @@
 
 import { type ContainerFile, readContainerFile } from "#docker";
 import type { CopiedFile, Goal, Identity, Replica, Workload } from "#model";
-import { copiedFiles, fileDigest, fileMode, isLive } from "#model";
+import { copiedFiles, fileDigest, fileMode, isLive, sentDigests } from "#model";
 import type { Host } from "#targets/shared/target";
 import { refusal } from "#util";
 
@@ -19,8 +19,10 @@ export const containerFiles = (goal: Pick<Goal, "workload" | "secrets">): Contai
     return { path: file.path, content: Buffer.from(content), mode, uid: number(file.uid), gid: number(file.gid) };
   });
 
-export const fileDigests = (goal: Goal, key: string): Identity["files"] =>
-  Object.fromEntries(containerFiles(goal).map(({ path, content }) => [path, fileDigest(key, content)]));
+export const fileDigests = (goal: Goal, key: string): Identity["files"] => ({
+  ...Object.fromEntries(containerFiles(goal).map(({ path, content }) => [path, fileDigest(key, content)])),
+  ...sentDigests(goal.workload),
+});
 
 /** What a container has at the paths where the workload puts files. */
 export async function readCopiedFiles(

@@ -18,6 +18,7 @@ import { LOCAL_KEYS, mergedResources } from "#sources/compose/hash";
 import { type Compose, onModel, runCompose } from "#sources/compose/run";
 import type { Host } from "#targets/shared/target";
 import { failure, mapValues, omit } from "#util";
+import { sentMounts, withoutSent } from "../sending/sent-volumes.ts";
 import { templateOf } from "./template.ts";
 
 export async function makeTemplates(host: Host, goals: readonly Goal[]): Promise<Map<string, ContainerTemplate>> {
@@ -96,12 +97,13 @@ export async function removeTemporary({ engine }: Host, containers: readonly Lis
 }
 
 /** The definition without its dependencies on other containers, or on a network that is yet to be replaced. */
-function standAlone({ workload: { definition, image } }: Goal): ServiceDefinition {
+function standAlone({ workload }: Goal): ServiceDefinition {
+  const definition = withoutSent(workload);
   const shared = NAMESPACE_KEYS.filter((key) => serviceIn(definition[key]));
   const references = ["container_name", "depends_on", "links", "volumes_from", ...shared];
   return {
     ...omit(definition, ...references, "build", "pull_policy", "scale", "develop", "pre_start", ...LOCAL_KEYS),
-    image,
+    image: workload.image,
     ...(shared.includes("network_mode") && { network_mode: "none" }),
     networks:
       definition.networks &&
@@ -142,6 +144,7 @@ function restore(
     Config: { ...Config, Labels },
     HostConfig: {
       ...HostConfig,
+      ...(workload.sent && { Mounts: [...(HostConfig.Mounts ?? []), ...sentMounts(workload)] }),
       NetworkMode: shared(definition.network_mode, HostConfig.NetworkMode) ?? "",
       IpcMode: shared(definition.ipc, HostConfig.IpcMode),
       PidMode: shared(definition.pid, HostConfig.PidMode),

@@ -1,6 +1,6 @@
 // What manifests need before a running container is touched: images, checks, the network and claims' volumes.
 
-import { createNetwork, findImage } from "#docker";
+import { createNetwork, findImage, SUBPATH_API } from "#docker";
 import { readObjects } from "#history/objects";
 import { networkRecords } from "#history/record-store";
 import type {
@@ -27,9 +27,6 @@ import { startingGoals } from "../plan.ts";
 import { reportsExecProbes } from "./exec-probes.ts";
 import { templateFrom } from "./template.ts";
 import { createOpenVolume } from "./volumes.ts";
-
-/** The first API version that mounts a part of a volume. Older engines would mount the whole. */
-const SUBPATH_API = 45;
 
 type ImagePin = Pick<Pinned, "imageId" | "imageDigest">;
 

@@ -15,7 +15,7 @@ import { LABEL, type MountSpec, volumePaths } from "#model";
 import type { Host } from "#targets/shared/target";
 import { failure } from "#util";
 
-const ROOT = "orchestrate-volume";
+export const VOLUME_ROOT = "orchestrate-volume";
 
 export interface VolumeEntry {
   /** Empty for the volume's own folder. */
@@ -36,7 +36,7 @@ export async function withVolume<T>(
 ): Promise<T> {
   // A tmpfs takes the place of each of the image's own volumes, which would be left behind.
   const declared = volumePaths((await findImage(engine, image))?.Config);
-  const Mounts = [volumeMount(volume, `/${ROOT}`), ...declared.map((Target) => ({ Type: "tmpfs", Target }))];
+  const Mounts = [volumeMount(volume, `/${VOLUME_ROOT}`), ...declared.map((Target) => ({ Type: "tmpfs", Target }))];
   const config = { Image: image, Entrypoint: command, User: "0", Labels: { [LABEL.helper]: project } };
   return withContainer(engine, { ...config, HostConfig: { NetworkMode: "none", Mounts } }, use);
 }
@@ -50,13 +50,13 @@ export const volumeMount = (Source: string, Target: string, ReadOnly?: boolean, 
 });
 
 export const volumeHas = ({ engine }: Host, helper: string, path: string): Promise<boolean> =>
-  pathExists(engine, helper, `/${ROOT}/${path}`);
+  pathExists(engine, helper, `/${VOLUME_ROOT}/${path}`);
 
 /** Every file, with its content. */
 export async function readVolume({ engine }: Host, helper: string): Promise<VolumeEntry[]> {
-  const files = (await readTar(engine, helper, `/${ROOT}`)).filter(({ header }) => header.type === "file");
+  const files = (await readTar(engine, helper, `/${VOLUME_ROOT}`)).filter(({ header }) => header.type === "file");
   return files.map(({ header, data }) => ({
-    path: header.name.slice(ROOT.length + 1),
+    path: header.name.slice(VOLUME_ROOT.length + 1),
     mode: (header.mode ?? 0) & 0o777,
     content: Buffer.from(data ?? []),
   }));
@@ -68,7 +68,10 @@ export async function writeVolume({ engine }: Host, helper: string, entries: rea
 
 function toTarEntry({ path, mode, gid = 0, content }: VolumeEntry): TarEntry {
   const type = content ? "file" : "directory";
-  return { header: { name: `${ROOT}/${path}`, type, size: content?.length ?? 0, mode, uid: 0, gid }, body: content };
+  return {
+    header: { name: `${VOLUME_ROOT}/${path}`, type, size: content?.length ?? 0, mode, uid: 0, gid },
+    body: content,
+  };
 }
 
 /** The engine can only add files, so this takes an image that has `rm`. */
@@ -81,5 +84,5 @@ export async function removeFiles(host: Host, volume: string, image: string, pat
     if ((await awaitExitStatus(engine, helper)) !== 0)
       throw failure(`Old files could not be removed from volume ${volume}.`);
   };
-  await withVolume(host, volume, image, run, ["rm", "-f", ...paths.map((path) => `/${ROOT}/${path}`)]);
+  await withVolume(host, volume, image, run, ["rm", "-f", ...paths.map((path) => `/${VOLUME_ROOT}/${path}`)]);
 }

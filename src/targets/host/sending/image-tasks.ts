@@ -2,7 +2,7 @@
 
 import { enginePlatform, findImage, findImageFor, withLocalEngine } from "#docker";
 import type { DesiredState, Goal, Image, Workload } from "#model";
-import { isPassive } from "#model";
+import { isBuilt, isPassive } from "#model";
 import { type ImageTask, newTask, pullPolicyOf } from "#sources/compose/images";
 import type { Host } from "#targets/shared/target";
 import { sameContent, wasPulled } from "./image-content.ts";
@@ -55,7 +55,7 @@ export async function withSends(
       wanted.map(async ({ goal, name }) => {
         const platform = platformOf(goal.workload);
         const [local, server] = await Promise.all([findImageFor(engine, name, platform), findImage(host.engine, name)]);
-        const ours = goals.some(({ workload }) => workload.image === name && workload.definition.build);
+        const ours = isBuilt(name, goals);
         const follows = !/^(missing|if_not_present|never|build)$/.test(pullPolicyOf(goal, desired));
         const cause = follows || (server && goal.keepsImage) ? undefined : sendCause({ local, server, ours });
         return cause ? [newTask(goal, "send", name, cause)] : [];
