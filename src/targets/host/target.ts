@@ -22,6 +22,7 @@ import { replaceNetwork } from "./resources/network-change.ts";
 import { pruneBuiltImages } from "./resources/prune.ts";
 import { holdRunning } from "./resources/running-images.ts";
 import { runStep } from "./run-step.ts";
+import { removeUnusedSentVolumes } from "./sending/sent-volumes.ts";
 
 /** Runs a project as plain containers on one engine. */
 export function hostTarget(host: Host): Target {
@@ -63,6 +64,7 @@ export function hostTarget(host: Host): Target {
       if (run && history) await reviveEvicted(run, history);
       if (run && (!history || Object.values(history.services).some((record) => hasPods(currentWorkload(record)))))
         await removeUnusedProbeVolumes(host);
+      await removeUnusedSentVolumes(host, history);
       await holdOnly(host, pinsOf(history).flatMap(imagesIn));
     },
     async dismantle() {
