@@ -44,6 +44,10 @@ export function refusalTests(lab) {
       assert.match((await p.exits(2, FIRST)).stderr, /Service web: .*127\.0\.0\.1 in ports/);
     });
 
+    await t.test("--send, which reaches only one node", async () => {
+      assert.match((await p.exits(2, `${FIRST} --send`)).stderr, /--send reaches one engine.*\n.*registry/);
+    });
+
     await t.test("a deploy from a worker", async () => {
       assert.match((await p.exits(2, FIRST, lab.envOf(2))).stderr, /needs a Swarm manager/);
     });
