@@ -4,7 +4,7 @@ import type { Revision, ServiceRecord } from "./history.ts";
 import { sameImage } from "./images.ts";
 import { POD_HASH_PREFIX } from "./pod.ts";
 import type { Mount, Replica } from "./replica.ts";
-import { declaredMounts, fileMounts } from "./storage.ts";
+import { declaredMounts, fileMounts, overlap, sentDigests } from "./storage.ts";
 import type { Identity, Workload } from "./workload.ts";
 
 /** Keyed, so that a short secret cannot be guessed from a label. */
@@ -62,4 +62,12 @@ export function mountsOf(replica: Replica, record: ServiceRecord | undefined): r
     ...mount,
     source: (rewritten(mount) && declared.find(({ target }) => target === mount.target)?.source) || mount.source,
   }));
+}
+
+/** The digests of what was sent for the replica, as its volumes show. */
+export function sentDigestsOf({ mounts }: Replica, record: ServiceRecord | undefined): Identity["files"] {
+  const sent = (record?.revisions ?? [])
+    .flatMap(({ workload }) => workload.sent ?? [])
+    .filter(({ volume, target }) => mounts.some((mount) => mount.source === volume && overlap(mount.target, target)));
+  return sentDigests({ sent });
 }

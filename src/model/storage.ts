@@ -19,7 +19,7 @@ export const sentVolumeName = (project: string, digest: string, change: number):
 export const isSentVolume = ({ type, source }: Mount): boolean =>
   type === "volume" && /_sent_[\da-f]{12}_\d+$/.test(source);
 
-export const sentDigests = ({ sent = [] }: Workload): Record<string, string> =>
+export const sentDigests = ({ sent = [] }: Pick<Workload, "sent">): Record<string, string> =>
   Object.fromEntries(sent.map(({ target, digest }) => [target, digest]));
 
 /** The paths at which each container gets a volume of its own. */
