@@ -1,7 +1,16 @@
 import { text } from "node:stream/consumers";
 import { containerIn, inspectContainer, streamEvents } from "#docker";
 import type { History, Replica, ServiceRecord, Workload } from "#model";
-import { copiedFiles, fileDigest, filesLabel, isLive, networkNames, parentsOf, revisionOf } from "#model";
+import {
+  copiedFiles,
+  fileDigest,
+  filesLabel,
+  isLive,
+  networkNames,
+  parentsOf,
+  revisionOf,
+  sentDigestsOf,
+} from "#model";
 import { admissionNetworks, isAdmissionNetwork } from "#plan/admission";
 import type { Host } from "#targets/shared/target";
 import { mapValues } from "#util";
@@ -24,7 +33,8 @@ export async function withDetails(
   if (!isLive(replica) && !workload.oneShot) return withFinished(host, detailed);
   if (replica.files === undefined && copiedFiles(workload).length > 0) {
     const contents = await readCopiedFiles(host, workload, replica);
-    detailed = { ...detailed, files: filesLabel(mapValues(contents, (content) => fileDigest(key, content))) };
+    const copied = mapValues(contents, (content) => fileDigest(key, content));
+    detailed = { ...detailed, files: filesLabel({ ...copied, ...sentDigestsOf(replica, services[replica.service]) }) };
   }
   if (parentsOf(workload.definition).length > 0) {
     const { IpcMode, PidMode, VolumesFrom } = (await inspectContainer(host.engine, replica.id))?.HostConfig ?? {};
