@@ -3,7 +3,7 @@ import { existsSync, mkdirSync, rmSync, symlinkSync, truncateSync, writeFileSync
 import { describe, it } from "node:test";
 import { brotliDecompressSync } from "node:zlib";
 import { NO_LAB } from "../../support/engine.js";
-import { BIN, idle, project } from "../../support/project.js";
+import { app, BIN, freePort, HAPROXY, idle, project } from "../../support/project.js";
 import { expectStatus, run } from "../../support/run.js";
 
 async function storedHistory(p) {
@@ -68,6 +68,19 @@ describe("deploy --send, with files", () => {
     assert.match(lost.stderr, /as it was sent, and its volume \S+ is gone/);
     await p.ok(`down -p ${p.name}`);
     assert.deepEqual(await sentVolumes(p), []);
+  });
+
+  it("gives a gateway its certificate, and then leaves that gateway alone", async (t) => {
+    const web = app({ ports: [`127.0.0.1:${await freePort()}:8080`] });
+    const p = project(t, { services: { web } }, { env: { ORCHESTRATE_GATEWAY_IMAGE: HAPROXY } });
+    const request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=lab";
+    expectStatus(
+      await run("sh", ["-c", `${request} -keyout key -out cert && cat key cert >site.pem`], { cwd: p.dir }),
+      0,
+    );
+    await p.ok("expose web --http --certificate site.pem");
+    assert.match((await p.ok("deploy --send")).stdout, /send file \S+site.pem: web-gateway mounts it/);
+    assert.match((await p.ok("deploy --send")).stdout, /Nothing to do/);
   });
 
   it("leaves a folder that a service writes to where it is, and refuses one that is too large", async (t) => {
