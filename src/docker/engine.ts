@@ -88,6 +88,11 @@ export class Engine {
     return this.link.api ?? OLDEST_API;
   }
 
+  /** It is reached over a network, and so is taken to be on another machine. */
+  get remote(): boolean {
+    return !this.link.address.startsWith("unix:");
+  }
+
   /** The time on the engine's clock, which stamps its objects. */
   now(): number {
     return Date.now() + this.link.skewMs;

@@ -5,6 +5,7 @@ import { brotliDecompressSync } from "node:zlib";
 import { NO_LAB } from "../../support/engine.js";
 import { app, BIN, freePort, HAPROXY, idle, project } from "../../support/project.js";
 import { expectStatus, run } from "../../support/run.js";
+import { sshEndpoint } from "../../support/servers.js";
 
 async function storedHistory(p) {
   const [id] = (await p.docker("network", "ls", "-q", `--filter=name=orchestrate.${p.name}.history`)).split("\n");
@@ -94,13 +95,20 @@ describe("deploy --send, with files", () => {
     assert.equal(await p.sh("web", "cat /up/new"), "uploaded");
   });
 
-  it("refuses a path that the engine's machine lacks, but lets a folder to write to start out empty", async (t) => {
+  it("refuses a path that a server lacks, but lets a folder to write to start out empty", {
+    skip: NO_LAB,
+  }, async (t) => {
     const p = project(t, { services: { web: idle({ volumes: ["./data:/data", "./site:/site:ro"] }) } });
-    assert.match((await p.exits(2, "deploy")).stderr, /mounts \S+site, which the engine's machine does not have/);
+    const ssh = await sshEndpoint(t);
+    const remote = { ...ssh.env, DOCKER_HOST: ssh.docker.replace("host=", ""), DOCKER_CONTEXT: undefined };
+    const { stderr } = await p.exits(2, "deploy", remote);
+    assert.match(stderr, /mounts \S+site, which the engine's machine does not have/);
     assert.deepEqual([await p.ids(), existsSync(`${p.dir}/site`)], [[], false]);
     mkdirSync(`${p.dir}/site`);
-    await p.ok("deploy");
+    await p.ok("deploy", remote);
     assert.ok(existsSync(`${p.dir}/data`));
+    rmSync(`${p.dir}/site`, { recursive: true });
+    assert.match((await p.ok("deploy --force")).stderr, /site does not exist, so Docker mounts an empty folder/);
   });
 
   it("names --send for a file that only this machine has", { skip: NO_LAB }, async (t) => {

@@ -72,8 +72,10 @@ describe("deploy --send", { skip: NO_LAB }, () => {
       link.after(MB);
       assert.ok((await send("two")).bytes > 5 * MB, "the first attempt was cut");
       assert.equal(await release(), "two");
-      assert.doesNotMatch((await send("one")).stdout, /sending/, "history still holds that image");
+      await p.ok("rollout undo");
       assert.equal(await release(), "one");
+      assert.doesNotMatch((await send("two")).stdout, /sending/, "history still holds that image");
+      assert.equal(await release(), "two");
     });
   }
 

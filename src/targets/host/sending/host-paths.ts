@@ -73,7 +73,7 @@ async function hintFor(goal: Goal, path: HostPath): Promise<string> {
 
 /** The engine would make an empty folder of such a path. A service's own pre-deploy command may yet create it. */
 export async function refuseMissingPaths(
-  { engine }: Host,
+  { engine, emit }: Host,
   goals: readonly Goal[],
   written: readonly string[],
 ): Promise<void> {
@@ -83,11 +83,19 @@ export async function refuseMissingPaths(
   const lacking = await Promise.all(
     paths.map(async ({ goal, path }) => (await isNeeded(goal, path)) && !(await hostHasPath(engine, path.source))),
   );
-  const first = paths[lacking.indexOf(true)];
-  if (!first) return;
-  const { goal, path } = first;
-  throw refusal(
-    `Service ${goal.workload.name} mounts ${path.source}, which the engine's machine does not have. Nothing was changed.`,
-    await hintFor(goal, path),
-  );
+  for (const { goal, path } of paths.filter((_, index) => lacking[index])) {
+    const { name } = goal.workload;
+    // With no server in play, a bind mount does what it does under Compose.
+    if (path.kind === "mount" && !engine.remote && !(await localEntry(path.source)))
+      emit({
+        type: "warning",
+        service: name,
+        text: `${path.source} does not exist, so Docker mounts an empty folder.`,
+      });
+    else
+      throw refusal(
+        `Service ${name} mounts ${path.source}, which the engine's machine does not have. Nothing was changed.`,
+        await hintFor(goal, path),
+      );
+  }
 }
