@@ -1,8 +1,11 @@
 import { type Engine, enginePlatform, localCli } from "#docker";
 import type { Emit } from "#model";
-import { omit } from "#util";
+import { messageOf, omit } from "#util";
 import type { Project } from "./project.ts";
 import { type Compose, repeat, runCompose } from "./run.ts";
+
+/** Now and then the containerd store loses a layer while it unpacks a build (moby/buildkit#6521), so that is tried twice. */
+const LOST_SNAPSHOT = /parent snapshot \S+ does not exist/;
 
 interface Builder {
   readonly engine: Engine;
@@ -42,9 +45,13 @@ export async function buildImages(
   const compose = locally ? locallyFor(await enginePlatform(engine), files) : files.compose;
   emit({ type: "progress", text: `building ${services.join(", ")}` });
   const onLine = (text: string): void => emit({ type: "output", text, folded: true });
-  await runCompose(compose, ["--progress=plain", "build", ...services], { signal, onLine }).catch((error) => {
+  const build = (): Promise<unknown> =>
+    runCompose(compose, ["--progress=plain", "build", ...services], { signal, onLine });
+  try {
+    await build().catch((error) => (LOST_SNAPSHOT.test(messageOf(error)) ? build() : Promise.reject(error)));
+    emit({ type: "finished" });
+  } catch (error) {
     emit({ type: "finished", failed: !signal.aborted });
     throw error;
-  });
-  emit({ type: "finished" });
+  }
 }

@@ -98,17 +98,19 @@ describe("deploy --send, with files", () => {
   it("refuses a path that a server lacks, but lets a folder to write to start out empty", {
     skip: NO_LAB,
   }, async (t) => {
-    const p = project(t, { services: { web: idle({ volumes: ["./data:/data", "./site:/site:ro"] }) } });
+    const p = project(t, { services: { web: idle({ volumes: ["./data:/data", "./${SITE:-site}:/site:ro"] }) } });
     const ssh = await sshEndpoint(t);
     const remote = { ...ssh.env, DOCKER_HOST: ssh.docker.replace("host=", ""), DOCKER_CONTEXT: undefined };
     const { stderr } = await p.exits(2, "deploy", remote);
     assert.match(stderr, /mounts \S+site, which the engine's machine does not have/);
     assert.deepEqual([await p.ids(), existsSync(`${p.dir}/site`)], [[], false]);
     mkdirSync(`${p.dir}/site`);
-    await p.ok("deploy", remote);
+    await p.ok("deploy");
     assert.ok(existsSync(`${p.dir}/data`));
-    rmSync(`${p.dir}/site`, { recursive: true });
-    assert.match((await p.ok("deploy --force")).stderr, /site does not exist, so Docker mounts an empty folder/);
+    assert.match(
+      (await p.ok("deploy", { SITE: "other" })).stderr,
+      /other does not exist, so Docker mounts an empty folder/,
+    );
   });
 
   it("names --send for a file that only this machine has", { skip: NO_LAB }, async (t) => {
