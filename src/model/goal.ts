@@ -52,6 +52,8 @@ export interface DesiredState {
   readonly fetched?: boolean;
   /** Build every image that has a `build` section. */
   readonly rebuild?: boolean;
+  /** Images and the project's files come from this machine. */
+  readonly send?: boolean;
   /** Builds the images of the given services. Only a deploy from files has it. */
   readonly build?: (services: readonly string[]) => Promise<void>;
   /** The namespace's ConfigMaps, Secrets and claims, if they are about to change. */
@@ -105,3 +107,7 @@ export const isPassive = ({ scaleOnly, follower }: Goal): boolean => Boolean(sca
 
 export const goalOf = ({ goals }: { readonly goals: readonly Goal[] }, service: string): Goal | undefined =>
   goals.find(({ workload }) => workload.name === service);
+
+/** Services without `build` may run what another builds. */
+export const isBuilt = (image: string, goals: readonly Goal[]): boolean =>
+  goals.some(({ workload }) => workload.image === image && workload.definition.build);

@@ -9,6 +9,7 @@ import {
   isCanary,
   isLive,
   isPassive,
+  isSentVolume,
   LABEL,
   podOf,
   privateData,
@@ -31,8 +32,8 @@ export interface ServiceFacts extends Baseline {
   readonly imageVolumes: readonly string[];
   /** `PGDATA` in the image that last ran. */
   readonly formerImageFolder?: string;
-  /** Its image is still to be pulled or built. */
-  readonly awaiting?: "pull" | "build";
+  /** Its image is still to be pulled, built or sent. */
+  readonly awaiting?: "pull" | "build" | "send";
   /** Why it must take its configuration up again, which it can do while it runs. */
   readonly reload?: string;
   /** It is a proxy whose mounted configuration has changed. */
@@ -208,6 +209,7 @@ function volumeNotes({ goal, replicas, imageVolumes, awaiting }: ServiceFacts): 
       const stays = declared.some((mount) => mount.source === source) || (carried.includes(target) && !renewsVolumes);
       const kept =
         had.type === "volume" &&
+        !isSentVolume(had) &&
         (isAnonymous(had) || carried.includes(target) || declared.some((mount) => mount.target === target));
       return kept && !stays
         ? `What was at ${target} stays in volume ${source}, which new containers do not mount.`

@@ -3,7 +3,7 @@
 import { findImage, listContainers, toForeign } from "#docker";
 import type { DesiredState, ForeignContainer, Goal, ResourceStep, ServicePlan } from "#model";
 import { COMPOSE_LABEL, fixedPorts } from "#model";
-import { fetchImages, type ImageTask, imageSteps, imageTask } from "#sources/compose/images";
+import { fetchImages, type ImageTask, imageTask, taskSteps } from "#sources/compose/images";
 import type { Host } from "#targets/shared/target";
 import { CHECK_CONFIGURATION, EDGE_PROCESS } from "#traffic/edge/configuration";
 import { isCurrent, readTable } from "#traffic/edge/container";
@@ -68,7 +68,7 @@ export async function planEdge(host: Host, found: HostAssessment, desired: Desir
   const workload = { ...gateway.workload, image: reference, definition: { image: reference } };
   const pulling = { goals: [], removals: {}, pull: desired.pull };
   const task = creation.length > 0 ? imageTask({ ...wanted, workload }, image, pulling, engine.now()) : undefined;
-  return new EdgeRun(host, facts, [...imageSteps(task ? [task] : []), ...creation, ...steps], {
+  return new EdgeRun(host, facts, [...taskSteps(task ? [task] : []), ...creation, ...steps], {
     task,
     creates: creation.length > 0,
     image: creation.length > 0 ? reference : edge?.imageId,

@@ -1,20 +1,22 @@
 // Everything that can be done, and can fail, before a running container is touched.
 
-import type { DesiredState, Goal, History, Pinned, ProjectPlan } from "#model";
+import type { DesiredState, Goal, History, Pinned, ProjectPlan, ServicePlan } from "#model";
 import {
   COMPOSE_LABEL,
   containerTemplate,
+  deploysVersion,
   gatewayFor,
   isLive,
   manifestOf,
   revisionOf,
   sameImage,
+  startsReplicas,
   stepOf,
 } from "#model";
 import { isAdmissionNetwork } from "#plan/admission";
 import { dataOf, type ServiceFacts } from "#plan/service";
 import { mergedResources } from "#sources/compose/hash";
-import { fetchImages, registryDigest } from "#sources/compose/images";
+import { registryDigest } from "#sources/compose/images";
 import type { Host } from "#targets/shared/target";
 import { createGatewayNetwork } from "#traffic/gateway/network";
 import { checkGateway } from "#traffic/gateway/reload";
@@ -28,6 +30,9 @@ import { pinManifests, prepareManifests } from "./pods/prepare.ts";
 import { checkProxy } from "./resources/file-changes.ts";
 import { createResources } from "./resources/networks-and-volumes.ts";
 import { keepUnchangedImages } from "./resources/running-images.ts";
+import { sendFiles } from "./sending/files.ts";
+import { refuseMissingPaths, writtenPaths } from "./sending/host-paths.ts";
+import { provideImages } from "./sending/images.ts";
 
 export async function prepareHost(
   host: Host,
@@ -35,8 +40,14 @@ export async function prepareHost(
   history: History,
   first: HostAssessment,
 ): Promise<HostAssessment> {
+  const due = first.facts.filter(({ goal, task }) => task || startsContainers(stepOf(first.plan, goal.workload.name)));
+  await refuseMissingPaths(
+    host,
+    due.map(({ goal }) => goal),
+    writtenPaths(first.goals, history),
+  );
   await removeTemporary(host, first.temporary);
-  await fetchImages(host, first.tasks, desired);
+  await provideImages(host, first.tasks, desired);
   const fetched = { ...desired, fetched: true };
   let assessment = first.tasks.length > 0 ? await assessHost(host, fetched, history) : first;
   if (await keepUnchangedImages(host, assessment.facts)) assessment = await assessHost(host, fetched, history);
@@ -48,6 +59,7 @@ export async function prepareHost(
     throw refusal(`Service ${absent.name}: the engine still lacks the image ${absent.image}. Nothing was changed.`);
 
   const anyImage = [...images.values()].find(Boolean)?.Id;
+  if (anyImage) await sendFiles(host, assessment.fileTasks, anyImage);
   const missing = plan.resources.filter((step) => step.action === "create");
   const gateways = missing.filter(({ kind, name }) => kind === "network" && isAdmissionNetwork(host.project, name));
   for (const { name } of gateways) await createGatewayNetwork(host.engine, host.project, name);
@@ -71,8 +83,8 @@ export async function prepareHost(
     const [template, image] = [templates.get(name), images.get(name)];
     if (pins.has(name)) return { ...goal, pinned: pins.get(name) };
     if (!template || !image) return goal;
-    // No registry has what was built just now, whatever digest the store gives it.
-    const built = first.tasks.some((task) => task.action === "build" && task.name === reference);
+    // No registry has what was built or sent just now, whatever digest the store gives it.
+    const built = first.tasks.some((task) => ["build", "send"].includes(task.action) && task.name === reference);
     const imageDigest = built ? undefined : registryDigest(image, reference);
     const pinned = { ...identity, imageId: image.Id, imageDigest, template };
     const same = sameAsRunning(service, pinned);
@@ -90,6 +102,9 @@ export async function prepareHost(
   const services = final.plan.services.map((step) => ({ ...step, condition: undefined }));
   return { ...final, goals, plan: { ...final.plan, services, resources: unique([...done, ...plan.resources]) } };
 }
+
+const startsContainers = (step: ServicePlan | undefined): boolean =>
+  step !== undefined && (deploysVersion(step.action) || startsReplicas(step));
 
 /** A proxy's configuration cannot be checked before the new services that it may name are there. */
 export const checksProxiesLate = ({ services }: ProjectPlan): boolean =>

@@ -15,7 +15,7 @@ import type {
 } from "#model";
 import { currentRevision, isGlobal, podOf, sharableVolumes, swarmTemplate } from "#model";
 import { sharedSources, sharesOf } from "#plan/writers";
-import { imageSteps } from "#sources/compose/images";
+import { taskSteps } from "#sources/compose/images";
 import { secretTexts } from "#sources/kubernetes/values";
 import type { Host } from "#targets/shared/target";
 import { refusal } from "#util";
@@ -140,6 +140,11 @@ function refuseUnsupportedGoals({ project, engine }: Host, goals: readonly Goal[
 
 export async function assessSwarm(cluster: Host, desired: DesiredState, history: History): Promise<SwarmAssessment> {
   const { project, engine } = cluster;
+  if (desired.send)
+    throw refusal(
+      "--send reaches one engine, and on a Swarm every node needs the image. Nothing was changed.",
+      "Set image to a name in a registry, which --build pushes to. Files in configs and secrets reach the nodes without --send.",
+    );
   const objects = await objectsFor(desired, configRecords(engine, project));
   if (desired.goals.some(({ workload }) => podOf(workload)))
     cluster.emit({ type: "mask", values: secretTexts(objects) });
@@ -183,7 +188,7 @@ export async function assessSwarm(cluster: Host, desired: DesiredState, history:
   const otherServices = allServices.filter(({ ID }) => !running.some(({ service }) => service.ID === ID));
 
   const resources: ResourceStep[] = [
-    ...imageSteps(facts.flatMap(({ task }) => task ?? [])),
+    ...taskSteps(facts.flatMap(({ task }) => task ?? [])),
     ...networks.map(({ name }) => ({ kind: "network", name, action: "create", cause: "it does not exist" }) as const),
   ];
   const writers = { ...usage, ...(await findNeighbours(cluster, facts, otherServices)) };
