@@ -1,5 +1,6 @@
 // The edge takes ports 80 and 443 of a whole engine. So its tests run only on the lab's, one after the other.
 import assert from "node:assert/strict";
+import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import https from "node:https";
 import { LAB_HOME, NO_LAB } from "./engine.js";
@@ -37,14 +38,22 @@ export async function visit(servername, ca, options) {
   return body ?? error;
 }
 
+const soon = () => ({ signal: AbortSignal.timeout(30_000) });
+
 /** An open WebSocket. The result checks that it still echoes. */
 export async function webSocket(t, servername, ca) {
-  const headers = { host: servername, connection: "upgrade", upgrade: "websocket", "sec-websocket-key": "a2V5" };
-  const [, socket] = await once(https.request({ host: "127.0.0.1", servername, ca, headers }).end(), "upgrade");
+  const headers = {
+    host: servername,
+    connection: "upgrade",
+    upgrade: "websocket",
+    "sec-websocket-key": randomBytes(16).toString("base64"),
+    "sec-websocket-version": "13",
+  };
+  const [, socket] = await once(https.request({ host: "127.0.0.1", servername, ca, headers }).end(), "upgrade", soon());
   t.after(() => socket.destroy());
   socket.on("error", () => {});
   return async () => {
     socket.write("ping");
-    assert.equal(String(await once(socket, "data", { signal: AbortSignal.timeout(30_000) })), "ping");
+    assert.equal(String(await once(socket, "data", soon())), "ping");
   };
 }

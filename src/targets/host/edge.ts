@@ -3,7 +3,7 @@
 import { findImage, listContainers, toForeign } from "#docker";
 import type { DesiredState, ForeignContainer, Goal, ResourceStep, ServicePlan } from "#model";
 import { COMPOSE_LABEL, fixedPorts } from "#model";
-import { fetchImages, type ImageTask, imageTask, taskSteps } from "#sources/compose/images";
+import { imageTask, taskSteps } from "#sources/compose/images";
 import type { Host } from "#targets/shared/target";
 import { CHECK_CONFIGURATION, EDGE_PROCESS } from "#traffic/edge/configuration";
 import { isCurrent, readTable } from "#traffic/edge/container";
@@ -29,6 +29,8 @@ import { findTraefik, throughTraefik } from "#traffic/edge/traefik";
 import { allDone, failure, refusal, unique } from "#util";
 import type { HostAssessment } from "./assess.ts";
 import { runHelper } from "./containers/helper.ts";
+import { withSends } from "./sending/image-tasks.ts";
+import { provideImages } from "./sending/images.ts";
 
 /** Checks the certificates of the sites in the files, and hands those sites to Traefik if that holds the ports. */
 export async function adaptSites<T extends DesiredState>({ project, engine }: Host, desired: T): Promise<T> {
@@ -66,10 +68,12 @@ export async function planEdge(host: Host, found: HostAssessment, desired: Desir
   const creation = edgeSteps(facts, routes, edge && whyOutdated(edge));
   const wanted = { ...gateway, pinned: undefined, keepsImage: true };
   const workload = { ...gateway.workload, image: reference, definition: { image: reference } };
-  const pulling = { goals: [], removals: {}, pull: desired.pull };
-  const task = creation.length > 0 ? imageTask({ ...wanted, workload }, image, pulling, engine.now()) : undefined;
-  return new EdgeRun(host, facts, [...taskSteps(task ? [task] : []), ...creation, ...steps], {
-    task,
+  const pulling = { goals: [], removals: {}, pull: desired.pull, send: desired.send };
+  const goal = { ...wanted, workload };
+  const task = creation.length > 0 ? imageTask(goal, image, pulling, engine.now()) : undefined;
+  const tasks = task ? await withSends(host, pulling, [goal], [task]) : [];
+  return new EdgeRun(host, facts, [...taskSteps(tasks), ...creation, ...steps], {
+    fetch: () => provideImages(host, tasks, pulling),
     creates: creation.length > 0,
     image: creation.length > 0 ? reference : edge?.imageId,
     isOutdated: ({ id }) => creation.length > 0 && id === edge?.id,
@@ -78,7 +82,7 @@ export async function planEdge(host: Host, found: HostAssessment, desired: Desir
 
 interface Provision extends Omit<SyncRequest, "awaited"> {
   readonly creates?: boolean;
-  readonly task?: ImageTask;
+  fetch?(): Promise<void>;
 }
 
 export class EdgeRun {
@@ -100,12 +104,12 @@ export class EdgeRun {
 
   /** Gets the image, and has it check the configuration and look at the host's own ports. */
   async prepare(): Promise<void> {
-    const { creates, task, image = "" } = this.provision;
+    const { creates, fetch, image = "" } = this.provision;
     if (!creates) return;
-    await fetchImages(this.host, task ? [task] : [], { goals: [], removals: {} });
+    await fetch?.();
     const lines: string[] = [];
     const helper = {
-      Config: { ...EDGE_PROCESS, Image: image, Cmd: [`netstat -ltnp 2>&-; ${CHECK_CONFIGURATION}`] },
+      Config: { ...EDGE_PROCESS, Image: image, Cmd: [`netstat -ltnp || netstat -ltn; ${CHECK_CONFIGURATION}`] },
       // With these it can tell which program has a socket.
       HostConfig: { NetworkMode: "host", PidMode: "host", CapAdd: ["SYS_PTRACE"] },
       Endpoints: {},

@@ -2,8 +2,8 @@
 
 import type { Engine } from "#docker";
 import { formatDuration, sleep } from "#util";
-import { certificatePattern } from "./configuration.ts";
-import { inEdge, RESTART_ISSUER } from "./container.ts";
+import { certificatePattern, RESTART_ISSUER } from "./configuration.ts";
+import { inEdge } from "./container.ts";
 import { EDGE_CONTAINER, ISSUER_LOG, SITES_PATH } from "./layout.ts";
 
 const LIMIT_MS = 90_000;

@@ -224,7 +224,11 @@ export const issuerConfiguration = (issuers: readonly Issuer[]): string =>
     },
   });
 
-export const ISSUER_COMMAND = `caddy run --config ${SITES_PATH}/${TABLE_FILE.issuer}`;
+const ISSUER_PID = "/dev/shm/issuer.pid";
+const ISSUER_COMMAND = `sh -c 'echo $$ >${ISSUER_PID}; exec caddy run --config ${SITES_PATH}/${TABLE_FILE.issuer}'`;
+
+/** The process that serves goes on as it is. One that has yet to start will read the new files anyway. */
+export const RESTART_ISSUER = `rm -f ${ISSUER_LOG}; kill $(cat ${ISSUER_PID}) 2>/dev/null; :`;
 
 /** A shell's test that the serving process is up. An authority's challenge comes through that one. */
 export const LISTENS = `[ "$(netstat -ltn | grep -cE ':(${[...EDGE_PORTS, INNER_PORT.certificates].join("|")}) ')" = 3 ]`;

@@ -18,7 +18,7 @@ import {
 } from "#docker";
 import { COMPOSE_LABEL, type ContainerRequest, type ForeignContainer } from "#model";
 import { digest, failure } from "#util";
-import { EDGE_PROCESS, ISSUER_COMMAND, LISTENS } from "./configuration.ts";
+import { EDGE_PROCESS, LISTENS, RESTART_ISSUER } from "./configuration.ts";
 import {
   DATA_PATH,
   EDGE_CONTAINER,
@@ -27,7 +27,6 @@ import {
   EDGE_PROJECT,
   EDGE_SERVICE,
   EDGE_VOLUME,
-  ISSUER_LOG,
   SITES_PATH,
   TABLE_FILE,
   TABLES_PATH,
@@ -108,9 +107,6 @@ export async function createEdge(
   await startContainer(engine, id);
   await inEdge(engine, AWAIT_LISTENERS);
 }
-
-/** The process that serves goes on as it is. */
-export const RESTART_ISSUER = `rm -f ${ISSUER_LOG}; pkill -f '^${ISSUER_COMMAND}'; :`;
 
 /** The table before stays until the next change, since a request may be looking at it. */
 export async function switchTable(engine: Engine, table: Table, before: TableSummary | undefined): Promise<void> {

@@ -22,7 +22,7 @@ export const edgePortIn = (ports: readonly HostPort[]): number | undefined =>
   ports.find(({ port, protocol }) => protocol === "tcp" && EDGE_PORTS.includes(port))?.port;
 
 export const portHolders = (containers: readonly ForeignContainer[]): ForeignContainer[] =>
-  containers.filter((one) => one.live && edgePortIn(one.ports) && one !== edgeIn(containers));
+  containers.filter((one) => one.live && edgePortIn(one.ports) && !edgeIn([one]));
 
 export const siteOfGoal = (project: string, { workload, count }: Goal): Site | undefined =>
   count > 0 ? siteOf(project, workload.name, workload.definition.labels) : undefined;
@@ -58,8 +58,9 @@ export function concernsEdge(facts: EdgeFacts): boolean {
 
 /** The engine's containers, less an edge that goes with the plan and so leaves its ports to others. */
 export function withoutLeavingEdge(facts: EdgeFacts): readonly ForeignContainer[] {
-  const leaves = concernsEdge(facts) && sitesAfter(facts).length === 0;
-  return facts.containers.filter((one) => !leaves || one !== edgeIn(facts.containers));
+  const edge = edgeIn(facts.containers);
+  const leaves = edge && concernsEdge(facts) && sitesAfter(facts).length === 0;
+  return facts.containers.filter((one) => !leaves || one !== edge);
 }
 
 /** The facts, from a project's replicas and all other containers. */

@@ -201,8 +201,8 @@ function backendsOf({ listen, mode }: Route): [name: string, protocol: Protocol]
   return [[`replicas_${listen}`, mode === "tcp" ? mode : "http"], ...(mode === "http2" ? [http2] : [])];
 }
 
-/** After a reload the old process no longer follows DNS, so it passes what still reaches it to the new one. */
-const TO_SUCCESSOR = "use_backend successor if { stopping } !{ fc_http_major 2 }";
+/** After a reload the old process no longer follows DNS, so it passes what still reaches it to the new one. A stop disables that. */
+const TO_SUCCESSOR = "use_backend successor if { stopping } { nbsrv(successor) gt 0 }";
 
 /** The container's health check is answered here too. */
 const successor = (prefix: string, { routes, extraLines, canaryName }: Routing): ProxySection[] => [
@@ -263,7 +263,7 @@ const sortingRules = (listen: number, retries: boolean): string[] => [
   "tcp-request content switch-mode http if HTTP_1.1",
   "option idle-close-on-response",
   `use_backend streams_${listen} if { fc_http_major 2 }`,
-  "use_backend successor if { stopping } HTTP_1.1",
+  `${TO_SUCCESSOR} HTTP_1.1`,
   ...(retries ? frontendRules(" HTTP_1.1") : []),
   `use_backend requests_${listen} if HTTP_1.1`,
 ];
@@ -275,7 +275,9 @@ function frontend(route: Route, { ipv6, canaryName }: Routing): ProxySection {
   return [
     `frontend port_${listen} from ${http ? "http" : "base"}`,
     `bind :${listen}${ipv6 ? `,:::${listen} v6only` : ""}${tls}`,
-    ...(http ? [TO_SUCCESSOR] : ["mode tcp", ...logging("port %fp"), "option dontlog-normal"]),
+    ...(http
+      ? [`${TO_SUCCESSOR} !{ fc_http_major 2 }`]
+      : ["mode tcp", ...logging("port %fp"), "option dontlog-normal"]),
     mode === "http2" && `use_backend streams_${listen} if { fc_http_major 2 }`,
     ...(http && canaryName ? frontendRules() : []),
     ...(mode === "either" ? sortingRules(listen, Boolean(canaryName)) : []),

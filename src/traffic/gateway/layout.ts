@@ -31,8 +31,8 @@ export const ROUTES_PATH = "/tmp/routes";
 /** `switch` has the word `on` during maintenance. Both outlast a restart of the gateway. */
 export const MAINTENANCE_PATH = { switch: "/tmp/maintenance", page: "/tmp/maintenance.html" } as const;
 
-/** HAProxy does not start without these, which may be empty. */
-export const STATE_FILES = [ROUTES_PATH, ...Object.values(MAINTENANCE_PATH)].join(" ");
+/** HAProxy does not start without these files, and warns of an empty page. */
+export const MAKE_STATE_FILES = `touch ${ROUTES_PATH} ${MAINTENANCE_PATH.switch}; [ -s ${MAINTENANCE_PATH.page} ] || echo >${MAINTENANCE_PATH.page}`;
 
 /** It exists while a rollout may leave a Service with no pod. A restart of the gateway empties this folder. */
 export const GAP_FILE = "/dev/shm/gap";

@@ -1,14 +1,14 @@
 import { randomUUID } from "node:crypto";
 import { type ContainerFile, type Engine, exec, readContainerFile, writeContainerFiles } from "#docker";
 import { failure, type Problem, refusal, sleep } from "#util";
-import { CONFIG_PATH, PEERS_PATH, STATE_FILES, TIER } from "./layout.ts";
+import { CONFIG_PATH, MAKE_STATE_FILES, PEERS_PATH, TIER } from "./layout.ts";
 import { GatewayShell, type Send } from "./runtime/shell.ts";
 import { type Processes, parseProcesses, parseStatistics, statisticsCommand } from "./runtime/statistics.ts";
 
 /** Makes a container of a gateway only check its configuration. */
 export const CHECK_COMMAND = {
   Entrypoint: ["sh", "-c"],
-  Cmd: [`touch ${PEERS_PATH} ${STATE_FILES}; haproxy -c -f ${CONFIG_PATH}`],
+  Cmd: [`touch ${PEERS_PATH}; ${MAKE_STATE_FILES}; haproxy -c -f ${CONFIG_PATH}`],
 };
 
 export const rejection = (output: string): Problem =>

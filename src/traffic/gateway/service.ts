@@ -2,7 +2,7 @@
 import { type FileDefinition, LABEL, type ServiceDefinition } from "#model";
 import { refusal } from "#util";
 import { haproxyConfiguration, type Routing } from "./configuration.ts";
-import { CONFIG_PATH, gatewayName, OWN_PORT, PEERS_PATH, SCRIPT_PATH, STATE_FILES } from "./layout.ts";
+import { CONFIG_PATH, gatewayName, MAKE_STATE_FILES, OWN_PORT, PEERS_PATH, SCRIPT_PATH } from "./layout.ts";
 
 /** The tag of a line, so that a pull brings its fixes. */
 export const DEFAULT_IMAGE = "haproxy:3.2-alpine";
@@ -21,12 +21,13 @@ export interface Gateway {
 /**
  * What comes through a published port has an address from elsewhere, or that of the network's router.
  *
+ * A worker that stops answers what is still sent to it, since none follows.
  * Idle connections outlive a reload, but must not hold up a stop. So HAProxy is ended once it has no connection of its
  * own making, which is one from a port above 0x8000.
  */
-const START = `ip route | awk '/ via / { print $3, "router" } / src / { print $1, "neighbour" }' >${PEERS_PATH}; touch ${STATE_FILES}
+const START = `ip route | awk '/ via / { print $3, "router" } / src / { print $1, "neighbour" }' >${PEERS_PATH}; ${MAKE_STATE_FILES}
 haproxy -W -db -S 127.0.0.1:${OWN_PORT.runtimeApi} -f ${CONFIG_PATH} &
-trap 'kill -USR1 $!; while sleep 0.1; grep -qE ":[89A-E]... [^ ]+ 01 " /proc/net/tcp; do :; done; sleep 0.1; kill $! 2>&-; exit 0' TERM USR1; wait $!
+trap 'echo "@1 disable server successor/next; quit" | timeout 1 nc 127.0.0.1 ${OWN_PORT.runtimeApi}; kill -USR1 $!; while sleep 0.1; grep -qE ":[89A-E]... [^ ]+ 01 " /proc/net/tcp; do :; done; sleep 0.1; kill $! 2>&-; exit 0' TERM USR1; wait $!
 `;
 
 export function defineGateway(service: string, image: string, routing: Routing): Gateway {

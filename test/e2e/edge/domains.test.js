@@ -63,7 +63,7 @@ describe("the edge", { skip: NO_EDGE }, () => {
     const tries = [`${own} 443`, `${own} 2019`, `${own} 2020`, `${address} 8080`];
     const open = await a.sh(
       "web",
-      `${tries.map((to) => `nc -w 1 ${to} -e true 2>&- && echo ${to}`).join(" & ")}; wait`,
+      `${tries.map((to) => `timeout 2 nc ${to} -e true 2>&- && echo ${to}`).join(" & ")}; wait`,
     );
     assert.equal(open, `${own} 443`);
     assert.equal(await docker("exec", EDGE, "cat", "/proc/sys/net/ipv4/ip_forward"), "0");
