@@ -1,21 +1,19 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { CADDY, NGINX, TRAEFIK } from "../../test/support/project.js";
-import { expectStatus, run, until } from "../../test/support/run.js";
+import { until } from "../../test/support/run.js";
 import { atLeast, atMost, figure, medians, section, table, targets } from "../figures.js";
 import { EXPOSE, OURS, site } from "../site.js";
+import { APP_CONF, megabytes, nginx, wrk } from "../wrk.js";
 
 const SECONDS = 3;
 const CONNECTIONS = 32;
-const UNIT_MS = { us: 0.001, ms: 1, s: 1000 };
 
-const nginx = (server) => `events {}\nhttp { access_log off; keepalive_requests 1000000; ${server} }`;
 const PASS = 'proxy_pass http://app; proxy_http_version 1.1; proxy_set_header Connection "";';
 /** The others set these by themselves. */
 const FORWARD = "proxy_set_header X-Forwarded-For $remote_addr; proxy_set_header X-Forwarded-Proto $scheme;";
 
-/** The replica is an nginx that answers at once, so that the proxy is what limits the rate. */
 const FILES = {
-  "app.conf": nginx("server { listen 8080; return 200 ok; }"),
+  "app.conf": APP_CONF,
   "nginx.conf": nginx(
     `upstream app { server web:8080; keepalive 64; } server { listen 8080; location / { ${PASS} ${FORWARD} } }`,
   ),
@@ -50,26 +48,6 @@ const PATHS = {
   traefik: "Traefik",
   caddy: "Caddy",
 };
-
-async function wrk(url, connections, seconds) {
-  const { stdout } = expectStatus(await run("wrk", ["-t1", `-c${connections}`, `-d${seconds}s`, "--latency", url]), 0);
-  const [, amount, unit] = /50%\s+([\d.]+)(\w+)/.exec(stdout);
-  const errors =
-    stdout
-      .match(/Socket errors.*|(?<=Non-2xx or 3xx responses).*/g)
-      ?.join()
-      .match(/\d+/g) ?? [];
-  return {
-    perSecond: Number(/Requests\/sec:\s+([\d.]+)/.exec(stdout)[1]),
-    latency: amount * UNIT_MS[unit],
-    failed: errors.reduce((sum, count) => sum + Number(count), 0),
-  };
-}
-
-async function megabytes(p, { Id }) {
-  const [, amount, unit] = /([\d.]+)(\w)/.exec(await p.docker("stats", "--no-stream", "--format={{.MemUsage}}", Id));
-  return (amount * 1024 ** ("KMG".indexOf(unit.toUpperCase()) + 1)) / 1e6;
-}
 
 export async function measure(repeats) {
   const healthcheck = { test: "wget -qO- http://127.0.0.1:8080/health", interval: "30s" };

@@ -123,6 +123,7 @@ export async function pebble(t) {
   const quick = { PEBBLE_VA_NOSLEEP: "1", PEBBLE_WFE_NONCEREJECT: "0" };
   await daemon(t, "pebble", [`-config=${dir}/config.json`, `-dnsserver=127.0.0.1:${dns}`], /ACME directory/, quick);
   const tls = { servername: "localhost", ca: root };
+  const url = `https://${address}:${port}/dir`;
   const tell = (path, body) =>
     until(
       async () =>
@@ -130,7 +131,8 @@ export async function pebble(t) {
     );
   return {
     root,
-    flags: `--acme-server https://${address}:${port}/dir --acme-root ${dir}/cert`,
+    url,
+    flags: `--acme-server ${url} --acme-root ${dir}/cert`,
     ca: await until(async () => (await send(management, { path: "/roots/0", tls })).body),
     async point(host, to) {
       await tell("clear-a", { host });

@@ -84,7 +84,9 @@ export function addDeployCommands(program: Command, define: Define): void {
 
 export function addRemovalCommands(program: Command, define: Define): void {
   changeDefiner(define)(
-    program.command("down").description("remove the project's containers, networks and history, but no volume"),
+    program
+      .command("down")
+      .description("remove the project's containers, networks and history, but none of your volumes"),
     "down -p shop",
     (call) => down(call),
   );
