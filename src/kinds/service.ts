@@ -94,8 +94,14 @@ export function serviceWorkload(
     at.in("spec", "selector").refuse(`picks ${unreachable.name}, which a gateway cannot reach: it has hostNetwork.`);
   const routes = manifest.spec.ports.map((entry, index): Route => {
     const target = targetOf(entry, picked, at.in("spec", "ports", index, "targetPort"));
-    const plain = /^(tcp|mysql|smtp)\b/i.test(entry.appProtocol ?? entry.name ?? "") || SERVER_FIRST.includes(target);
-    return { listen: entry.port, target, mode: plain ? "tcp" : "either" };
+    const protocol = entry.appProtocol ?? entry.name ?? "";
+    const plain = /^(tcp|mysql|smtp)\b/i.test(protocol) || SERVER_FIRST.includes(target);
+    return {
+      listen: entry.port,
+      target,
+      mode: plain ? "tcp" : "either",
+      clientFirst: /^(http2?|grpc)\b/i.test(protocol),
+    };
   });
   const ports = manifest.spec.ports.flatMap((entry) =>
     hostPortsOf(manifest, entry).map((port) => ({ target: entry.port, published: String(port) })),

@@ -5,10 +5,9 @@ import type { DesiredState, ForeignContainer, Goal, ResourceStep, ServicePlan } 
 import { COMPOSE_LABEL, fixedPorts } from "#model";
 import { imageTask, taskSteps } from "#sources/compose/images";
 import type { Host } from "#targets/shared/target";
-import { CHECK_CONFIGURATION, EDGE_PROCESS } from "#traffic/edge/configuration";
 import { isCurrent, readTable } from "#traffic/edge/container";
 import { checkCredentials } from "#traffic/edge/credentials";
-import { DEFAULT_EDGE_IMAGE, EDGE_PORTS } from "#traffic/edge/layout";
+import { DEFAULT_EDGE_IMAGE } from "#traffic/edge/layout";
 import {
   concernsEdge,
   type EdgeFacts,
@@ -18,7 +17,6 @@ import {
   edgeSteps,
   plannedRoutes,
   portHolders,
-  portsRefusal,
   refuseHeldPorts,
   siteOfGoal,
   siteSteps,
@@ -26,9 +24,9 @@ import {
 import { sitesIn } from "#traffic/edge/sites";
 import { releasePorts, type SyncRequest, syncEdge } from "#traffic/edge/sync";
 import { findTraefik, throughTraefik } from "#traffic/edge/traefik";
-import { allDone, failure, refusal, unique } from "#util";
+import { allDone, failure, unique } from "#util";
 import type { HostAssessment } from "./assess.ts";
-import { runHelper } from "./containers/helper.ts";
+import { checkEdge } from "./containers/edge-check.ts";
 import { withSends } from "./sending/image-tasks.ts";
 import { provideImages } from "./sending/images.ts";
 
@@ -66,10 +64,9 @@ export async function planEdge(host: Host, found: HostAssessment, desired: Desir
     return isCurrent(one) ? undefined : "another release made it";
   };
   const creation = edgeSteps(facts, routes, edge && whyOutdated(edge));
-  const wanted = { ...gateway, pinned: undefined, keepsImage: true };
   const workload = { ...gateway.workload, image: reference, definition: { image: reference } };
   const pulling = { goals: [], removals: {}, pull: desired.pull, send: desired.send };
-  const goal = { ...wanted, workload };
+  const goal = { ...gateway, workload, pinned: undefined, keepsImage: true };
   const task = creation.length > 0 ? imageTask(goal, image, pulling, engine.now()) : undefined;
   const tasks = task ? await withSends(host, pulling, [goal], [task]) : [];
   return new EdgeRun(host, facts, [...taskSteps(tasks), ...creation, ...steps], {
@@ -102,32 +99,11 @@ export class EdgeRun {
     this.awaited = deployed.flatMap((goal) => siteOfGoal(host.project, goal)?.domains ?? []).map(({ host }) => host);
   }
 
-  /** Gets the image, and has it check the configuration and look at the host's own ports. */
   async prepare(): Promise<void> {
     const { creates, fetch, image = "" } = this.provision;
     if (!creates) return;
     await fetch?.();
-    const lines: string[] = [];
-    const helper = {
-      Config: { ...EDGE_PROCESS, Image: image, Cmd: [`netstat -ltnp || netstat -ltn; ${CHECK_CONFIGURATION}`] },
-      // With these it can tell which program has a socket.
-      HostConfig: { NetworkMode: "host", PidMode: "host", CapAdd: ["SYS_PTRACE"] },
-      Endpoints: {},
-    };
-    if ((await runHelper(this.host, helper, (line) => lines.push(line))) !== 0)
-      throw refusal(
-        `The image ${image} cannot be the edge. Nothing was changed.\n${lines.at(-1)}`,
-        "It needs Caddy 2.11 and BusyBox.",
-      );
-    // Another project may have started the edge just now.
-    const published = (await listContainers(this.host.engine)).flatMap((one) =>
-      toForeign(one).ports.map(({ port }) => port),
-    );
-    for (const line of lines) {
-      const [, port, program] = /^tcp6?\s+\d+\s+\d+\s+\S*:(\d+)\s.*LISTEN\s+(?:\d+\/(.*\S))?/.exec(line) ?? [];
-      if (EDGE_PORTS.includes(Number(port)) && !published.includes(Number(port)) && program !== "docker-proxy")
-        throw portsRefusal(Number(port), program ? `the program ${program} on the host` : "a program on the host");
-    }
+    await checkEdge(this.host, image, edgeIn(this.facts.containers));
   }
 
   /** Runs a service's step, and has the edge follow at once if that moved a site or one of its ports. */

@@ -17,6 +17,8 @@ export interface Route {
   readonly target: number;
   /** `either` tells each connection's protocol from its first bytes, and adds no headers. */
   readonly mode: Mode | "either";
+  /** Its clients speak first, though they may connect well before, as browsers do. */
+  readonly clientFirst?: boolean;
   /** Only the host itself and other containers can reach it. */
   readonly local?: boolean;
   /** The path of the certificate with which the gateway ends TLS. */
@@ -256,8 +258,8 @@ function httpDefaults({ routes, trustedProxies, keepAlive }: Routing): ProxySect
 }
 
 /** A client that has not begun an HTTP/1.1 or HTTP/2 request within the delay is carried as TCP. */
-const sortingRules = (listen: number, retries: boolean): string[] => [
-  "tcp-request inspect-delay 1s",
+const sortingRules = ({ listen, clientFirst }: Route, retries: boolean): string[] => [
+  `tcp-request inspect-delay ${clientFirst ? "2m" : "1s"}`,
   `acl http2 req.payload(0,14) -m bin ${Buffer.from("PRI * HTTP/2.0").toString("hex")}`,
   "tcp-request content switch-mode http proto h2 if http2",
   "tcp-request content switch-mode http if HTTP_1.1",
@@ -280,7 +282,7 @@ function frontend(route: Route, { ipv6, canaryName }: Routing): ProxySection {
       : ["mode tcp", ...logging("port %fp"), "option dontlog-normal"]),
     mode === "http2" && `use_backend streams_${listen} if { fc_http_major 2 }`,
     ...(http && canaryName ? frontendRules() : []),
-    ...(mode === "either" ? sortingRules(listen, Boolean(canaryName)) : []),
+    ...(mode === "either" ? sortingRules(route, Boolean(canaryName)) : []),
     `default_backend replicas_${listen}`,
   ];
 }

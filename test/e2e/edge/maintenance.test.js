@@ -1,5 +1,8 @@
 import assert from "node:assert/strict";
+import { connect } from "node:net";
+import { text } from "node:stream/consumers";
 import { it } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { answered, answers, behindGateway, edit, load, moreRequests, setting } from "../../support/gateway.js";
 import { send } from "../../support/load.js";
 import { deployment, service } from "../../support/manifests.js";
@@ -58,9 +61,15 @@ it("works from a deploy's own hooks, and refuses what it cannot do", async (t) =
 it("works for a Deployment behind a Service", async (t) => {
   const k = namespace(t);
   const nodePort = await freePort();
-  const ports = [{ port: 80, targetPort: 8080, nodePort }];
+  const ports = [{ name: "http", port: 80, targetPort: 8080, nodePort }];
   await k.apply(deployment("web", { image: APP }), service("web", { app: "web" }, ports, "NodePort"));
+  // As a browser does, it connects long before its request.
+  const early = connect(nodePort, "127.0.0.1");
+  const silent = sleep(1500);
   await k.exits(0, "maintenance on deployment/web");
+  await silent;
+  early.write("GET / HTTP/1.1\r\nhost: a\r\nconnection: close\r\n\r\n");
+  assert.match(await text(early), /^HTTP.1.1 503/);
   assert.match(await pageAt(nodePort), /^503 /);
   await k.exits(0, "maintenance off deployment/web");
   assert.match(await pageAt(nodePort), /^200 /);

@@ -15,7 +15,7 @@ it("judges a Deployment behind a Service, and gives it the canary of its annotat
     const web = { ...deployment("web", container, { replicas: 2 }), metadata: { name: "web", annotations } };
     k.p.write(
       "web.yaml",
-      yaml(web, service("web", { app: "web" }, [{ port: 80, targetPort: 8080, nodePort }], "NodePort")),
+      yaml(web, service("web", { app: "web" }, [{ name: "http", port: 80, targetPort: 8080, nodePort }], "NodePort")),
     );
     return "apply -f web.yaml";
   };
