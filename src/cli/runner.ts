@@ -1,7 +1,7 @@
 // Runs one command, shows its result or its error, and sets the exit status.
 
 import type { Command, OptionValues } from "@commander-js/extra-typings";
-import type { Summary } from "#model";
+import { changesEdge, type Summary } from "#model";
 import type { ChangeFlags, Context } from "#session";
 import { failure, isProblem, messageOf, Problem } from "#util";
 import { Reporter } from "#views/reporter";
@@ -82,7 +82,8 @@ export async function showSummary({ reporter, flags, show }: CommandCall, raw: S
   const { services, resources } = summary.plan;
   const changes =
     services.some((step) => step.changed || step.condition || step.held) ||
-    resources.some((step) => step.action === "replace");
+    resources.some((step) => step.action === "replace") ||
+    changesEdge(summary.plan);
   return flags.exitCode && changes ? EXIT.wouldChange : EXIT.ok;
 }
 

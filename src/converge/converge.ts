@@ -55,9 +55,9 @@ export async function converge(session: Session, asked: ChangeRequest): Promise<
 
   const summary = { project, plan, services, result: resultOfAll(services) };
   try {
-    await final.conclude?.();
+    const sites = await final.conclude?.();
     if (summary.result === "ok") await runDeployHook(session, request.hooks?.postDeploy);
-    return summary;
+    return { ...summary, sites };
   } catch (error) {
     return { ...summary, result: isProblem(error, "interrupted") ? "interrupted" : "failed", error: messageOf(error) };
   }

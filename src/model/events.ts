@@ -1,6 +1,6 @@
 import { messageOf, Problem } from "#util";
 import type { RolloutState } from "./history.ts";
-import type { Action, ProjectPlan } from "./plan.ts";
+import type { Action, ProjectPlan, ResourceStep } from "./plan.ts";
 import type { Responses } from "./replica.ts";
 
 export type RunEvent =
@@ -61,6 +61,8 @@ export interface Summary {
   readonly result: "ok" | "failed" | "interrupted" | "dry-run";
   readonly plan: ProjectPlan;
   readonly services: readonly ServiceResult[];
+  /** The plan's sites that came or went. */
+  readonly sites?: readonly ResourceStep[];
   /** For a command on manifests: what became of each object. */
   readonly objects?: readonly ObjectResult[];
   /** A failure after the services, such as the project's post-deploy command. */

@@ -102,6 +102,9 @@ export interface ProjectPlan {
   readonly questions: readonly string[];
 }
 
+export const changesEdge = ({ resources }: ProjectPlan): boolean =>
+  resources.some(({ kind }) => kind === "site" || kind === "project");
+
 export const startsAny = (batch: readonly Move[]): boolean => batch.some((move) => move.incoming === "new");
 
 export const startsReplicas = (plan: RolloutPlan): boolean => plan.batches.some(startsAny);

@@ -1,4 +1,4 @@
-import type { Action, ServiceResult, Summary } from "#model";
+import { type Action, changesEdge, type ServiceResult, type Summary } from "#model";
 import type { Concealer } from "#secrets/concealer";
 import { formatDuration } from "#util";
 import { type Colour, indent, inert, type Paint } from "./text.ts";
@@ -75,12 +75,10 @@ export const concealedSummary = (summary: Summary, { own, foreign }: Concealer):
   })),
 });
 
-export function summaryText({ result, services, error, plan }: Summary, paint: Paint): string {
+export function summaryText({ result, services, error, plan, sites = [] }: Summary, paint: Paint): string {
   if (result === "dry-run") return "Dry run: nothing was changed.";
   const touched = services.filter(({ state }) => state !== "unchanged");
-  const sites = result === "ok" ? plan.resources.filter(({ kind }) => kind === "site") : [];
-  const edgeChanged = plan.resources.some(({ kind }) => kind === "site" || kind === "project");
-  if (touched.length === 0 && result === "ok" && !edgeChanged) return paint("green", "Nothing to do.");
+  if (touched.length === 0 && result === "ok" && !changesEdge(plan)) return paint("green", "Nothing to do.");
   const [colour, title] =
     TITLES[result === "ok" && touched.some(({ state }) => state === "paused") ? "paused" : result];
   return [

@@ -197,6 +197,7 @@ describe("expose --domain", () => {
 
   for (const [settings, message] of [
     [{ domains: "a.com" }, /domains must be a list/],
+    [{ domains: [""] }, /domains must be a list/],
     [{ mode: "tcp" }, /need a port to be carried as HTTP/],
     [{ expose: [1, 2] }, /the ports 1, 2/],
     [{ acme_server: "http://ca" }, /https:\/\/ URL/],

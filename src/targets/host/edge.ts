@@ -20,9 +20,10 @@ import {
   refuseHeldPorts,
   siteOfGoal,
   siteSteps,
+  traefikQuestions,
 } from "#traffic/edge/plan";
 import { sitesIn } from "#traffic/edge/sites";
-import { releasePorts, type SyncRequest, syncEdge } from "#traffic/edge/sync";
+import { releasePorts, type SyncRequest, type SyncResult, syncEdge } from "#traffic/edge/sync";
 import { findTraefik, throughTraefik } from "#traffic/edge/traefik";
 import { allDone, failure, unique } from "#util";
 import type { HostAssessment } from "./assess.ts";
@@ -77,17 +78,17 @@ export async function planEdge(host: Host, found: HostAssessment, desired: Desir
   });
 }
 
-interface Provision extends Omit<SyncRequest, "awaited"> {
+interface Provision extends Omit<SyncRequest, "awaited" | "leaving"> {
   readonly creates?: boolean;
   fetch?(): Promise<void>;
 }
 
 export class EdgeRun {
-  private queue: Promise<void> = Promise.resolve();
+  private queue: Promise<unknown> = Promise.resolve();
   /** The hosts from the files, whose certificates have yet to be waited for. An undo waits for none. */
   private awaited: readonly string[];
-  private readonly faults: string[] = [];
-  private synced = false;
+  private leaving: readonly string[] = [];
+  private readonly uncertified: string[] = [];
 
   constructor(
     private readonly host: Host,
@@ -97,6 +98,10 @@ export class EdgeRun {
   ) {
     const deployed = facts.goals.filter(({ goesBack, scaleOnly }) => !goesBack && !scaleOnly);
     this.awaited = deployed.flatMap((goal) => siteOfGoal(host.project, goal)?.domains ?? []).map(({ host }) => host);
+  }
+
+  get questions(): string[] {
+    return this.provision.creates && !edgeIn(this.facts.containers)?.live ? traefikQuestions(this.facts) : [];
   }
 
   async prepare(): Promise<void> {
@@ -112,6 +117,7 @@ export class EdgeRun {
     const takesPorts = goal && edgePortIn(fixedPorts(goal.workload.definition));
     if (takesPorts && this.steps.some(({ kind, action }) => kind === "project" && action === "remove"))
       await releasePorts(host);
+    if (step.action === "remove") await this.withdraw();
     const own = facts.containers.filter(
       ({ project, labels }) => project === host.project && labels[COMPOSE_LABEL.service] === step.service,
     );
@@ -121,22 +127,37 @@ export class EdgeRun {
     return run().finally(() => moves && this.sync().catch(() => {}));
   }
 
-  /** Throws if a site of the project is not served. */
-  async conclude(): Promise<void> {
-    await this.queue;
-    if (!this.synced) await this.sync();
-    if (this.faults.length > 0) throw failure(unique(this.faults).join("\n  "));
+  /** Resolves with the planned changes of sites that have come about. Throws if a site of the project is not served. */
+  async conclude(): Promise<ResourceStep[]> {
+    const { faults, addresses } = await this.sync();
+    if (faults.length + this.uncertified.length > 0)
+      throw failure(unique([...faults, ...this.uncertified]).join("\n  "));
+    return this.steps.filter(
+      ({ kind, name, action }) => kind === "site" && addresses.includes(name) === (action === "create"),
+    );
   }
 
-  private sync(): Promise<void> {
-    const result = this.queue.then(async () => {
-      this.synced = false;
-      const { tried, faults } = await syncEdge(this.host, { ...this.provision, awaited: this.awaited });
-      this.awaited = this.awaited.filter((host) => !tried.includes(host));
-      this.faults.push(...faults);
-      this.synced = true;
+  /** Before the first removal, the domains of the gateways that go pass to their successors, or end. */
+  private async withdraw(): Promise<void> {
+    const { project, containers, removals } = this.facts;
+    const going = sitesIn(containers).filter(
+      (site) => site.project === project && Object.hasOwn(removals, site.gateway),
+    );
+    if (going.length > this.leaving.length) {
+      this.leaving = going.map(({ gateway }) => gateway);
+      this.sync().catch(() => {});
+    }
+    await this.queue;
+  }
+
+  private sync(): Promise<SyncResult> {
+    const done = this.queue.then(async () => {
+      const result = await syncEdge(this.host, { ...this.provision, awaited: this.awaited, leaving: this.leaving });
+      this.awaited = this.awaited.filter((host) => !result.tried.includes(host));
+      this.uncertified.push(...result.uncertified);
+      return result;
     });
-    this.queue = result.catch(() => {});
-    return result;
+    this.queue = done.catch(() => {});
+    return done;
   }
 }

@@ -41,7 +41,11 @@ export function hostTarget(host: Host): Target {
   let run: HostRun | undefined;
   const propose = (found: HostAssessment, edge: EdgeRun | undefined): Proposal => ({
     ...found,
-    plan: { ...found.plan, resources: [...found.plan.resources, ...(edge?.steps ?? [])] },
+    plan: {
+      ...found.plan,
+      resources: [...found.plan.resources, ...(edge?.steps ?? [])],
+      questions: [...found.plan.questions, ...(edge?.questions ?? [])],
+    },
     async prepare(desired, history) {
       await edge?.prepare();
       return propose(await prepareHost(host, desired, history, found), edge);

@@ -15,6 +15,7 @@ import type {
   Replica,
   ReplicaDetails,
   ReplicaTraffic,
+  ResourceStep,
   RolloutResult,
   ServiceDefinition,
   ServiceHistory,
@@ -49,8 +50,8 @@ export interface Proposal extends Assessment {
   prepare(desired: DesiredState, history: History): Promise<Proposal>;
   /** Does the steps of the plan that belong to no one service. */
   begin(plan: ProjectPlan, desired: DesiredState, history: History): Promise<StepRunner>;
-  /** Does those that come after the services. Throws if one fails. */
-  conclude?(): Promise<void>;
+  /** Does those that come after the services. Resolves with the sites that came or went. Throws if one is not served. */
+  conclude?(): Promise<readonly ResourceStep[] | undefined>;
 }
 
 /** Where a project runs: one host or a Swarm. Order, history, hooks and the lock are the caller's. */

@@ -108,6 +108,9 @@ const PLAIN_ROUTES = [
 /** Where a host's certificate is, below the folder of its table. */
 export const certificatePattern = (host: string): string => `${host}/issuer/certificates/*/${host}/${host}.crt`;
 
+/** The same for a certificate of the user's, without its ending. */
+export const ownCertificatePath = (host: string): string => `${host}/own`;
+
 /** Left to itself, Caddy would order a certificate for any name that a client asks for and that has none. */
 const PERMISSION_PATH = "/permission";
 const INNER_URL = `http://${loopback(INNER_PORT.certificates)}`;
@@ -129,6 +132,7 @@ const CERTIFICATE_ROUTES = [
       fileAt(
         DATA_PATH,
         `${inData(SITES_PATH)}/${certificatePattern("{site}")}`,
+        `${inData(SITES_PATH)}/${ownCertificatePath("{site}")}.crt`,
         `${inData(ISSUERS_PATH)}/*/certificates/*/{site}/{site}.crt`,
       ),
     ],

@@ -4,10 +4,11 @@ import { type Engine, readContainerFile } from "#docker";
 import { filePath, type Goal } from "#model";
 import { plainText } from "#sources/compose/environment";
 import { isProblem, refusal } from "#util";
+import { ownCertificatePath } from "./configuration.ts";
 import { EDGE_CONTAINER, SITES_PATH } from "./layout.ts";
 import { certificatesIn, keyPairIn } from "./pem.ts";
 import type { Route, Site } from "./sites.ts";
-import { type Credentials, certifyingRoutes, ownCertificatePath, rootPath } from "./table.ts";
+import { type Credentials, certifyingRoutes, rootPath } from "./table.ts";
 
 const LARGEST_PEM_BYTES = 1024 * 1024;
 
@@ -32,20 +33,24 @@ export async function checkCredentials(site: Site, { workload, secrets }: Goal):
   for (const domain of site.domains) await credentialsOf({ ...domain, site }, read);
 }
 
-/** By host. A site whose secret is of no use keeps what the edge has of it, and `onFault` hears why. */
+/**
+ * By host. A site whose secret is of no use keeps what the edge has of it, and `onFault` hears why. One that `hadOwn`
+ * keeps that certificate too, since its authority may not issue.
+ */
 export async function readCredentials(
   engine: Engine,
   routes: readonly Route[],
+  hadOwn: readonly string[],
   onFault: (site: Site, reason: string) => void,
 ): Promise<Map<string, Credentials>> {
   const textAt = async (container: string, path: string): Promise<string | undefined> =>
     (await readContainerFile(engine, container, path).catch(() => undefined))?.toString();
-  const kept = async ({ host, site }: Route): Promise<Credentials> => {
+  const kept = async ({ host }: Route): Promise<Credentials> => {
     const paths = [`${ownCertificatePath(host)}.crt`, `${ownCertificatePath(host)}.key`, rootPath(host)];
     const [certificate, key, root] = await Promise.all(
       paths.map((path) => textAt(EDGE_CONTAINER, `${SITES_PATH}/${path}`)),
     );
-    return { pair: site.certificate && certificate && key ? { certificate, key } : undefined, root };
+    return { pair: certificate && key ? { certificate, key } : undefined, root };
   };
   const found = certifyingRoutes(routes).map(async (route): Promise<[string, Credentials]> => {
     const { site, host } = route;
@@ -59,7 +64,8 @@ export async function readCredentials(
       onFault(site, error.message);
       return kept(route);
     });
-    return [host, credentials];
+    const standIn = !site.certificate && hadOwn.includes(host) ? (await kept(route)).pair : undefined;
+    return [host, { ...credentials, pair: credentials.pair ?? standIn }];
   });
   return new Map(await Promise.all(found));
 }

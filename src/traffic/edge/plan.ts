@@ -6,7 +6,19 @@ import { isAdmissionNetwork } from "#plan/admission";
 import type { Writers } from "#plan/writers";
 import { refusal, unique } from "#util";
 import { EDGE_CONTAINER, EDGE_PORTS, EDGE_PROJECT } from "./layout.ts";
-import { addressOf, type Route, routingOf, type Site, sameDomain, sameOwner, siteOf, sitesIn } from "./sites.ts";
+import {
+  addressOf,
+  domainsIn,
+  type Route,
+  routingOf,
+  SERVED_BY_LABEL,
+  type Site,
+  sameDomain,
+  sameOwner,
+  siteOf,
+  sitesIn,
+  widerRoute,
+} from "./sites.ts";
 import { networkOf, type TableSummary } from "./table.ts";
 
 /** A project's desired state, among all of the engine's containers. */
@@ -116,9 +128,7 @@ export const portsRefusal = (port: number | undefined, holder: string): Error =>
 export function siteSteps(project: string, routes: readonly Route[], table: TableSummary | undefined): ResourceStep[] {
   const had = table?.routes ?? [];
   const causeOf = (route: Route): string => {
-    const wider = routes.findLast(
-      ({ host, path }) => host === route.host && `${route.path}/`.startsWith(`${path}/`) && path !== route.path,
-    );
+    const wider = widerRoute(routes, route);
     const taken = wider && wider.site.project !== project ? `, and no longer to ${ownerText(wider.site)}` : "";
     return `it leads to ${route.site.service}${taken}`;
   };
@@ -161,3 +171,12 @@ export const swarmRefusal = (service: string): Error =>
     `Service ${service} cannot have a domain on a Swarm: the edge serves one engine. Nothing was changed.`,
     "Give its gateway a certificate with `expose --certificate FILE`, or run Traefik as a service of the Swarm.",
   );
+
+/** Traefik may only be stopped, and could not start again once the edge has its ports. */
+export function traefikQuestions({ containers }: EdgeFacts): string[] {
+  const served = containers.filter(({ labels }) => labels[SERVED_BY_LABEL]).flatMap(({ labels }) => domainsIn(labels));
+  if (served.length === 0) return [];
+  return [
+    `Traefik is to serve ${unique(served.map(addressOf)).join(", ")}, and does not run. The edge would take its ports, and serve each of those only once its project is deployed again.`,
+  ];
+}

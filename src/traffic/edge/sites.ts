@@ -129,3 +129,17 @@ export function routingOf(sites: readonly Site[], held: readonly (Domain & Owner
     lost: claims.flatMap((route) => (winner(route).site === route.site ? [] : { route, holder: winner(route).site })),
   };
 }
+
+/** The route that gets a prefix's requests while that has none. */
+export const widerRoute = (routes: readonly Route[], { host, path }: Domain): Route | undefined =>
+  routes.findLast((other) => other.host === host && path.startsWith(`${other.path}/`));
+
+/** A new prefix takes requests from a site that works, so it waits until its own service has a replica that has passed. */
+export function withoutPremature(
+  routes: readonly Route[],
+  held: readonly Domain[],
+  serves: (site: Site) => boolean,
+): Route[] {
+  const takes = (route: Route): boolean => (widerRoute(routes, route) ?? route).site !== route.site;
+  return routes.filter((route) => held.some((one) => sameDomain(one, route)) || !takes(route) || serves(route.site));
+}

@@ -3,7 +3,7 @@
 import { type Engine, listContainers, toForeign } from "#docker";
 import { Lock, type Self } from "#history/lock";
 import { networkRecords } from "#history/record-store";
-import type { Emit, ForeignContainer } from "#model";
+import { COMPOSE_LABEL, type Emit, type ForeignContainer } from "#model";
 import { isAdmissionNetwork } from "#plan/admission";
 import { unique } from "#util";
 import { awaitCertificates } from "./certificates.ts";
@@ -11,7 +11,7 @@ import { createEdge, joinNetworks, leaveNetworks, readTable, removeEdge, switchT
 import { readCredentials } from "./credentials.ts";
 import { EDGE_CONTAINER, EDGE_PROJECT } from "./layout.ts";
 import { edgeIn, portHolders, takenText } from "./plan.ts";
-import { routingOf, sitesIn } from "./sites.ts";
+import { addressOf, routingOf, type Site, sitesIn, withoutPremature } from "./sites.ts";
 import { networkOf, type Table, type TableSummary, tableOf } from "./table.ts";
 
 const LOCK_WAIT_MS = 10 * 60_000;
@@ -31,13 +31,18 @@ export interface SyncRequest {
   isOutdated(edge: ForeignContainer): boolean;
   /** The project's hosts whose certificates are waited for. */
   readonly awaited: readonly string[];
+  /** The project's gateways that are about to be removed, and so get no more requests. */
+  readonly leaving: readonly string[];
 }
 
 export interface SyncResult {
   /** The hosts that were waited for. */
   readonly tried: readonly string[];
-  /** What is wrong with the project's sites. */
+  readonly uncertified: readonly string[];
+  /** What else is wrong with the project's sites. */
   readonly faults: readonly string[];
+  /** The addresses that lead to the project now. */
+  readonly addresses: readonly string[];
 }
 
 /** Ctrl-C does not end the wait: a port that has been given up must not be left unanswered. */
@@ -63,16 +68,26 @@ interface Survey {
   readonly faults: readonly string[];
 }
 
-async function survey(engine: Engine, project: string): Promise<Survey> {
+async function survey(engine: Engine, project: string, leaving: readonly string[]): Promise<Survey> {
   const containers = (await listContainers(engine)).map(toForeign);
   const edge = edgeIn(containers);
   const before = edge && (await readTable(engine, edge));
-  const { routes, lost } = routingOf(sitesIn(containers), before?.routes);
-  const faults = lost.flatMap(({ route, holder }) => (route.site.project === project ? takenText(route, holder) : []));
-  const credentials = await readCredentials(engine, routes, (site, reason) => {
+  const sites = sitesIn(containers);
+  const staying = sites.filter((site) => site.project !== project || !leaving.includes(site.gateway));
+  const { routes: claimed, lost } = routingOf(staying, before?.routes);
+  const serves = (site: Site): boolean =>
+    containers.some(
+      ({ live, labels, networks }) =>
+        live && labels[COMPOSE_LABEL.service] === site.service && networks[networkOf(site)],
+    );
+  const routes = withoutPremature(claimed, before?.routes ?? claimed, serves);
+  // Within a project, that is a domain on its way from one service to another.
+  const taken = lost.filter(({ route, holder }) => route.site.project === project && holder.project !== project);
+  const faults = taken.map(({ route, holder }) => takenText(route, holder));
+  const credentials = await readCredentials(engine, routes, before?.ownCertificates ?? [], (site, reason) => {
     if (site.project === project) faults.push(reason);
   });
-  const networks = unique(routes.map(({ site }) => networkOf(site)));
+  const networks = unique(sites.map(networkOf));
   return {
     edge,
     before,
@@ -122,11 +137,12 @@ export const releasePorts = (context: EdgeContext): Promise<void> =>
 export const syncEdge = (context: EdgeContext, request: SyncRequest): Promise<SyncResult> =>
   withEdgeLock(context, async (engine) => {
     const { project, emit, signal } = context;
-    const found = await survey(engine, project);
+    const found = await survey(engine, project, request.leaving);
     const runs = await apply(engine, emit, found, request);
     const hosts = found.table.issuers.flatMap(({ host }) => (runs && request.awaited.includes(host) ? host : []));
     const onWait = (lacking: readonly string[]): void =>
       emit({ type: "progress", text: `getting a certificate for ${lacking.join(", ")}` });
     const uncertified = hosts.length > 0 ? await awaitCertificates(engine, { hosts, signal, onWait }) : [];
-    return { tried: hosts, faults: [...found.faults, ...uncertified] };
+    const addresses = found.table.summary.routes.filter((route) => runs && route.project === project).map(addressOf);
+    return { tried: hosts, uncertified, faults: found.faults, addresses };
   });

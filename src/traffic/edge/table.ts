@@ -3,7 +3,7 @@
 import type { TarEntry } from "modern-tar";
 import { admissionNetwork } from "#plan/admission";
 import { digest, unique } from "#util";
-import { type Issuer, issuerConfiguration } from "./configuration.ts";
+import { type Issuer, issuerConfiguration, ownCertificatePath } from "./configuration.ts";
 import { ISSUERS_PATH, SITES_PATH, TABLE_FILE, TABLES_PATH } from "./layout.ts";
 import type { KeyPair } from "./pem.ts";
 import type { Domain, Owner, Route, Site } from "./sites.ts";
@@ -22,6 +22,8 @@ export interface TableSummary {
   /** A digest of all that the issuing process reads. */
   readonly issuing: string;
   readonly routes: readonly (Domain & Owner)[];
+  /** The hosts for which it has a certificate of the user's. */
+  readonly ownCertificates: readonly string[];
 }
 
 export interface Table {
@@ -44,7 +46,6 @@ export const certifyingRoutes = (routes: readonly Route[]): Route[] =>
     (host) => routes.filter((route) => route.host === host).sort((a, b) => a.path.length - b.path.length)[0] ?? [],
   );
 
-export const ownCertificatePath = (host: string): string => `${host}/issuer/certificates/own/${host}/${host}`;
 export const rootPath = (host: string): string => `${host}/root.pem`;
 
 function issuerOf({ host, site }: Route, { root }: Credentials): Issuer {
@@ -82,7 +83,8 @@ export function tableOf(routes: readonly Route[], credentials: ReadonlyMap<strin
   const summaries = routes.map(({ host, path, site: { project, service } }) => ({ host, path, project, service }));
   const issuing = digest([issuers, issuers.map(({ host }) => files[rootPath(host)])]);
   files[TABLE_FILE.issuer] = issuerConfiguration(issuers);
-  const summary = { id: digest([files, summaries]).slice(0, 16), issuing, routes: summaries };
+  const ownCertificates = [...credentials].flatMap(([host, { pair }]) => (pair ? host : []));
+  const summary = { id: digest([files, summaries]).slice(0, 16), issuing, routes: summaries, ownCertificates };
   files[TABLE_FILE.summary] = JSON.stringify(summary);
   const folder = tablePath(summary);
   const entries = [

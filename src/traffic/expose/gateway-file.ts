@@ -146,6 +146,8 @@ function gatewayModel(input: GatewayInput): Record<string, unknown> {
     ],
     networks: [...networks, key],
     ...(ports.length > 0 && { ports }),
+    // A change of domains replaces it, while its successor serves. It stops as soon as it has no request left.
+    ...(settings.domainPort && ports.length === 0 && { stop_grace_period: `${settings.streamMs}ms` }),
     ...(environment.length > 0 && { environment }),
     ...(settings.secrets.length > 0 && { secrets: settings.secrets }),
     ...(Array.isArray(definition.profiles) && { profiles: definition.profiles }),

@@ -123,9 +123,8 @@ function readSite(
   section.read("acme_server", "an https:// URL", (value) => value && acmeServer(value));
   section.read("acme_email", "an e-mail address", (value) => value && emailAddress(value));
   const stated = section.read("domain_port", "a port", portNumber);
-  // A variable that is empty stands for no domain.
-  const domain = listOf((value) => value && parseDomain(value));
-  if (!section.read("domains", `a list, each entry ${DOMAIN_FORM}`, domain)) return { certificate, secrets };
+  if (!section.read("domains", `a list, each entry ${DOMAIN_FORM}`, listOf(parseDomain)))
+    return { certificate, secrets };
   const http = [...modes].flatMap(([port, mode]) => (mode === "tcp" ? [] : port));
   const [domainPort, other] = http.filter((port) => port === (stated ?? port));
   if (!domainPort)

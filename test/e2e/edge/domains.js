@@ -137,9 +137,33 @@ describe("the edge", { skip: NO_EDGE }, () => {
     await b.ok("deploy");
     assert.equal(await visit("b.example", renewed), "b");
 
+    // Its own certificate stands in while an authority issues none.
+    setting(b, "certificate", null);
+    setting(b, "acme_server", "https://127.0.0.1:1/dir");
+    assert.match((await b.exits(1, "deploy")).stdout, /cannot reach the ACME server/);
+    assert.equal(await visit("b.example", renewed), "b");
+
     await b.ok("down");
     await moreRequests(running);
     await echoes();
+    await assertNoneFailed(running);
+  });
+
+  it("moves a path or a domain only to a service that works", async (t) => {
+    const a = await siteProject(t, "a", "--domain a.localhost");
+    await a.ok("deploy");
+    const ca = await localRoot();
+    const b = await siteProject(t, "b", "--domain a.localhost/api", { web: { command: ["false"] } });
+    assert.doesNotMatch((await b.exits(1, "deploy")).stdout, /served/);
+    assert.equal(await visit("a.localhost", ca, { path: "/api" }), "a");
+
+    const running = await load(t, 443, { tls: { servername: "a.localhost", ca } });
+    a.write("compose.yaml", { services: { site: app({ expose: [8080], environment: { VERSION: "renamed" } }) } });
+    await a.ok(`${EXPOSE.replace("web", "site")} --domain a.localhost`);
+    await a.ok("deploy");
+    assert.equal(await visit("a.localhost", ca), "renamed");
+    await a.ok("rollout undo");
+    assert.equal(await visit("a.localhost", ca), "a");
     await assertNoneFailed(running);
   });
 
@@ -193,6 +217,8 @@ describe("the edge", { skip: NO_EDGE }, () => {
     assert.match((await p.ok("deploy")).stdout, /Nothing to do/);
     const rival = await siteProject(t, "v2", "--domain shop.localhost/shop");
     assert.match((await rival.exits(2, "deploy")).stderr, /which Traefik sends to .*-web-gateway-1/);
+    await other.compose("stop");
+    assert.match((await p.exits(2, "deploy")).stderr, /Traefik is to serve .* and does not run/);
     assert.equal(await edge(), undefined);
     await p.ok("down");
   });

@@ -30,18 +30,19 @@ describe("deploy --send, with files", () => {
     const model = {
       services: { web },
       configs: { settings: { file: "settings" } },
-      secrets: { token: { file: "token" } },
+      secrets: { token: { file: "site/token" } },
     };
     const p = project(t, model);
     const write = (version) => {
       for (const name of ["site/deep/page", "one.txt", "settings"]) p.write(name, `${version} `, 0o644);
-      p.write("token", `password-${version}`, 0o600);
+      p.write("site/token", `password-${version}`, 0o600);
     };
     const seen = () => p.sh("web", "cat /site/link /etc/one.txt /etc/settings /run/secrets/token");
     write("a");
     symlinkSync("deep/page", `${p.dir}/site/link`);
     await p.ok("deploy --send");
     assert.equal(await seen(), "a a a password-a");
+    assert.equal(await p.sh("web", "echo /site/*"), "/site/deep /site/link", "a folder's versions hold no secret");
     assert.equal(await p.sh("web", "stat -c '%u %a' /run/secrets/token"), "65534 400");
     write("a");
     assert.match((await p.ok("deploy --send")).stdout, /Nothing to do/);
@@ -56,8 +57,7 @@ describe("deploy --send, with files", () => {
     assert.doesNotMatch(history, /password-/);
     assert.equal((await sentVolumes(p)).length, 7, "two versions of three, and one of the secret");
 
-    for (const name of ["site", "one.txt", "settings", "token", "compose.yaml"])
-      rmSync(`${p.dir}/${name}`, { recursive: true });
+    for (const name of ["site", "one.txt", "settings", "compose.yaml"]) rmSync(`${p.dir}/${name}`, { recursive: true });
     const { stdout } = await p.ok(`rollout undo -p ${p.name}`);
     assert.match(stdout, /secret at \/run\/secrets\/token keeps its present value/);
     assert.doesNotMatch(stdout, /not restored/);

@@ -3,8 +3,8 @@
 
 import { packTar } from "modern-tar/fs";
 import { createVolume, listVolumes, removeVolume, SUBPATH_API, tolerate, uploadTar } from "#docker";
-import type { DesiredState, Goal, History, ResourceStep, SentPath } from "#model";
-import { fileDigest, fileMode, LABEL, sentVolumeName } from "#model";
+import type { DesiredState, Goal, History, ResourceStep, SentPath, Workload } from "#model";
+import { currentWorkload, fileDigest, fileMode, LABEL, sentVolumeName } from "#model";
 import type { Host } from "#targets/shared/target";
 import { canonical, omit, refusal } from "#util";
 import { VOLUME_ROOT, withVolume } from "../pods/volume-files.ts";
@@ -40,10 +40,11 @@ async function readPath(
   path: HostPath,
   history: History,
   kept: readonly SentPath[],
+  secrets: readonly string[],
 ): Promise<FileTask> {
   const { kind, source, target } = path;
   const service = goal.workload.name;
-  const tree = await readLocalTree(source);
+  const tree = await readLocalTree(source, secrets);
   const folder = tree.stats.isDirectory();
   if (!folder && host.engine.api < SUBPATH_API)
     throw refusal(
@@ -69,6 +70,16 @@ async function readPath(
   };
 }
 
+/** `before` is the service's present revision. */
+function notesOn({ sent: { source, folder }, tree }: FileTask, before: Workload | undefined): string[] {
+  const wasSent = before?.sent?.some((one) => one.source === source);
+  const hides = folder && before && hostPaths(before, []).some((path) => path.source === source);
+  return [
+    ...(hides ? [`This machine's ${source} takes the place of the server's, whose files it will no longer see.`] : []),
+    ...(wasSent ? [] : tree.leftOut.map((secret) => `${secret} is a secret, and so is left out of its folder.`)),
+  ];
+}
+
 /** The goals with the volumes that they mount in place of paths, and the volumes that the server lacks. It reads only. */
 export async function withSentFiles(
   host: Host,
@@ -80,6 +91,13 @@ export async function withSentFiles(
   const present = volumes.map(({ Name }) => Name);
   const kept = sentIn(history).filter(({ volume }) => present.includes(volume));
   const written = writtenPaths(desired.goals, history);
+  // Every version of a folder is kept, which no secret may be.
+  const secrets = [
+    ...desired.goals.map(({ workload }) => workload),
+    ...Object.values(history.services).map(currentWorkload),
+  ]
+    .flatMap((workload) => Object.values(workload?.resources.secrets ?? {}))
+    .flatMap(({ file }) => file ?? []);
   const tasks = new Map<string, FileTask>();
   const goals: Goal[] = [];
   for (const goal of desired.goals) {
@@ -88,14 +106,17 @@ export async function withSentFiles(
       continue;
     }
     const workload = omit(goal.workload, "sent");
+    const before = currentWorkload(history.services[workload.name]);
     const sent: SentPath[] = [];
+    const notes = [...(goal.notes ?? [])];
     for (const path of hostPaths(workload, written)) {
       if (!(await isSendable(goal, path))) continue;
-      const task = await readPath(host, goal, path, history, kept);
+      const task = await readPath(host, goal, path, history, kept, secrets);
       sent.push(task.sent);
+      notes.push(...notesOn(task, before));
       if (!kept.some(({ volume }) => volume === task.sent.volume)) tasks.set(task.sent.volume, task);
     }
-    goals.push({ ...goal, workload: sent.length > 0 ? { ...workload, sent } : workload });
+    goals.push({ ...goal, notes, workload: sent.length > 0 ? { ...workload, sent } : workload });
   }
   return { desired: { ...desired, goals }, fileTasks: [...tasks.values()] };
 }
@@ -115,11 +136,12 @@ export async function sendFiles(host: Host, tasks: readonly FileTask[], image: s
       bytes: tree.bytes,
       pack: () =>
         packTar([{ type: folder ? "directory" : "file", source: tree.path, target, uid, gid }], {
+          filter: (path) => !tree.leftOut.includes(path),
           map: (header) => (header.name === target ? { ...header, mode } : header),
         }),
     };
     await withVolume(host, volume, image, (helper) => transfer(host, payload, (tar) => uploadTar(engine, helper, tar)));
-    if ((await readLocalTree(source)).digest !== tree.digest)
+    if ((await readLocalTree(source, tree.leftOut)).digest !== tree.digest)
       throw refusal(`${source} changed while it was sent. Nothing was changed.`, "Deploy again.");
   }
 }

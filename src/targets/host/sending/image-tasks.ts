@@ -28,7 +28,9 @@ export function sendCause({ local, server, ours }: Copies): string | undefined {
   if (!local) return undefined;
   if (!server) return "only the local engine has it";
   const replaces = ours || !(wasPulled(local) || wasPulled(server));
-  return replaces && !sameContent(local, server) ? "the local engine has another" : undefined;
+  if (!replaces || sameContent(local, server)) return undefined;
+  const older = Date.parse(local.Created ?? "") < Date.parse(server.Created ?? "");
+  return older ? "the local engine has another, which is older than the server's" : "the local engine has another";
 }
 
 /** The tasks, with a send in place of each pull or build that the local engine can spare. */

@@ -13,6 +13,7 @@ const MOST_ENTRIES = 20_000;
 export interface LocalTree {
   /** Without links. */
   readonly path: string;
+  readonly leftOut: readonly string[];
   readonly stats: Stats;
   readonly bytes: number;
   /** Of names, modes and contents, but not of times or owners, which differ from checkout to checkout. */
@@ -28,11 +29,12 @@ export async function localEntry(path: string): Promise<Stats | undefined> {
 }
 
 /** Links within a folder stay links, as they do in a bind mount. */
-async function listTree(root: string, title: string): Promise<Map<string, Stats>> {
+async function listTree(root: string, title: string, leftOut: readonly string[]): Promise<Map<string, Stats>> {
   const entries = new Map<string, Stats>();
   const paths = [root];
   let bytes = 0;
   for (const path of paths) {
+    if (leftOut.includes(path)) continue;
     const stats = await lstat(path);
     if (stats.isDirectory()) for (const name of (await readdir(path)).sort()) paths.push(join(path, name));
     else if (stats.isFile()) bytes += stats.size;
@@ -54,18 +56,21 @@ async function contentOf(path: string, stats: Stats): Promise<string> {
   return hash.digest("hex");
 }
 
-export async function readLocalTree(source: string): Promise<LocalTree> {
+/** `secrets` are files that do not go with a folder that they are in. */
+export async function readLocalTree(source: string, secrets: readonly string[]): Promise<LocalTree> {
   try {
     const path = await realpath(source);
+    const real = await Promise.all(secrets.map((secret) => realpath(secret).catch(() => secret)));
+    const leftOut = real.filter((secret) => secret !== path && isWithin(path, secret));
     const hash = createHash("sha256");
     let bytes = 0;
-    for (const [entry, stats] of await listTree(path, source)) {
+    for (const [entry, stats] of await listTree(path, source, leftOut)) {
       // The mode of the top entry is its mount's to decide, and a link's means nothing.
       const mode = entry === path || stats.isSymbolicLink() ? stats.isDirectory() : stats.mode;
       hash.update(JSON.stringify([relative(path, entry), mode, await contentOf(entry, stats)]));
       if (stats.isFile()) bytes += stats.size;
     }
-    return { path, stats: await stat(path), bytes, digest: hash.digest("hex") };
+    return { path, leftOut, stats: await stat(path), bytes, digest: hash.digest("hex") };
   } catch (error) {
     if (error instanceof Problem) throw error;
     throw refusal(`${source} cannot be sent. Nothing was changed.\n${messageOf(error)}`);
