@@ -2,7 +2,8 @@ import { Command } from "@commander-js/extra-typings";
 import { addDeployCommands, addRemovalCommands } from "./commands/deploy.ts";
 import { addExposeCommand, addMaintenanceCommands } from "./commands/expose.ts";
 import { addInstallCommand } from "./commands/install.ts";
-import { addContainerCommands, addManifestCommands } from "./commands/manifests.ts";
+import { addLogsCommand } from "./commands/logs.ts";
+import { addExecCommand, addManifestCommands } from "./commands/manifests.ts";
 import { addRolloutCommands } from "./commands/rollout.ts";
 import { addViewCommands } from "./commands/view.ts";
 import { addNamespaceOption, respelled } from "./kubectl.ts";
@@ -31,7 +32,8 @@ export function buildProgram(invocation: Invocation): Command {
   addExposeCommand(program, define);
   addMaintenanceCommands(program, define);
   addManifestCommands(program, define);
-  addContainerCommands(program, define);
+  addLogsCommand(program, define);
+  addExecCommand(program, define);
   addInstallCommand(program, define, invocation);
   define(program.command("version").description("print the version").addOption(FORMAT), "version", ({ show }) =>
     show({ version: METADATA.Version }, () => METADATA.Version),

@@ -8,7 +8,7 @@ export async function execIn(
   selector: ContainerSelector,
   command: readonly string[],
 ): Promise<number> {
-  const { id } = await withProject(context, "reads", (session) => findContainer(session, selector));
+  const id = await withProject(context, "reads", (session) => findContainer(session, selector));
   const { program, flags: before, env } = context.cli;
   const modes = [...(context.flags.stdin ? ["-i"] : []), ...(context.flags.tty ? ["-t"] : [])];
   const child = spawn(program, [...before, "exec", ...modes, id, ...command], {

@@ -51,9 +51,9 @@ export function nextSteps(
   const retry = typed ?? (manifest ? ["apply", "-f", "FILE", ...where] : ["deploy", service, ...where]);
   const deploys = !typed || context.self.command === "deploy";
   const again = rebuilds && deploys && !retry.includes("--build") ? [...retry, "--build"] : retry;
-  const kept = replicas.find(({ name }) => failures.some(({ replica }) => replica === name));
+  const wrote = failures.length > 0 && record?.previous?.replicas.some(({ lines }) => lines.length > 0);
   const steps: (false | undefined | [string[], string])[] = [
-    kept && [kept.members ? ours("logs", kept.name) : ["logs", kept.name], "all that it wrote"],
+    wrote && [ours("logs", service, "--previous"), "what it wrote last"],
     state === "paused" && [ours("rollout", "resume", service), "finish the rollout"],
     canUndo &&
       ((mixed && differs) || !replicas.some(isLive)) && [

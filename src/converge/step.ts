@@ -4,7 +4,6 @@ import { withoutForgotten, withResult } from "#history/recording";
 import { withEvents } from "#history/revisions";
 import { runHostCommand } from "#hooks/host-command";
 import type {
-  FailureRecord,
   Goal,
   History,
   HostCommand,
@@ -19,10 +18,8 @@ import { goalOf, ofService, outcomeOf } from "#model";
 import { forcedReplicas } from "#plan/changes";
 import type { Session } from "#session";
 import type { StepRunner } from "#targets/shared/target";
+import { failedOutput, failureRecord, undoneOutput } from "./last-output.ts";
 import { type Author, type RunPlan, revisionsInUse, withStepBegun } from "./record-step.ts";
-
-/** History is small, and is read by every command. */
-const LONGEST_LOG_LINE = 300;
 
 export const authorOf = ({ context, run, flags }: Session): Author => ({
   time: new Date().toISOString(),
@@ -86,7 +83,7 @@ export class ServiceTurn implements ServiceHistory {
       this.onOutcome(outcomeOf(error));
       return {};
     }
-    await session.store.update((history) => withStepBegun(history, step, this.run, authorOf(session)));
+    await this.begin();
     const result: RolloutResult = await runStep(step, goal, this).catch(outcomeOf);
     const later = result.state === "complete" ? result.later : undefined;
     // A post-deploy command must know of success, and goes before the next service.
@@ -95,16 +92,16 @@ export class ServiceTurn implements ServiceHistory {
     return {};
   }
 
-  private failureIn({ failures: [first] }: Outcome): FailureRecord | undefined {
-    if (!first) return undefined;
-    const { own, foreign } = this.session.context.concealer;
-    const { replica, reason, responses, logs } = first;
-    return {
-      replica,
-      responses,
-      reason: own(reason),
-      logs: logs.map((line) => foreign(line).slice(0, LONGEST_LOG_LINE)),
-    };
+  /** Records the step as begun, and with it what an undo is about to take away. */
+  private async begin(): Promise<void> {
+    const { session, step, goal, before, run } = this;
+    const wanted = goal?.goesBack && goal.pinned;
+    const previous =
+      wanted && before && (await undoneOutput(session, step.service, before, wanted, run.final.replicas));
+    await Promise.all([
+      session.store.update((history) => withStepBegun(history, step, run, authorOf(session))),
+      previous && this.amend(step.service, (record) => ({ ...record, previous })),
+    ]);
   }
 
   private async conclude(outcome: Outcome): Promise<void> {
@@ -113,10 +110,15 @@ export class ServiceTurn implements ServiceHistory {
     const complete = outcome.state === "complete";
     this.onOutcome(outcome);
     const replicas = complete && !goal?.scaleOnly ? [] : ofService(await session.target.replicas(), service);
+    const { failures } = outcome;
+    const failure = failures[0] && failureRecord(session, failures[0]);
+    const revision = this.current().services[service]?.current;
+    const previous = failure && revision && (await failedOutput(session, revision, failures, replicas));
     await Promise.all([
+      previous && this.amend(service, (record) => ({ ...record, previous })),
       this.amend(service, (record) =>
         goal
-          ? withResult(record, goal, outcome, revisionsInUse(record, replicas), before, this.failureIn(outcome))
+          ? withResult(record, goal, outcome, revisionsInUse(record, replicas), before, failure)
           : { ...record, state: outcome.state },
       ),
       ...(complete ? restarts : []).map((name) => {

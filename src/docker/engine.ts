@@ -177,8 +177,13 @@ export class Engine {
     return this.persistently("HEAD", async () => (await this.open("HEAD", path, { query })).response.resume().headers);
   }
 
-  async stream(path: string, query?: Call["query"]): Promise<IncomingMessage> {
-    return (await this.open("GET", path, { query, lane: "unqueued" })).response;
+  async stream(path: string, query?: Call["query"], signal?: AbortSignal): Promise<IncomingMessage> {
+    // The signal ends only the wait for an answer. The caller ends the stream.
+    const waiting = new AbortController();
+    const abort = (): void => waiting.abort();
+    signal?.addEventListener("abort", abort);
+    const answer = this.open("GET", path, { query, lane: "unqueued" }, waiting.signal);
+    return (await answer.finally(() => signal?.removeEventListener("abort", abort))).response;
   }
 
   /** Takes the connection over, for a process's input and output. */

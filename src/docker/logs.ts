@@ -24,7 +24,8 @@ export function unframe(source: Readable): Readable {
 export interface LogQuery {
   readonly follow?: boolean;
   readonly tail?: number;
-  readonly since?: number;
+  /** In seconds. As text, it can have all nine decimals. */
+  readonly since?: number | string;
   readonly timestamps?: boolean;
 }
 
@@ -39,7 +40,7 @@ export async function* logLines(
     "Id" in source
       ? [`/containers/${source.Id}`, source.Config.Tty]
       : [`/tasks/${source.ID}`, source.Spec.ContainerSpec.TTY];
-  const response = await engine.stream(`${path}/logs`, { stdout: true, stderr: true, ...query });
+  const response = await engine.stream(`${path}/logs`, { stdout: true, stderr: true, ...query }, signal);
   try {
     // A reader that stops early no longer listens when the response is cut off below.
     yield* createInterface({ input: tty ? response : unframe(response), signal }).on("error", () => {});

@@ -48,6 +48,17 @@ export interface FailureRecord {
   readonly responses?: Responses;
 }
 
+/** How many of a replica's last lines a summary shows, and how many `logs --previous` has. */
+export const LINES_SHOWN = 20;
+export const LINES_KEPT = 100;
+
+/** What the replicas of a version that failed or was undone wrote last. Secrets are hidden in it. */
+export interface LastOutput {
+  readonly revision: number;
+  readonly ending: "failed" | "undone";
+  readonly replicas: readonly { readonly name: string; readonly lines: readonly string[] }[];
+}
+
 /** Where a canary stands. It counts only while the canary's replicas exist. */
 export interface CanaryState {
   /** The index of the step with which the rollout goes on. */
@@ -109,6 +120,7 @@ export interface ServiceRecord extends Findings {
   /** Its gateway answers every request with this page. */
   readonly maintenance?: { readonly since: string; readonly page: string };
   readonly canary?: CanaryState;
+  readonly previous?: LastOutput;
   /** Its containers exited with status 0 on a first deploy, which was taken for their work being done. */
   readonly finished?: boolean;
   /** The change that removed the service. Negative when that was an undo, which no later undo takes back. */

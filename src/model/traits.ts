@@ -85,3 +85,6 @@ export function hashedPart(definition: ServiceDefinition): ServiceDefinition {
 
 export const graceOf = (workload: Workload | undefined): number | undefined =>
   parseDuration(workload?.definition.stop_grace_period ?? "");
+
+export const secretPaths = (workloads: readonly Workload[]): string[] =>
+  unique(workloads.flatMap(({ definition }) => definition.secrets ?? []).map((secret) => filePath("secret", secret)));

@@ -132,6 +132,7 @@ class Loop {
   private rename(): Promise<void> {
     const { driver, plan, progress } = this.rollout;
     const failed = incomingOf(progress.replacements.filter((one) => one.is("failed")));
+    // A failed replica stays only where nothing else serves.
     const kept = this.observed.replicas.filter((one) => !isLive(one) && failed.some(({ id }) => id === one.id));
     return driver.rename([...plan.yields, ...kept.map(({ id }) => id)], progress.failures.length === 0);
   }

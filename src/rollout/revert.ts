@@ -69,14 +69,12 @@ async function revert(
   stopsFirst = (one: Replacement): boolean => startedLast(rollout, one),
 ): Promise<void> {
   const { driver, router } = rollout;
-  // `docker compose start` would run a kept container beside the old one, on the same data.
-  const keepsFailed = !((rollout.data || isExclusive(rollout)) && replacements.some((one) => one.outgoing && one.open));
   const discard = async ({ state, move }: Replacement): Promise<void> => {
     if (!state.incoming) return;
     await router.drain(state.incoming);
-    const kept = keepsFailed && state.phase === "failed" && !move.canary;
-    if (kept) await router.expel(state.incoming);
-    await driver.discard(state.incoming, kept);
+    // A kill before its removal leaves a container that `docker compose start` would run.
+    if (state.phase === "failed" && !move.canary) await router.expel(state.incoming);
+    await driver.discard(state.incoming);
   };
   const works = (one: Replacement): boolean => one.is("ready", "finished");
   // A replica that works is better than none, so it stays if its predecessor has been removed by hand.

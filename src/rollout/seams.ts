@@ -56,8 +56,8 @@ export interface ReplicaDriver {
   resume(replica: Replica): Promise<void>;
   /** Those of the replicas that nobody else has removed. */
   remaining(replicas: readonly Replica[]): Promise<Replica[]>;
-  /** Stops a new replica for good, and removes it unless it is to be `kept` for inspection. */
-  discard(replica: ReplicaRef, kept: boolean): Promise<void>;
+  /** Stops a new replica and removes it. */
+  discard(replica: ReplicaRef): Promise<void>;
   /** Removes stopped replicas, and never their volumes. */
   remove(replicas: readonly Replica[]): Promise<void>;
   /** Names the replicas 1 to N, but for those `aside`. */

@@ -1,12 +1,8 @@
-// Finds a pod's container and its secrets, for `logs` and `exec`.
+// Finds a pod's container for `logs` and `exec`.
 
-import { readObjects } from "#history/objects";
-import type { Container, Workload } from "#model";
-import { filePath, isCanary, isLive, isReady, ofService, parseEnvironment, podOf, revisionOf } from "#model";
-import { statedSecrets, variableSecrets } from "#secrets/sensitive";
+import { isCanary, isLive, isReady, ofService, type Replica, revisionOf } from "#model";
 import { podTemplateOf } from "#sources/kubernetes/pod/template";
-import { secretTexts } from "#sources/kubernetes/values";
-import { refusal, unique } from "#util";
+import { type Problem, refusal } from "#util";
 import type { Session } from "./session.ts";
 
 export interface ContainerSelector {
@@ -15,11 +11,38 @@ export interface ContainerSelector {
   readonly container?: string;
 }
 
-export async function findContainer(
-  { target, project, store }: Session,
-  { name, container }: ContainerSelector,
-): Promise<{ readonly id: string; readonly service: string }> {
-  const [replicas, localId] = await Promise.all([target.replicas(), target.localContainers()]);
+/** One container of a replica. */
+export interface ReplicaContainer {
+  readonly replica: Replica;
+  readonly id: string;
+}
+
+export const membersOf = ({ members, service, id }: Replica): { readonly name: string; readonly id: string }[] =>
+  members?.filter(({ role }) => role !== "sandbox") ?? [{ name: service, id }];
+
+/** With no name, the pod's default container. */
+export function containerOf({ store }: Session, replica: Replica, container: string | undefined): ReplicaContainer {
+  const members = membersOf(replica);
+  const workload = revisionOf(replica, store.history.services[replica.service])?.workload;
+  const annotations = podTemplateOf(workload)?.metadata?.annotations;
+  const member = members.find(
+    (one) => one.name === (container ?? annotations?.["kubectl.kubernetes.io/default-container"]),
+  );
+  if (container !== undefined && !member)
+    throw refusal(
+      `Pod ${replica.name} has no container named ${container}.`,
+      `It has: ${members.map((one) => one.name).join(", ")}.`,
+    );
+  return { replica, id: (member ?? replica).id };
+}
+
+/** The pod of that name, or the best of a deployment's, on this engine if it can be. */
+export async function findPod(
+  { target, project }: Session,
+  replicas: readonly Replica[],
+  name: string,
+): Promise<Replica> {
+  const localId = await target.localContainers();
   const own = ofService(replicas, name).sort(
     (a, b) => Number(!localId(a.id)) - Number(!localId(b.id)) || a.number - b.number,
   );
@@ -28,57 +51,25 @@ export async function findContainer(
     own.find((one) => isReady(one) && !isCanary(one)) ??
     own.find(isLive) ??
     own[0];
-  if (!pod)
-    throw refusal(
-      `Namespace ${project} has no pod named ${name}, nor one of a deployment of that name.`,
-      "`docker orchestrate get pods` lists them.",
-    );
-  const { service } = pod;
-  const members = pod.members?.filter(({ role }) => role !== "sandbox") ?? [{ name: service, id: pod.id }];
-  const workload = revisionOf(pod, store.history.services[service])?.workload;
-  const annotations = podTemplateOf(workload)?.metadata?.annotations;
-  const member = members.find(
-    (one) => one.name === (container ?? annotations?.["kubectl.kubernetes.io/default-container"]),
-  );
-  if (container !== undefined && !member)
-    throw refusal(
-      `Pod ${pod.name} has no container named ${container}.`,
-      `It has: ${members.map((one) => one.name).join(", ")}.`,
-    );
-  const id = localId((member ?? pod).id);
-  if (id) return { id, service };
-  const { node } = await target.details(pod);
+  if (pod) return pod;
   throw refusal(
+    `Namespace ${project} has no pod named ${name}, nor one of a deployment of that name.`,
+    "`docker orchestrate get pods` lists them.",
+  );
+}
+
+export async function notOnThisNode({ target }: Session, pod: Replica): Promise<Problem> {
+  const { node } = await target.details(pod);
+  return refusal(
     `Pod ${pod.name} has no container on this manager${node ? `: its node is ${node}` : ""}.`,
     `\`docker service logs ${pod.id}\` prints its output. \`docker exec\` works on its node.`,
   );
 }
 
-/** The secrets that one container was given, which may be older than those of the files and of history. */
-export async function containerSecrets(session: Session, service: string, container: Container): Promise<string[]> {
-  const workloads = session.store.history.services[service]?.revisions.map(({ workload }) => workload) ?? [];
-  const [objects, files] = await Promise.all([
-    readObjects(session.locking.records),
-    Promise.all(secretPaths(workloads).map((path) => session.target.readSecret(container.Id, path).catch(() => ""))),
-  ]);
-  const { Env, Entrypoint, Cmd } = container.Config;
-  const environment = parseEnvironment(Env);
-  const keys = Object.values(objects).flatMap(({ kind, values }) => (kind === "Secret" ? Object.keys(values) : []));
-  const fromSecrets = workloads
-    .flatMap((workload) => podOf(workload)?.containers ?? [])
-    .flatMap(({ variables }) => variables)
-    .flatMap((variable) => {
-      if (!("source" in variable) || variable.source.kind !== "Secret") return [];
-      return variable.kind === "all" ? keys.map((key) => variable.prefix + key) : variable.name;
-    });
-  return [
-    ...secretTexts(objects),
-    ...files,
-    ...fromSecrets.flatMap((name) => environment[name] ?? []),
-    ...variableSecrets(environment),
-    ...statedSecrets([Entrypoint, Cmd]),
-  ];
+/** Resolves with the ID of a container on the engine that we talk to. */
+export async function findContainer(session: Session, { name, container }: ContainerSelector): Promise<string> {
+  const pod = await findPod(session, await session.target.replicas(), name);
+  const id = (await session.target.localContainers())(containerOf(session, pod, container).id);
+  if (!id) throw await notOnThisNode(session, pod);
+  return id;
 }
-
-const secretPaths = (workloads: readonly Workload[]): string[] =>
-  unique(workloads.flatMap(({ definition }) => definition.secrets ?? []).map((secret) => filePath("secret", secret)));

@@ -2,6 +2,7 @@ export * from "./context.ts";
 export * from "./find-container.ts";
 export * from "./find-project.ts";
 export * from "./known-secrets.ts";
+export * from "./open-log.ts";
 export * from "./orphans.ts";
 export * from "./request.ts";
 export * from "./servers.ts";

@@ -1,4 +1,4 @@
-import type { Action, ServiceResult, Summary } from "#model";
+import { type Action, LINES_SHOWN, type ServiceResult, type Summary } from "#model";
 import type { Concealer } from "#secrets/concealer";
 import { formatDuration } from "#util";
 import { type Colour, indent, inert, type Paint } from "./text.ts";
@@ -69,7 +69,7 @@ export const concealedSummary = (summary: Summary, { own, foreign }: Concealer):
     failures: service.failures.map(({ reason, logs, probes, ...failure }) => ({
       ...failure,
       reason: own(reason),
-      logs: logs.map(foreign),
+      logs: logs.slice(-LINES_SHOWN).map(foreign),
       probes: probes.map(foreign),
     })),
   })),

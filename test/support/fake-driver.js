@@ -86,7 +86,7 @@ function seams(engine, version, events) {
     release: ({ id }) => engine.set(id, { fenced: false }),
     resume: ({ id }) => engine.set(id, { state: "running", passed: true, fenced: false }),
     remaining: (replicas) => replicas.filter(({ id }) => engine.replicas.has(id)),
-    discard: ({ id }, kept) => (kept ? engine.stop(id) : engine.replicas.delete(id)),
+    discard: ({ id }) => engine.replicas.delete(id),
     remove: (replicas) => replicas.map(({ id }) => engine.replicas.delete(id)),
     rename() {},
     holders: () => [],

@@ -1,7 +1,6 @@
 // kubectl's commands.
 import { type Command, Option } from "@commander-js/extra-typings";
 import { execIn } from "#commands/exec";
-import { logs } from "#commands/logs";
 import { applyObjects } from "#commands/manifests/apply";
 import { deleteObjects } from "#commands/manifests/delete";
 import { inNamespaces } from "#commands/manifests/namespaces";
@@ -12,12 +11,11 @@ import type { Summary } from "#model";
 import { type Session, withProject } from "#session";
 import type { Inputs } from "#sources/kubernetes/files";
 import { refusal } from "#util";
-import { inert } from "#views/text";
-import { duration, EXIT, kindsAndNames, MESSAGE, TARGET, wholeNumber } from "../options.ts";
+import { kindsAndNames, MESSAGE, TARGET } from "../options.ts";
 import { type CommandCall, changeDefiner, type Define } from "../runner.ts";
 
 const RECURSIVE = new Option("-R, --recursive", "also read the folders inside a folder");
-const CONTAINER = new Option("-c, --container <name>", "which container of the pod (default: the first)");
+export const CONTAINER = new Option("-c, --container <name>", "which container of the pod (default: the first)");
 
 const inputsOf = ({ flags, cli }: CommandCall<{ recursive?: true }>): Inputs => ({
   paths: flags.file ?? [],
@@ -42,7 +40,7 @@ function objectsIn(words: readonly string[]): ObjectRef[] {
 }
 
 /** `POD`, `pod/POD` or `deployment/NAME`. */
-function podName(word: string = ""): string {
+export function podName(word: string = ""): string {
   const [kind = "", name] = word.split(/\/(.*)/s);
   return name !== undefined && [POD, DEPLOYMENT].some(({ spellings }) => spellings.test(kind)) ? name : word;
 }
@@ -83,25 +81,7 @@ export function addManifestCommands(program: Command, define: Define): void {
   );
 }
 
-export function addContainerCommands(program: Command, define: Define): void {
-  define(
-    program
-      .command("logs <pod> [container]")
-      .description("print what a pod, or one pod of a deployment, has written")
-      .addOption(CONTAINER)
-      .option("--follow", "keep printing; also -f")
-      .option("--tail <lines>", "only the last lines", (text) => (text === "-1" ? 1e9 : wholeNumber(0, 1e9)(text)))
-      .option("--since <duration>", "only what is newer than this", duration)
-      .option("--timestamps", "begin each line with its time"),
-    "logs deployment/web --tail 20",
-    (call) => {
-      const { words, flags, reporter } = call;
-      // With `| head`, following would go on for nobody.
-      process.stdout.on("error", () => process.exit(EXIT.ok));
-      const selector = { name: podName(words[0]), container: words[1] ?? flags.container };
-      return logs(call, selector, (line) => reporter.data(reporter.concealer.foreign(inert(line))));
-    },
-  );
+export function addExecCommand(program: Command, define: Define): void {
   define(
     program
       .command("exec <pod> <command...>")

@@ -1,4 +1,4 @@
-import { boundPorts, inspectContainer, listContainers, readContainerFile, removeUnusedNetworks } from "#docker";
+import { boundPorts, inspectContainer, listContainers, removeUnusedNetworks } from "#docker";
 import { holdImages, holdOnly, imagesIn, pinsOf } from "#history/images";
 import {
   currentWorkload,
@@ -16,6 +16,7 @@ import { readTraffic } from "#traffic/gateway/versions/report";
 import { allDone } from "#util";
 import { assessHost, type HostAssessment, leftovers } from "./assess.ts";
 import { adopt } from "./containers/adopt.ts";
+import { readSecret } from "./containers/copied-files.ts";
 import { removeTemporary } from "./containers/template-container.ts";
 import type { HostRun } from "./context.ts";
 import { adaptSites, type EdgeRun, planEdge } from "./edge.ts";
@@ -23,7 +24,7 @@ import { startingGoals } from "./plan.ts";
 import { removeUnusedProbeVolumes } from "./pods/exec-probes.ts";
 import { refreshProjections, writeProjections } from "./pods/projections.ts";
 import { checksProxiesLate, prepareHost } from "./prepare.ts";
-import { ContainerEvents } from "./replicas/events.ts";
+import { ContainerEvents, onContainerEvents } from "./replicas/events.ts";
 import { listReplicas } from "./replicas/list.ts";
 import { withFinished } from "./replicas/observe.ts";
 import { restorePolicies, reviveEvicted } from "./replicas/suspend.ts";
@@ -71,7 +72,9 @@ export function hostTarget(host: Host): Target {
       };
     },
     localContainers: async () => (id) => id,
-    readSecret: async (container, path) => (await readContainerFile(engine, container, path))?.toString() ?? "",
+    logSource: (id) => inspectContainer(engine, id),
+    onStart: (listener, signal) => onContainerEvents(host, ["start"], listener, signal),
+    readSecret: (container, path) => readSecret(host, container, path),
     publishedPorts: () => boundPorts(engine),
     traffic: (replicas, all) => readTraffic(host, replicas, all),
     adopt: (hints, history) => adopt(host, hints, history),

@@ -3,6 +3,7 @@ import type { Self } from "#history/lock";
 import type { HookSetting } from "#hooks/host-command";
 import type {
   Assessment,
+  Container,
   DesiredState,
   Emit,
   Goal,
@@ -20,6 +21,7 @@ import type {
   ServiceHistory,
   ServicePlan,
   StandIns,
+  Task,
   Workload,
 } from "#model";
 import type { Place } from "#sources/kubernetes/place";
@@ -61,6 +63,10 @@ export interface Target {
   details(replica: Replica): Promise<ReplicaDetails>;
   /** Looks up the container that a replica, or a pod's member, has on the engine that we talk to. */
   localContainers(): Promise<(id: string) => string | undefined>;
+  /** Where the output of a replica, or of a pod's member, is read. A task stands for a container on another node. */
+  logSource(id: string): Promise<Container | Task | undefined>;
+  /** Calls back when one of the project's containers starts, until the signal. Absent where only polling tells. */
+  onStart?(listener: () => void, signal: AbortSignal): void;
   readSecret(container: string, path: string): Promise<string>;
   /** The host ports that anything publishes, this project or another. */
   publishedPorts(): Promise<number[]>;

@@ -1,4 +1,4 @@
-import { boundPorts, exec, listContainers, listServices, removeUnusedNetworks } from "#docker";
+import { boundPorts, exec, inspectContainer, listContainers, listServices, removeUnusedNetworks } from "#docker";
 import { heldImages, holdImages, holdOnly, pinsOf } from "#history/images";
 import { currentRevision, type Goal, STACK_LABEL, stackLabel, stepOf, swarmTemplate } from "#model";
 import type { Host, Proposal, Target } from "#targets/shared/target";
@@ -45,6 +45,11 @@ export function swarmTarget(cluster: Host): Target {
       // An engine reaches no container on another node.
       const containers = await listContainers(engine, stackLabel(project));
       return (id) => containers.find(({ Labels }) => Labels[STACK_LABEL.task] === id)?.Id;
+    },
+    async logSource(id) {
+      const task = seen.flatMap(({ tasks }) => tasks).find(({ ID }) => ID === id);
+      const container = task?.Status.ContainerStatus?.ContainerID;
+      return container ? ((await inspectContainer(engine, container)) ?? task) : undefined;
     },
     async readSecret(id, path) {
       // Secrets are mounted for the container's processes alone, where the engine cannot copy them from.

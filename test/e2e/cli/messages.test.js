@@ -42,7 +42,7 @@ describe("messages", { concurrency: 2 }, () => {
       const following = p.start("logs -f web");
       await following.printed(/up/);
       following.signal(signal);
-      assert.equal((await following.done).output, "up\n");
+      assert.equal((await following.done).output, `${p.name}-web-1 | up\n`);
     }
   });
 

@@ -55,7 +55,7 @@ describe("secrets", { concurrency: 2 }, () => {
 
     await t.test("a container's log", async () => {
       assert.equal(
-        (await p.ok(`logs web -p ${p.name}`)).output,
+        (await p.ok(`logs web --no-log-prefix -p ${p.name}`)).output,
         "jdbc:mysql://db?password=<hidden> <hidden>\n<hidden>\n",
       );
     });

@@ -26,10 +26,9 @@ describe("a deploy that fails", { concurrency: 3 }, () => {
     await p.ok("deploy", { MONITOR: "200ms" });
     const [old] = await p.ids();
     const { stdout } = await p.exits(1, "deploy", { BROKEN: "1", MONITOR: "1m" });
-    assert.match(stdout, /Its last output:\s+last words.*Running now: \S+-web-1 \(revision 1\).*docker logs/s);
-    const [serving, failed] = await p.containers();
-    assert.deepEqual([serving.Id, serving.State.Running], [old, true]);
-    assert.deepEqual([failed.State.Running, failed.HostConfig.RestartPolicy.Name], [false, "no"]);
+    assert.match(stdout, /Its last output:\s+last words.*Running now: \S+-web-1 \(revision 1\).*logs web --previous/s);
+    const [serving, ...failed] = await p.containers();
+    assert.deepEqual([serving.Id, serving.State.Running, failed], [old, true, []]);
     await p.ok("deploy", { MONITOR: "200ms" });
     assert.deepEqual(await p.ids(), [old]);
   });
@@ -219,6 +218,6 @@ describe("a deploy that fails", { concurrency: 3 }, () => {
     });
 
     assert.equal((await p.running()).length, 1);
-    assert.equal((await p.containers()).length, 2);
+    assert.equal((await p.containers()).length, 1);
   });
 });

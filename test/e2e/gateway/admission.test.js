@@ -60,10 +60,11 @@ describe("a gateway sends requests only to its own replicas that have passed", {
       assert.deepEqual(await answers(p.port, {}, 60), ["v1"]);
     };
 
-    await t.test("a failed container that Compose starts again", async () => {
+    await t.test("a failed container, which Compose cannot start again", async () => {
       await p.exits(1, "deploy", BROKEN);
       await p.compose("restart");
-      await onlyTheGood("bad");
+      assert.deepEqual(await p.versions("web"), ["v1"]);
+      await onlyTheGood("v1");
     });
 
     await t.test("a container that a killed deploy left, after a restart of the gateway", async () => {
@@ -97,8 +98,7 @@ describe("a gateway sends requests only to its own replicas that have passed", {
     assert.match(output, /accepted no connection from the gateway on port 8080.*must listen on every address/s);
     await assertNoneFailed(traffic);
     assert.deepEqual(await answers(p.port), ["v1"]);
-    const failed = (await p.containers("web")).find(({ State }) => !State.Running);
-    assert.deepEqual(Object.keys(failed.NetworkSettings.Networks), [`${p.name}_default`]);
+    assert.deepEqual(await p.containers("web").then((all) => all.filter(({ State }) => !State.Running)), []);
   });
 
   it("and gives the port back if it reaches none of them when it first starts", async (t) => {

@@ -78,3 +78,6 @@ export async function withSecrets(host: Host, goal: Goal, replicas: readonly Rep
   const found = { ...goal, secrets, notes };
   return missingSecret(found) ? found : { ...found, pinned: { ...pinned, files: fileDigests(found, key) } };
 }
+
+export const readSecret = async ({ engine }: Host, container: string, path: string): Promise<string> =>
+  (await readContainerFile(engine, container, path))?.toString() ?? "";

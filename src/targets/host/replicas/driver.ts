@@ -2,17 +2,18 @@
 
 import { inspectContainer } from "#docker";
 import type { Container, Goal, PinnedGoal, Replica, ReplicaRef } from "#model";
-import { goalOf, isLive, parentsOf, revisionOf } from "#model";
+import { goalOf, isLive, parentsOf, revisionOf, secretPaths } from "#model";
 import { say } from "#rollout/progress";
 import type { ReplicaDriver } from "#rollout/seams";
 import type { GatewayRouter } from "#traffic/gateway/router";
+import { readSecret } from "../containers/copied-files.ts";
 import type { ServiceRun } from "../context.ts";
 import { joinNetworks, networksFor } from "./joined-networks.ts";
 import { removeReplica, setRestartPolicy, stopReplica } from "./lifecycle.ts";
 import { listReplicas } from "./list.ts";
 import { withDetails } from "./observe.ts";
 import { ALREADY_STARTED, awaitReady, diagnose, timeToHealthy, troubleWith } from "./readiness.ts";
-import { removeReplicas } from "./retire.ts";
+import { rememberVolumes, removeReplicas } from "./retire.ts";
 import { release, revive, suspend } from "./suspend.ts";
 
 /** The steps in which containers and pods differ. */
@@ -58,7 +59,12 @@ export function hostDriver(
       return troubleWith(container, startedAt.get(replica.id)) ?? steps.checkMembers?.(replica);
     },
     hasNewEvents: ({ id }) => seen.get(id) !== events.seen(id),
-    diagnose: (replica, reason) => diagnose(host, replica, reason),
+    async diagnose(replica, reason) {
+      // Its last lines go into history, and its secrets may be files that only the server has.
+      const read = (path: string): Promise<string> => readSecret(host, replica.id, path).catch(() => "");
+      host.emit({ type: "mask", values: await Promise.all(secretPaths([workload]).map(read)) });
+      return diagnose(host, replica, reason);
+    },
     stop: (replica) => stopReplica(host, replica, goal),
     suspend: (replica, fenced) => suspend(run, replica, fenced),
     release: (replica) => release(host, replica, revisionOf(replica, history.current().services[replica.service])),
@@ -72,12 +78,15 @@ export function hostDriver(
       );
       return replicas.filter((_, index) => found[index]);
     },
-    async discard(replica, kept) {
+    async discard(replica) {
       // First, since a kill after the stop would leave a container that the next reboot revives.
       await setRestartPolicy(host, replica, { Name: "no" });
       await stopReplica(host, replica, goal);
-      // Something may have started it again while its stop hook ran.
-      await (kept ? stopReplica(host, replica, {}) : removeReplica(host, replica));
+      const all = await listReplicas(host, plan.service);
+      const own = all.find(({ id }) => id === replica.id);
+      // With its predecessor gone, it is the last to hold the slot's anonymous volumes.
+      if (own && !all.some(({ id }) => id === own.replaces)) await rememberVolumes(run, [own], all);
+      await removeReplica(host, replica);
     },
     async holders() {
       const project = plan.evicts.length > 0 ? await listReplicas(host) : [];

@@ -1,6 +1,6 @@
 import { EventEmitter, once } from "node:events";
-import type { IncomingMessage } from "node:http";
 import { createInterface } from "node:readline";
+import { addAbortSignal } from "node:stream";
 import { streamEvents } from "#docker";
 import { projectLabel } from "#model";
 import type { Host } from "#targets/shared/target";
@@ -8,29 +8,34 @@ import type { Host } from "#targets/shared/target";
 /** The longest that a wait lasts without a new inspection, in case the stream of events has broken. */
 const RECHECK_MS = 500;
 
+/** Calls back with the ID of each of the project's containers that has such an event. The stream may break unnoticed. */
+export function onContainerEvents(
+  { engine, project }: Host,
+  event: readonly string[],
+  listener: (id: string) => void,
+  signal: AbortSignal,
+): void {
+  streamEvents(engine, { filters: { type: ["container"], event, label: [projectLabel(project)] } }).then(
+    (input) =>
+      createInterface({ input: addAbortSignal(signal, input) })
+        .on("error", () => {})
+        .on("line", (line) => listener(/"ID":"(\w+)"/.exec(line)?.[1] ?? "")),
+    () => {},
+  );
+}
+
 /** Tells at once when something happens to one of the project's containers. It only wakes: the caller then inspects. */
 export class ContainerEvents {
   private readonly wakes = new EventEmitter().setMaxListeners(0);
   private readonly counts = new Map<string, number>();
-  private readonly stream: Promise<IncomingMessage | undefined>;
+  private readonly closing = new AbortController();
 
-  constructor({ engine, project }: Host) {
-    const filters = {
-      type: ["container"],
-      event: ["die", "destroy", "health_status"],
-      label: [projectLabel(project)],
+  constructor(host: Host) {
+    const count = (id: string): void => {
+      this.counts.set(id, this.seen(id) + 1);
+      this.wakes.emit(id);
     };
-    this.stream = streamEvents(engine, { filters }).catch(() => undefined);
-    this.stream.then((input) => {
-      if (!input) return;
-      createInterface({ input })
-        .on("error", () => {})
-        .on("line", (line) => {
-          const id = /"ID":"(\w+)"/.exec(line)?.[1] ?? "";
-          this.counts.set(id, this.seen(id) + 1);
-          this.wakes.emit(id);
-        });
-    });
+    onContainerEvents(host, ["die", "destroy", "health_status"], count, this.closing.signal);
   }
 
   /** How many events the container has had. */
@@ -50,6 +55,6 @@ export class ContainerEvents {
   }
 
   close(): void {
-    this.stream.then((response) => response?.destroy());
+    this.closing.abort();
   }
 }

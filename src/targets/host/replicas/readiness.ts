@@ -1,11 +1,19 @@
 import { availableLogLines, type Engine, inspectContainer } from "#docker";
-import { type Container, DEFAULT_MONITOR_MS, type ReplicaFailure, type ReplicaRef } from "#model";
+import {
+  type Container,
+  DEFAULT_MONITOR_MS,
+  LABEL,
+  LINES_KEPT,
+  LINES_SHOWN,
+  type ReplicaFailure,
+  type ReplicaRef,
+} from "#model";
 import type { Host } from "#targets/shared/target";
 import { failure, formatDuration, unique } from "#util";
 import { deadlineMs, type ProbeTiming } from "../containers/probe.ts";
 import type { HostRun } from "../context.ts";
+import { inspectPod } from "../pods/members.ts";
 
-const LOG_LINES = 20;
 const NEEDS_LONGER_HINT = "If it only needs longer, raise healthcheck.start_period or deploy.update_config.monitor.";
 
 export interface Expectations extends ProbeTiming {
@@ -92,16 +100,24 @@ export function timeToHealthy({ State }: Container): number | undefined {
   return first && Math.round(Date.parse(first.End) - startedAt);
 }
 
-export async function lastLogLines(engine: Engine, container: Container): Promise<string[]> {
+export async function lastLogLines(
+  engine: Engine,
+  container: Container,
+  tail: number = LINES_SHOWN,
+): Promise<string[]> {
   const lines: string[] = [];
-  for await (const line of availableLogLines(engine, container, { tail: LOG_LINES })) lines.push(line);
+  for await (const line of availableLogLines(engine, container, { tail })) lines.push(line);
   return lines;
 }
 
 /** What the user needs to see of a failed container. */
-export async function diagnose({ engine }: Host, replica: ReplicaRef, reason: string): Promise<ReplicaFailure> {
-  const container = await inspectContainer(engine, replica.id);
-  const logs = container ? await lastLogLines(engine, container) : [];
+export async function diagnose(host: Host, replica: ReplicaRef, reason: string): Promise<ReplicaFailure> {
+  const container = await inspectContainer(host.engine, replica.id);
+  // A pod's main container has not started if an init container failed.
+  const unstarted = container?.Config.Labels[LABEL.pod] && container.State.Status === "created";
+  const members = unstarted ? [...(await inspectPod(host, replica)).values()] : [];
+  const culprit = members.find(({ State }) => State.ExitCode !== 0) ?? container;
+  const logs = culprit ? await lastLogLines(host.engine, culprit, LINES_KEPT) : [];
   const probes = (container?.State.Health?.Log ?? [])
     .filter((probe) => probe.ExitCode !== 0)
     .map(({ ExitCode, Output }) => `exit ${ExitCode}: ${Output.trim().slice(0, 500) || "no output"}`);

@@ -1,13 +1,12 @@
 // Says why a task failed, with its own output.
 
 import { availableLogLines, inspectContainer } from "#docker";
-import type { ReplicaFailure, Task } from "#model";
+import { LINES_KEPT, type ReplicaFailure, type Task } from "#model";
 import type { Host } from "#targets/shared/target";
 import type { Observed } from "../cluster.ts";
 import { nodeName } from "../nodes.ts";
 import { taskName, wasCancelled } from "../tasks.ts";
 
-const LINES_SHOWN = 20;
 const PROBES_SHOWN = 3;
 /** The manager waits for ever for the logs of a node that has just been lost. */
 const LOGS_MS = 10_000;
@@ -58,6 +57,6 @@ export const taskOnNode = (observed: Observed, task: Task): string =>
 
 /** The last lines that a failed task wrote, and its last health checks. */
 export async function outputOf(cluster: Host, task: Task): Promise<Pick<ReplicaFailure, "logs" | "probes">> {
-  const [logs, probes] = await Promise.all([taskLogs(cluster, task, LINES_SHOWN), probesOf(cluster, task)]);
+  const [logs, probes] = await Promise.all([taskLogs(cluster, task, LINES_KEPT), probesOf(cluster, task)]);
   return { logs, probes };
 }
