@@ -2,7 +2,20 @@
 import type { CommandUnknownOpts } from "@commander-js/extra-typings";
 
 /** With no Compose file and no project named, these work in the namespace `default`. `down` must never. */
-const NAMESPACED_COMMANDS = ["get", "describe", "edit", "image", "scale", "delete", "logs", "exec", "expose"];
+const NAMESPACED_COMMANDS = [
+  "get",
+  "describe",
+  "edit",
+  "image",
+  "scale",
+  "delete",
+  "logs",
+  "exec",
+  "expose",
+  "ps",
+  "history",
+  "rollback",
+];
 
 export function addNamespaceOption(program: CommandUnknownOpts): void {
   program.option("-n, --namespace <name>", "the project, for manifests (default: the manifest's, else default)");

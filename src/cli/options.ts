@@ -117,7 +117,7 @@ const CANARY = new Option(
   .conflicts("pauseAfter");
 
 /** Each command that replaces replicas has a trial. Those that bring a new version can take a longer look too. */
-const ROLLS = ["undo", "restart"];
+const ROLLS = ["undo", "rollback", "restart"];
 const BRINGS_VERSION = ["deploy", "apply", "edit", "image", "resume"];
 
 export function addAnalysisOptions(command: CommandUnknownOpts): void {

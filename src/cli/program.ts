@@ -5,7 +5,8 @@ import { addInstallCommand } from "./commands/install.ts";
 import { addLogsCommand } from "./commands/logs.ts";
 import { addExecCommand, addManifestCommands } from "./commands/manifests.ts";
 import { addRolloutCommands } from "./commands/rollout.ts";
-import { addViewCommands } from "./commands/view.ts";
+import { addRunCommand } from "./commands/run.ts";
+import { addStatusCommands, addViewCommands } from "./commands/view.ts";
 import { addNamespaceOption, respelled } from "./kubectl.ts";
 import { addProjectOptions, EXIT, exampleText, FORMAT } from "./options.ts";
 import { complete } from "./plugin/completion.ts";
@@ -28,11 +29,13 @@ export function buildProgram(invocation: Invocation): Command {
   addDeployCommands(program, define);
   addRemovalCommands(program, define);
   addRolloutCommands(program, define);
+  addStatusCommands(program, define);
   addViewCommands(program, define);
   addExposeCommand(program, define);
   addMaintenanceCommands(program, define);
   addManifestCommands(program, define);
   addLogsCommand(program, define);
+  addRunCommand(program, define);
   addExecCommand(program, define);
   addInstallCommand(program, define, invocation);
   define(program.command("version").description("print the version").addOption(FORMAT), "version", ({ show }) =>

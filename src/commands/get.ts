@@ -31,17 +31,21 @@ export function get(
     );
   return withProject(context, "reads", async (session) => {
     const found = await survey(session);
-    const list = async (kind: Kind): Promise<Listing> => {
-      const items = await kind.viewer.list(found);
-      // A deployment may have none of what it makes.
-      const owners = kind.manifest ? [] : found.deployments;
-      const unknown = names.find((name) => ![...items, ...owners].some((item) => picks(item, name)));
-      if (unknown !== undefined) throw notFound(found, kind, unknown);
-      const named = items.filter((item) => names.length === 0 || names.some((name) => picks(item, name)));
-      return { kind, items: named.filter(selected) };
-    };
+    const list = async (kind: Kind): Promise<Listing> => ({
+      kind,
+      items: named(found, kind, await kind.viewer.list(found), names).filter(selected),
+    });
     return Promise.all(kinds.map(list));
   });
+}
+
+/** With no name, all. */
+export function named<T extends Item>(found: Survey, kind: Kind, items: readonly T[], names: readonly string[]): T[] {
+  // A deployment may have none of what it makes.
+  const owners = kind.manifest ? [] : found.deployments;
+  const unknown = names.find((name) => ![...items, ...owners].some((item) => picks(item, name)));
+  if (unknown !== undefined) throw notFound(found, kind, unknown);
+  return items.filter((item) => names.length === 0 || names.some((name) => picks(item, name)));
 }
 
 /** An object that came from a manifest is shown as one. */

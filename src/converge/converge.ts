@@ -103,7 +103,7 @@ async function secretFiles(goals: readonly Goal[]): Promise<string[]> {
   return Promise.all(paths.map((path) => plainText(path, LARGEST_SECRET_BYTES)));
 }
 
-async function confirm({ context, flags }: Session, questions: readonly string[]): Promise<void> {
+export async function confirm({ context, flags }: Session, questions: readonly string[]): Promise<void> {
   if (questions.length === 0 || flags.yes) return;
   const risks = questions.join("\n");
   if (!context.confirm) throw refusal(`${risks}\nNothing was changed.`, "Add --yes if that is what you want.");

@@ -70,3 +70,25 @@ export async function runDocker(cli: DockerCli, args: readonly string[], options
     throw refusal("The docker command was not found.", "Install Docker, or put it on your PATH.");
   }
 }
+
+/** Runs `docker` on our own input and output, since it knows how to handle a terminal. Resolves with its exit status. */
+export async function handTerminalTo(cli: DockerCli, args: readonly string[], signal?: AbortSignal): Promise<number> {
+  const child = spawn(cli.program, [...cli.flags, ...args], { env: cli.env, stdio: "inherit", signal });
+  return (await once(child, "exit"))[0] ?? 1;
+}
+
+/**
+ * Has a container stopped and removed if this process ends before it calls the result. A shell in a session of its own
+ * waits on a pipe from us, which the kernel closes even after a kill.
+ */
+export function removeOnDeath(cli: DockerCli, container: string): () => void {
+  const script = 'name=$1; shift; read -r _ || { "$@" stop "$name"; "$@" rm --force --volumes "$name"; }';
+  const watcher = spawn("/bin/sh", ["-c", script, "sh", container, cli.program, ...cli.flags], {
+    cwd: cli.cwd,
+    env: cli.env,
+    detached: true,
+    stdio: ["pipe", "ignore", "ignore"],
+  });
+  watcher.on("error", () => {}).stdin.on("error", () => {});
+  return () => void watcher.stdin.end("\n");
+}

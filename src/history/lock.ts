@@ -32,7 +32,10 @@ export interface LockSetting {
 
 const holderOf = (entry: Entry): Holder => JSON.parse(entry.data);
 
-function liveHolderAmong(entries: readonly Entry[], { self, now }: LockSetting): Holder | undefined {
+export function liveHolderAmong(
+  entries: readonly Entry[],
+  { self, now }: Omit<LockSetting, "records">,
+): Holder | undefined {
   const latest = entries.at(-1);
   if (!latest || now() - latest.createdAt > EXPIRY_MS) return undefined;
   const holder = holderOf(latest);

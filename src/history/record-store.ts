@@ -9,13 +9,14 @@ import {
   removeSwarmObject,
   tolerate,
 } from "#docker";
-import { environmentList, type Labels } from "#model";
+import type { Labels } from "#model";
 import { digest } from "#util";
 
 export type RecordKind = "history" | "lock" | "objects" | "secrets";
 
 export interface Entry {
   readonly id: string;
+  readonly project: string;
   readonly generation: number;
   /** On the engine's clock. */
   readonly createdAt: number;
@@ -50,21 +51,37 @@ const labelsOf = (project: string, kind: RecordKind, generation?: number): Label
   ...(generation !== undefined && { [RECORD_LABEL.generation]: String(generation) }),
 });
 
-const filterFor = (project: string, kind: RecordKind): Filters => ({ label: environmentList(labelsOf(project, kind)) });
+/** With no project, it picks the records of all. */
+const filterFor = (project: string | undefined, kind: RecordKind): Filters => ({
+  label: [`${RECORD_LABEL.kind}=${kind}`, `${RECORD_LABEL.project}${project === undefined ? "" : `=${project}`}`],
+});
 
 const toEntry = (id: string, labels: Labels | undefined, created: string, data: string = ""): Entry => ({
   id,
+  project: labels?.[RECORD_LABEL.project] ?? "",
   generation: Number(labels?.[RECORD_LABEL.generation]),
   createdAt: Date.parse(created),
   data,
 });
 
+/** Oldest generation first. With no project, those of all projects. */
+export type RecordLister = (engine: Engine, kind: RecordKind, project?: string) => Promise<Entry[]>;
+
+export const listNetworkRecords: RecordLister = async (engine, kind, project) =>
+  (await listNetworks(engine, filterFor(project, kind)))
+    .map(({ Id, Created, Labels }) => toEntry(Id, Labels, Created, Labels?.[RECORD_LABEL.data]))
+    .sort(byGeneration);
+
+export const listConfigRecords: RecordLister = async (engine, kind, project) =>
+  (await listSwarmObjects(engine, "config", filterFor(project, kind)))
+    .map(({ ID, CreatedAt, Spec }) =>
+      toEntry(ID, Spec.Labels, CreatedAt, Buffer.from(Spec.Data ?? "", "base64").toString()),
+    )
+    .sort(byGeneration);
+
 /** Keeps records in the labels of config-only networks, which no prune removes and which route nothing. */
 export const networkRecords = (engine: Engine, project: string): RecordStore => ({
-  list: async (kind) =>
-    (await listNetworks(engine, filterFor(project, kind)))
-      .map(({ Id, Created, Labels }) => toEntry(Id, Labels, Created, Labels?.[RECORD_LABEL.data]))
-      .sort(byGeneration),
+  list: (kind) => listNetworkRecords(engine, kind, project),
   create(kind, generation, data) {
     const Name = `orchestrate.${project}.${kind}.${generation}`;
     const Labels = { ...labelsOf(project, kind, generation), [RECORD_LABEL.data]: data };
@@ -82,12 +99,7 @@ export const configRecordsExist = async (engine: Engine, project: string): Promi
 
 /** Keeps records in Swarm configs, which every manager serves. */
 export const configRecords = (engine: Engine, project: string): RecordStore => ({
-  list: async (kind) =>
-    (await listSwarmObjects(engine, "config", filterFor(project, kind)))
-      .map(({ ID, CreatedAt, Spec }) =>
-        toEntry(ID, Spec.Labels, CreatedAt, Buffer.from(Spec.Data ?? "", "base64").toString()),
-      )
-      .sort(byGeneration),
+  list: (kind) => listConfigRecords(engine, kind, project),
   create(kind, generation, data) {
     // A config's name has at most 64 characters.
     const stem = project.length > 32 ? `${project.slice(0, 23)}.${digest(project).slice(0, 8)}` : project;

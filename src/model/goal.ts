@@ -111,3 +111,17 @@ export const goalOf = ({ goals }: { readonly goals: readonly Goal[] }, service: 
 /** Services without `build` may run what another builds. */
 export const isBuilt = (image: string, goals: readonly Goal[]): boolean =>
   goals.some(({ workload }) => workload.image === image && workload.definition.build);
+
+/** How a one-off container differs from the service's replicas. */
+export interface OneOff {
+  /** Empty for the service's own. */
+  readonly command: readonly string[];
+  readonly entrypoint?: string;
+  /** As `NAME=VALUE`. */
+  readonly variables: readonly string[];
+  readonly user?: string;
+  readonly workdir?: string;
+  readonly tty: boolean;
+  /** It can write to none of the service's volumes and folders. */
+  readonly readOnlyData: boolean;
+}

@@ -84,6 +84,9 @@ export interface ReplicaTraffic extends TimedCounts {
 /** It runs beside the service's count, and gets only the share of requests that its gateway is told. */
 export const isCanary = ({ labels }: Pick<Replica, "labels">): boolean => LABEL.canary in labels;
 
+/** A container of `run`. It is no replica, and lasts as long as its command. */
+export const isOneOff = ({ labels }: Pick<Replica, "labels">): boolean => LABEL.runBy in labels;
+
 export const isLive = (replica: Replica): boolean => replica.state === "running" || replica.state === "restarting";
 
 export const isReady = (replica: Replica): boolean =>

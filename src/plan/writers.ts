@@ -21,6 +21,7 @@ import {
   isData,
   isGlobal,
   isLive,
+  isOneOff,
   locate,
   mountsOf,
   ofService,
@@ -54,9 +55,11 @@ interface Neighbour {
   readonly slots: number;
   /** This command deploys it too. */
   readonly wanted: boolean;
+  /** It is a container of `run`. */
+  readonly oneOff?: boolean;
 }
 
-const nameOf = ({ type, source }: Mount): string => (type === "volume" ? `volume ${source}` : source);
+export const dataTitle = ({ type, source }: Mount): string => (type === "volume" ? `volume ${source}` : source);
 const on = <T extends Mount>(
   mounts: readonly T[],
   source: string,
@@ -69,7 +72,7 @@ export function writtenBy(workload: Workload, replicas: readonly Replica[]): Dec
   const borrowed = lenders.flatMap((entry) =>
     (replicas.find(({ service }) => service === entry.split(":")[0])?.mounts ?? []).map((mount) => ({
       ...mount,
-      title: nameOf(mount),
+      title: dataTitle(mount),
     })),
   );
   return isGlobal(workload) ? [] : [...declaredMounts(workload), ...borrowed].filter(isData);
@@ -133,9 +136,10 @@ function neighboursOn(source: string, self: Goal, world: Writers): Neighbour[] {
   const foreign = world.foreignContainers.flatMap((foreign): Neighbour[] => {
     const { name, project, labels, live, mounts } = foreign;
     const mount = live && on(mounts, source, world);
-    const key = project ? `${project}/${labels[COMPOSE_LABEL.service] ?? name}` : `/${name}`;
+    const oneOff = isOneOff(foreign);
+    const key = project && !oneOff ? `${project}/${labels[COMPOSE_LABEL.service] ?? name}` : `/${name}`;
     const title = `${name}${project ? ` of project ${project}` : ""}`;
-    return mount ? [{ key, title, program: foreign, mount, slots: 1, wanted: false }] : [];
+    return mount ? [{ key, title, program: foreign, mount, slots: 1, wanted: false, oneOff }] : [];
   });
   return [...wanted, ...staying, ...foreign];
 }
@@ -172,14 +176,14 @@ function checkReplicas(goal: Goal, mount: DeclaredMount, world: Writers): string
   if (count <= Math.max(1, running)) return [];
   if (holdsDatabase(programOf(workload, goal.imageDefaults), target)) {
     throw refusal(
-      `Service ${name} cannot have ${count} replicas: two databases on ${nameOf(mount)} would corrupt it. Nothing was changed.`,
+      `Service ${name} cannot have ${count} replicas: two databases on ${dataTitle(mount)} would corrupt it. Nothing was changed.`,
       "Keep it at one. A standby is a service of its own, with a volume of its own.",
     );
   }
   const known = world.history.services[name]?.shares?.[source]?.includes(name) || shared?.includes(source);
   if (known || slotsHad(name, source, world) !== 1 || world.sharable?.includes(source)) return [];
   return [
-    `Service ${name} has had ${nameOf(mount)} to itself, and ${count} replicas would all write to it. That is fine for shared files such as uploads, and corrupts a database.`,
+    `Service ${name} has had ${dataTitle(mount)} to itself, and ${count} replicas would all write to it. That is fine for shared files such as uploads, and corrupts a database.`,
   ];
 }
 
@@ -213,20 +217,21 @@ function checkNeighbours(goal: Goal, mount: DeclaredMount, world: Writers): stri
   const rival = rivalOf(goal, mount, world);
   if (rival) {
     throw refusal(
-      `Service ${name} would be a second database on ${nameOf(mount)}, beside ${rival.title}, and they would corrupt it. Nothing was changed.`,
+      `Service ${name} would be a second database on ${dataTitle(mount)}, beside ${rival.title}, and they would corrupt it. Nothing was changed.`,
       `Give it a volume of its own, or stop the other first. ${cure}`,
     );
   }
   const had = slotsHad(name, source, world) > 0;
   const known = world.history.services[name]?.shares?.[source] ?? [];
   const holders = neighbours.filter(({ slots }) => slots > 0);
-  const alone = holders.length === 1 && holders[0]?.slots === 1;
+  // A one-off container does not show that data is meant to be shared.
+  const alone = holders.reduce((sum, { slots, oneOff }) => sum + (oneOff ? 0 : slots), 0) <= 1;
   return holders
     .filter((other) => holdsDatabase(other.program, other.mount.target) || (alone && !world.sharable?.includes(source)))
-    .filter((other) => !known.includes(other.key) && !(had && (other.wanted || oneShot)))
+    .filter((other) => !known.includes(other.key) && !(had && (other.wanted || (oneShot && !other.oneOff))))
     .map(
       (other) =>
-        `${name} would write to ${source} while ${other.title} still does. That is fine for shared files such as uploads, and corrupts a database.${other.wanted ? "" : ` ${cure}`}`,
+        `${name} would write to ${source} while ${other.title} still does. That is fine for shared files such as uploads, and corrupts a database.${other.wanted || other.oneOff ? "" : ` ${cure}`}`,
     );
 }
 
@@ -254,7 +259,8 @@ export function sharesOf(goal: Goal, world: Writers): Findings["shares"] {
   const before = world.history.services[name]?.shares ?? {};
   const entries = writtenBy(goal.workload, world.replicas).flatMap(({ source }): [string, string[]][] => {
     const own = Math.max(goal.count, slotsHad(name, source, world)) > 1 ? [name] : [];
-    const others = goal.count > 0 ? neighboursOn(source, goal, world).map(({ key }) => key) : [];
+    const others =
+      goal.count > 0 ? neighboursOn(source, goal, world).flatMap(({ key, oneOff }) => (oneOff ? [] : key)) : [];
     const all = unique([...(before[source] ?? []), ...own, ...others]).slice(-20);
     return all.length > 0 ? [[source, all]] : [];
   });

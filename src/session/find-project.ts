@@ -4,11 +4,18 @@ import { type Engine, listContainers, listServices, tolerate } from "#docker";
 import { COMPOSE_LABEL, type Labels, type Origin, STACK_LABEL } from "#model";
 import { variables } from "#sources/compose/environment";
 import { locateFiles } from "#sources/compose/project";
-import { isProblem, refusal, unique } from "#util";
+import { isProblem, Problem, refusal, unique } from "#util";
 import type { Context } from "./context.ts";
 import { type FoundProject, loadFiles, type Session, withSession } from "./session.ts";
 
 const NAME_THE_PROJECT = "Run the command in the project's folder, or name the project with -p NAME.";
+
+/** Nothing names a project: no flag, no variable and no file. */
+export class NoProject extends Problem {
+  constructor() {
+    super("refused", "There is no Compose file here.", NAME_THE_PROJECT);
+  }
+}
 
 /** `peeks` reads the files as a change would, and takes no lock. */
 type Use = "reads" | "peeks" | "writes" | "destroys";
@@ -42,7 +49,7 @@ async function findProject(context: Context, use: Use, engine: Promise<Engine>):
   const named = given ?? (await variables(context.cli, flags, ["COMPOSE_PROJECT_NAME"])).COMPOSE_PROJECT_NAME;
   const inferred = named || use === "destroys" ? undefined : await deployedFrom(await engine, origin);
   const project = named || inferred || (complaint ? undefined : flags.fallbackProject);
-  if (!project) throw refusal(complaint ?? "There is no Compose file here.", NAME_THE_PROJECT);
+  if (!project) throw complaint ? refusal(complaint, NAME_THE_PROJECT) : new NoProject();
   if (complaint)
     context.emit({
       type: "warning",

@@ -83,8 +83,18 @@ const COLUMNS: readonly Column<RevisionView>[] = [
 ];
 
 /** A project that is not in git gets no column for it. */
-export const revisionTable = (revisions: readonly RevisionView[]): string =>
-  tableOf(COLUMNS.filter(([title]) => title !== "COMMIT" || revisions.some(({ commit }) => commit)))(revisions);
+const columnsFor = (revisions: readonly RevisionView[]): Column<RevisionView>[] =>
+  COLUMNS.filter(([title]) => title !== "COMMIT" || revisions.some(({ commit }) => commit));
+
+export const revisionTable = (revisions: readonly RevisionView[]): string => tableOf(columnsFor(revisions))(revisions);
+
+/** The revisions of all services, oldest first. */
+export function projectHistoryText(views: readonly HistoryView[]): string {
+  const rows = views
+    .flatMap(({ service, revisions }) => revisions.map((revision) => ({ ...revision, service })))
+    .sort((a, b) => Date.parse(a.time) - Date.parse(b.time));
+  return tableOf<(typeof rows)[number]>([["SERVICE", ({ service }) => service], ...columnsFor(rows)])(rows);
+}
 
 const kubectlRevisionTable = tableOf<RevisionView>([
   ["REVISION", ({ revision }) => revision],

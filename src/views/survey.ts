@@ -1,7 +1,7 @@
 // A project as `get` and `describe` find it: each service with its record, replicas and status.
 
-import { liveHolder } from "#history/lock";
-import type { Labels, Manifest, Replica, ServiceRecord } from "#model";
+import { type Holder, liveHolder } from "#history/lock";
+import type { History, Labels, Manifest, Replica, ServiceRecord } from "#model";
 import { backendsOf, currentWorkload, manifestOf, ofService, podOf } from "#model";
 import type { Session } from "#session";
 import { unique } from "#util";
@@ -28,16 +28,25 @@ export interface Survey {
   readonly deployments: readonly SurveyedService[];
 }
 
-export async function survey(session: Session): Promise<Survey> {
-  const [replicas, holder] = await Promise.all([session.target.replicas(), liveHolder(session.locking)]);
-  const records = (await session.store.read()).services;
+/** Those that history has, and those that only have replicas. */
+export function servicesOf(
+  records: History["services"],
+  replicas: readonly Replica[],
+  holder: Holder | undefined,
+): SurveyedService[] {
   const recorded = Object.keys(records).filter((name) => records[name]?.removed === undefined);
-  const services = unique([...recorded, ...replicas.map(({ service }) => service)])
+  return unique([...recorded, ...replicas.map(({ service }) => service)])
     .map((name) => {
-      const [record, own] = [records[name], ofService(replicas, name).sort(byName)];
+      const record = Object.hasOwn(records, name) ? records[name] : undefined;
+      const own = ofService(replicas, name).sort(byName);
       return { name, record, replicas: own, status: record && statusOf(name, record, own, holder) };
     })
     .sort(byName);
+}
+
+export async function survey(session: Session): Promise<Survey> {
+  const [replicas, holder] = await Promise.all([session.target.replicas(), liveHolder(session.locking)]);
+  const services = servicesOf((await session.store.read()).services, replicas, holder);
   return { session, services, deployments: services.filter(({ record }) => !backendsOf(currentWorkload(record))) };
 }
 

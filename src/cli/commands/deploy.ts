@@ -97,12 +97,10 @@ export function addRemovalCommands(program: Command, define: Define): void {
     "image prune --dry-run",
     async (call) => call.show({ images: await prune(call) }, () => ""),
   );
-  for (const name of ["cron", "run"]) {
-    define(program.command(`${name} [argument...]`, { hidden: true }).allowUnknownOption(), "deploy", async () => {
-      throw refusal(
-        `docker orchestrate has no ${name} command: it does not run schedules or single tasks.`,
-        "Call `docker compose run --rm SERVICE`, by hand or from cron or a systemd timer.",
-      );
-    });
-  }
+  define(program.command("cron [argument...]", { hidden: true }).allowUnknownOption(), "deploy", async () => {
+    throw refusal(
+      "docker orchestrate has no cron command: it does not run schedules.",
+      "Call `docker orchestrate run SERVICE` or `docker compose run --rm SERVICE` from cron or a systemd timer.",
+    );
+  });
 }

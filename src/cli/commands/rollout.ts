@@ -1,11 +1,11 @@
 import { type Command, Option } from "@commander-js/extra-typings";
-import { history } from "#commands/rollout/history";
+import { history, projectHistory } from "#commands/rollout/history";
 import { pause } from "#commands/rollout/pause";
 import { restart } from "#commands/rollout/restart";
 import { resume } from "#commands/rollout/resume";
 import { status } from "#commands/rollout/status";
 import { undo } from "#commands/rollout/undo";
-import { historyText } from "#views/history";
+import { historyText, projectHistoryText } from "#views/history";
 import { statusText } from "#views/status";
 import {
   duration,
@@ -20,33 +20,53 @@ import {
 } from "../options.ts";
 import { changeDefiner, type Define } from "../runner.ts";
 
-export function addRolloutCommands(program: Command, define: Define): void {
-  const defineChange = changeDefiner(define);
-  const rollout = group(program, "rollout", "follow, pause or undo a service's rollouts", "rollout undo web");
-  const command = (name: string, argument: "<service>" | "[service]", description: string): Command<unknown[]> =>
-    rollout
+const UNDO = "go back to the last revision that worked; with no service, undo the last deploy";
+
+const commandsOf =
+  (parent: Command) =>
+  (name: string, argument: "<service>" | "[service]", description: string): Command<unknown[]> =>
+    parent
       .command(`${name} ${argument.replace("service", "service...")}`)
       .usage(`[options] ${argument}`)
       .description(description);
 
+function addHistory(command: Command<unknown[]>, example: string, define: Define): void {
   define(
-    command("history", "<service>", "list a service's revisions")
+    command
       .option("--revision <number>", "show how one revision differs from the one before", revisionNumber)
       .option("--show-secrets", "show the values of variables and configs in the diff")
       .addOption(FORMAT),
-    "rollout history web --revision 2",
+    example,
     async (call) => {
-      const view = await history(call, oneService(call.words));
+      const service = optionalService(call.words);
+      if (service === undefined) {
+        const services = await projectHistory(call);
+        return call.show({ services }, () => projectHistoryText(services));
+      }
+      const view = await history(call, service);
       await call.show(view, () => historyText(view, call.reporter.paint));
     },
   );
-  defineChange(
-    command("undo", "[service]", "go back to the last revision that worked; with no service, undo the last deploy")
-      .option("--to-revision <number>", "the revision to go back to", revisionNumber)
-      .addOption(MESSAGE),
-    "rollout undo web --to-revision 3",
+}
+
+function addUndo(command: Command<unknown[]>, example: string, define: Define): void {
+  changeDefiner(define)(
+    command.option("--to-revision <number>", "the revision to go back to", revisionNumber).addOption(MESSAGE),
+    example,
     (call) => undo(call, optionalService(call.words)),
   );
+}
+
+export function addRolloutCommands(program: Command, define: Define): void {
+  const defineChange = changeDefiner(define);
+  const rollout = group(program, "rollout", "follow, pause or undo a service's rollouts", "rollout undo web");
+  const command = commandsOf(rollout);
+  const short = commandsOf(program);
+  addHistory(short("history", "[service]", "list the revisions of a service, or of all"), "history web", define);
+  addUndo(short("rollback", "[service]", UNDO), "rollback", define);
+
+  addHistory(command("history", "<service>", "list a service's revisions"), "rollout history web --revision 2", define);
+  addUndo(command("undo", "[service]", UNDO), "rollout undo web --to-revision 3", define);
   define(
     command("status", "[service]", "follow a rollout; exit with 0 only when it is complete")
       .option("--timeout <duration>", "give up after this long", duration)

@@ -5,6 +5,7 @@ import { knownSecrets, localInputs, recordOf, withProject } from "#session";
 import { refusal } from "#util";
 import { type HistoryView, historyView, revisionViews } from "#views/history";
 import { revisionDiff } from "#views/revision-diff";
+import { survey } from "#views/survey";
 
 export interface HistoryFlags extends ChangeFlags {
   readonly revision?: number;
@@ -40,5 +41,21 @@ export function history(context: Context<HistoryFlags>, service: string): Promis
     ];
     const diff = revisionDiff(before, after, flags.showSecrets ? undefined : { values, others });
     return { ...historyView(workload, revisions.slice(index, index + 1)), diff };
+  });
+}
+
+export function projectHistory(context: Context<HistoryFlags>): Promise<HistoryView[]> {
+  if (context.flags.revision) throw refusal("--revision needs a service name: each service counts its own revisions.");
+  return withProject(context, "reads", async (session) => {
+    const { services } = await survey(session);
+    const names = Object.keys(session.store.history.services).sort();
+    if (names.length === 0)
+      throw refusal(`Project ${session.project} has no history.`, "Run `docker orchestrate deploy` first.");
+    return names.map((service) => {
+      const record = recordOf(session, service);
+      const { replicas = [], status } = services.find(({ name }) => name === service) ?? {};
+      const revisions = revisionViews(session, record, replicas, status?.state === "interrupted");
+      return historyView(record.revision.workload, revisions);
+    });
   });
 }

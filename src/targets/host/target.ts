@@ -20,6 +20,7 @@ import { readSecret } from "./containers/copied-files.ts";
 import { removeTemporary } from "./containers/template-container.ts";
 import type { HostRun } from "./context.ts";
 import { adaptSites, type EdgeRun, planEdge } from "./edge.ts";
+import { endOneOff, listOneOffs, planOneOff } from "./one-off/run.ts";
 import { startingGoals } from "./plan.ts";
 import { removeUnusedProbeVolumes } from "./pods/exec-probes.ts";
 import { refreshProjections, writeProjections } from "./pods/projections.ts";
@@ -92,12 +93,15 @@ export function hostTarget(host: Host): Target {
       await holdOnly(host, pinsOf(history).flatMap(imagesIn));
     },
     async dismantle() {
+      await allDone((await listOneOffs(host)).map(({ id }) => endOneOff(host, id)));
       await removeTemporary(host, leftovers(project, await listContainers(engine)));
       await removeUnusedProbeVolumes(host);
       await removeUnusedNetworks(engine, projectLabel(project), emit);
     },
     pruneImages: (history, references, dryRun) => pruneBuiltImages(host, history, references, dryRun),
     maintain: async (service, page, history) => maintain(engine, service, page, history, await listReplicas(host)),
+    oneOffs: () => listOneOffs(host),
+    planOneOff: (goal, oneOff, history) => planOneOff(host, goal, oneOff, history),
     updateFiles: (objects, changed) => refreshProjections(host, objects, changed),
     close: () => run?.events.close(),
   };

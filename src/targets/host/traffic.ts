@@ -7,6 +7,7 @@ import {
   gatewayFor,
   goalOf,
   isLive,
+  isOneOff,
   LABEL,
   networkNames,
   parseEnvironment,
@@ -91,7 +92,9 @@ export async function withTraffic({ engine }: Host, plan: ProjectPlan, world: Ho
     const neighbours = own.filter(
       (one) => one.service !== step.service && !one.labels[LABEL.gatewayFor] && isNear(one, facts),
     );
-    const foreign = world.foreignContainers.filter((one) => one.live && proxyIn(one) && isNear(one, facts));
+    const foreign = world.foreignContainers.filter(
+      (one) => one.live && !isOneOff(one) && proxyIn(one) && isNear(one, facts),
+    );
     const samples = neighbours.filter((one) => one === neighbours.find(({ service }) => service === one.service));
     const callers = (await Promise.all([...samples, ...foreign].map((one) => callerIn(one, facts)))).flat();
     const reloads = samples.filter(NGINX.runs).map(({ service }) => service);

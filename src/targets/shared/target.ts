@@ -9,8 +9,10 @@ import type {
   Goal,
   History,
   Objects,
+  OneOff,
   Origin,
   Pinned,
+  PinnedGoal,
   Pod,
   ProjectPlan,
   Replica,
@@ -55,6 +57,13 @@ export interface Proposal extends Assessment {
   conclude?(): Promise<void>;
 }
 
+export interface OneOffPlan {
+  /** The risks that the user must accept. */
+  readonly questions: readonly string[];
+  /** Runs it on this process's input and output, and removes it. Resolves with its exit status. */
+  run(): Promise<number>;
+}
+
 /** Where a project runs: one host or a Swarm. Order, history, hooks and the lock are the caller's. */
 export interface Target {
   /** It has a gateway on every node, which finds the replicas that Swarm lists and is not steered. */
@@ -85,6 +94,11 @@ export interface Target {
   dismantle(): Promise<void>;
   /** `references` are the images that the project's files name. */
   pruneImages(history: History, references: readonly string[], dryRun: boolean): Promise<Pruned[]>;
+
+  /** The containers of `run`. */
+  oneOffs(): Promise<Replica[]>;
+  /** Plans a one-off container of a stored goal, and changes nothing. Throws if there can be none. */
+  planOneOff(goal: PinnedGoal, oneOff: OneOff, history: History): Promise<OneOffPlan>;
 
   /** Has the service's gateways answer 503 with the page, or with none, pass requests on again. */
   maintain(service: string, page: string | undefined, history: History): Promise<void>;

@@ -1,6 +1,6 @@
 // Reads a project's part of a Swarm.
 
-import { inspectService, listNodes, listServices, listTasks, tolerate } from "#docker";
+import { type Engine, inspectService, listNodes, listServices, listTasks, tolerate } from "#docker";
 import { STACK_LABEL, type SwarmNode, type SwarmService, serviceName, stackLabel, type Task } from "#model";
 import type { Host } from "#targets/shared/target";
 
@@ -13,22 +13,27 @@ export interface Observed {
   readonly nodes: readonly SwarmNode[];
 }
 
-export async function observeAll({ engine, project }: Host): Promise<Observed[]> {
-  const stack = { label: [stackLabel(project)] };
+export const observeAll = async ({ engine, project }: Host): Promise<Observed[]> =>
+  (await observeStacks(engine, stackLabel(project))).get(project) ?? [];
+
+/** The services that have the label, by their stack. */
+export async function observeStacks(engine: Engine, label: string): Promise<Map<string, Observed[]>> {
+  const stack = { label: [label] };
   const [services, tasks, nodes] = await Promise.all([
     listServices(engine, stack),
     listTasks(engine, stack),
     listNodes(engine),
   ]);
-  const prefix = serviceName(project, "");
-  return services
-    .filter(({ Spec }) => Spec.Name.startsWith(prefix))
-    .map((service) => ({
-      name: service.Spec.Name.slice(prefix.length),
-      service,
-      tasks: tasks.filter((task) => task.ServiceID === service.ID),
-      nodes,
-    }));
+  const stacks = new Map<string, Observed[]>();
+  for (const service of services) {
+    const project = service.Spec.Labels?.[STACK_LABEL.namespace] ?? "";
+    const prefix = serviceName(project, "");
+    if (!service.Spec.Name.startsWith(prefix)) continue;
+    const own = tasks.filter((task) => task.ServiceID === service.ID);
+    const observed = { name: service.Spec.Name.slice(prefix.length), service, tasks: own, nodes };
+    stacks.set(project, [...(stacks.get(project) ?? []), observed]);
+  }
+  return stacks;
 }
 
 export async function observeService({ engine, project }: Host, name: string): Promise<Observed | undefined> {

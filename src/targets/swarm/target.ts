@@ -94,6 +94,13 @@ export function swarmTarget(cluster: Host): Target {
         "Run `docker image prune` on each node. An undo pulls what it needs from the registry.",
       );
     },
+    oneOffs: async () => [],
+    planOneOff({ workload: { name } }) {
+      throw refusal(
+        "On a Swarm only a task gets a service's secrets and networks, and a task has no terminal or input.",
+        `Use \`docker orchestrate exec ${name} -- COMMAND\`, or deploy the command as a service with x-one-shot: true.`,
+      );
+    },
     maintain() {
       throw refusal(
         "On a Swarm each node has a gateway of its own, which a manager cannot reach.",

@@ -50,8 +50,8 @@ describe("a deploy", { concurrency: 3 }, () => {
     });
 
     await t.test("and refuses the commands for schedules", async () => {
-      for (const command of ["cron install --init systemd", "run nightly"])
-        assert.match((await p.exits(2, command)).stderr, /does not run schedules/);
+      assert.match((await p.exits(2, "cron install --init systemd")).stderr, /does not run schedules/);
+      assert.match((await p.exits(2, "run nightly")).stderr, /never been deployed.*docker compose run --rm nightly/s);
     });
   });
 

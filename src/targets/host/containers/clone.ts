@@ -174,7 +174,7 @@ export async function createReplica(
 }
 
 /** Compose gives a linked container three names. */
-function linksOf(project: string, { workload, linked }: ResolvedTemplate, number: number): string[] {
+export function linksOf(project: string, { workload, linked }: ResolvedTemplate, number: number): string[] {
   return (workload.definition.links ?? []).flatMap((link) => {
     const [service = "", alias = service] = link.split(":");
     return ofService(linked, service)

@@ -105,7 +105,7 @@ function inheritedMounts(run: ServiceRun, goal: Goal, { number, predecessor, oth
   return mounts.filter((mount) => mount === mounts.find(({ target }) => target === mount.target));
 }
 
-async function filesToCopy(host: Host, goal: PinnedGoal): Promise<ContainerFile[]> {
+export async function filesToCopy(host: Host, goal: PinnedGoal): Promise<ContainerFile[]> {
   const content = goal.workload.definition.use_api_socket && (await apiSocketCredentials(host, goal.pinned.imageId));
   return [...containerFiles(goal), ...(content ? [{ path: API_SOCKET_CONFIG, content, mode: 0o444 }] : [])];
 }
