@@ -5,7 +5,7 @@ import type { History } from "#model";
 import { type Context, learnHistory, localInputs, NoProject, withProject } from "#session";
 import { skipCause } from "#sources/compose/workloads";
 import { listProjects } from "#targets/all-projects";
-import { messageOf } from "#util";
+import { messageOf, refusal } from "#util";
 import { type ProjectOverview, projectOverview } from "#views/overview/project";
 import { servicesOf, survey } from "#views/survey";
 
@@ -29,6 +29,11 @@ export function projectStatus(context: Context): Promise<ProjectOverview | undef
     const declared = [...local.declared.values()].flatMap(({ workload }) =>
       skipCause(workload, false) ? [] : workload,
     );
+    if (services.length + oneOffs.length + declared.length === 0)
+      throw refusal(
+        `Project ${session.project} has no container and no history.`,
+        "`docker orchestrate status --all` lists the projects on this engine.",
+      );
     return concealed(context, projectOverview(session.project, services, oneOffs, declared));
   }).catch((error): undefined => {
     if (!(error instanceof NoProject)) throw error;

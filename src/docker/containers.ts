@@ -59,6 +59,9 @@ export const stopContainer = (engine: Engine, id: string, graceMs: number | unde
 export const awaitExitStatus = async (engine: Engine, id: string): Promise<number> =>
   (await engine.post<{ StatusCode: number }>(`/containers/${id}/wait`)).StatusCode;
 
+export const awaitRemoval = (engine: Engine, id: string): Promise<unknown> =>
+  engine.post(`/containers/${id}/wait`, { query: { condition: "removed" } }).catch(tolerate(404));
+
 /** 409 means that it is being removed already. Anonymous volumes may go only with a container that never ran. */
 export const removeContainer = (engine: Engine, id: string, withVolumes?: boolean): Promise<void> =>
   engine.delete(`/containers/${id}`, { force: true, v: withVolumes }).catch(tolerate(404, 409));

@@ -55,7 +55,7 @@ export function projectText({ project, managed, services, oneOffs, undeployed }:
       ({ name, user, created }) => `${name}: a one-off container that ${user} started ${age(created)} ago`,
     ),
   ];
-  const title = `Project ${project}${managed ? "" : services.length > 0 ? " has no history." : " has no container and no history."}`;
+  const title = `Project ${project}${managed ? "" : " has no history."}`;
   return inert([title, services.length > 0 && serviceTable(services), lines.join("\n")].filter(Boolean).join("\n\n"));
 }
 

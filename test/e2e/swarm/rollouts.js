@@ -48,6 +48,16 @@ export function rolloutTests(lab) {
       assert.match((await p.ok("describe pod web")).stdout, new RegExp(`Node:? +${lab.node("")}`));
       assert.match((await p.ok("rollout status")).stdout, /web-gateway.*3 of 3 updated/);
     });
+
+    await t.test("has `status`, `ps` and the `logs` of every node, and names the alternative to `run`", async () => {
+      assert.match((await p.ok("status")).stdout, /^web +3\/3 +healthy .*\*:8001$/m);
+      assert.match((await p.ok("status --all")).stdout, new RegExp(`^${p.name} +7/7 +healthy `, "m"));
+      assert.match((await p.ok("ps web-gateway")).stdout, new RegExp(lab.node(3)));
+      const { stdout } = await p.ok("logs web-gateway");
+      assert.equal(new Set(stdout.match(/^\S+(?= +\|)/gm)).size, 3);
+      assert.match((await p.ok("logs web --previous")).stderr, /revision \d+ was undone/);
+      assert.match((await p.exits(2, "run web -- true")).stderr, /orchestrate exec web -- COMMAND/);
+    });
   });
 
   it("pauses and resumes a rollout", async (t) => {

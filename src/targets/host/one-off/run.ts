@@ -2,6 +2,7 @@
 
 import type { ContainerFile } from "#docker";
 import {
+  awaitRemoval,
   connectNetwork,
   containerMounts,
   createContainer,
@@ -34,6 +35,8 @@ export const listOneOffs = async ({ engine, project }: Host): Promise<Replica[]>
 export async function endOneOff({ engine }: Host, id: string): Promise<void> {
   await stopContainer(engine, id, undefined);
   await removeContainer(engine, id, true);
+  // The engine may have begun to remove it by itself.
+  await awaitRemoval(engine, id);
 }
 
 export async function planOneOff(
