@@ -44,15 +44,15 @@ export async function failedOutput(
   return { revision, ending: "failed", replicas: await Promise.all(outputs) };
 }
 
-/** Of the replicas that an undo to `wanted` is about to replace. Nothing if history has the lines of their failure. */
+/** Of the replicas that an undo is about to replace or remove. Nothing if history has the lines of their failure. */
 export async function undoneOutput(
   session: Session,
   service: string,
   record: ServiceRecord,
-  wanted: Pinned,
+  wanted: Pinned | undefined,
   all: readonly Replica[],
 ): Promise<LastOutput | undefined> {
-  const leaving = ofService(all, service).filter((replica) => !runs(replica, wanted));
+  const leaving = ofService(all, service).filter((replica) => !wanted || !runs(replica, wanted));
   const revision = Math.max(0, ...leaving.map((replica) => revisionOf(replica, record)?.number ?? 0));
   if (revision === 0 || (record.previous?.revision === revision && record.previous.ending === "failed"))
     return undefined;

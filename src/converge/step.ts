@@ -95,9 +95,9 @@ export class ServiceTurn implements ServiceHistory {
   /** Records the step as begun, and with it what an undo is about to take away. */
   private async begin(): Promise<void> {
     const { session, step, goal, before, run } = this;
-    const wanted = goal?.goesBack && goal.pinned;
+    const undoes = goal ? goal.goesBack : run.request.undoes;
     const previous =
-      wanted && before && (await undoneOutput(session, step.service, before, wanted, run.final.replicas));
+      undoes && before && (await undoneOutput(session, step.service, before, goal?.pinned, run.final.replicas));
     await Promise.all([
       session.store.update((history) => withStepBegun(history, step, run, authorOf(session))),
       previous && this.amend(step.service, (record) => ({ ...record, previous })),
