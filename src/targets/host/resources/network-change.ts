@@ -18,7 +18,7 @@ import type {
   Resources,
   Workload,
 } from "#model";
-import { currentWorkload, isLive } from "#model";
+import { currentWorkload, isLive, isOneOff } from "#model";
 import type { Host } from "#targets/shared/target";
 import { allDone, failure, messageOf, refusal } from "#util";
 import { templateOf } from "../containers/template.ts";
@@ -39,6 +39,11 @@ export function refuseForeignContainersOn(
       !isReplicaOf(project, container),
   );
   if (!foreign) return;
+  if (isOneOff({ labels: foreign.Labels }))
+    throw refusal(
+      `Network ${network} has changed, but the one-off container ${containerName(foreign)} is on it.`,
+      "Wait for it to end, or stop it.",
+    );
   throw refusal(
     `Network ${network} has changed, but container ${containerName(foreign)}, which is not one of the project's, is on it.`,
     "Disconnect that container, or give the network a new name.",
