@@ -110,7 +110,7 @@ describe("the order of services", () => {
 
 describe("a host port", () => {
   const held = (address) => ({
-    foreignContainers: [{ name: "other", ports: [{ address, port: 80, protocol: "tcp" }] }],
+    foreignContainers: [{ name: "other", labels: {}, ports: [{ address, port: 80, protocol: "tcp" }] }],
   });
   for (const [wanted, holder, free] of [
     [{}, "127.0.0.1", false],
