@@ -2,9 +2,11 @@ import { Command } from "@commander-js/extra-typings";
 import { addDeployCommands, addRemovalCommands } from "./commands/deploy.ts";
 import { addExposeCommand, addMaintenanceCommands } from "./commands/expose.ts";
 import { addInstallCommand } from "./commands/install.ts";
-import { addContainerCommands, addManifestCommands } from "./commands/manifests.ts";
+import { addLogsCommand } from "./commands/logs.ts";
+import { addExecCommand, addManifestCommands } from "./commands/manifests.ts";
 import { addRolloutCommands } from "./commands/rollout.ts";
-import { addViewCommands } from "./commands/view.ts";
+import { addRunCommand } from "./commands/run.ts";
+import { addStatusCommands, addViewCommands } from "./commands/view.ts";
 import { addNamespaceOption, respelled } from "./kubectl.ts";
 import { addProjectOptions, EXIT, exampleText, FORMAT } from "./options.ts";
 import { complete } from "./plugin/completion.ts";
@@ -27,11 +29,14 @@ export function buildProgram(invocation: Invocation): Command {
   addDeployCommands(program, define);
   addRemovalCommands(program, define);
   addRolloutCommands(program, define);
+  addStatusCommands(program, define);
   addViewCommands(program, define);
   addExposeCommand(program, define);
   addMaintenanceCommands(program, define);
   addManifestCommands(program, define);
-  addContainerCommands(program, define);
+  addLogsCommand(program, define);
+  addRunCommand(program, define);
+  addExecCommand(program, define);
   addInstallCommand(program, define, invocation);
   define(program.command("version").description("print the version").addOption(FORMAT), "version", ({ show }) =>
     show({ version: METADATA.Version }, () => METADATA.Version),

@@ -3,13 +3,16 @@ import type { Self } from "#history/lock";
 import type { HookSetting } from "#hooks/host-command";
 import type {
   Assessment,
+  Container,
   DesiredState,
   Emit,
   Goal,
   History,
   Objects,
+  OneOff,
   Origin,
   Pinned,
+  PinnedGoal,
   Pod,
   ProjectPlan,
   Replica,
@@ -21,6 +24,7 @@ import type {
   ServiceHistory,
   ServicePlan,
   StandIns,
+  Task,
   Workload,
 } from "#model";
 import type { Place } from "#sources/kubernetes/place";
@@ -54,6 +58,13 @@ export interface Proposal extends Assessment {
   conclude?(): Promise<readonly ResourceStep[] | undefined>;
 }
 
+export interface OneOffPlan {
+  /** The risks that the user must accept. */
+  readonly questions: readonly string[];
+  /** Runs it on this process's input and output, and removes it. Resolves with its exit status. */
+  run(): Promise<number>;
+}
+
 /** Where a project runs: one host or a Swarm. Order, history, hooks and the lock are the caller's. */
 export interface Target {
   /** It has a gateway on every node, which finds the replicas that Swarm lists and is not steered. */
@@ -62,6 +73,10 @@ export interface Target {
   details(replica: Replica): Promise<ReplicaDetails>;
   /** Looks up the container that a replica, or a pod's member, has on the engine that we talk to. */
   localContainers(): Promise<(id: string) => string | undefined>;
+  /** Where the output of a replica, or of a pod's member, is read. A task stands for a container on another node. */
+  logSource(id: string): Promise<Container | Task | undefined>;
+  /** Calls back when one of the project's containers starts, until the signal. Absent where only polling tells. */
+  onStart?(listener: () => void, signal: AbortSignal): void;
   readSecret(container: string, path: string): Promise<string>;
   /** The host ports that anything publishes, this project or another. */
   publishedPorts(): Promise<number[]>;
@@ -80,6 +95,11 @@ export interface Target {
   dismantle(): Promise<void>;
   /** `references` are the images that the project's files name. */
   pruneImages(history: History, references: readonly string[], dryRun: boolean): Promise<Pruned[]>;
+
+  /** The containers of `run`. */
+  oneOffs(): Promise<Replica[]>;
+  /** Plans a one-off container of a stored goal, and changes nothing. Throws if there can be none. */
+  planOneOff(goal: PinnedGoal, oneOff: OneOff, history: History): Promise<OneOffPlan>;
 
   /** Has the service's gateways answer 503 with the page, or with none, pass requests on again. */
   maintain(service: string, page: string | undefined, history: History): Promise<void>;

@@ -1,4 +1,4 @@
-import { boundPorts, exec, listContainers, listServices, removeUnusedNetworks } from "#docker";
+import { boundPorts, exec, inspectContainer, listContainers, listServices, removeUnusedNetworks } from "#docker";
 import { heldImages, holdImages, holdOnly, pinsOf } from "#history/images";
 import { currentRevision, type Goal, STACK_LABEL, stackLabel, stepOf, swarmTemplate } from "#model";
 import type { Host, Proposal, Target } from "#targets/shared/target";
@@ -46,6 +46,11 @@ export function swarmTarget(cluster: Host): Target {
       const containers = await listContainers(engine, stackLabel(project));
       return (id) => containers.find(({ Labels }) => Labels[STACK_LABEL.task] === id)?.Id;
     },
+    async logSource(id) {
+      const task = seen.flatMap(({ tasks }) => tasks).find(({ ID }) => ID === id);
+      const container = task?.Status.ContainerStatus?.ContainerID;
+      return container ? ((await inspectContainer(engine, container)) ?? task) : undefined;
+    },
     async readSecret(id, path) {
       // Secrets are mounted for the container's processes alone, where the engine cannot copy them from.
       const { status, output } = await exec(engine, id, ["cat", path], { signal: AbortSignal.timeout(READ_LIMIT_MS) });
@@ -87,6 +92,13 @@ export function swarmTarget(cluster: Host): Target {
       throw refusal(
         "On a Swarm each node has images of its own, which a manager cannot remove.",
         "Run `docker image prune` on each node. An undo pulls what it needs from the registry.",
+      );
+    },
+    oneOffs: async () => [],
+    planOneOff({ workload: { name } }) {
+      throw refusal(
+        "On a Swarm only a task gets a service's secrets and networks, and a task has no terminal or input.",
+        `Use \`docker orchestrate exec ${name} -- COMMAND\`, or deploy the command as a service with x-one-shot: true.`,
       );
     },
     maintain() {

@@ -44,7 +44,8 @@ it("examples/first-server goes from a laptop to two HTTPS sites, and loses no re
   await answered(shop.running, "Hello, and welcome to the shop");
   shop.change("server.cjs", "const server", "const const");
   assert.match((await shop.deploy(1)).stdout, /SyntaxError/);
-  await shop.p.ok("rollout undo", server);
+  assert.match((await shop.p.ok(`logs --previous web -p ${shop.p.name}`, server)).stdout, /SyntaxError/);
+  await shop.p.ok("rollback", server);
   assert.equal(await visit("shop.example", acme.ca), "Hello, and welcome to the shop");
   await shop.p.ok("rollout undo web --to-revision 1", server);
   assert.equal(await visit("shop.example", acme.ca), "Welcome to the shop");
@@ -52,6 +53,7 @@ it("examples/first-server goes from a laptop to two HTTPS sites, and loses no re
   blog.change("site/index.html", "first", "second");
   await blog.deploy();
   await until(async () => /A second post/.test(await visit("blog.example", acme.ca)));
+  assert.match((await blog.p.ok("status", server)).stdout, /web +1\/1 +healthy .*https:\/\/blog.example/);
   for (const { running } of [shop, blog]) {
     await moreRequests(running);
     await assertNoneFailed(running);
