@@ -1,4 +1,4 @@
-import { type LastOutput, ofService, type Replica, type ServiceRecord } from "#model";
+import { ofService, type Replica } from "#model";
 import type { ContainerSelector, Context, Session } from "#session";
 import { containerOf, findPod, membersOf, openLog, recordOf, withProject } from "#session";
 import { refusal, unique } from "#util";
@@ -78,17 +78,10 @@ function refuseUnknown({ project, store }: Session, names: readonly string[], re
     throw refusal(`Project ${project} has no service or replica named ${unknown}.`, `It has: ${services.join(", ")}.`);
 }
 
-/** An earlier release kept lines only with the revision that failed. */
-function lastOutputOf({ previous, revisions }: ServiceRecord): LastOutput | undefined {
-  const { number = 0, failure } = revisions.findLast((revision) => revision.failure) ?? {};
-  const replicas = failure ? [{ name: failure.replica, lines: failure.logs }] : undefined;
-  return previous ?? (replicas && { revision: number, ending: "failed", replicas });
-}
-
 function printPrevious(session: Session, names: readonly string[], tail: number | undefined, output: LogOutput): true {
   const services = names.length > 0 ? unique(names) : Object.keys(session.store.history.services).sort();
   const found = services.flatMap((service) => {
-    const last = lastOutputOf(recordOf(session, service));
+    const last = recordOf(session, service).previous;
     return last ? { service, ...last } : [];
   });
   if (found.length === 0)
