@@ -77,7 +77,7 @@ describe("completion", () => {
       (await must("docker", ["__complete", "orchestrate", ...line.split(" ")], { cwd, env })).stdout;
     const complete = async (...call) => (await ask(...call)).match(/^[^\t\n]+/gm);
     const cases = {
-      ro: "rollout :4",
+      ro: "rollout rollback :4",
       "rollout re": "resume restart :4",
       "deploy --pu": "--pull :4",
       "rollout undo --project-n": "--project-name :4",
@@ -88,6 +88,7 @@ describe("completion", () => {
       "deploy --force web w": "worker :4",
       "-f other.yaml rollout undo ": "api :4",
       "describe deployment d": "db :4",
+      "maintenance on d": "db :4",
       "down ": ":4",
     };
     for (const [line, words] of Object.entries(cases)) assert.equal((await complete(line)).join(" "), words, line);

@@ -18,6 +18,7 @@ export function refusalTests(lab) {
     assert.match((await p.ok("rollout history web")).stdout, /taken over from a Swarm stack/);
     await p.ok("rollout undo web");
     assert.deepEqual(await p.versions("web"), ["v1"]);
+    assert.match((await p.exits(2, "maintenance on web")).stderr, /each node has a gateway.*\n.*return status 503/);
   });
 
   it("checks a stack before it takes it over", async (t) => {
@@ -46,6 +47,12 @@ export function refusalTests(lab) {
 
     await t.test("--send, which reaches only one node", async () => {
       assert.match((await p.exits(2, `${FIRST} --send`)).stderr, /--send reaches one engine.*\n.*registry/);
+    });
+
+    await t.test("a domain, whose edge serves only one engine", async () => {
+      const site = lab.project(t, { services: { web: shell({ expose: [8080] }) } });
+      await site.ok("expose web --domain a.localhost --target host");
+      assert.match((await site.exits(2, FIRST)).stderr, /cannot have a domain on a Swarm.*\n.*--certificate/);
     });
 
     await t.test("a deploy from a worker", async () => {
