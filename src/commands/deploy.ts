@@ -1,6 +1,6 @@
 import { converge } from "#converge/converge";
 import type { Commit, Goal, ProjectPlan, PullPolicy, ServiceRecord, Summary } from "#model";
-import { gatewayFor, goalOf, isLive, NAME_FIELDS, statedCount, stepOf } from "#model";
+import { gatewayFor, goalOf, isLive, NAME_FIELDS, statedCount } from "#model";
 import type { ChangeFlags, Context, FoundProject, LocalInputs, Session } from "#session";
 import {
   appliedNames,
@@ -186,10 +186,7 @@ function mentionUnbuilt({ emit }: Session, goals: readonly Goal[], plan: Project
   const fresh = plan.resources.filter(({ kind }) => kind === "image").map(({ name }) => name);
   const unbuilt = goals
     .map(({ workload }) => workload)
-    .filter(
-      ({ name, image, definition }) =>
-        definition.build && !fresh.includes(image) && stepOf(plan, name)?.action === "skip",
-    )
+    .filter(({ image, definition }) => definition.build && !fresh.includes(image))
     .map(({ name }) => name);
   if (unbuilt.length > 0)
     emit({ type: "note", text: `Not built: ${unbuilt.join(", ")}. Add --build to deploy a change to the source.` });

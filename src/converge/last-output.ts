@@ -19,6 +19,8 @@ async function lastLines(session: Session, replica: Replica, all: readonly Repli
   const lines: string[] = [];
   try {
     const log = await openLog(session, { replica, id: replica.id }, all);
+    if (log?.overwritten)
+      return [`(not kept: the secret at ${log.overwritten} had changed, and its old value could be in it)`];
     for await (const line of log?.({ tail: LINES_KEPT }, timeLimit(READ_LIMIT_MS, session.signal)) ?? [])
       lines.push(line);
   } catch {}

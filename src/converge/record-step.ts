@@ -59,12 +59,15 @@ export function withStepBegun(
   const isNew =
     !stored || stored.removed !== undefined || stored.revisions.every((old) => old.added && old.outcome !== "complete");
   const joins = isNew && final.replicas.some((replica) => isLive(replica) && replica.service !== service);
-  const subject = bringsBuild(goal, stored, wanted) ? given?.commit?.subject : undefined;
+  const built = bringsBuild(goal, stored, wanted);
+  const subject = built ? given?.commit?.subject : undefined;
+  // A deploy that builds nothing new leaves the code of the earlier commit running.
+  const keepsCode = !built && !given?.cause && isBuilt(goal.workload.image, wanted.goals);
   const stamp: Stamp = {
     time,
     user,
     cause: message ?? given?.cause ?? (subject || plan.causes.join("; ") || "first deploy"),
-    commit: given?.commit,
+    commit: keepsCode ? lastRun(stored)?.commit : given?.commit,
     change: given?.change ?? change,
     added: given?.change !== undefined ? given.added : joins || undefined,
   };

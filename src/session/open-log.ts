@@ -1,6 +1,6 @@
 // A container's output may be read only once its secrets are known, so that they can be hidden in it.
 
-import { type LogQuery, logLines } from "#docker";
+import { containerMounts, type LogQuery, logLines, statPath } from "#docker";
 import { readObjects } from "#history/objects";
 import type { Container, Replica, Task, Workload } from "#model";
 import { isLive, ofService, parseEnvironment, podOf, secretPaths } from "#model";
@@ -9,7 +9,11 @@ import { secretTexts } from "#sources/kubernetes/values";
 import { notOnThisNode, type ReplicaContainer } from "./find-container.ts";
 import type { Session } from "./session.ts";
 
-export type Log = (query: LogQuery, signal: AbortSignal) => AsyncGenerator<string>;
+export interface Log {
+  (query: LogQuery, signal: AbortSignal): AsyncGenerator<string>;
+  /** The path of a secret whose file has changed since the container was made, so that its old value cannot be hidden. */
+  readonly overwritten?: string;
+}
 
 /** Nothing if the container is gone, or is yet to be made. `all` are the project's replicas. */
 export async function openLog(
@@ -28,7 +32,25 @@ export async function openLog(
     ...paths.map((path) => target.readSecret(holder, path).catch(() => "")),
   ]);
   session.emit({ type: "mask", values: values.flat() });
-  return (query, signal) => logLines(engine, source, query, signal);
+  const log: Log = (query, signal) => logLines(engine, source, query, signal);
+  return Object.assign(log, {
+    overwritten: "Id" in source ? await overwrittenSecret(session, source, paths) : undefined,
+  });
+}
+
+async function overwrittenSecret(
+  { engine }: Session,
+  container: Container,
+  paths: readonly string[],
+): Promise<string | undefined> {
+  const mounted = containerMounts(container).filter(({ type, target }) => type === "bind" && paths.includes(target));
+  const stats = await Promise.all(mounted.map(({ target }) => statPath(engine, container.Id, target)));
+  return mounted.find((_, index) => (stats[index]?.changedAt ?? 0) > Date.parse(container.Created ?? ""))?.target;
+}
+
+export function warnOfOverwritten({ emit }: Session, name: string, { overwritten }: Log): void {
+  const text = `The secret at ${overwritten} has changed since ${name} was made, so its old value cannot be hidden.`;
+  if (overwritten) emit({ type: "warning", text });
 }
 
 /** A secret's file can be read only on this node, so another node's task needs a container here with the same files. */

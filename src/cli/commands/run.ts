@@ -39,13 +39,16 @@ export function addRunCommand(program: Command, define: Define): void {
           "Name one service, and put -- before the command.",
           "For example: docker orchestrate run web -- ls -l",
         );
+      const tty = Boolean(flags.tty && process.stdin.isTTY && process.stdout.isTTY);
+      // Other commands outlast their terminal.
+      if (tty) process.once("SIGHUP", () => process.emit("SIGTERM"));
       return run(call, oneService(named), {
         command,
         entrypoint: flags.entrypoint,
         variables: flags.env ?? [],
         user: flags.user,
         workdir: flags.workdir,
-        tty: Boolean(flags.tty && process.stdin.isTTY && process.stdout.isTTY),
+        tty,
         readOnlyData: Boolean(flags.readOnlyData),
       });
     },

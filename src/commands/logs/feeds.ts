@@ -3,7 +3,7 @@
 import { setMaxListeners } from "node:events";
 import { EngineError } from "#docker";
 import { isLive, type Replica } from "#model";
-import { type Log, learnHistory, openLog, type ReplicaContainer, type Session } from "#session";
+import { type Log, learnHistory, openLog, type ReplicaContainer, type Session, warnOfOverwritten } from "#session";
 import { isProblem, messageOf, sleep } from "#util";
 import { merge, type StampedLine, sinceAfter, stamped } from "./stamped.ts";
 
@@ -92,6 +92,7 @@ export class Feeds {
       try {
         feed.log = await openLog(session, container, replicas);
         if (!feed.log) return [];
+        warnOfOverwritten(session, container.replica.name, feed.log);
       } catch (error) {
         if (!isProblem(error, "refused")) throw error;
         session.emit({ type: "warning", text: `${error.message} ${error.hint}` });

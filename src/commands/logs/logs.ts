@@ -1,6 +1,6 @@
 import { ofService, type Replica } from "#model";
 import type { ContainerSelector, Context, Session } from "#session";
-import { containerOf, findPod, membersOf, openLog, recordOf, withProject } from "#session";
+import { containerOf, findPod, membersOf, openLog, recordOf, warnOfOverwritten, withProject } from "#session";
 import { refusal, unique } from "#util";
 import { Feeds, type LogSink } from "./feeds.ts";
 
@@ -39,6 +39,7 @@ export function logs(context: Context<LogFlags>, request: LogRequest, output: Lo
       const pod = await findPod(session, replicas, single.name);
       const log = await openLog(session, containerOf(session, pod, single.container), replicas);
       if (!log) throw refusal(`Pod ${pod.name} has no container yet.`);
+      warnOfOverwritten(session, pod.name, log);
       const { follow, tail, timestamps } = flags;
       for await (const line of log({ follow, tail, timestamps, since }, session.signal)) output.plain(line);
       return true;

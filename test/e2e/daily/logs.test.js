@@ -70,4 +70,11 @@ it("logs follows services across rollouts, and keeps what a failed or undone ver
     assert.deepEqual([lines[0], lines.length], ["hello bad <hidden> <hidden>", 31]);
     assert.deepEqual(linesOf(await anywhere("logs worker --previous --no-log-prefix --tail 1")), ["30"]);
   });
+
+  await t.test("but not in history, once a secret's old value cannot be known", async () => {
+    p.write("key", "yy-new-secret");
+    assert.match((await anywhere("logs web")).stderr, /secret at \/run\/secrets\/key has changed/);
+    await anywhere("rollback web --to-revision 2");
+    assert.match((await anywhere("logs web --previous")).stdout, /^(\S+ +\| \(not kept: .*\n){2}$/);
+  });
 });

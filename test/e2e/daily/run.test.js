@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { describe, it } from "node:test";
 import { EXPOSE } from "../../support/gateway.js";
 import { app, BIN, BROKEN, freePort, idle, project, V2 } from "../../support/project.js";
-import { run, until } from "../../support/run.js";
+import { run, start, until } from "../../support/run.js";
 
 const WAIT = "trap 'exit 0' TERM; echo waiting; sleep 100000 & wait";
 const oneOffs = async (p) => (await p.containers()).filter(({ Name }) => Name.includes("-run-"));
@@ -39,11 +39,20 @@ describe("run", { concurrency: 2 }, () => {
       const args = ["-p", p.name, "run", "web", "-e", "EXTRA=$x", "--", "sh", "-c", script];
       const { stdout, stderr } = await p.exits(42, args, {}, { cwd: tmpdir(), input: "input\n" });
       assert.deepEqual([stdout, stderr], [`input\nv1 $x ${TOKEN}\n`, "complaint\n"]);
+      await p.exits(127, "run web -- no-such-program");
     });
 
     await t.test("a terminal where there is one", { skip: process.platform !== "linux" }, async () => {
       const line = `"$BIN" -p ${p.name} run web -- sh -c 'test -t 0 && test -t 1 && exit 5'`;
       assert.equal((await run("script", ["-qec", line, "/dev/null"], { env: { BIN }, cwd: tmpdir() })).status, 5);
+      const waiting = start(
+        "script",
+        ["-qec", `exec "$BIN" -p ${p.name} run web -- sh -c 'echo up; exec sleep 1000'`, "/dev/null"],
+        { env: { BIN } },
+      );
+      await waiting.printed(/up/);
+      waiting.signal("SIGKILL");
+      await until(async () => (await p.docker("ps", "-aq", `--filter=name=${p.name}-web-run`)) === "");
     });
 
     await t.test("no command without --, whose flags would be taken for ours", async () => {

@@ -18,16 +18,18 @@ it("records each revision's commit, whose subject is the cause of a built image"
 
   p.write("Dockerfile", `FROM ${APP}\nENV RELEASE=two\n`);
   assert.match((await p.ok("deploy")).stdout, /Not built: web. Add --build/);
-  await p.ok("deploy", V2);
+  assert.match((await p.ok("deploy", V2)).stdout, /Not built: web/);
+  await p.ok("deploy --build", V2);
   await p.ok("rollout undo");
   const { revisions } = await p.json("rollout history web --format json");
   assert.deepEqual(
     revisions.map(({ cause, commit }) => [cause, commit]),
     [
       [subject, { id, subject, dirty: false }],
-      ["environment (VERSION), labels changed", { id, subject, dirty: true }],
-      ["undo to revision 1", { id, subject, dirty: false }],
+      ["environment (VERSION), labels changed", { id, subject, dirty: false }],
+      [subject, { id, subject, dirty: true }],
+      ["undo to revision 2", { id, subject, dirty: false }],
     ],
   );
-  assert.match((await p.ok("rollout history web")).stdout, new RegExp(`COMMIT.*\\n.*\\n2 .* ${id.slice(0, 7)}-dirty `));
+  assert.match((await p.ok("rollout history web")).stdout, new RegExp(`COMMIT[^]*\\n3 .* ${id.slice(0, 7)}-dirty `));
 });

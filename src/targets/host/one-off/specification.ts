@@ -8,6 +8,9 @@ import { filterEntries, mapValues, omit } from "#util";
 /** nginx-proxy and its companion find a container by these. */
 const PROXY_VARIABLE = /^(VIRTUAL_HOST(_MULTIPORTS)?|(LETSENCRYPT|ACME)_HOST)$/;
 
+/** These work only as process 1. */
+const OWN_INIT = /(^|\/)(init|systemd|s6-[\w-]+|tini|dumb-init)$/;
+
 export interface OneOffSetting {
   readonly project: string;
   readonly service: string;
@@ -28,6 +31,7 @@ export function oneOffTemplate(template: ContainerTemplate, oneOff: OneOff, sett
   const given = parseEnvironment(oneOff.variables);
   const stated = Object.entries(parseEnvironment(Config.Env)).filter(([name]) => !Object.hasOwn(given, name));
   const { command, entrypoint } = oneOff;
+  const program = entrypoint ?? Config.Entrypoint?.[0] ?? command[0] ?? Config.Cmd?.[0];
   return {
     Config: {
       ...omit(Config, "MacAddress"),
@@ -65,6 +69,8 @@ export function oneOffTemplate(template: ContainerTemplate, oneOff: OneOff, sett
       PublishAllPorts: false,
       RestartPolicy: { Name: "no" },
       AutoRemove: true,
+      // As process 1, a program with no handler would ignore Ctrl-C.
+      Init: HostConfig.Init ?? !OWN_INIT.test(program ?? ""),
     },
     Endpoints,
   };
