@@ -86,7 +86,8 @@ function serviceOverview(
 ): ServiceOverview {
   const { name, record, replicas, status } = service;
   const serving = record && servingRevision(record, replicas);
-  const ready = replicas.filter((replica) => isReady(replica) && !isCanary(replica)).length;
+  // `docker pause` leaves a container running, and answering nothing.
+  const ready = replicas.filter((one) => isReady(one) && !isCanary(one) && !one.status.includes("(Paused)")).length;
   // With no history, a container that ended well may have been meant to.
   const desired = status?.desired ?? replicas.filter((replica) => !replica.status.startsWith("Exited (0)")).length;
   return {
