@@ -2,8 +2,8 @@
 
 import { type Command, type CommandUnknownOpts, InvalidArgumentError, Option } from "@commander-js/extra-typings";
 import { KINDS, kindOf, RUNNING_KINDS } from "#kinds/all";
-import { DEPLOYMENT } from "#kinds/deployment";
 import type { Kind } from "#kinds/kind";
+import { DEPLOYMENT } from "#kinds/workloads/deployment";
 import { MOST_REPLICAS } from "#model";
 import { parseDuration, refusal } from "#util";
 

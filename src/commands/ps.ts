@@ -1,7 +1,7 @@
 import { POD } from "#kinds/all";
 import { type Context, withProject } from "#session";
+import { PODS } from "#views/objects/pods";
 import type { ProcessView } from "#views/overview/processes";
-import { PODS } from "#views/pods";
 import { survey } from "#views/survey";
 import { named } from "./get.ts";
 

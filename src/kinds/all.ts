@@ -3,15 +3,15 @@
 import { goalOf, type Workload } from "#model";
 import type { ChangeRequest, Session } from "#session";
 import type { Located } from "#sources/kubernetes/place";
-import { PODS } from "#views/pods";
-import { REPLICA_SETS } from "#views/replica-sets";
-import { CLAIM } from "./claim.ts";
-import { COMPOSE_WORKLOAD } from "./compose-service.ts";
-import { CONFIG_MAP } from "./config-map.ts";
-import { DEPLOYMENT, DEPLOYMENT_WORKLOAD } from "./deployment.ts";
+import { PODS } from "#views/objects/pods";
+import { REPLICA_SETS } from "#views/objects/replica-sets";
+import { COMPOSE_WORKLOAD } from "./compose/service.ts";
 import { type Kind, type ManifestKind, type ObjectRef, objectRef, type WorkloadKind } from "./kind.ts";
-import { SECRET } from "./secret.ts";
-import { SERVICE, SERVICE_WORKLOAD } from "./service.ts";
+import { SERVICE, SERVICE_WORKLOAD } from "./network/service.ts";
+import { CLAIM } from "./stored/claim.ts";
+import { CONFIG_MAP } from "./stored/config-map.ts";
+import { SECRET } from "./stored/secret.ts";
+import { DEPLOYMENT, DEPLOYMENT_WORKLOAD } from "./workloads/deployment.ts";
 
 export const POD: Kind = { name: "Pod", plural: "pods", spellings: /^(pods?|po)$/i, viewer: PODS };
 

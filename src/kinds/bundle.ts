@@ -9,6 +9,7 @@ import type { Located, Place } from "#sources/kubernetes/place";
 import { list, oneOf, text } from "#sources/kubernetes/shape";
 import { isRecord, refusal, unique } from "#util";
 import { KINDS, manifestKind, withKinds } from "./all.ts";
+import { hookEvents, isLeftOutHook } from "./helm.ts";
 
 export interface Bundle {
   readonly objects: readonly Located[];
@@ -37,8 +38,8 @@ function checkObject(at: Place): Located[] {
   const kind = text(at.in("kind"));
   if (kind === "List" || (kind.endsWith("List") && manifestKind(kind.slice(0, -4))))
     return list(checkObject)(at.in("items")).flat();
-  if (CLUSTER_KINDS.includes(kind)) {
-    at.ignore(kind);
+  if (CLUSTER_KINDS.includes(kind) || isLeftOutHook(at)) {
+    at.ignore(isLeftOutHook(at) ? `Helm's ${hookEvents(at).join(" and ")} hook` : kind);
     return [];
   }
   const { schema, versions } = manifestKind(kind) ?? refuseKind(at.in("kind"), kind);

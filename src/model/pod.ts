@@ -101,6 +101,8 @@ export interface Pod {
   readonly containers: readonly PodContainer[];
   readonly volumes: Readonly<Record<string, PodVolume>>;
   readonly sharesProcesses: boolean;
+  /** The headless Service under whose name each pod has one of its own. */
+  readonly subdomain?: string;
   readonly deadlineMs: number;
   /** An image with BusyBox, for the sandbox. */
   readonly toolsImage: string;

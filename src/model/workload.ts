@@ -91,7 +91,7 @@ export interface SentPath {
 }
 
 /** One service, complete in itself. History stores it, so it holds no secret's value and no host command. */
-export type Workload = ComposeWorkload | DeploymentWorkload | ServiceWorkload;
+export type Workload = ComposeWorkload | PodWorkload | ServiceWorkload;
 
 interface WorkloadBase {
   readonly name: string;
@@ -121,7 +121,7 @@ export interface ComposeWorkload extends WorkloadBase {
 }
 
 /** Each replica is a pod, whose main container `definition` describes. */
-export interface DeploymentWorkload extends WorkloadBase {
+export interface PodWorkload extends WorkloadBase {
   readonly kind: "Deployment";
   readonly manifest: Manifest;
   readonly pod: Pod;
@@ -134,9 +134,6 @@ export interface ServiceWorkload extends WorkloadBase {
   /** Its backends: the deployments that its selector picks. Format 1 stores them under this name. */
   readonly fronts: readonly string[];
 }
-
-/** Any kind whose replicas are pods. */
-export type PodWorkload = Extract<Workload, { readonly pod: Pod }>;
 
 export const hasPods = (workload: Workload | undefined): workload is PodWorkload =>
   workload !== undefined && "pod" in workload;

@@ -50,6 +50,10 @@ export async function survey(session: Session): Promise<Survey> {
   return { session, services, deployments: services.filter(({ record }) => !backendsOf(currentWorkload(record))) };
 }
 
+/** Those that are of a kind. A Compose service counts as a Deployment. */
+export const ofKind = ({ deployments }: Survey, kind: string): SurveyedService[] =>
+  deployments.filter(({ record }) => (manifestOf(currentWorkload(record))?.kind ?? "Deployment") === kind);
+
 /** One line of `get`. */
 export interface Item {
   readonly name: string;

@@ -1,7 +1,7 @@
 // Facts for the planner, without an engine.
 
 import { manifestKind } from "../../src/kinds/all.ts";
-import { toStored } from "../../src/kinds/stored-object.ts";
+import { toStored } from "../../src/kinds/stored/stored-object.ts";
 import { namerFor } from "../../src/plan/names.ts";
 import { sharedSources } from "../../src/plan/writers.ts";
 import { declare } from "../../src/sources/compose/workloads.ts";

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { readBundle } from "../../src/kinds/bundle.ts";
-import { deploymentWorkload } from "../../src/kinds/deployment.ts";
-import { serviceWorkload } from "../../src/kinds/service.ts";
+import { serviceWorkload } from "../../src/kinds/network/service.ts";
+import { deploymentWorkload } from "../../src/kinds/workloads/deployment.ts";
 import { mountedFiles } from "../../src/targets/swarm/resources/files.ts";
 import { convertManifest, refuseInexpressible } from "../../src/targets/swarm/translate/manifests.ts";
 import { refuseUnsupported } from "../../src/targets/swarm/translate/refusals.ts";

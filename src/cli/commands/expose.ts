@@ -3,7 +3,7 @@ import { type Command, InvalidArgumentError, Option } from "@commander-js/extra-
 import { expose } from "#commands/expose";
 import { maintenance } from "#commands/maintenance";
 import type { ExposeFlags, ExposeResult } from "#kinds/kind";
-import { SERVICE_TYPES } from "#kinds/service";
+import { SERVICE_TYPES } from "#kinds/network/service-schema";
 import { acmeServer, DOMAIN_FORM, emailAddress, parseDomain } from "#traffic/edge/sites";
 import { fileName } from "#traffic/expose/gateway-file";
 import { subnet } from "#traffic/gateway/settings";

@@ -4,7 +4,7 @@ import { converge } from "#converge/converge";
 import { readObjects, writeObjects } from "#history/objects";
 import { KINDS, withKinds, workloadKind } from "#kinds/all";
 import { type AppliedGoal, type ApplyOptions, appliedState, qualifiedName } from "#kinds/kind";
-import { toStored } from "#kinds/stored-object";
+import { toStored } from "#kinds/stored/stored-object";
 import { deploysVersion, goalOf, type ObjectResult, type Summary, stepOf, type Workload } from "#model";
 import { type ChangeRequest, liveWorkload, liveWorkloads, type Session } from "#session";
 import type { Located } from "#sources/kubernetes/place";

@@ -33,7 +33,7 @@ type ImagePin = Pick<Pinned, "imageId" | "imageDigest">;
 export const pinOf = (pinned: Pinned | undefined, pod: Pod, container: PodContainer): ImagePin | undefined =>
   container === mainOf(pod) ? pinned : pinned?.others?.[container.name];
 
-/** The pulls for each container of each pod. A deployment of no replicas needs them too, to have a revision. */
+/** The pulls for each container of each pod. What has no replicas needs them too, to have a revision. */
 export async function podImageTasks(
   { engine, project }: Host,
   goals: readonly Goal[],
@@ -51,7 +51,8 @@ export async function podImageTasks(
   const tasks = goals.flatMap((goal) => {
     const { pinned, workload } = goal;
     const pod = podOf(workload);
-    if (!pod || (pinned && goal.count === 0)) return [];
+    if (pinned && goal.count === 0) return [];
+    if (!pod) return manifestOf(workload) && goal.count === 0 ? [taskFor(goal, workload.definition)] : [];
     return [
       ...pod.containers.map((container) =>
         taskFor(goal, container.definition, pinned && { ...pinned, ...pinOf(pinned, pod, container) }),

@@ -26,7 +26,7 @@ import type { Mode } from "#traffic/gateway/configuration";
 import { gatewayName } from "#traffic/gateway/layout";
 import { rawSettings } from "#traffic/gateway/settings";
 import { messageOf, refusal } from "#util";
-import type { ExposeFlags, ExposeResult } from "./kind.ts";
+import type { ExposeFlags, ExposeResult } from "../kind.ts";
 
 /** Edits the project's files, and changes no container. */
 export function exposeInFiles(context: Context<ExposeFlags>, service: string): Promise<ExposeResult> {

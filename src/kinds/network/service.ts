@@ -1,14 +1,17 @@
 // A Kubernetes Service, which runs as a gateway in front of the deployments that its selector picks.
 
-import type { DeploymentWorkload, Goal, History, Manifest, ServiceWorkload } from "#model";
+import type { Goal, History, Manifest, PodWorkload, ServiceWorkload } from "#model";
 import {
   backendsOf,
   currentWorkload,
   DEFAULT_STRATEGY,
+  gatewayFor,
   goalOf,
+  hasPods,
   isReady,
   manifestOf,
   namespaceNetwork,
+  podOf,
   podsDnsName,
   selects,
   serviceWorkloadName,
@@ -16,21 +19,9 @@ import {
 import { admissionKey, admissionNetwork, ownAdmissionNetworks } from "#plan/admission";
 import { isSettled } from "#plan/changes";
 import { type ChangeRequest, liveWorkload, liveWorkloads, type Session, servingRevision } from "#session";
-import { labels, METADATA_FIELDS, manifestSchema } from "#sources/kubernetes/metadata";
 import { type Located, Place } from "#sources/kubernetes/place";
-import { dnsLabel, portNumber, portOrName } from "#sources/kubernetes/pod/schema";
 import { type PodOwnerSpec, selectorOf } from "#sources/kubernetes/pod/template";
-import {
-  clusterOnly,
-  ignored,
-  list,
-  object,
-  oneOf,
-  refused,
-  refuseTwice,
-  text,
-  whole,
-} from "#sources/kubernetes/shape";
+import { refuseTwice } from "#sources/kubernetes/shape";
 import { chosenGatewayImage } from "#targets/shared/target";
 import { DEFAULT_TUNING, type Route } from "#traffic/gateway/configuration";
 import { CANARY_ALIAS, OWN_PORT, reportersName } from "#traffic/gateway/layout";
@@ -39,12 +30,13 @@ import { serviceScript } from "#traffic/gateway/service-script";
 import { digest, mapValues, omit, refusal, same, unique } from "#util";
 import { AGE, type Field, fields, labelsText, NAME, nameAndLabels, tableOf } from "#views/layout";
 import { type Item, type SurveyedService, shownManifest, type Viewer } from "#views/survey";
-import type { ApplyContext, ExposeFlags, Kind, WorkloadKind } from "./kind.ts";
-import { MANIFEST_WORKLOAD, manifestGoal } from "./kind.ts";
+import type { ApplyContext, ExposeFlags, Kind, WorkloadKind } from "../kind.ts";
+import { MANIFEST_WORKLOAD } from "../kind.ts";
+import { headlessWorkload, resolvesToPods, serviceGoal } from "./headless.ts";
+import { type ServiceManifest, serviceSchema } from "./service-schema.ts";
 
 type ServicePort = ServiceManifest["spec"]["ports"][number];
 
-export const SERVICE_TYPES = ["ClusterIP", "NodePort", "LoadBalancer"] as const;
 const NODE_PORTS = { first: 30_000, count: 2768 };
 /** FTP, SSH, SMTP, POP, IMAP, MySQL, NATS and VNC: the server speaks first, so there is no request to wait for. */
 const SERVER_FIRST = [21, 22, 25, 110, 143, 587, 1025, 3306, 4222, 5900];
@@ -80,7 +72,7 @@ const hostPortsOf = ({ spec }: ServiceManifest, { port, nodePort }: ServicePort)
 export function serviceWorkload(
   { manifest, at }: Located<ServiceManifest>,
   namespace: string,
-  deployments: readonly DeploymentWorkload[],
+  deployments: readonly PodWorkload[],
   image: string,
   swarm: boolean = false,
 ): ServiceWorkload {
@@ -89,6 +81,10 @@ export function serviceWorkload(
   const picked = deployments
     .filter(({ pod }) => selects(manifest.spec.selector, pod.labels))
     .sort((a, b) => (a.name < b.name ? -1 : 1));
+  if (!swarm && resolvesToPods(manifest, picked)) return headlessWorkload(manifest, image);
+  if (manifest.spec.ports.length === 0) at.in("spec", "ports").refuse("is missing.");
+  if (manifest.spec.publishNotReadyAddresses)
+    at.in("spec", "publishNotReadyAddresses").refuse("cannot be honoured: a gateway sends traffic only to ready pods.");
   const unreachable = picked.find(({ definition }) => definition.network_mode === "host");
   if (unreachable)
     at.in("spec", "selector").refuse(`picks ${unreachable.name}, which a gateway cannot reach: it has hostNetwork.`);
@@ -142,7 +138,6 @@ export function serviceWorkload(
 function checkService({ metadata, spec }: ServiceManifest, at: Place): void {
   const ports = at.in("spec", "ports");
   if (Object.keys(spec.selector).length === 0) at.in("spec", "selector").refuse("is empty, so it picks no pod.");
-  if (spec.ports.length === 0) ports.refuse("is empty.");
   refuseTwice(spec.ports, "port", (index) => ports.in(index, "port"));
   spec.ports.forEach(({ port, nodePort }, index) => {
     if (Object.values<number>(OWN_PORT).includes(port)) ports.in(index, "port").refuse("is one of the gateway's own.");
@@ -157,7 +152,7 @@ function checkService({ metadata, spec }: ServiceManifest, at: Place): void {
     at.in("metadata", "annotations", guard[0]).refuse("cannot be honoured: the port would be open to every client.");
 }
 
-function targetOf({ port, targetPort = port }: ServicePort, picked: readonly DeploymentWorkload[], at: Place): number {
+function targetOf({ port, targetPort = port }: ServicePort, picked: readonly PodWorkload[], at: Place): number {
   if (typeof targetPort === "number") return targetPort;
   const numbers = picked.map(
     ({ name, pod }) =>
@@ -169,52 +164,11 @@ function targetOf({ port, targetPort = port }: ServicePort, picked: readonly Dep
   return numbers[0] ?? port;
 }
 
-const ONLY_TCP = "the gateway carries only TCP";
-
-const serviceSpec = object(
-  {
-    type: oneOf(SERVICE_TYPES, { ExternalName: "Docker's DNS has no such aliases" }),
-    selector: labels,
-    ports: list(
-      object(
-        {
-          name: text,
-          port: portNumber,
-          targetPort: portOrName,
-          nodePort: whole(0, 65535),
-          protocol: oneOf(["TCP"], { UDP: ONLY_TCP, SCTP: ONLY_TCP }),
-          appProtocol: text,
-        },
-        "port",
-      ),
-    ),
-    clusterIP: ignored("clusterIP: a Service's name resolves to its gateway, whose address the engine picks"),
-    externalIPs: refused("use type NodePort or LoadBalancer"),
-    externalName: refused("Docker's DNS has no such aliases"),
-    loadBalancerIP: refused("the port would be open on every address of the host", ""),
-    loadBalancerSourceRanges: refused("the port would be open to every client"),
-    sessionAffinity: refused("requests go to each pod in turn", "None"),
-    publishNotReadyAddresses: refused("a rollout sends traffic only to ready pods", false),
-    externalTrafficPolicy: ignored("externalTrafficPolicy", "Cluster"),
-    internalTrafficPolicy: ignored("internalTrafficPolicy", "Cluster"),
-    ipFamilyPolicy: ignored("ipFamilyPolicy", "SingleStack"),
-    ...clusterOnly("clusterIPs", "ipFamilies", "sessionAffinityConfig", "healthCheckNodePort"),
-    ...clusterOnly("allocateLoadBalancerNodePorts", "loadBalancerClass", "trafficDistribution"),
-  },
-  "selector",
-  "ports",
-);
-
-const serviceMetadata = object({ ...METADATA_FIELDS, name: dnsLabel }, "name");
-const serviceSchema = manifestSchema("Service", { metadata: serviceMetadata, spec: serviceSpec }, "spec");
-
-export type ServiceManifest = ReturnType<typeof serviceSchema>;
-
 /** The namespace's deployments as they will run once the request is met. */
 function deploymentsAfter(
   history: History,
   { goals, removals, unpauses }: Pick<ChangeRequest, "goals" | "removals" | "unpauses">,
-): DeploymentWorkload[] {
+): PodWorkload[] {
   const wanted = goals
     .map(({ workload }) => workload)
     .filter(({ name }) => unpauses || !history.services[name]?.paused);
@@ -222,8 +176,8 @@ function deploymentsAfter(
     .filter(([name, { removed }]) => removed === undefined && !wanted.some((workload) => workload.name === name))
     .flatMap(([, record]) => servingRevision(record, [])?.workload ?? []);
   return [...wanted, ...others]
-    .filter((workload) => workload.kind === "Deployment")
-    .filter(({ name }) => !Object.hasOwn(removals, name));
+    .filter(hasPods)
+    .filter(({ name, oneShot }) => !oneShot && !Object.hasOwn(removals, name));
 }
 
 /** It passed the schema before it was stored. */
@@ -240,8 +194,8 @@ async function goals(services: readonly Located<ServiceManifest>[], { session, g
     const manifest = withNodePorts(applied, asService(manifestOf(had)), project, taken);
     const image = chosenGatewayImage(session) ?? followingDefault(had?.image);
     const workload = serviceWorkload({ manifest, at }, project, deployments, image, target.swarm);
-    const notes = workload.fronts.length > 0 ? [] : ["Its selector picks no deployment yet."];
-    return { ...manifestGoal(workload, 1), notes };
+    const notes = workload.fronts.length > 0 || !gatewayFor(workload) ? [] : ["Its selector picks no deployment yet."];
+    return { ...serviceGoal(workload), notes };
   });
 }
 
@@ -264,7 +218,7 @@ function following({ store: { history }, project, target }: Session, request: Ch
     const touched = either.filter((name) => goalOf(request, name) || Object.hasOwn(request.removals, name));
     const mended = either.some((name) => request.failed?.includes(name)) && either.length === wanted.fronts.length;
     // An unchanged gateway is in the plan only so that the deployments that share it roll one at a time.
-    return (changed ? touched.length > 0 || mended : touched.length > 1) ? manifestGoal(wanted, 1) : [];
+    return (changed ? touched.length > 0 || mended : touched.length > 1) ? serviceGoal(wanted) : [];
   });
 }
 
@@ -295,9 +249,12 @@ const viewer: Viewer<ServiceView> = {
         ...manifest.spec,
         ...manifest.metadata,
         manifest,
-        address: addressesOf(service, session.project)[0],
+        address: gatewayFor(workload) ? addressesOf(service, session.project)[0] : "None",
         endpoints: services
-          .filter(({ name }) => backends.includes(name))
+          .filter(
+            (one) =>
+              backends.includes(one.name) || podOf(currentWorkload(one.record))?.subdomain === manifest.metadata.name,
+          )
           .flatMap((one) => addressesOf(one, session.project, own)),
         created: record.revisions[0]?.time ?? "",
       };

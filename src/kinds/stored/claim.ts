@@ -6,7 +6,7 @@ import { manifestSchema } from "#sources/kubernetes/metadata";
 import { clusterOnly, list, object, oneOf, quantity, refused, type Shape } from "#sources/kubernetes/shape";
 import { AGE, fields, NAME, nameAndLabels, tableOf } from "#views/layout";
 import type { Viewer } from "#views/survey";
-import type { Kind } from "./kind.ts";
+import type { Kind } from "../kind.ts";
 import { listStored, type ObjectView } from "./stored-object.ts";
 
 const storage = object({ storage: quantity });

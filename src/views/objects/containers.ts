@@ -14,7 +14,7 @@ import type {
 import { hasPods } from "#model";
 import { hider, mapStrings, podSecrets } from "#secrets/sensitive";
 import { ownerSpecOf, selectorOf } from "#sources/kubernetes/pod/template";
-import { type Column, fields, labelsText, section, several } from "./layout.ts";
+import { type Column, fields, labelsText, section, several } from "../layout.ts";
 
 export interface ContainerView extends Pick<PodContainer, "name" | "role" | "mounts"> {
   readonly image: string;

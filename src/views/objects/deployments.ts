@@ -5,13 +5,13 @@ import { capacityOf, choosePolicy } from "#plan/policy";
 import { sharedSources } from "#plan/writers";
 import { hider, mapStrings, sensitiveValues } from "#secrets/sensitive";
 import { ownerSpecOf } from "#sources/kubernetes/pod/template";
+import { revisionViews } from "../history.ts";
+import { AGE, NAME, tableOf } from "../layout.ts";
+import { iso, ofKind, type Survey, type SurveyedService, shownManifest, type Viewer } from "../survey.ts";
 import { IMAGE_COLUMNS, templateView } from "./containers.ts";
 import type { DeploymentDescription, DeploymentView, StrategyView } from "./deployment-text.ts";
 import { kubectlText, serviceText } from "./deployment-text.ts";
-import { revisionViews } from "./history.ts";
-import { AGE, NAME, tableOf } from "./layout.ts";
 import { replicaSetViews } from "./replica-sets.ts";
-import { iso, type Survey, type SurveyedService, shownManifest, type Viewer } from "./survey.ts";
 
 function deploymentView(project: string, { name, record, replicas, status }: SurveyedService): DeploymentView {
   const live = replicas.filter(isLive).length;
@@ -90,7 +90,7 @@ function description(view: DeploymentView, survey: Survey): DeploymentDescriptio
 }
 
 export const DEPLOYMENTS: Viewer<DeploymentView> = {
-  list: ({ session, deployments }) => deployments.map((service) => deploymentView(session.project, service)),
+  list: (survey) => ofKind(survey, "Deployment").map((service) => deploymentView(survey.session.project, service)),
   table: tableOf<DeploymentView>([
     NAME,
     ["READY", ({ ready, desired }) => `${ready}/${desired}`],

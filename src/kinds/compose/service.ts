@@ -4,8 +4,8 @@ import { imageIn } from "#model";
 import { servingRevision } from "#session";
 import { editableText, parseEdited } from "#sources/compose/editable";
 import { omit, refusal } from "#util";
-import { exposeInFiles } from "./compose-expose.ts";
-import type { WorkloadKind } from "./kind.ts";
+import type { WorkloadKind } from "../kind.ts";
+import { exposeInFiles } from "./expose.ts";
 
 export const COMPOSE_WORKLOAD: WorkloadKind = {
   historyLimitKey: "x-revision-history-limit",

@@ -2,9 +2,9 @@
 
 import { isLive, isReady, setName, setNameOf } from "#model";
 import { unique } from "#util";
+import { AGE, fields, NAME, nameAndLabels, tableOf } from "../layout.ts";
+import { iso, ofKind, type SurveyedService, type Viewer } from "../survey.ts";
 import { containersText, IMAGE_COLUMNS, type ReplicaGroupView, templateView } from "./containers.ts";
-import { AGE, fields, NAME, nameAndLabels, tableOf } from "./layout.ts";
-import { iso, type SurveyedService, type Viewer } from "./survey.ts";
 
 export interface ReplicaSetView extends ReplicaGroupView {
   readonly deployment: string;
@@ -41,7 +41,7 @@ export function replicaSetViews({ name: deployment, record, replicas, status }: 
 }
 
 export const REPLICA_SETS: Viewer<ReplicaSetView> = {
-  list: ({ deployments }) => deployments.flatMap(replicaSetViews),
+  list: (survey) => ofKind(survey, "Deployment").flatMap(replicaSetViews),
   table: tableOf<ReplicaSetView>([
     NAME,
     ["DESIRED", ({ desired }) => desired],

@@ -2,7 +2,7 @@
 
 import { parseDocument } from "yaml";
 import { amendRevisions, withRecord } from "#history/revisions";
-import type { DeploymentWorkload, Labels, Limits, Pod, Source, Strategy, Summary, Workload } from "#model";
+import type { Labels, Limits, Pod, PodWorkload, Source, Strategy, Summary, Workload } from "#model";
 import {
   claimVolumeName,
   currentRevision,
@@ -38,10 +38,10 @@ import { firstMissing } from "#sources/kubernetes/values";
 import { chosenGatewayImage, type Target } from "#targets/shared/target";
 import { followingDefault } from "#traffic/gateway/service";
 import { digest, filterEntries, mapValues, omit } from "#util";
-import { DEPLOYMENTS } from "#views/deployments";
-import type { AppliedGoal, ApplyContext, Editor, Kind, ManifestKind, WorkloadKind } from "./kind.ts";
-import { MANIFEST_WORKLOAD, manifestGoal } from "./kind.ts";
-import { serviceFor } from "./service.ts";
+import { DEPLOYMENTS } from "#views/objects/deployments";
+import type { AppliedGoal, ApplyContext, Editor, Kind, ManifestKind, WorkloadKind } from "../kind.ts";
+import { MANIFEST_WORKLOAD, manifestGoal } from "../kind.ts";
+import { serviceFor } from "../network/service.ts";
 
 const CHANGE_CAUSE = "kubernetes.io/change-cause";
 
@@ -62,7 +62,7 @@ export function deploymentWorkload(
   { manifest, at }: Located<DeploymentManifest>,
   namespace: string,
   toolsImage: string,
-): DeploymentWorkload {
+): PodWorkload {
   const { metadata, spec } = manifest;
   const defaults = defaultsOf(manifest);
   checkSelector(manifest, at.in("spec"));
@@ -263,13 +263,13 @@ function setImages({ session, record, apply }: Editor, pairs: readonly string[])
 }
 
 /** At most the files of a whole volume change in place. Variables, and files mounted with subPath, never do. */
-function staleSource({ pod }: DeploymentWorkload, changed: readonly string[], target: Target): Source | undefined {
+function staleSource({ pod }: PodWorkload, changed: readonly string[], target: Target): Source | undefined {
   const fixed = pod.containers.flatMap(({ mounts }) => mounts).filter(({ subPath }) => subPath || !target.updateFiles);
   const volumes = filterEntries(pod.volumes, (key) => fixed.some(({ volume }) => volume === key));
   return sourcesOf({ ...pod, volumes }).find(({ kind, name }) => changed.includes(objectKey(kind, name)));
 }
 
-export const DEPLOYMENT_WORKLOAD: WorkloadKind<DeploymentWorkload> = {
+export const DEPLOYMENT_WORKLOAD: WorkloadKind<PodWorkload> = {
   ...MANIFEST_WORKLOAD,
   pullsOnRestart: true,
   setImages,

@@ -3,12 +3,12 @@
 import type { Limits, Manifest, Order, ServiceEvent, ServiceRecord, Strategy } from "#model";
 import type { PodOwnerSpec } from "#sources/kubernetes/pod/template";
 import { formatDuration } from "#util";
+import { type RevisionView, revisionTable } from "../history.ts";
+import { type Field, fields, labelsText, section, several, tableOf } from "../layout.ts";
+import type { ServiceStatus } from "../status.ts";
+import { age } from "../text.ts";
 import { containersText, type ReplicaGroupView } from "./containers.ts";
-import { type RevisionView, revisionTable } from "./history.ts";
-import { type Field, fields, labelsText, section, several, tableOf } from "./layout.ts";
 import { REPLICA_SETS, type ReplicaSetView } from "./replica-sets.ts";
-import type { ServiceStatus } from "./status.ts";
-import { age } from "./text.ts";
 
 const stateText = ({ state, paused }: DeploymentView): string =>
   `${state}${paused && state !== "paused" ? ", paused" : ""}`;

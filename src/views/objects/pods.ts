@@ -1,10 +1,10 @@
 // A pod is one replica: a container, a group of containers, or a Swarm's task.
 import { isReady, podOf, type Replica, type ReplicaDetails, revisionOf, setNameOf } from "#model";
 import type { Session } from "#session";
+import { AGE, fields, labelsText, NAME, section, several, tableOf } from "../layout.ts";
+import { iso, type SurveyedService, type Viewer } from "../survey.ts";
+import { table } from "../text.ts";
 import { containersText, memberViews, podStatus, type TemplateView } from "./containers.ts";
-import { AGE, fields, labelsText, NAME, section, several, tableOf } from "./layout.ts";
-import { iso, type SurveyedService, type Viewer } from "./survey.ts";
-import { table } from "./text.ts";
 
 export interface PodView
   extends ReplicaDetails,

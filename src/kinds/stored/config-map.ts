@@ -5,7 +5,7 @@ import type { Located } from "#sources/kubernetes/place";
 import { flag } from "#sources/kubernetes/shape";
 import { filterEntries, mapValues } from "#util";
 import { AGE, NAME, tableOf } from "#views/layout";
-import type { Kind } from "./kind.ts";
+import type { Kind } from "../kind.ts";
 import { checkedBase64, DATA, describeSizes, listStored, type ObjectView, toBase64 } from "./stored-object.ts";
 
 const schema = manifestSchema("ConfigMap", { data: dataMap, binaryData: dataMap, immutable: flag });
