@@ -1,9 +1,10 @@
 // A namespace's ConfigMaps and claims in one engine object, and its Secrets in another. Neither is part of history.
 
 import { brotliCompressSync, brotliDecompressSync, constants } from "node:zlib";
+import type { Engine } from "#docker";
 import { type DesiredState, type Objects, podOf } from "#model";
 import { failure, filterEntries, same } from "#util";
-import type { Entry, RecordStore } from "./record-store.ts";
+import { type Entry, listNetworkRecords, type RecordStore } from "./record-store.ts";
 
 const KINDS = ["objects", "secrets"] as const;
 
@@ -16,6 +17,11 @@ const encode = (objects: Objects): string =>
 export async function readObjects(records: RecordStore): Promise<Objects> {
   const found = await Promise.all(KINDS.map((kind) => records.list(kind)));
   return Object.assign({}, ...found.map((entries) => decode(entries.at(-1))));
+}
+
+/** Those of every namespace, but for Secrets. */
+export async function readAllObjects(engine: Engine): Promise<Map<string, Objects>> {
+  return new Map((await listNetworkRecords(engine, "objects")).map((entry) => [entry.project, decode(entry)]));
 }
 
 /** The caller holds the project's lock. */

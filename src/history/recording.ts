@@ -1,6 +1,6 @@
 // What a run writes into a service's record before and after its rollout. Pure.
 import type { FailureRecord, Goal, History, Outcome, Revision, RolloutState, ServicePlan, ServiceRecord } from "#model";
-import { currentRevision, currentWorkload, DEFAULT_HISTORY_LIMIT, isPassive, sameConfiguration } from "#model";
+import { currentRevision, currentWorkload, DEFAULT_HISTORY_LIMIT, isPassive, jobOf, sameConfiguration } from "#model";
 import { filterEntries } from "#util";
 import { amendRevisions, trimmed, withCurrent, withOutcome, withRevision } from "./revisions.ts";
 
@@ -24,7 +24,7 @@ export function withWanted(
   const rolls = plan.changed && ["create", "update", "run", "reload"].includes(plan.action);
   const again =
     record.removed !== undefined ||
-    (goal.force && plan.action === "update") ||
+    (goal.force && (plan.action === "update" || jobOf(workload))) ||
     ["failed", "rolled-back", "undone"].includes(current?.outcome ?? "");
   // A handover of a port that was put back removed the service, so this change adds it anew.
   const readded = current?.added && plan.evicts.length > 0;

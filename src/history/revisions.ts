@@ -83,7 +83,7 @@ export function trimmed(record: ServiceRecord, inUse: readonly number[]): Servic
     .map(({ number }) => number)
     .filter((number) => number !== record.current && number !== good);
   const room = limit - (good === undefined || good === record.current ? 0 : 1);
-  const kept = [record.current, good, ...inUse, ...old.slice(Math.max(0, old.length - room))];
+  const kept = [record.current, good, record.heldRevision, ...inUse, ...old.slice(Math.max(0, old.length - room))];
   const revisions = record.revisions.filter(({ number }) => kept.includes(number));
   return {
     ...record,

@@ -5,7 +5,8 @@ import { mapValues, omit, refusal, sleep } from "#util";
 import type { Entry, RecordStore } from "./record-store.ts";
 import { amendRevisions, withRecord } from "./revisions.ts";
 
-const FORMAT = 1;
+const FORMAT = 2;
+const FORMAT_1_KINDS = ["Compose", "Deployment", "Service"];
 const LARGEST_BYTES = 256 * 1024 * 1024;
 
 /** `writes` marks the last few writes, by which a writer finds its own in a later generation. */
@@ -19,15 +20,24 @@ const mapWorkloads = (record: Stored, change: (workload: Workload) => Workload):
   ),
 });
 
-/** Format 1 does not store a workload's kind, which its manifest tells. */
+/** A workload's kind is not stored, since its manifest tells it. */
 const withKind = (workload: Workload): Workload =>
   Object.assign({ kind: "manifest" in workload ? workload.manifest.kind : "Compose" }, workload);
+
+/** The oldest that can hold it, so that an older release keeps working on projects that need nothing newer. */
+const formatOf = ({ services }: History): History["format"] =>
+  Object.values(services)
+    .flatMap(({ revisions }) => revisions)
+    .every(({ workload }) => FORMAT_1_KINDS.includes(withKind(workload).kind))
+    ? 1
+    : FORMAT;
 
 /** The format's number stands outside the compressed part, so that any version can tell what it cannot read. */
 export function encode(record: Stored): string {
   const params = { [constants.BROTLI_PARAM_QUALITY]: 4, [constants.BROTLI_PARAM_LGWIN]: 24 };
-  const json = JSON.stringify(mapWorkloads(record, (workload) => omit(workload, "kind")));
-  return `${FORMAT}:${brotliCompressSync(json, { params }).toString("base64")}`;
+  const format = formatOf(record);
+  const json = JSON.stringify(mapWorkloads({ ...record, format }, (workload) => omit(workload, "kind")));
+  return `${format}:${brotliCompressSync(json, { params }).toString("base64")}`;
 }
 
 export function decode(data: string, project: string): Stored {

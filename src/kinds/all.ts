@@ -3,17 +3,21 @@
 import { goalOf, type Workload } from "#model";
 import type { ChangeRequest, Session } from "#session";
 import type { Located } from "#sources/kubernetes/place";
-import { PODS } from "#views/objects/pods";
 import { REPLICA_SETS } from "#views/objects/replica-sets";
 import { COMPOSE_WORKLOAD } from "./compose/service.ts";
 import { type Kind, type ManifestKind, type ObjectRef, objectRef, type WorkloadKind } from "./kind.ts";
 import { SERVICE, SERVICE_WORKLOAD } from "./network/service.ts";
 import { CLAIM } from "./stored/claim.ts";
 import { CONFIG_MAP } from "./stored/config-map.ts";
+import { PERSISTENT_VOLUME } from "./stored/persistent-volume.ts";
 import { SECRET } from "./stored/secret.ts";
+import { DAEMON_SET, DAEMON_SET_WORKLOAD } from "./workloads/daemon-set.ts";
 import { DEPLOYMENT, DEPLOYMENT_WORKLOAD } from "./workloads/deployment.ts";
+import { JOB, JOB_WORKLOAD } from "./workloads/job.ts";
+import { POD, POD_WORKLOAD } from "./workloads/pod.ts";
+import { STATEFUL_SET, STATEFUL_SET_WORKLOAD } from "./workloads/stateful-set.ts";
 
-export const POD: Kind = { name: "Pod", plural: "pods", spellings: /^(pods?|po)$/i, viewer: PODS };
+export { POD };
 
 const REPLICA_SET: Kind = {
   name: "ReplicaSet",
@@ -24,10 +28,10 @@ const REPLICA_SET: Kind = {
 };
 
 /** What `get all` lists. */
-export const RUNNING_KINDS: readonly Kind[] = [DEPLOYMENT, REPLICA_SET, POD, SERVICE];
+export const RUNNING_KINDS: readonly Kind[] = [DEPLOYMENT, REPLICA_SET, STATEFUL_SET, DAEMON_SET, JOB, POD, SERVICE];
 
 /** In the order in which `apply` handles them. */
-export const KINDS: readonly Kind[] = [...RUNNING_KINDS, CONFIG_MAP, SECRET, CLAIM];
+export const KINDS: readonly Kind[] = [...RUNNING_KINDS, CONFIG_MAP, SECRET, CLAIM, PERSISTENT_VOLUME];
 
 export const kindOf = (word: string): Kind | undefined => KINDS.find(({ spellings }) => spellings.test(word));
 
@@ -45,6 +49,10 @@ export const withKinds = (objects: readonly Located[]): (Located & ObjectRef)[] 
 const WORKLOAD_KINDS: Readonly<Record<Workload["kind"], WorkloadKind>> = {
   Compose: COMPOSE_WORKLOAD,
   Deployment: DEPLOYMENT_WORKLOAD,
+  StatefulSet: STATEFUL_SET_WORKLOAD,
+  DaemonSet: DAEMON_SET_WORKLOAD,
+  Job: JOB_WORKLOAD,
+  Pod: POD_WORKLOAD,
   Service: SERVICE_WORKLOAD,
 };
 

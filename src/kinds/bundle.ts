@@ -1,8 +1,9 @@
 // Reads manifest texts into checked objects, and groups those by namespace.
 
 import { distance } from "fastest-levenshtein";
-import { manifestOf } from "#model";
+import { type Manifest, manifestOf } from "#model";
 import type { LiveRecord } from "#session";
+import { checkEach, type Fault, Faults, faultsIn, refuseAll } from "#sources/kubernetes/faults";
 import type { ManifestText } from "#sources/kubernetes/files";
 import { parseDocuments } from "#sources/kubernetes/parse";
 import type { Located, Place } from "#sources/kubernetes/place";
@@ -10,6 +11,7 @@ import { list, oneOf, text } from "#sources/kubernetes/shape";
 import { isRecord, refusal, unique } from "#util";
 import { KINDS, manifestKind, withKinds } from "./all.ts";
 import { hookEvents, isLeftOutHook } from "./helm.ts";
+import type { ManifestKind } from "./kind.ts";
 
 export interface Bundle {
   readonly objects: readonly Located[];
@@ -23,7 +25,6 @@ const CLUSTER_KINDS = `Namespace Ingress IngressClass Gateway GatewayClass HTTPR
 
 const REASONS = new Map([
   ["NetworkPolicy", "the pods of a namespace all reach each other, so it would protect nothing"],
-  ["PersistentVolume", "a claim gets a new named volume, so use a hostPath volume for data that exists"],
   ["LimitRange", "set the resources of each container"],
   ["Kustomization", "render it first, and pipe the result into -f -"],
 ]);
@@ -39,12 +40,30 @@ function checkObject(at: Place): Located[] {
   if (kind === "List" || (kind.endsWith("List") && manifestKind(kind.slice(0, -4))))
     return list(checkObject)(at.in("items")).flat();
   if (CLUSTER_KINDS.includes(kind) || isLeftOutHook(at)) {
-    at.ignore(isLeftOutHook(at) ? `Helm's ${hookEvents(at).join(" and ")} hook` : kind);
+    at.ignore(isLeftOutHook(at) ? `Helm's ${hookEvents(at).join(" and ")} hook, which is left out` : kind);
     return [];
   }
-  const { schema, versions } = manifestKind(kind) ?? refuseKind(at.in("kind"), kind);
-  if (at.in("apiVersion").value !== undefined) oneOf(versions)(at.in("apiVersion"));
-  return [{ manifest: schema(at), at }];
+  const known = manifestKind(kind) ?? refuseKind(at.in("kind"), kind);
+  if (at.in("apiVersion").value !== undefined) oneOf(known.versions)(at.in("apiVersion"));
+  return [checked(known, at)];
+}
+
+/** What is left of a manifest whose fields were refused is checked too, but not for the lack of those fields. */
+function checked({ schema, check }: ManifestKind, at: Place): Located {
+  let [manifest, faults]: [Manifest | undefined, readonly Fault[]] = [undefined, []];
+  try {
+    manifest = schema(at);
+  } catch (error) {
+    [manifest, faults] = [(error instanceof Faults ? error.rest?.value : undefined) as Manifest, faultsIn(error)];
+  }
+  try {
+    if (manifest) check?.({ manifest, at });
+  } catch (error) {
+    const isNew = ({ path }: Fault): boolean => !faults.some((fault) => path && fault.path?.startsWith(path));
+    faults = [...faults, ...faultsIn(error).filter(isNew)];
+  }
+  refuseAll(faults);
+  return { manifest, at };
 }
 
 function refuseKind(at: Place, kind: string): never {
@@ -58,7 +77,9 @@ function refuseKind(at: Place, kind: string): never {
 
 export function readBundle(texts: readonly ManifestText[]): Bundle {
   const ignored = new Map<string, string[]>();
-  const objects = texts.flatMap(({ file, text }) => parseDocuments(text, file, ignored).flatMap(checkObject));
+  const objects = checkEach(texts, ({ file, text }) =>
+    checkEach(parseDocuments(text, file, ignored), checkObject),
+  ).flat(2);
   if (objects.length + ignored.size === 0)
     throw refusal(`There is no object in ${texts.map(({ file }) => file).join(", ")}.`);
   return { objects, ignored };
@@ -68,9 +89,11 @@ export function readBundle(texts: readonly ManifestText[]): Bundle {
 export function byNamespace(objects: readonly Located[], asked: string | undefined): Map<string, Located[]> {
   const groups = new Map<string, Located[]>();
   const seen = new Map<string, Place>();
+  const first = objects.find(({ manifest }) => !manifestKind(manifest.kind)?.clusterScoped)?.manifest.metadata
+    .namespace;
   for (const object of objects) {
     const { kind, metadata } = object.manifest;
-    const namespace = asked ?? metadata.namespace ?? "default";
+    const namespace = asked ?? (manifestKind(kind)?.clusterScoped ? first : metadata.namespace) ?? "default";
     const key = `${namespace}/${kind}/${metadata.name}`;
     const earlier = seen.get(key);
     if (earlier) object.at.in("metadata", "name").refuse(`repeats ${kind} ${metadata.name} of ${earlier.where}.`);

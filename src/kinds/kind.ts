@@ -61,6 +61,8 @@ export interface ApplyContext {
 export interface AppliedGoal extends Goal {
   /** What history is to give as the cause of a new revision. */
   readonly cause?: string;
+  /** What the user must accept first. */
+  readonly question?: string;
   /** It is recorded, and has no replica until it is resumed. */
   readonly startsPaused?: boolean;
 }
@@ -69,6 +71,10 @@ export interface AppliedGoal extends Goal {
 export interface ManifestKind<M extends Manifest = Manifest> {
   readonly versions: readonly string[];
   readonly schema: Shape<M>;
+  /** It belongs to no namespace, and is kept with the one that it is applied with. */
+  readonly clusterScoped?: true;
+  /** Refuses all that the manifest alone shows to be wrong, beyond its schema. */
+  check?(object: Located<M>): void;
   workloadName?(name: string): string;
   goals?(objects: readonly Located<M>[], context: ApplyContext): AppliedGoal[] | Promise<AppliedGoal[]>;
   /** The goals for objects that a request affects without naming them. */

@@ -50,6 +50,7 @@ export interface ServiceDefinition {
   readonly platform?: string;
   readonly container_name?: string;
   readonly hostname?: string;
+  readonly domainname?: string;
   readonly restart?: string;
   readonly read_only?: boolean;
   readonly scale?: number;

@@ -34,6 +34,8 @@ export interface Goal extends Usage {
   /** New replicas get new anonymous volumes, and not those of their predecessors. */
   readonly renewsVolumes?: boolean;
   readonly nameTemplate?: string;
+  /** The services whose steps must be done first. */
+  readonly after?: readonly string[];
   readonly notes?: readonly string[];
 }
 

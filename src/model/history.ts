@@ -3,7 +3,8 @@ import type { Analysis, Origin, Pinned, Workload } from "./workload.ts";
 
 /** Everything here is stored. A format may gain optional fields. Any other change needs a new number and a migration. */
 export interface History {
-  readonly format: 1;
+  /** Format 2 differs only in that it may have the kinds of workload that came after Deployment and Service. */
+  readonly format: 1 | 2;
   /** Keys the digests of secrets. */
   readonly key: string;
   /** Counts the commands that changed something. */
@@ -11,6 +12,18 @@ export interface History {
   /** The last command failed before it changed any service, so there is nothing of it to undo. */
   readonly stalled?: true;
   readonly services: Readonly<Record<string, ServiceRecord>>;
+  /** The Helm releases that have hooks, by name. */
+  readonly releases?: Readonly<Record<string, Release>>;
+}
+
+/** The last install or upgrade of a rendered chart. */
+export interface Release {
+  readonly event: "install" | "upgrade";
+  /** A keyed digest of its manifests. */
+  readonly digest: string;
+  /** The count of changes when it began. A hook's revision of a later change is a run for this event. */
+  readonly since: number;
+  readonly done?: true;
 }
 
 export type RolloutState = "rolling" | "complete" | "paused" | "failed" | "rolled-back" | "interrupted";
@@ -88,6 +101,8 @@ export interface FileState {
 
 /** What looking at the engine has shown of a service, and a later look might not. */
 export interface Findings {
+  /** The number of the revision that the pods below a partition run, and get again if they are replaced. */
+  readonly heldRevision?: number;
   /** The services that it has run beside on each volume or folder. Its own name stands for a second replica. */
   readonly shares?: Readonly<Record<string, readonly string[]>>;
   /** Its mounted files by their paths in the container, and when they were looked at, on the engine's clock. */

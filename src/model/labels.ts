@@ -35,8 +35,16 @@ export const LABEL = {
   block: "docker-orchestrate.block",
   /** On the volume through which a pod's `exec` probes report to its sandbox. */
   probes: "docker-orchestrate.probes",
-  /** On each container of a pod: the pod's name. */
+  /** On each container of a pod: a name that no other pod has had. */
   pod: "docker-orchestrate.pod",
+  /** On the main container of a pod whose name passes on to its successor: that name. */
+  podName: "docker-orchestrate.pod-name",
+  /** On the main container of a pod that is meant to end. */
+  finite: "docker-orchestrate.finite",
+  /** On the volume of an emptyDir, which goes with its pod. */
+  emptyDir: "docker-orchestrate.empty-dir",
+  /** On the volume of a claim: the PersistentVolume whose folder it stands for. */
+  persistentVolume: "docker-orchestrate.persistent-volume",
   /** On each container of a pod: its name in the manifest. */
   container: "docker-orchestrate.container",
   /** On each container of a pod: `main`, which stands for the pod, `app`, `sidecar`, `init` or `sandbox`. */

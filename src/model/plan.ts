@@ -1,4 +1,4 @@
-import type { CanaryStep, Order } from "./workload.ts";
+import type { CanaryStep, Order, Ordinals } from "./workload.ts";
 
 /** One policy for every rollout: Compose's `order` and `parallelism` are translated into it. */
 export interface Policy {
@@ -13,6 +13,8 @@ export interface Policy {
   readonly verifyMs?: number;
   /** A replica and its successor must never run at once, whoever starts them. */
   readonly exclusive?: boolean;
+  /** Each slot keeps its number, and they take their turns by it. */
+  readonly ordinals?: Ordinals;
 }
 
 export interface ReplicaRef {

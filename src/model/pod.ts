@@ -26,6 +26,7 @@ export type Handler =
       readonly path: string;
       readonly headers: readonly string[];
     }
+  | { readonly kind: "grpc"; readonly host?: undefined; readonly port: number; readonly service: string }
   | { readonly kind: "sleep"; readonly ms: number };
 
 export interface Probe {
@@ -44,7 +45,7 @@ export interface Source {
 }
 
 /** What is known only once a pod is being made. */
-export type PodField = "name" | "uid" | "ip" | "node";
+export type PodField = "name" | "uid" | "ip" | "node" | "index";
 
 /** In the order in which they apply. Only `text` has its `$(VAR)` expanded. */
 export type Variable =
@@ -62,10 +63,11 @@ export interface Projection {
   readonly group?: number;
 }
 
+/** A claim with a `template` is the first pod's. Each further pod has one like it, with its own ordinal. */
 export type PodVolume =
   | { readonly kind: "scratch"; readonly memory: boolean; readonly bytes?: number }
   | { readonly kind: "host"; readonly path: string; readonly create: boolean }
-  | { readonly kind: "claim"; readonly claim: string }
+  | { readonly kind: "claim"; readonly claim: string; readonly template?: object }
   | Projection;
 
 export interface PodMount {
@@ -101,6 +103,10 @@ export interface Pod {
   readonly containers: readonly PodContainer[];
   readonly volumes: Readonly<Record<string, PodVolume>>;
   readonly sharesProcesses: boolean;
+  /** What follows the name of its owner in its own. Without it, the name is made of its replica set's. */
+  readonly naming?: { readonly owner: string; readonly suffix: "ordinal" | "random" | "none" };
+  /** Its containers may end, and are not started again once they have succeeded. */
+  readonly finite?: true;
   /** The headless Service under whose name each pod has one of its own. */
   readonly subdomain?: string;
   readonly deadlineMs: number;
@@ -108,7 +114,7 @@ export interface Pod {
   readonly toolsImage: string;
 }
 
-/** A ConfigMap, Secret or claim. */
+/** A ConfigMap, Secret, claim or PersistentVolume. */
 export interface StoredObject extends Manifest {
   readonly created: string;
   /** In base64, by key. */
@@ -129,6 +135,10 @@ export const podsDnsName = (deployment: string): string => `${deployment.replace
 
 /** The workload that carries a Service. No Deployment can have its name. */
 export const serviceWorkloadName = (service: string): string => `${service}_service`;
+
+/** A Service's names in DNS. */
+export const serviceDnsNames = (service: string, namespace: string): string[] =>
+  ["", `.${namespace}`, `.${namespace}.svc`, `.${namespace}.svc.cluster.local`].map((suffix) => service + suffix);
 
 export const claimVolumeName = (namespace: string, claim: string): string => `${namespace}_${claim}`;
 

@@ -1,10 +1,12 @@
 // Where a service keeps its data, and which files of the host it reads.
 
 import posix from "node:path/posix";
+import { mapValues } from "#util";
 import { type FileReference, filePath, type ServiceDefinition } from "./definition.ts";
+import { type Objects, objectKey } from "./pod.ts";
 import { holdsDatabase, type ImageDefaults, programOf } from "./programs.ts";
 import type { Mount } from "./replica.ts";
-import { podOf, type Workload } from "./workload.ts";
+import { hasPods, podOf, type Workload } from "./workload.ts";
 
 const trimmed = (path: string | undefined): string => path?.replace(/(.)\/+$/, "$1") ?? "";
 
@@ -39,7 +41,66 @@ export const carriedPaths = (workload: Workload, imageVolumes: readonly string[]
 export interface DeclaredMount extends Mount {
   /** How a message names it. */
   readonly title: string;
+  /** Each replica has a volume of its own there. This is the first one's. */
+  readonly perReplica?: boolean;
 }
+
+const claimTemplatesOf = (workload: Workload): { readonly claim: string; readonly template: object }[] =>
+  Object.values(podOf(workload)?.volumes ?? {}).flatMap((volume) =>
+    volume.kind === "claim" && volume.template ? { claim: volume.claim, template: volume.template } : [],
+  );
+
+export const hasClaimTemplates = (workload: Workload): boolean => claimTemplatesOf(workload).length > 0;
+
+/** The workload as the replica of that number runs it: with that ordinal's claims in place of the first one's. */
+export function inSlot<W extends Workload>(workload: W, number: number): W {
+  const own = claimTemplatesOf(workload).map(({ claim }) => claim);
+  if (!hasPods(workload) || own.length === 0) return workload;
+  const renamed = (name: string, claim: string = name): string =>
+    own.includes(claim) ? name.replace(/0$/, String(number - 1)) : name;
+  const mounting = <D extends ServiceDefinition>(definition: D): D => ({
+    ...definition,
+    volumes: definition.volumes?.map((mount) => ({ ...mount, source: mount.source && renamed(mount.source) })),
+  });
+  const { pod, resources } = workload;
+  const volumes = Object.entries(resources.volumes ?? {}).map(([claim, { name }]) => [
+    renamed(claim),
+    { name: renamed(name, claim) },
+  ]);
+  return {
+    ...workload,
+    definition: mounting(workload.definition),
+    resources: { ...resources, volumes: Object.fromEntries(volumes) },
+    pod: {
+      ...pod,
+      containers: pod.containers.map((container) => ({ ...container, definition: mounting(container.definition) })),
+      volumes: mapValues(pod.volumes, (one) => (one.kind === "claim" ? { ...one, claim: renamed(one.claim) } : one)),
+    },
+  };
+}
+
+/** The goal once for each replica that has volumes of its own, or else as it is. */
+export const bySlot = <G extends Usage>(goal: G): G[] =>
+  hasClaimTemplates(goal.workload)
+    ? Array.from({ length: Math.max(1, goal.count) }, (_, index) => ({
+        ...goal,
+        workload: inSlot(goal.workload, index + 1),
+      }))
+    : [goal];
+
+/** The claims that the goals' templates stand for. */
+export const templatedClaims = (goals: readonly Usage[], created: string): Objects =>
+  Object.fromEntries(
+    goals
+      .filter(({ count }) => count > 0)
+      .flatMap(bySlot)
+      .flatMap(({ workload }) => claimTemplatesOf(workload))
+      .map(({ claim, template }) => {
+        const head = { apiVersion: "v1", kind: "PersistentVolumeClaim", values: {}, created };
+        const metadata = { ...Reflect.get(template, "metadata"), name: claim };
+        return [objectKey(head.kind, claim), { ...template, ...head, metadata }];
+      }),
+  );
 
 /** The named volumes and bind mounts of all the workload's containers, with the engine's names for the volumes. */
 export function declaredMounts(workload: Workload): DeclaredMount[] {
@@ -62,6 +123,7 @@ export function declaredMounts(workload: Workload): DeclaredMount[] {
           source: name,
           title: `the ${pod ? "claim" : "volume"} ${source}`,
           subpath: volume?.subpath || undefined,
+          ...(claimTemplatesOf(workload).some(({ claim }) => claim === source) && { perReplica: true }),
         },
       ];
     });
@@ -151,8 +213,8 @@ export function privateData(
     title: `the anonymous volume at ${target}`,
   }));
   // Several replicas share their volumes already.
-  const named = (count > 1 ? [] : declaredMounts(workload)).filter(
-    (mount) => mount.writable && !isSocket(mount) && !shared.includes(mount.source),
+  const named = declaredMounts(workload).filter(
+    (mount) => (count <= 1 || mount.perReplica) && mount.writable && !isSocket(mount) && !shared.includes(mount.source),
   );
   const all = [...anonymous, ...named].map(({ title, target }) => ({
     title,

@@ -43,7 +43,18 @@ export interface Analysis {
   readonly verifyMs?: number;
 }
 
+/** How pods come and go that each have an ordinal for life. */
+export interface Ordinals {
+  /** This many of the lowest keep their version. */
+  readonly partition: number;
+  /** A pod is added or removed without waiting for its neighbour. */
+  readonly parallel: boolean;
+}
+
 export interface Strategy extends Analysis {
+  readonly ordinals?: Ordinals;
+  /** A pod keeps its version until it is deleted. */
+  readonly onDelete?: boolean;
   readonly canary?: readonly CanaryStep[];
   /** Takes the place of the order and parallelism of `update`. */
   readonly limits?: Limits;
@@ -122,9 +133,23 @@ export interface ComposeWorkload extends WorkloadBase {
 
 /** Each replica is a pod, whose main container `definition` describes. */
 export interface PodWorkload extends WorkloadBase {
-  readonly kind: "Deployment";
+  readonly kind: "Deployment" | "StatefulSet" | "DaemonSet" | "Job" | "Pod";
   readonly manifest: Manifest;
   readonly pod: Pod;
+  /** Its kind has no `replicas`, so its count is not the user's to set. */
+  readonly fixedCount?: true;
+  readonly job?: Job;
+}
+
+/** How a one-shot's pods run. Its count is that of the pods that must succeed. */
+export interface Job {
+  readonly parallelism: number;
+  readonly backoffLimit: number;
+  readonly deadlineMs?: number;
+  /** For each try. */
+  readonly podDeadlineMs?: number;
+  /** A container that fails is started again in its pod, and not in a new one. */
+  readonly inPlace: boolean;
 }
 
 /** The gateway that carries a Kubernetes Service. */
@@ -140,6 +165,13 @@ export const hasPods = (workload: Workload | undefined): workload is PodWorkload
 
 export const podOf = (workload: Workload | undefined): Pod | undefined =>
   hasPods(workload) ? workload.pod : undefined;
+
+export const jobOf = (workload: Workload | undefined): Job | undefined =>
+  hasPods(workload) ? workload.job : undefined;
+
+/** The replica of that number stays at its version when the template changes. */
+export const isHeld = ({ strategy }: Workload, number: number): boolean =>
+  Boolean(strategy.onDelete) || number <= (strategy.ordinals?.partition ?? 0);
 
 export const manifestOf = (workload: Workload | undefined): Manifest | undefined =>
   workload?.kind === "Compose" ? undefined : workload?.manifest;
@@ -166,9 +198,9 @@ export interface Pinned extends Identity {
   readonly template: ContainerTemplate | SwarmTemplate;
 }
 
-/** Only a Deployment's template belongs to a revision. The rest stays as it is now, also through an undo. */
+/** Only a manifest's pod template belongs to a revision. The rest stays as it is now, also through an undo. */
 export function withSettingsOf(current: Workload | undefined, workload: Workload): Workload {
-  if (!hasPods(current) || !hasPods(workload)) return workload;
+  if (!hasPods(current) || !hasPods(workload) || current.kind === "Pod") return workload;
   return {
     ...workload,
     strategy: { ...current.strategy, upForMs: workload.strategy.upForMs },

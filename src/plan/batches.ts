@@ -1,4 +1,4 @@
-import { keepsServing, type Move, type Policy, type ReplicaRef, type RolloutPlan, toRef } from "#model";
+import { keepsServing, type Move, type Ordinals, type Policy, type ReplicaRef, type RolloutPlan, toRef } from "#model";
 import { chunks, unique } from "#util";
 
 /** A replica, as far as the order of a rollout depends on it. */
@@ -71,7 +71,52 @@ function classify({
 }
 
 /** All the steps from what runs to what is wanted. A run does the first batch, observes again and plans again. */
-export function planRollout(input: RolloutInput): RolloutPlan {
+export const planRollout = (input: RolloutInput): RolloutPlan =>
+  input.policy.ordinals ? planOrdinals(input, input.policy.ordinals) : planInterchangeable(input);
+
+/**
+ * Each slot is planned as a service of one replica. Missing pods come first, from the lowest. Then the surplus goes, and
+ * last the stale are replaced, both from the highest. One that is down goes before any that serves.
+ */
+function planOrdinals(input: RolloutInput, { parallel, partition }: Ordinals): RolloutPlan {
+  const { replicas, policy, reserved = [], limit = Infinity } = input;
+  const count = input.count + reserved.length;
+  const slots = Array.from({ length: count }, (_, index) => index + 1)
+    .filter((number) => !reserved.includes(number))
+    .map((number) => {
+      const own = replicas.filter((one) => one.number === number).map((one) => ({ ...one, volumes: [] }));
+      const plan = planInterchangeable({ replicas: own, count: 1, policy: { ...policy, unavailable: 1 } });
+      const moves = plan.batches.flat().map((move) => ({ ...move, number }));
+      return { ...plan, number, moves, own };
+    });
+  const moves = slots.flatMap((slot) => slot.moves);
+  const outgoing = (move: Move): ReplicaStatus | undefined => replicas.find(({ id }) => id === move.outgoing?.id);
+  const fresh = moves.filter(({ incoming }) => incoming === "new");
+  const missing = fresh.filter((move) => !outgoing(move)?.live);
+  const updated = slots.filter(
+    ({ number, own }) => number > partition && own.some(({ live, stale }) => live && !stale),
+  );
+  const stale = fresh
+    .filter((move) => !missing.includes(move))
+    .sort((a, b) => Number(outgoing(a)?.ready) - Number(outgoing(b)?.ready) || b.number - a.number)
+    .slice(0, Math.max(0, limit - updated.length - missing.length));
+  const surplus = replicas.filter(({ number }) => number > count).sort((a, b) => b.number - a.number);
+  const leaving = surplus.map((one): Move => ({ number: one.number, outgoing: toRef(one), stopFirst: true }));
+  const inTurn = (all: readonly Move[]): Move[][] => chunks(all, parallel ? Math.max(1, all.length) : 1);
+  const checks = moves.filter((move) => !fresh.includes(move));
+  return {
+    sweep: slots.flatMap(({ sweep }) => sweep),
+    batches: [
+      ...(checks.length > 0 ? [checks] : []),
+      ...inTurn(missing),
+      ...inTurn(leaving),
+      ...chunks(stale, policy.unavailable),
+    ],
+    retire: slots.flatMap(({ retire }) => retire),
+  };
+}
+
+function planInterchangeable(input: RolloutInput): RolloutPlan {
   const { count, policy } = input;
   const replicas = input.replicas.filter(({ canary }) => !canary);
   const { kept, superseded, abandoned, doubles, old, stopped, worth } = classify({ ...input, replicas });

@@ -9,8 +9,10 @@ import {
   gatewayFor,
   hashedPart,
   holdsDatabase,
+  inSlot,
   isAnonymous,
   isCanary,
+  isHeld,
   isLive,
   isReady,
   isSentVolume,
@@ -80,8 +82,14 @@ export interface Baseline {
   readonly project: readonly Replica[];
 }
 
+/** A replica that is held at its version is measured against that. */
+function baselineOf(replica: Replica, baseline: Baseline): Baseline {
+  const own = isHeld(baseline.goal.workload, replica.number) && revisionOf(replica, baseline.record);
+  return own ? { ...baseline, goal: { ...baseline.goal, workload: own.workload }, identity: own.pinned } : baseline;
+}
+
 function whyStale(replica: Replica, { goal, identity, record, forced, project }: Baseline): string | undefined {
-  const { workload } = goal;
+  const workload = inSlot(goal.workload, replica.number);
   if (!identity.hashes.includes(replica.hash)) {
     const before = revisionOf(replica, record)?.workload;
     return before ? describeChange(before, workload) : "configuration changed";
@@ -117,7 +125,7 @@ function whyStale(replica: Replica, { goal, identity, record, forced, project }:
   );
   if (parent) return `the container of ${parent} that it shared is gone`;
   if (forced[replica.id]) return forced[replica.id];
-  if (lostMember(replica)) return "a container of the pod has stopped";
+  if (lostMember(replica) && !podOf(workload)?.finite) return "a container of the pod has stopped";
   if (replica.state === "restarting") return "it keeps restarting";
   // Elsewhere a health check may never have passed, and a database that is recovering must be left alone.
   const mends =
@@ -142,7 +150,7 @@ export function replicaStatuses(replicas: readonly Replica[], baseline: Baseline
     number: replica.number,
     live: isLive(replica),
     ready: isReady(replica) && !replica.unadmitted,
-    stale: goal.scaleOnly ? undefined : whyStale(replica, baseline),
+    stale: goal.scaleOnly ? undefined : whyStale(replica, baselineOf(replica, baseline)),
     proven: trusted(replica) && !replica.unadmitted && !ids.has(replica.replaces ?? ""),
     replaces: replica.replaces,
     canary: isCanary(replica) || undefined,

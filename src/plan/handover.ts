@@ -1,7 +1,7 @@
 // What has one holder, and can pass from one service to another: a host port, a static address, a service's data.
 import { type Goal, type HostPort, isLive, type ReplicaRef } from "#model";
 import { refusal } from "#util";
-import { type Writers, writtenBy } from "./writers.ts";
+import { type Writers, writtenBy } from "./data/writers.ts";
 
 function covers(wide: string, other: string): boolean {
   return wide === "" || wide === other || wide === (other.includes(":") ? "::" : "0.0.0.0");

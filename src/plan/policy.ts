@@ -97,11 +97,14 @@ function hazardOf(workload: Workload, { data, count }: PolicyFacts): Hazard | un
   };
 }
 
+const hasFixedNames = (workload: Workload): boolean => (podOf(workload)?.naming?.suffix ?? "random") !== "random";
+
 /** Why no further replica can run beside the service's count. */
 export function whyCrowded(workload: Workload, facts: PolicyFacts): string | undefined {
   const hazard = hazardOf(workload, facts);
   const insists = hazard?.outcome && workload.strategy.update.order === "start-first";
   if (workload.definition.container_name) return "container_name names one container";
+  if (hasFixedNames(workload)) return "each of its pods has a name that only one can have";
   return (obstacleOf(workload, facts.count + 1, facts.address) ?? (insists ? undefined : hazard))?.reason;
 }
 
@@ -112,17 +115,31 @@ function whyStopFirst(obstacle: Obstacle | undefined, hazard: Hazard | undefined
   return [`stop-first, because ${hazard.reason}. ${hazard.outcome ? override : "No setting"} overrides that.`];
 }
 
-function limitedPolicy(name: string, limits: Limits, count: number, obstacle?: Obstacle, hazard?: Hazard): Choice {
+function limitedPolicy(
+  workload: Workload,
+  limits: Limits,
+  count: number,
+  obstacle?: Obstacle,
+  hazard?: Hazard,
+): Choice {
+  const { kind, name, strategy } = workload;
+  const exclusive = Boolean(hazard) || hasFixedNames(workload);
   const { surge, unavailable } = resolveLimits(limits, count);
   const choice = (room: Pick<Policy, "surge" | "unavailable">, notes: string[] = []): Choice => ({
     order: room.surge > 0 ? "start-first" : "stop-first",
     notes,
-    policy: { ...room, delayMs: 0, keepOld: false, exclusive: Boolean(hazard) && room.surge === 0 },
+    policy: {
+      ...room,
+      delayMs: 0,
+      keepOld: false,
+      exclusive: exclusive && room.surge === 0,
+      ordinals: strategy.ordinals,
+    },
   });
   if (surge === 0 || !(obstacle || hazard)) return choice({ surge, unavailable });
   if (obstacle && limits.stated && unavailable === 0) {
     throw refusal(
-      `Deployment ${name}: spec.strategy lets no pod be missing, but ${obstacle.reason}.`,
+      `${kind} ${name}: its strategy lets no pod be missing, but ${obstacle.reason}.`,
       ["Raise maxUnavailable, or use the type Recreate.", obstacle.cure ?? []].flat().join(" Or: "),
     );
   }
@@ -146,7 +163,7 @@ export function choosePolicy(workload: Workload, facts: PolicyFacts, phase: "upd
     const reason = definition.container_name ? "container_name names one container" : obstacle?.reason;
     throw refusal(`Service ${name} cannot have ${count} replicas: ${reason}.`, obstacle?.cure);
   }
-  if (strategy.limits) return limitedPolicy(name, strategy.limits, count, obstacle, hazard);
+  if (strategy.limits) return limitedPolicy(workload, strategy.limits, count, obstacle, hazard);
   if (obstacle && stated === "start-first") {
     const key = `deploy.${pace.order ? phase : "update"}_config.order`;
     throw refusal(

@@ -3,10 +3,10 @@ import type { DesiredState, Goal, ProjectPlan, Replica, ResourceStep, ServicePla
 import { COMPOSE_LABEL, currentWorkload, emptyPlan, isLive, LABEL, ofService, parentsOf } from "#model";
 import { refusal, unique } from "#util";
 import { refuseFinishing } from "./canary.ts";
-import { type DataFacts, dataQuestions } from "./data-risks.ts";
+import { type DataFacts, dataQuestions } from "./data/risks.ts";
+import type { Writers } from "./data/writers.ts";
 import type { Handover } from "./handover.ts";
 import { type Pair, reversals, sequence } from "./sequence.ts";
-import type { Writers } from "./writers.ts";
 
 export type Plans = ReadonlyMap<string, ServicePlan>;
 
@@ -57,6 +57,7 @@ export function planProject<Facts extends { readonly goal: Goal }>(
     ...[...facts].flatMap(([name, service]) =>
       plans.has(name) ? addHandovers(plans, name, rules.handovers(service, plans, leaving)) : [],
     ),
+    ...world.services.flatMap(({ goal }) => (goal.after ?? []).map((first): Pair => [first, goal.workload.name])),
     ...(rules.order?.(plans) ?? []),
     ...removalOrder(world),
   ];

@@ -1,4 +1,4 @@
-import type { ServicePlan, Workload } from "#model";
+import { backendsOf, jobOf, type ServicePlan, type Workload } from "#model";
 
 export type Pair = readonly [first: string, second: string];
 
@@ -34,6 +34,10 @@ export function sequence(
       if (!overridden.has(String([step.service, dependency]))) order(dependency, step.service);
   }
   for (const [first, second] of [...musts, ...reversed]) order(first, second);
+
+  // A Job has few tries, and should not spend one on a Service's name that is yet to exist.
+  for (const job of steps.filter(({ workload }) => jobOf(workload)))
+    for (const { service } of steps.filter(({ workload }) => backendsOf(workload))) order(service, job.service);
 
   // Manifests state no dependencies, so a pod may be waiting for any other.
   const independent = steps.filter((step) => step.workload?.kind === "Compose" && dependencies(step).length === 0);

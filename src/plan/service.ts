@@ -1,16 +1,30 @@
-import type { CanaryPlan, JoinedNetwork, Labels, PrivateData, Replica, RolloutPlan, ServicePlan } from "#model";
+import type {
+  CanaryPlan,
+  JoinedNetwork,
+  Labels,
+  PrivateData,
+  Replica,
+  RolloutPlan,
+  ServicePlan,
+  ServiceRecord,
+} from "#model";
 import {
   analysisOf,
   anonymousPaths,
+  currentRevision,
   declaredMounts,
   emptyPlan,
   gatewayFor,
+  hasPods,
   isAnonymous,
   isCanary,
+  isHeld,
   isLive,
   isPassive,
   isSentVolume,
+  jobOf,
   LABEL,
+  lastRun,
   podOf,
   privateData,
   revisionOf,
@@ -18,11 +32,11 @@ import {
   startsReplicas,
   traefikLabels,
 } from "#model";
-import { differingKeys, plural, unique } from "#util";
+import { differingKeys, plural, refusal, unique } from "#util";
 import { planAction } from "./action.ts";
 import { planRollout, type ReplicaStatus } from "./batches.ts";
 import { type GatewayFacts, pausesTooLate, planCanary } from "./canary.ts";
-import { type Baseline, replicaStatuses } from "./changes.ts";
+import { type Baseline, describeChange, replicaStatuses } from "./changes.ts";
 import { type Namer, planRenames } from "./names.ts";
 import { type Choice, choosePolicy, whyCrowded } from "./policy.ts";
 
@@ -58,7 +72,10 @@ export function planService(facts: ServiceFacts): ServicePlan {
   const intact = replicas.length === count && staleAmong(statuses).length === 0;
   const finishes = record?.finished || (replicas.length > 0 && replicas.every(({ finished }) => finished));
   const from = live.length;
-  if (facts.lent && intact && finishes)
+  if (jobOf(workload)) return planJob(facts);
+  if (hasPods(workload) && workload.fixedCount && goal.scaleOnly && count !== record?.count)
+    throw refusal(`A ${workload.kind} cannot be scaled. Nothing was changed.`);
+  if ((facts.lent || podOf(workload)?.finite) && intact && finishes)
     return { ...emptyPlan(workload.name, "skip"), from, to: count, notes: goal.notes ?? [] };
   if (workload.oneShot) {
     const plan = planAction(goal, record, {
@@ -108,6 +125,7 @@ export function planService(facts: ServiceFacts): ServicePlan {
         : plan.condition,
     notes: [
       ...plan.notes,
+      ...heldNotes(facts),
       ...(absent && goal.canaryShare !== undefined ? ["No other version runs, so it gets no canary."] : []),
       ...(startsReplicas(rollout)
         ? [
@@ -118,6 +136,41 @@ export function planService(facts: ServiceFacts): ServicePlan {
         : []),
     ],
   };
+}
+
+/** History says that a Job has finished, since its pods may have been pruned. */
+export const hasFinished = (record: ServiceRecord | undefined): record is ServiceRecord =>
+  record?.state === "complete" && record.count > 0 && record.removed === undefined;
+
+function planJob({ goal, record, identity, replicas }: ServiceFacts): ServicePlan {
+  const last = currentRevision(record);
+  const changed = last && !(last.pinned.hashes[0] === identity.hashes[0] && record?.count === goal.count);
+  const from = replicas.filter(isLive).length;
+  if (hasFinished(record) && !changed && !goal.force)
+    return { ...emptyPlan(goal.workload.name, "skip"), causes: ["it has finished"], from, to: goal.count };
+  const unfinished = record?.state === "failed" ? "its last run failed" : "its last run was not seen to finish";
+  const cause = goal.force ?? (changed ? describeChange(last.workload, goal.workload) : unfinished);
+  return planAction(goal, record, { from, absent: last ? undefined : "first run", stale: [cause] });
+}
+
+function heldNotes({ goal: { workload }, replicas, identity }: ServiceFacts): string[] {
+  const held = replicas.filter((one) => isLive(one) && isHeld(workload, one.number) && !runs(one, identity));
+  const why = workload.strategy.onDelete ? "until `delete pod`" : "below the partition";
+  return held.length > 0
+    ? [
+        `An earlier version stays ${why}: ${held
+          .map(({ name }) => name)
+          .sort()
+          .join(", ")}.`,
+      ]
+    : [];
+}
+
+/** What the pods below a partition run. */
+export function heldRevisionOf({ goal, record, replicas }: ServiceFacts): number | undefined {
+  if (!goal.workload.strategy.ordinals?.partition) return undefined;
+  const first = replicas.find((one) => one.number === 1 && isLive(one));
+  return (first && revisionOf(first, record)?.number) ?? record?.heldRevision ?? lastRun(record)?.number;
 }
 
 const isOrdinary = (replica: Replica): boolean => isLive(replica) && !isCanary(replica);

@@ -7,6 +7,7 @@ import {
   currentWorkload,
   hasWorked,
   isLive,
+  jobOf,
   ofService,
   parentsOf,
   revisionOf,
@@ -107,6 +108,8 @@ export function runningRecordOf(session: Session, service: string): LiveRecord {
   if (record.removed !== undefined) {
     throw refusal(`Service ${service} was removed.`, `\`docker orchestrate rollout undo ${service}\` brings it back.`);
   }
+  if (jobOf(record.revision.workload))
+    throw refusal(`${service} runs to its end, and only an apply runs it.`, "To run it again, delete it and apply it.");
   if (record.revision.workload.oneShot) {
     throw refusal(
       `Service ${service} is a one-shot, which only a deploy runs.`,

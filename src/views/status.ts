@@ -2,7 +2,7 @@
 
 import type { Holder } from "#history/lock";
 import type { CanaryView, Replica, RolloutState, ServiceRecord } from "#model";
-import { currentRevision, isCanary, isGlobal, isLive, isReady, ofService, podOf, runs } from "#model";
+import { currentRevision, isCanary, isGlobal, isHeld, isLive, isReady, ofService, runs } from "#model";
 import { indent, inert } from "./text.ts";
 import { canaryView, previewLines, trafficTable, type VersionTraffic } from "./traffic.ts";
 
@@ -39,11 +39,14 @@ export function statusOf(
   const own = ofService(all, service);
   const live = own.filter((replica) => isLive(replica) && !isCanary(replica));
   const canaries = own.filter(isCanary);
-  const updated = live.filter((replica) => revision && runs(replica, revision.pinned) && !record.forced[replica.id]);
+  const isWanted = (replica: Replica): boolean =>
+    revision !== undefined && (runs(replica, revision.pinned) || isHeld(revision.workload, replica.number));
+  const updated = live.filter((replica) => isWanted(replica) && !record.forced[replica.id]);
+  const ended = own.length > 0 && own.every(({ finished, members }) => finished && members);
   const ready = updated.filter(isReady).length;
   const slots = new Set(own.map(({ number }) => number)).size;
   const count = revision && isGlobal(revision.workload) ? Math.max(1, slots) : record.count;
-  const expected = revision?.workload.oneShot || record.finished || record.removed !== undefined ? 0 : count;
+  const expected = revision?.workload.oneShot || record.finished || ended || record.removed !== undefined ? 0 : count;
   const settling = updated.length >= expected && !updated.some(({ health }) => health === "unhealthy");
   let state: ServiceStatus["state"] = record.state;
   if (state === "rolling" && holder?.run !== record.run) state = "interrupted";
@@ -57,7 +60,7 @@ export function statusOf(
     updated: updated.length,
     ready,
     old: live.length - updated.length,
-    ...(podOf(revision?.workload) && { deployment: true }),
+    ...(revision?.workload.kind === "Deployment" && { deployment: true }),
     ...(record.canary &&
       canaries.length > 0 && {
         canary: { ...canaryView(record.canary), ...(!canaries.some(isReady) && { down: true }) },

@@ -2,7 +2,7 @@
 
 import { type Holder, liveHolder } from "#history/lock";
 import type { History, Labels, Manifest, Replica, ServiceRecord } from "#model";
-import { backendsOf, currentWorkload, manifestOf, ofService, podOf } from "#model";
+import { backendsOf, currentWorkload, hasPods, manifestOf, ofService } from "#model";
 import type { Session } from "#session";
 import { unique } from "#util";
 import type { TableStyle } from "./layout.ts";
@@ -75,11 +75,12 @@ export interface Viewer<View extends Item = Item> {
 /** A record's manifest, with what commands have changed since it was applied. */
 export function shownManifest(namespace: string, record: ServiceRecord): Manifest | undefined {
   const manifest = manifestOf(currentWorkload(record));
-  const pod = podOf(currentWorkload(record));
+  const workload = currentWorkload(record);
   if (!manifest) return undefined;
   const { apiVersion, kind, metadata, spec } = manifest;
   const head = { apiVersion, kind, metadata: { ...metadata, namespace } };
-  if (!pod) return { ...head, spec };
+  if (!hasPods(workload) || workload.fixedCount) return { ...head, spec };
+  if (kind !== "Deployment") return { ...head, spec: { ...spec, replicas: record.count } };
   const annotations = { ...metadata.annotations, "deployment.kubernetes.io/revision": String(record.current) };
   return {
     ...head,

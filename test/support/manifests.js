@@ -24,3 +24,25 @@ export const env = (variables) => Object.entries(variables).map(([name, value]) 
 
 export const yaml = (...objects) =>
   objects.map((each) => stringify(each, { version: "1.1", aliasDuplicateObjects: false })).join("---\n");
+
+const owner = (kind, apiVersion) => (name, containers, options) => {
+  const { spec } = deployment(name, containers, options);
+  return object(kind, name, { apiVersion, spec: { ...spec, progressDeadlineSeconds: undefined } });
+};
+
+export const daemonSet = owner("DaemonSet", "apps/v1");
+
+export const statefulSet = (name, containers, options) =>
+  owner("StatefulSet", "apps/v1")(name, containers, { serviceName: name, ...options });
+
+export const job = (name, containers, { pod, ...spec } = {}) =>
+  owner("Job", "batch/v1")(name, containers, { selector: undefined, pod: { restartPolicy: "Never", ...pod }, ...spec });
+
+export const claimTemplate = (name, spec) => ({
+  metadata: { name },
+  spec: { accessModes: ["ReadWriteOnce"], ...spec },
+});
+
+export const headless = (name) => object("Service", name, { spec: { clusterIP: "None", selector: { app: name } } });
+
+export const annotated = (manifest, annotations) => ({ ...manifest, metadata: { ...manifest.metadata, annotations } });

@@ -2,8 +2,8 @@
 
 import { manifestKind } from "../../src/kinds/all.ts";
 import { toStored } from "../../src/kinds/stored/stored-object.ts";
+import { sharedSources } from "../../src/plan/data/writers.ts";
 import { namerFor } from "../../src/plan/names.ts";
-import { sharedSources } from "../../src/plan/writers.ts";
 import { declare } from "../../src/sources/compose/workloads.ts";
 import { planOnHost } from "../../src/targets/host/plan.ts";
 

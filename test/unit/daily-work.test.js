@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { merge, sinceAfter, stamped } from "../../src/commands/logs/stamped.ts";
-import { oneOffQuestions } from "../../src/plan/one-off.ts";
+import { oneOffQuestions } from "../../src/plan/data/one-off.ts";
 import { oneOffTemplate } from "../../src/targets/host/one-off/specification.ts";
 import { projectOverview } from "../../src/views/overview/project.ts";
 import { engineText, projectText } from "../../src/views/overview/text.ts";

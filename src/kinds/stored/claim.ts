@@ -3,33 +3,11 @@
 import { inspectVolume } from "#docker";
 import { claimVolumeName } from "#model";
 import { manifestSchema } from "#sources/kubernetes/metadata";
-import { clusterOnly, list, object, oneOf, quantity, refused, type Shape } from "#sources/kubernetes/shape";
+import { claimSpec } from "#sources/kubernetes/storage";
 import { AGE, fields, NAME, nameAndLabels, tableOf } from "#views/layout";
 import type { Viewer } from "#views/survey";
 import type { Kind } from "../kind.ts";
 import { listStored, type ObjectView } from "./stored-object.ts";
-
-const storage = object({ storage: quantity });
-
-const claimResources: Shape<unknown> = (at) => {
-  at.ignore("a claim's size: a volume may fill the host's disk");
-  return object({ requests: storage, limits: storage })(at);
-};
-
-const spec = object({
-  accessModes: list(
-    oneOf(["ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany"], {
-      ReadWriteOncePod: "the engine lets any container mount a volume",
-    }),
-  ),
-  resources: claimResources,
-  volumeMode: oneOf(["Filesystem"], { Block: "a claim is a folder, not a block device" }),
-  volumeName: refused("the claim would get a new, empty volume instead", ""),
-  selector: refused("the claim would get a new, empty volume instead"),
-  dataSource: refused("the claim would start empty"),
-  dataSourceRef: refused("the claim would start empty"),
-  ...clusterOnly("storageClassName", "volumeAttributesClassName"),
-});
 
 /** A claim has a volume once a pod has used it. */
 type ClaimView = ObjectView & { readonly volume?: string };
@@ -57,7 +35,7 @@ export const CLAIM: Kind = {
   viewer,
   manifest: {
     versions: ["v1"],
-    schema: manifestSchema("PersistentVolumeClaim", { spec }, "spec"),
+    schema: manifestSchema("PersistentVolumeClaim", { spec: claimSpec }, "spec"),
     store: () => ({ values: {} }),
     deletionNote: (namespace, name) => `The data of claim ${name} stays in volume ${claimVolumeName(namespace, name)}.`,
   },

@@ -1,5 +1,6 @@
 import type { Manifest } from "#model";
-import { isRecord, refusal } from "#util";
+import { isRecord } from "#util";
+import { type Fault, Faults } from "./faults.ts";
 
 export type Key = string | number;
 
@@ -56,7 +57,16 @@ export class Place {
   }
 
   refuse(complaint: string, hint?: string): never {
-    throw refusal(`${this.where}: ${this.path || "the document"} ${complaint}`, hint);
+    throw new Faults([this.fault(complaint, hint)]);
+  }
+
+  /** Refuses a field that the rest of the manifest makes sense without, so that the rest is checked too. */
+  refuseField(complaint: string): never {
+    throw new Faults([this.fault(complaint)], { value: undefined });
+  }
+
+  fault(complaint: string, hint?: string): Fault {
+    return { message: `${this.where}: ${this.path || "the document"} ${complaint}`, hint, path: this.path };
   }
 
   ignore(what: string): void {

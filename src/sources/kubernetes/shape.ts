@@ -1,7 +1,8 @@
 // The building blocks of the schemas. A shape checks the value at a place, and returns it typed.
 
 import { closest, distance } from "fastest-levenshtein";
-import { isRecord } from "#util";
+import { isRecord, unique } from "#util";
+import { checkEach } from "./faults.ts";
 import type { Place } from "./place.ts";
 
 export type Shape<T> = (at: Place) => T;
@@ -43,14 +44,14 @@ export const oneOf =
   <const T extends string>(values: readonly T[], unsupported: Readonly<Record<string, string>> = {}): Shape<T> =>
   (at) => {
     const value = text(at);
-    if (Object.hasOwn(unsupported, value)) at.refuse(`cannot be ${value} here: ${unsupported[value]}.`);
+    if (Object.hasOwn(unsupported, value)) at.refuseField(`cannot be ${value} here: ${unsupported[value]}.`);
     return values.find((known) => known === value) ?? at.refuse(`must be ${values.filter(Boolean).join(" or ")}.`);
   };
 
 export const list =
   <T>(item: Shape<T>): Shape<readonly T[]> =>
   (at) =>
-    Array.isArray(at.value) ? at.value.map((_, index) => item(at.in(index))) : at.refuse("must be a list.");
+    Array.isArray(at.value) ? checkEach(at.value, (_, index) => item(at.in(index))) : at.refuse("must be a list.");
 
 const keysAt = (at: Place): string[] => (isRecord(at.value) ? Object.keys(at.value) : at.refuse("must be a map."));
 
@@ -59,7 +60,7 @@ export const textMap =
   (key: RegExp = /./): Shape<Readonly<Record<string, string>>> =>
   (at) =>
     Object.fromEntries(
-      keysAt(at).map((name) => {
+      checkEach(keysAt(at), (name) => {
         if (!key.test(name)) at.in(name).refuse("is not a valid key.");
         return [name, at.in(name).value === null ? "" : text(at.in(name))];
       }),
@@ -69,15 +70,20 @@ export const textMap =
 export const object =
   <F extends Fields, R extends keyof F & string = never>(fields: F, ...required: R[]): Shape<Shaped<F, R>> =>
   (at) => {
-    const entries = keysAt(at)
-      .filter((key) => at.in(key).value !== undefined)
-      .flatMap((key) => {
-        const shape = (Object.hasOwn(fields, key) && fields[key]) || unknownField(at.in(key), key, Object.keys(fields));
-        const value = at.in(key).value === null ? undefined : shape(at.in(key));
-        return value === undefined ? [] : [[key, value]];
-      });
-    for (const key of required) if ((at.in(key).value ?? null) === null) at.in(key).refuse("is missing.");
-    return Object.fromEntries(entries);
+    const given = keysAt(at).filter((key) => at.in(key).value !== undefined);
+    // A misspelt field is one fault, and not also a missing one.
+    const keys = given.every((key) => Object.hasOwn(fields, key)) ? unique([...given, ...required]) : given;
+    const fieldAt = (key: string): unknown => {
+      const place = at.in(key);
+      const shape = (Object.hasOwn(fields, key) && fields[key]) || unknownField(place, key, Object.keys(fields));
+      if ((place.value ?? null) !== null) return shape(place);
+      return required.includes(key as R) ? place.refuse("is missing.") : undefined;
+    };
+    const whole = (values: readonly unknown[]): Shaped<F, R> =>
+      Object.fromEntries(
+        keys.flatMap((key, index) => (values[index] === undefined ? [] : [[key, values[index]]])),
+      ) as Shaped<F, R>;
+    return checkEach(keys, fieldAt, whole);
   };
 
 function unknownField(at: Place, key: string, known: readonly string[]): never {
@@ -123,7 +129,7 @@ export const refused =
   (at) =>
     harmless.includes(at.value) || (Array.isArray(at.value) && at.value.length === 0)
       ? undefined
-      : at.refuse(`cannot be honoured: ${reason}.`);
+      : at.refuseField(`cannot be honoured: ${reason}.`);
 
 const QUANTITY = /^\+?(\d+\.?\d*|\.\d+)(?:([KMGTPE])i|([numkMGTPE])|[eE]([+-]?\d+))?$/;
 

@@ -65,8 +65,8 @@ const NAMED_AT = {
   PersistentVolumeClaim: /\.claimName$/,
 };
 
-/** The first thing that the pod needs and the namespace lacks. */
-export function firstMissing(pod: Pod, objects: Objects): Missing | undefined {
+/** What the pod needs and the namespace lacks. */
+export function missingObjects(pod: Pod, objects: Objects): Missing[] {
   const absent = (kind: keyof typeof NAMED_AT, name: string): Missing[] =>
     objects[objectKey(kind, name)]
       ? []
@@ -82,7 +82,7 @@ export function firstMissing(pod: Pod, objects: Objects): Missing | undefined {
       ...binary.map((key) => at(key, `key ${key} of ${kind} ${name} as a variable, which cannot hold a NUL byte`)),
       ...(optional ? [] : absent(kind, name)),
       ...keys
-        .filter((key) => !optional && !values.has(key))
+        .filter((key) => !optional && objects[objectKey(kind, name)] && !values.has(key))
         .map((key) => at(key, `key ${key}, which ${kind} ${name} lacks`)),
     ];
   };
@@ -92,9 +92,9 @@ export function firstMissing(pod: Pod, objects: Objects): Missing | undefined {
       .flatMap((entry) => ("source" in entry ? lacks(entry.source, "key" in entry ? [entry.key] : [], true) : [])),
     ...Object.values(pod.volumes).flatMap((volume) => {
       if (volume.kind === "files") return lacks(volume.source, volume.items?.map(({ key }) => key) ?? [], false);
-      return volume.kind === "claim" ? absent("PersistentVolumeClaim", volume.claim) : [];
+      return volume.kind === "claim" && !volume.template ? absent("PersistentVolumeClaim", volume.claim) : [];
     }),
-  ][0];
+  ];
 }
 
 /** Every Secret's values, as they could turn up in a container's output. */

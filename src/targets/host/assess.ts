@@ -6,6 +6,7 @@ import { networkRecords } from "#history/record-store";
 import type {
   Assessment,
   DesiredState,
+  Findings,
   Goal,
   History,
   Identity,
@@ -18,6 +19,7 @@ import type {
 } from "#model";
 import {
   anonymousPaths,
+  bySlot,
   containerTemplate,
   currentRevision,
   filesLabel,
@@ -32,9 +34,10 @@ import {
   volumePaths,
 } from "#model";
 import { forcedReplicas } from "#plan/changes";
+import type { Bindings } from "#plan/data/binding";
+import { sharedSources, sharesOf, type Writers } from "#plan/data/writers";
 import { namerFor } from "#plan/names";
-import { dataOf, type ServiceFacts } from "#plan/service";
-import { sharedSources, sharesOf, type Writers } from "#plan/writers";
+import { dataOf, heldRevisionOf, type ServiceFacts } from "#plan/service";
 import { type ImageTask, identityOf, imageTask, sideImageTasks, taskSteps } from "#sources/compose/images";
 import type { Host } from "#targets/shared/target";
 import { same, unique } from "#util";
@@ -44,6 +47,7 @@ import { isTemporary } from "./containers/template-container.ts";
 import { planOnHost, startingGoals } from "./plan.ts";
 import { isPodMember, orphanedMembers } from "./pods/members.ts";
 import { podImageTasks } from "./pods/prepare.ts";
+import { bindClaims, withBinding } from "./pods/storage/claims.ts";
 import { isReplicaOf, replicasIn } from "./replicas/list.ts";
 import { withDetails } from "./replicas/observe.ts";
 import { defaultsOf, findPlaces, formerImageFolder, withDataFolder } from "./resources/data-locations.ts";
@@ -63,6 +67,7 @@ export interface HostAssessment extends Assessment, Pick<Writers, "foreignContai
   readonly facts: readonly HostFacts[];
   readonly tasks: readonly ImageTask[];
   readonly fileTasks: readonly FileTask[];
+  readonly bindings: Bindings;
   readonly images: ReadonlyMap<string, Image | undefined>;
   /** Template containers and helpers that a killed run left. */
   readonly temporary: readonly ListedContainer[];
@@ -159,6 +164,7 @@ async function observeContainers(
   containers: readonly ListedContainer[],
   goals: readonly Goal[],
   history: History,
+  bindings: Bindings,
 ): Promise<Pick<Writers, "replicas" | "foreignContainers" | "places"> & Pick<HostAssessment, "temporary">> {
   const { project } = host;
   const workloads = new Map(goals.map(({ workload }) => [workload.name, workload]));
@@ -173,7 +179,7 @@ async function observeContainers(
     .filter((listing) => !isPodMember(project, listing))
     .map(toForeign);
   const mounts = [...replicas, ...others].flatMap((container) => container.mounts);
-  const places = await findPlaces(host, goals, mounts);
+  const places = await findPlaces(host, goals, mounts, bindings);
   const foreignContainers = await Promise.all(others.map((other) => withDataFolder(host, other, goals, places)));
   return { replicas, temporary, places, foreignContainers };
 }
@@ -182,6 +188,12 @@ export const leftovers = (project: string, containers: readonly ListedContainer[
   ...containers.filter((listing) => isTemporary(project, listing)),
   ...orphanedMembers(project, containers),
 ];
+
+const findingsOf = (facts: HostFacts, world: Writers): Findings => ({
+  shares: sharesOf(facts.goal, world),
+  heldRevision: heldRevisionOf(facts),
+  ...(facts.files && { mounted: facts.files.had }),
+});
 
 export async function assessHost(host: Host, asked: DesiredState, history: History): Promise<HostAssessment> {
   const { engine, project } = host;
@@ -192,7 +204,7 @@ export async function assessHost(host: Host, asked: DesiredState, history: Histo
   const [containers, found, resources, objects] = await Promise.all([
     listContainers(engine),
     Promise.all(references.map((reference) => findImage(engine, reference))),
-    planResources(host, requested, history),
+    planResources(host, requested.flatMap(bySlot), history),
     objectsFor(desired, networkRecords(engine, project)),
   ]);
   const images = new Map(
@@ -200,7 +212,8 @@ export async function assessHost(host: Host, asked: DesiredState, history: Histo
   );
   for (const { kind, action, name } of resources)
     if (kind === "network" && action === "replace") refuseForeignContainersOn(name, project, containers);
-  const observed = await observeContainers(host, containers, desired.goals, history);
+  const bindings = await bindClaims(host, requested, objects);
+  const observed = await observeContainers(host, containers, desired.goals, history, bindings);
   const own = (goal: Goal): Replica[] => ofService(observed.replicas, goal.workload.name);
 
   for (const goal of desired.goals) if (!goal.pinned) refuseMissingSecret(goal);
@@ -226,7 +239,7 @@ export async function assessHost(host: Host, asked: DesiredState, history: Histo
     }),
   );
   const assessed = facts.map(({ goal }) => goal);
-  const steps = [...taskSteps([...tasks, ...fileTasks]), ...resources];
+  const steps = [...taskSteps([...tasks, ...fileTasks]), ...resources.map((step) => withBinding(step, bindings))];
   const planned = { ...world, project, goals: assessed, services: facts, order: desired.order, resources: steps };
   const plan = await withTraffic(host, planOnHost(planned), planned);
   for (const goal of startingGoals(assessed, plan)) refuseMissingSecret(goal);
@@ -238,9 +251,10 @@ export async function assessHost(host: Host, asked: DesiredState, history: Histo
     facts,
     tasks,
     fileTasks,
+    bindings,
     images,
     goals: assessed,
     identities: byService(({ identity }) => identity),
-    findings: byService(({ goal, files }) => ({ shares: sharesOf(goal, world), ...(files && { mounted: files.had }) })),
+    findings: byService((service) => findingsOf(service, world)),
   };
 }

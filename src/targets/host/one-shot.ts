@@ -72,14 +72,14 @@ export async function runOneShot(run: ServiceRun, goal: PinnedGoal): Promise<Out
 }
 
 /** The engine stamps a line when it reads it, which can be after the exit, so the exit's time cannot tell runs apart. */
-async function afterLastOutput({ host }: ServiceRun, id: string): Promise<number | undefined> {
+export async function afterLastOutput({ host }: ServiceRun, id: string): Promise<number | undefined> {
   const container = await inspectContainer(host.engine, id);
   for await (const line of container ? availableLogLines(host.engine, container, { tail: 1, timestamps: true }) : [])
     return (Date.parse(line.slice(0, line.indexOf(" "))) + 1) / 1000;
 }
 
 /** Shows a container's output until it has exited for good, which under `on-failure` may take several tries. */
-async function followOutput(
+export async function followOutput(
   run: ServiceRun,
   replica: ReplicaRef,
   from: number | undefined,

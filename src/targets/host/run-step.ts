@@ -33,6 +33,7 @@ import { pinnedData } from "./containers/template.ts";
 import { type ServiceRun, stopSettings } from "./context.ts";
 import { runOneShot } from "./one-shot.ts";
 import { podDriver } from "./pods/driver.ts";
+import { runJob } from "./pods/job.ts";
 import { networkHolder } from "./pods/members.ts";
 import { stopReplica } from "./replicas/lifecycle.ts";
 import { listReplicas } from "./replicas/list.ts";
@@ -52,7 +53,9 @@ export async function runStep(
   const goal = { ...wanted, pinned: wanted.pinned };
   if (plan.action === "reload") return reload(run, goal, files);
   if (plan.action !== "tidy" && plan.to > 0) await awaitDependencies(run, goal.workload);
-  if (plan.action === "run") return runOneShot(run, goal);
+  const { workload } = goal;
+  if (plan.action === "run")
+    return hasPods(workload) && workload.job ? runJob(run, { ...goal, workload }, workload.job) : runOneShot(run, goal);
   const result = await rollOut(rolloutContext(run, goal));
   if (result.state === "complete" && !goal.scaleOnly) await recordMountedFiles(run, goal.workload);
   return result;
@@ -65,7 +68,9 @@ function rolloutContext(run: ServiceRun, goal: PinnedGoal): RolloutContext {
   if (!plan.policy) throw failure(`The plan for ${plan.service} has no policy.`);
   const routing = { ...routerContext(run, workload), goal };
   const gateway = new GatewayRouter(routing);
-  const driver = hasPods(workload) ? podDriver(run, goal, workload.pod, gateway) : containerDriver(run, goal, gateway);
+  const driver = hasPods(workload)
+    ? podDriver(run, { ...goal, workload }, gateway)
+    : containerDriver(run, goal, gateway);
   const checked =
     hasCheck(containerTemplate(goal.pinned).Config.Healthcheck) ||
     workload.strategy.upForMs !== undefined ||

@@ -22,8 +22,9 @@ import type { HostRun } from "./context.ts";
 import { adaptSites, type EdgeRun, planEdge } from "./edge.ts";
 import { endOneOff, listOneOffs, planOneOff } from "./one-off/run.ts";
 import { startingGoals } from "./plan.ts";
-import { removeUnusedProbeVolumes } from "./pods/exec-probes.ts";
-import { refreshProjections, writeProjections } from "./pods/projections.ts";
+import { recordClaims } from "./pods/storage/claims.ts";
+import { refreshProjections, writeProjections } from "./pods/storage/projections.ts";
+import { removeUnusedPodVolumes } from "./pods/storage/volumes.ts";
 import { checksProxiesLate, prepareHost } from "./prepare.ts";
 import { ContainerEvents, onContainerEvents } from "./replicas/events.ts";
 import { listReplicas } from "./replicas/list.ts";
@@ -92,14 +93,14 @@ export function hostTarget(host: Host): Target {
     async end(history) {
       if (run && history) await reviveEvicted(run, history);
       if (run && (!history || Object.values(history.services).some((record) => hasPods(currentWorkload(record)))))
-        await removeUnusedProbeVolumes(host);
+        await removeUnusedPodVolumes(host);
       await removeUnusedSentVolumes(host, history);
       await holdOnly(host, pinsOf(history).flatMap(imagesIn));
     },
     async dismantle() {
       await allDone((await listOneOffs(host)).map(({ id }) => endOneOff(host, id)));
       await removeTemporary(host, leftovers(project, await listContainers(engine)));
-      await removeUnusedProbeVolumes(host);
+      await removeUnusedPodVolumes(host);
       await removeUnusedNetworks(engine, projectLabel(project), emit);
     },
     pruneImages: (history, references, dryRun) => pruneBuiltImages(host, history, references, dryRun),
@@ -118,6 +119,7 @@ async function runProjectSteps(host: Host, { plan, goals, facts }: HostAssessmen
   const images = starting.flatMap(({ pinned }) => (pinned ? imagesIn(pinned) : []));
   await holdImages(host, images, []);
   await writeProjections(host, starting);
+  await recordClaims(host, starting);
   const resources = mergedResources(goals.filter((goal) => !goal.follower).map((goal) => goal.workload));
   const image = goals.find((goal) => goal.pinned)?.pinned?.imageId ?? "";
   for (const step of plan.resources)

@@ -25,10 +25,10 @@ import {
   upgradeStep,
 } from "#plan/admission";
 import type { GatewayFacts } from "#plan/canary";
+import type { Writers } from "#plan/data/writers";
 import { whyUnexposable } from "#plan/policy";
 import type { ProjectFacts } from "#plan/project";
 import type { ServiceFacts } from "#plan/service";
-import type { Writers } from "#plan/writers";
 import type { Host } from "#targets/shared/target";
 import { rawSettings, readSettings } from "#traffic/gateway/settings";
 import { abilitiesOf } from "#traffic/gateway/versions/rules";

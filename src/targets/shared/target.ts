@@ -27,7 +27,7 @@ import type {
   Task,
   Workload,
 } from "#model";
-import type { Place } from "#sources/kubernetes/place";
+import type { Located, Place } from "#sources/kubernetes/place";
 import type { PodOwnerSpec } from "#sources/kubernetes/pod/template";
 
 /** A service that runs in a way that history does not know. */
@@ -104,6 +104,8 @@ export interface Target {
   /** Has the service's gateways answer 503 with the page, or with none, pass requests on again. */
   maintain(service: string, page: string | undefined, history: History): Promise<void>;
 
+  /** Refuses an object that has no meaning here. */
+  checkObject?(object: Located): void;
   /** Refuses a pod that cannot run here. `at` is the manifest that has `spec`. */
   checkPod?(spec: PodOwnerSpec, pod: Pod, at: Place): void;
   /** Has running pods see the files of the `changed` ConfigMaps and Secrets. Absent where only new pods can. */

@@ -14,7 +14,7 @@ import type {
   SwarmNode,
 } from "#model";
 import { currentRevision, isGlobal, podOf, sharableVolumes, swarmTemplate } from "#model";
-import { sharedSources, sharesOf } from "#plan/writers";
+import { sharedSources, sharesOf } from "#plan/data/writers";
 import { taskSteps } from "#sources/compose/images";
 import { secretTexts } from "#sources/kubernetes/values";
 import type { Host } from "#targets/shared/target";

@@ -14,7 +14,7 @@ import { prefetchImage } from "./resources/prefetch.ts";
 import { createHostPaths } from "./resources/volumes.ts";
 import { runSwarmStep } from "./run-step.ts";
 import { detailsOf, tasksAsReplicas } from "./tasks.ts";
-import { refuseInexpressible } from "./translate/manifests.ts";
+import { refuseInexpressible, refuseObject } from "./translate/manifests.ts";
 import { refuseBoundPorts } from "./translate/refusals.ts";
 import { removeService } from "./update/submit.ts";
 
@@ -107,6 +107,7 @@ export function swarmTarget(cluster: Host): Target {
         "Add `haproxy: http-request return status 503` to the service's x-gateway, and deploy.",
       );
     },
+    checkObject: refuseObject,
     checkPod: refuseInexpressible,
     swarm: true,
     checkGatewayPorts: refuseBoundPorts,

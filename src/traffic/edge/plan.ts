@@ -3,7 +3,7 @@
 import type { DesiredState, ForeignContainer, Goal, HostPort, ResourceStep } from "#model";
 import { COMPOSE_LABEL, fixedPorts, goalOf, isLive } from "#model";
 import { isAdmissionNetwork } from "#plan/admission";
-import type { Writers } from "#plan/writers";
+import type { Writers } from "#plan/data/writers";
 import { refusal, unique } from "#util";
 import { EDGE_CONTAINER, EDGE_PORTS, EDGE_PROJECT } from "./layout.ts";
 import {

@@ -42,6 +42,7 @@ function handlerText(stated: Handler, variables: readonly Variable[]): string {
   if (handler.kind === "exec") return `exec [${handler.command.join(" ")}]`;
   if (handler.kind === "sleep") return `sleep ${handler.ms / 1000}s`;
   const address = `${handler.host ?? ""}:${handler.port}`;
+  if (handler.kind === "grpc") return `grpc ${address} ${handler.service}`.trim();
   return handler.kind === "tcp" ? `tcp-socket ${address}` : `http-get ${handler.kind}://${address}${handler.path}`;
 }
 

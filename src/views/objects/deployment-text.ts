@@ -77,7 +77,7 @@ export interface DeploymentDescription extends DeploymentView {
   readonly events: ServiceRecord["events"];
 }
 
-const kubectlEventTable = tableOf<ServiceEvent>([
+export const kubectlEventTable = tableOf<ServiceEvent>([
   ["Type", ({ failed }) => (failed ? "Warning" : "Normal")],
   ["Reason", ({ scaled }) => (scaled ? "ScalingReplicaSet" : "Rollout")],
   ["Age", ({ time }) => age(time)],

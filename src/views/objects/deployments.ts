@@ -1,8 +1,8 @@
 // A deployment is a Compose service or a Kubernetes Deployment.
 
 import { currentWorkload, DEFAULT_MONITOR_MS, isAnonymous, isLive, isReady, manifestOf, privateData } from "#model";
+import { sharedSources } from "#plan/data/writers";
 import { capacityOf, choosePolicy } from "#plan/policy";
-import { sharedSources } from "#plan/writers";
 import { hider, mapStrings, sensitiveValues } from "#secrets/sensitive";
 import { ownerSpecOf } from "#sources/kubernetes/pod/template";
 import { revisionViews } from "../history.ts";

@@ -1,6 +1,7 @@
 // One container of a pod template, with a Compose definition for all that Compose can express.
 
 import type { ContainerHook, Handler, Pod, PodContainer, ServiceDefinition } from "#model";
+import { checkAll } from "../faults.ts";
 import type { Place } from "../place.ts";
 import { amountOf } from "../shape.ts";
 import { resolveVariables, withVariables } from "../values.ts";
@@ -13,6 +14,7 @@ const DEFAULT_GRACE_SECONDS = 30;
 /** The least that the engine accepts. */
 const LEAST_MEMORY = 6 * 1024 * 1024;
 const LEAST_CPUS = 0.01;
+const RESTART_POLICIES = { Always: "unless-stopped", OnFailure: "on-failure", Never: "no" } as const;
 const PULL_POLICIES = { Always: "always", IfNotPresent: "missing", Never: "never" } as const;
 
 export const nonEmpty = <T>(items: readonly T[] | undefined): readonly T[] | undefined =>
@@ -27,11 +29,17 @@ export function containerOf(
   const { name, image, lifecycle, readinessProbe, startupProbe } = spec;
   for (const key of ["readinessProbe", "startupProbe", "lifecycle"] as const)
     if (role === "init" && spec[key]) at.in(key).refuse("cannot be set on an init container that runs to its end.");
+  const [variables, mounts, resources, security] = checkAll(
+    () => variablesOf(spec, pod, at),
+    () => podMounts(spec, pod.spec, at.in("volumeMounts")),
+    () => resourcesOf(spec, at.in("resources")),
+    () => securityOf(spec, pod.spec, at.in("securityContext")),
+  );
   const parts = {
     command: nonEmpty(spec.command),
     args: nonEmpty(spec.args),
-    variables: variablesOf(spec, pod, at),
-    mounts: podMounts(spec, pod.spec, at.in("volumeMounts")),
+    variables,
+    mounts,
     ports: (spec.ports ?? []).map((port) => ({ name: port.name, port: port.containerPort })),
     nonRoot: spec.securityContext?.runAsNonRoot ?? pod.spec.securityContext?.runAsNonRoot ?? false,
     readiness: readinessProbe && probeOf(readinessProbe, spec, at.in("readinessProbe")),
@@ -52,15 +60,15 @@ export function containerOf(
     healthcheck: healthcheckOf(parts.readiness),
     post_start: hooks(parts.postStart),
     pre_stop: hooks(parts.preStop),
-    restart: role === "init" ? "no" : "unless-stopped",
+    restart: role === "init" ? "no" : RESTART_POLICIES[(role === "app" && pod.spec.restartPolicy) || "Always"],
     stop_signal: lifecycle?.stopSignal,
     stop_grace_period: `${pod.spec.terminationGracePeriodSeconds ?? DEFAULT_GRACE_SECONDS}s`,
     stdin_open: spec.stdin || undefined,
     tty: spec.tty || undefined,
     pid: pod.spec.hostPID ? "host" : undefined,
     ipc: pod.spec.hostIPC ? "host" : undefined,
-    ...resourcesOf(spec, at.in("resources")),
-    ...securityOf(spec, pod.spec, at.in("securityContext")),
+    ...resources,
+    ...security,
   };
   if (parts.nonRoot && /^0(:|$)/.test(definition.user ?? ""))
     at.in("securityContext").refuse("has runAsNonRoot, but runAsUser is 0.");

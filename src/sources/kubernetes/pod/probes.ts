@@ -5,9 +5,15 @@ import type { Place } from "../place.ts";
 import { choice } from "../shape.ts";
 import type { ContainerSpec, HookSpec, ProbeSpec } from "./schema.ts";
 
-export function handlerOf(spec: HookSpec, container: ContainerSpec, at: Place, mayWait: boolean = true): Handler {
-  const key = choice(spec, at, ["exec", "httpGet", "tcpSocket", ...(mayWait ? ["sleep" as const] : [])]);
-  const { exec, httpGet, tcpSocket, sleep } = spec;
+export function handlerOf(
+  spec: HookSpec & ProbeSpec,
+  container: ContainerSpec,
+  at: Place,
+  other: "sleep" | "grpc" = "sleep",
+): Handler {
+  const key = choice(spec, at, ["exec", "httpGet", "tcpSocket", other]);
+  const { exec, httpGet, tcpSocket, sleep, grpc } = spec;
+  if (grpc) return { kind: "grpc", port: grpc.port, service: grpc.service ?? "" };
   if (exec?.command.length === 0) at.in(key, "command").refuse("is empty.");
   if (exec) return { kind: "exec", command: exec.command };
   if (sleep) return { kind: "sleep", ms: sleep.seconds * 1000 };
@@ -26,7 +32,7 @@ export function handlerOf(spec: HookSpec, container: ContainerSpec, at: Place, m
 
 /** Zero stands for the default, as in Kubernetes. */
 export const probeOf = (spec: ProbeSpec, container: ContainerSpec, at: Place): Probe => ({
-  handler: handlerOf(spec, container, at, false),
+  handler: handlerOf(spec, container, at, "grpc"),
   delayMs: (spec.initialDelaySeconds ?? 0) * 1000,
   periodMs: (spec.periodSeconds || 10) * 1000,
   timeoutMs: (spec.timeoutSeconds || 1) * 1000,

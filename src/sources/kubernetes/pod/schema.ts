@@ -1,5 +1,5 @@
 // Every field of a pod template: honoured, ignored or refused.
-import type { Shape } from "../shape.ts";
+import type { Shape, Shaped } from "../shape.ts";
 import {
   clusterOnly,
   flag,
@@ -30,7 +30,7 @@ export const portOrName = numberOr(
 );
 
 const texts = list(text);
-const absolutePath = matching(/^\//, "an absolute path");
+export const absolutePath = matching(/^\//, "an absolute path");
 const relativePath = matching(/^(?!\/|(.*\/)?\.\.(\/|$))/s, "a relative path without ..");
 const fileMode = whole(0, 0o777);
 const host = matching(/^[\w.:-]*$/, "a host name or address");
@@ -57,12 +57,16 @@ const timing = {
   failureThreshold: whole(),
   terminationGracePeriodSeconds: ignored("a probe's terminationGracePeriodSeconds"),
 };
-const probe = object({ ...handlers, ...timing, grpc: refused("only exec, httpGet and tcpSocket probes are run") });
+const probe = object({
+  ...handlers,
+  ...timing,
+  grpc: object({ port: portNumber, service: matching(/^[ -~]{0,120}$/, "at most 120 characters of ASCII") }, "port"),
+});
 const hook = object({ ...handlers, sleep: object({ seconds: whole() }, "seconds") });
 
 const livenessProbe: Shape<unknown> = (at) => {
   at.ignore("livenessProbe, which is never run: a container is restarted when it exits, but not when it hangs");
-  return object({ ...handlers, ...timing, grpc: object({ port: portNumber, service: text }) })(at);
+  return probe(at);
 };
 
 const identity = {
@@ -101,10 +105,11 @@ const variable = object(
   "name",
 );
 
-const amounts = object({ cpu: quantity, memory: quantity, ...clusterOnly("ephemeral-storage") });
-const resourceAmounts: typeof amounts = (at) => {
-  const device = Object.keys(at.value ?? {}).find((key) => /\/|^hugepages-/.test(key));
-  return device ? at.in(device).refuse("cannot be honoured: only cpu and memory are allotted.") : amounts(at);
+const AMOUNTS = { cpu: quantity, memory: quantity, ...clusterOnly("ephemeral-storage") };
+const resourceAmounts: Shape<Shaped<typeof AMOUNTS, never>> = (at) => {
+  const devices = Object.keys(at.value ?? {}).filter((key) => /\/|^hugepages-/.test(key));
+  const others: object = Object.fromEntries(devices.map((key) => [key, refused("only cpu and memory are allotted")]));
+  return object({ ...others, ...AMOUNTS })(at);
 };
 
 const container = object(

@@ -1,7 +1,17 @@
 // The pod template and selector that a Deployment has, for any kind that runs pods.
 
-import { hasPods, type Manifest, type Pod, podsDnsName, type ServiceDefinition, type Workload } from "#model";
+import {
+  hasPods,
+  type Labels,
+  type Manifest,
+  type Pod,
+  podsDnsName,
+  type ServiceDefinition,
+  selects,
+  type Workload,
+} from "#model";
 import { refusal } from "#util";
+import { checkEach } from "../faults.ts";
 import { labels, METADATA_FIELDS } from "../metadata.ts";
 import type { Place } from "../place.ts";
 import { list, object, oneOf, refuseTwice, text } from "../shape.ts";
@@ -17,12 +27,23 @@ export interface PodOwnerSpec {
   readonly template: PodTemplate;
   readonly selector?: ReturnType<typeof labelSelector>;
   readonly minReadySeconds?: number;
+  readonly paused?: boolean;
   readonly strategy?: { readonly type?: string };
 }
 
-/** The manifest passed its schema before it was stored. */
-export const ownerSpecOf = ({ manifest }: { readonly manifest: Manifest }): PodOwnerSpec =>
-  manifest.spec as PodOwnerSpec;
+/** The manifest passed its schema before it was stored. A bare pod is its own template. */
+export const ownerSpecOf = ({ manifest: { kind, metadata, spec } }: { readonly manifest: Manifest }): PodOwnerSpec =>
+  kind === "Pod" ? { template: { metadata, spec: spec as PodSpec } } : (spec as PodOwnerSpec);
+
+/** `at` is the manifest. */
+export const podSpecAt = (at: Place): Place =>
+  at.in("kind").value === "Pod" ? at.in("spec") : at.in("spec", "template", "spec");
+
+export const withPodSpec = (manifest: Manifest, spec: PodSpec): Manifest => ({
+  ...manifest,
+  spec:
+    manifest.kind === "Pod" ? spec : { ...manifest.spec, template: { ...ownerSpecOf({ manifest }).template, spec } },
+});
 
 export const podTemplateOf = (workload: Workload | undefined): PodTemplate | undefined =>
   hasPods(workload) ? ownerSpecOf(workload).template : undefined;
@@ -37,6 +58,16 @@ export const labelSelector = object({
     ),
   ),
 });
+
+export const matches = (
+  { matchLabels = {}, matchExpressions = [] }: ReturnType<typeof labelSelector>,
+  labels: Labels,
+): boolean =>
+  selects(matchLabels, labels) &&
+  matchExpressions.every(({ key, operator, values = [] }) => {
+    const found = Object.hasOwn(labels, key) && (operator.includes("Exist") || values.includes(labels[key] ?? ""));
+    return found !== operator.includes("Not");
+  });
 
 export function podFrom(
   { metadata, spec }: PodTemplate,
@@ -61,7 +92,7 @@ export function podFrom(
   return {
     labels,
     volumes,
-    containers: all.map((container, index) => {
+    containers: checkEach(all, (container, index) => {
       const initRole = container.restartPolicy ? "sidecar" : "init";
       return containerOf(container, index < initCount ? initRole : "app", context, placeOf(index));
     }),

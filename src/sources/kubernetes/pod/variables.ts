@@ -1,5 +1,6 @@
 // A container's `envFrom` and `env`.
 import type { Labels, PodField, Source, Variable } from "#model";
+import { checkEach } from "../faults.ts";
 import type { Place } from "../place.ts";
 import { amountOf, choice } from "../shape.ts";
 import type { ContainerSpec, PodSpec, VariableSpec } from "./schema.ts";
@@ -12,8 +13,13 @@ export interface PodContext {
   readonly spec: PodSpec;
 }
 
+export const COMPLETION_INDEX = "metadata.annotations['batch.kubernetes.io/job-completion-index']";
+
 const LATE_FIELDS = new Map<string, PodField>([
   ["metadata.name", "name"],
+  ["metadata.labels['statefulset.kubernetes.io/pod-name']", "name"],
+  ["metadata.labels['apps.kubernetes.io/pod-index']", "index"],
+  [COMPLETION_INDEX, "index"],
   ["metadata.uid", "uid"],
   ["spec.nodeName", "node"],
   ["status.podIP", "ip"],
@@ -32,7 +38,7 @@ export const variablesOf = (container: ContainerSpec, pod: PodContext, at: Place
     const source = sourceOf(key === "secretRef" ? "Secret" : "ConfigMap", from[key]);
     return { kind: "all", prefix: from.prefix ?? "", source };
   }),
-  ...(container.env ?? []).map((variable, index) => variableOf(variable, container, pod, at.in("env", index))),
+  ...checkEach(container.env ?? [], (variable, index) => variableOf(variable, container, pod, at.in("env", index))),
 ];
 
 function variableOf(variable: VariableSpec, container: ContainerSpec, pod: PodContext, place: Place): Variable {

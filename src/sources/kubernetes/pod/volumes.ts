@@ -1,6 +1,7 @@
 // A pod's volumes, and where its containers mount them.
 import { posix } from "node:path";
 import type { MountDefinition, Pod, PodMount, PodVolume } from "#model";
+import { checkEach } from "../faults.ts";
 import type { Place } from "../place.ts";
 import { amountOf, choice, refuseTwice } from "../shape.ts";
 import type { ContainerSpec, PodSpec, VolumeSpec } from "./schema.ts";
@@ -40,7 +41,7 @@ function volumeOf(spec: VolumeSpec, group: number | undefined, at: Place): PodVo
 }
 
 export function podMounts({ volumeMounts = [] }: ContainerSpec, pod: PodSpec, at: Place): PodMount[] {
-  const mounts = volumeMounts.map(({ name, mountPath, readOnly, subPath }, index): PodMount => {
+  const mounts = checkEach(volumeMounts, ({ name, mountPath, readOnly, subPath }, index): PodMount => {
     const volume =
       pod.volumes?.find((other) => other.name === name) ?? at.in(index, "name").refuse("names no volume of the pod.");
     if (subPath && volume.emptyDir?.medium === "Memory")

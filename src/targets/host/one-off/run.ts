@@ -18,7 +18,7 @@ import {
 } from "#docker";
 import type { ContainerTemplate, History, Mount, OneOff, PinnedGoal, Replica, Workload } from "#model";
 import { dataFolderIn, gatewayFor, hasPods, LABEL, ofService, programOf, projectLabel } from "#model";
-import { oneOffQuestions } from "#plan/one-off";
+import { oneOffQuestions } from "#plan/data/one-off";
 import type { Host, OneOffPlan } from "#targets/shared/target";
 import { filterEntries, refusal } from "#util";
 import { linksOf, resolveTemplate, temporaryName } from "../containers/clone.ts";

@@ -1,6 +1,6 @@
 // Creates the stopped containers of one pod. The values of ConfigMaps and Secrets are filled in only here.
 
-import { randomInt, randomUUID } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import {
   containerNetworks,
   createContainer,
@@ -14,13 +14,12 @@ import { readObjects } from "#history/objects";
 import { networkRecords } from "#history/record-store";
 import type {
   ContainerRequest,
-  Goal,
   Healthcheck,
   HostConfig,
   Labels,
-  PinnedGoal,
   Pod,
   PodField,
+  PodWorkload,
   ReplicaRef,
   ServiceDefinition,
 } from "#model";
@@ -28,6 +27,7 @@ import {
   COMPOSE_LABEL,
   environmentList,
   hasCheck,
+  inSlot,
   joinsSandbox,
   LABEL,
   mainOf,
@@ -35,21 +35,23 @@ import {
   networkProbes,
   podAlias,
   podsDnsName,
-  setName,
   usesOwnAddress,
 } from "#model";
+import { admissionNetworks } from "#plan/admission";
 import type { ReplicaRequest } from "#rollout/seams";
 import { resolveVariables, withVariables } from "#sources/kubernetes/values";
 import type { Host } from "#targets/shared/target";
 import { reportersName } from "#traffic/gateway/layout";
 import { filterEntries, NS_PER_MS } from "#util";
 import { FAST_PROBE_API } from "../containers/probe.ts";
+import type { ServiceRun } from "../context.ts";
 import { createProbeVolume, probeMounts, reportingCheck, reportsExecProbes } from "./exec-probes.ts";
+import { type PodIdentity, type PodVersion, podIdentity } from "./identity.ts";
 import { SANDBOX } from "./members.ts";
 import { pinOf } from "./prepare.ts";
 import { sandboxDefinition } from "./sandbox.ts";
+import { createVolumes, heldMounts, mountsFor } from "./storage/volumes.ts";
 import { templateFrom } from "./template.ts";
-import { createVolumes, heldMounts, mountsFor } from "./volumes.ts";
 
 const NETWORK_KEYS = [
   "networks",
@@ -62,35 +64,32 @@ const NETWORK_KEYS = [
   "dns_opt",
   "sysctls",
 ];
-/** No vowels, so that a suffix spells no word. */
-const SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789";
-const SUFFIX_LENGTH = 5;
 const PROBE_MS = 250;
 const LONGEST_START_MS = 24 * 3_600_000;
 
 /** Where a pod's sandbox and its other containers get their network from. */
 function networksOf(
-  { workload }: Goal,
-  pod: Pod,
-  name: string,
+  workload: PodWorkload,
+  { instance, hostname, domainname, aliases }: PodIdentity,
   execProbes: boolean,
 ): Record<"sandbox" | "main" | "init", ServiceDefinition> {
+  const { pod } = workload;
   const hostNetwork = workload.definition.network_mode === "host";
   const settings: ServiceDefinition = {
     ...filterEntries(workload.definition, (key) => NETWORK_KEYS.includes(key)),
-    hostname: workload.definition.hostname ?? (hostNetwork ? undefined : name.slice(-63).replace(/^\W+/, "")),
+    ...(!hostNetwork && { hostname, domainname }),
   };
   const attached = (...aliases: string[]): ServiceDefinition =>
     hostNetwork ? { network_mode: "host" } : { networks: { default: { aliases } } };
   const all = podsDnsName(workload.name);
   const reporters = networkProbes(pod).length > 0 || execProbes ? [reportersName(all)] : [];
-  const alias = podAlias(name);
+  const alias = podAlias(instance);
   const sandbox = sandboxDefinition(pod, hostNetwork, alias, execProbes);
   return {
     sandbox: joinsSandbox(pod)
-      ? { ...sandbox, ...settings, ...attached(all, ...reporters) }
+      ? { ...sandbox, ...settings, ...attached(all, ...reporters, ...aliases) }
       : { ...sandbox, ...attached(...reporters) },
-    main: { ...settings, ...attached(all, alias) },
+    main: { ...settings, ...attached(all, alias, ...aliases) },
     init: { ...settings, ports: [], networks: undefined },
   };
 }
@@ -104,12 +103,12 @@ const inSandboxOf = (sandbox: string, pod: Pod, { ipc, pid }: ServiceDefinition)
 async function podFields(
   host: Host,
   pod: Pod,
-  name: string,
+  { name, index }: PodIdentity,
   sandbox: string | false,
 ): Promise<Partial<Record<PodField, string>>> {
   const variables = pod.containers.flatMap((container) => container.variables);
   const usesNode = variables.some((variable) => variable.kind === "field" && variable.field === "node");
-  const fields = { name, uid: randomUUID(), node: usesNode ? (await engineInfo(host.engine)).Name : undefined };
+  const fields = { name, index, uid: randomUUID(), node: usesNode ? (await engineInfo(host.engine)).Name : undefined };
   if (!sandbox || !usesOwnAddress(pod)) return fields;
   await startContainer(host.engine, sandbox);
   const started = await inspectContainer(host.engine, sandbox);
@@ -133,18 +132,15 @@ function sandboxConfig(
   };
 }
 
-/** `picked` says that a Service picks the pod. */
-export async function createPod(
-  host: Host,
-  goal: PinnedGoal,
-  pod: Pod,
-  request: ReplicaRequest,
-  picked: boolean,
-): Promise<ReplicaRef> {
+export async function createPod(run: ServiceRun, version: PodVersion, request: ReplicaRequest): Promise<ReplicaRef> {
+  const { host } = run;
   const { engine, project } = host;
+  const goal = { ...version, workload: inSlot(version.workload, request.number) };
+  const { pod } = goal.workload;
+  const picked = admissionNetworks(project, goal.workload, run.history.current()).length > 0;
   const objects = await readObjects(networkRecords(engine, project));
-  const suffix = Array.from({ length: SUFFIX_LENGTH }, () => SUFFIX_LETTERS[randomInt(SUFFIX_LETTERS.length)]).join("");
-  const name = `${setName(goal.workload.name, goal.pinned)}-${suffix}`;
+  const identity = podIdentity(run, goal, request.number);
+  const name = identity.instance;
   const created: string[] = [];
   const create = async (
     container: string,
@@ -164,12 +160,12 @@ export async function createPod(
     const volumes = await createVolumes(host, pod, name, goal.pinned.imageId);
     const reports = reportsExecProbes(pod, picked) && goal.workload.definition.network_mode !== "host";
     const probes = reports ? await createProbeVolume(host, name) : undefined;
-    const networks = networksOf(goal, pod, name, reports);
+    const networks = networksOf(goal.workload, identity, reports);
     const joins = joinsSandbox(pod);
     const sandbox =
       (needsSandbox(pod) || reports) &&
       (await create(SANDBOX, "sandbox", networks.sandbox, sandboxConfig(pod, volumes, probes)));
-    const fields = await podFields(host, pod, name, sandbox);
+    const fields = await podFields(host, pod, identity, sandbox);
     // The main container comes last: once it exists, the pod is whole.
     const main = mainOf(pod);
     for (const container of [...pod.containers.filter((other) => other !== main), main]) {
@@ -182,7 +178,7 @@ export async function createPod(
         ...withVariables(container, variables),
         ...(probes && { healthcheck: reportingCheck(container, podAlias(name)) }),
         labels: {
-          ...(container === main && replicaLabels(goal, request)),
+          ...(container === main && replicaLabels(goal, request, identity)),
           ...(preStop && { [LABEL.preStop]: JSON.stringify(preStop) }),
         },
       };
@@ -193,14 +189,20 @@ export async function createPod(
         Mounts: [...(Mounts ?? []), ...(probes ? probeMounts(container, probes) : [])],
       });
     }
-    return { id: created.at(-1) ?? "", name };
+    return { id: created.at(-1) ?? "", name: identity.name };
   } catch (error) {
     for (const id of created.reverse()) await removeContainer(engine, id);
     throw error;
   }
 }
 
-const replicaLabels = ({ workload, pinned }: PinnedGoal, { number, predecessor, canary }: ReplicaRequest): Labels => ({
+const replicaLabels = (
+  { workload, pinned }: PodVersion,
+  { number, predecessor, canary }: ReplicaRequest,
+  { name, instance }: PodIdentity,
+): Labels => ({
+  ...(name !== instance && { [LABEL.podName]: name }),
+  ...(workload.pod.finite && { [LABEL.finite]: "true" }),
   [COMPOSE_LABEL.service]: workload.name,
   [COMPOSE_LABEL.oneOff]: "False",
   [COMPOSE_LABEL.number]: String(number),

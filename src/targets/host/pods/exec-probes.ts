@@ -1,6 +1,6 @@
 // Only the engine sees the result of an `exec` probe, and a gateway cannot ask the engine. So the probe runs through a
 // script that leaves its result in a volume, from which the pod's sandbox reports it.
-import { createVolume, listVolumes, removeVolume, tolerate } from "#docker";
+import { createVolume } from "#docker";
 import {
   COMPOSE_LABEL,
   type HealthcheckDefinition,
@@ -9,7 +9,6 @@ import {
   type Pod,
   type PodContainer,
   PROBES_PATH,
-  projectLabel,
 } from "#model";
 import type { Host } from "#targets/shared/target";
 
@@ -53,10 +52,4 @@ export const probeMounts = (container: PodContainer, volume: string): MountSpec[
 export async function createProbeVolume({ engine, project }: Host, pod: string): Promise<string> {
   const Labels = { [COMPOSE_LABEL.project]: project, [LABEL.probes]: pod };
   return (await createVolume(engine, { Name: `${project}_${pod}_probes`, Labels })).Name;
-}
-
-/** They hold nothing of the user's. */
-export async function removeUnusedProbeVolumes({ engine, project }: Host): Promise<void> {
-  const unused = await listVolumes(engine, { label: [projectLabel(project), LABEL.probes], dangling: ["true"] });
-  await Promise.all(unused.map(({ Name }) => removeVolume(engine, Name).catch(tolerate(404, 409))));
 }

@@ -5,9 +5,9 @@ import { COMPOSE_LABEL, type Container, type Handler, joinsSandbox, LABEL, type 
 import type { Host } from "#targets/shared/target";
 import { allDone, failure, formatDuration, sleep, timeLimit } from "#util";
 import { runHandler } from "./handlers.ts";
-import { inspectPod, roleOf, SANDBOX } from "./members.ts";
+import { hasSucceeded, inspectPod, roleOf, SANDBOX } from "./members.ts";
 import { awaitProbe, type PodStart } from "./readiness.ts";
-import { inMemory } from "./volumes.ts";
+import { inMemory } from "./storage/volumes.ts";
 
 /** On a first rollout an init container may be waiting for another deployment, so it is run again after these. */
 const INIT_RETRIES_MS = [1000, 2000, 4000, 8000];
@@ -29,10 +29,11 @@ export async function startPod(host: Host, replica: ReplicaRef, pod: Pod, first:
     const container = containers.get(name);
     if (!container) throw failure(`has lost its container ${name}`);
     if (role === "init") {
-      const done = container.State.Status === "exited" && container.State.ExitCode === 0;
-      if (!done || hasMemoryVolume) await runInit(start, container, name, first ? INIT_RETRIES_MS : []);
+      if (!hasSucceeded(container) || hasMemoryVolume)
+        await runInit(start, container, name, first ? INIT_RETRIES_MS : []);
       continue;
     }
+    if (pod.finite && role === "app" && hasSucceeded(container)) continue;
     await startContainer(host.engine, container.Id);
     // A sandbox that only probes starts second, once the pod's name can be looked up.
     if (!joinsSandbox(pod)) await startSandbox();

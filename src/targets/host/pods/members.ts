@@ -25,10 +25,13 @@ export function asPod(main: Replica, others: readonly Replica[]): Replica {
   const healths = members
     .filter(({ role }) => role !== "init")
     .map(({ state, health }) => (state === "running" ? health : "unhealthy"));
+  const apps = [main, ...others.filter(({ labels }) => labels[LABEL.role] === "app")];
   const { networks, ports } = (main.parents.length > 0 && sandbox) || main;
   return {
     ...main,
-    name: main.labels[LABEL.pod] ?? main.name,
+    name: main.labels[LABEL.podName] ?? main.labels[LABEL.pod] ?? main.name,
+    ...(LABEL.finite in main.labels &&
+      apps.every(({ status }) => status.startsWith("Exited (0)")) && { finished: true }),
     health:
       main.state === "running"
         ? (["unhealthy", "starting", "healthy"] as const).find((health) => healths.includes(health))
@@ -74,5 +77,9 @@ export async function networkHolder({ engine }: Host, id: string): Promise<Conta
   const [sandbox] = container?.Config.Labels[LABEL.pod] ? containerIn(container.HostConfig.NetworkMode) : [];
   return sandbox ? inspectContainer(engine, sandbox) : container;
 }
+
+export const hasSucceeded = ({ State }: Container): boolean => State.Status === "exited" && State.ExitCode === 0;
+
+export const isApp = (container: Container): boolean => ["main", "app"].includes(roleOf(container) ?? "");
 
 export const roleOf = (container: Container): string | undefined => container.Config.Labels[LABEL.role];

@@ -15,18 +15,19 @@ import type {
   ServiceDefinition,
   Workload,
 } from "#model";
-import { COMPOSE_LABEL, mainOf, manifestOf, needsSandbox, podOf, volumePaths } from "#model";
+import { bySlot, COMPOSE_LABEL, mainOf, manifestOf, needsSandbox, podOf, volumePaths } from "#model";
 import { admissionNetworks, isAdmissionNetwork, servicesBehind } from "#plan/admission";
+import type { Bindings } from "#plan/data/binding";
 import type { ServiceFacts } from "#plan/service";
 import { mergedResources } from "#sources/compose/hash";
 import { type ImageTask, imageTask, registryDigest } from "#sources/compose/images";
-import { firstMissing, secretTexts } from "#sources/kubernetes/values";
+import { missingObjects, secretTexts } from "#sources/kubernetes/values";
 import type { Host } from "#targets/shared/target";
 import { omit, refusal } from "#util";
 import { startingGoals } from "../plan.ts";
 import { reportsExecProbes } from "./exec-probes.ts";
+import { createClaimVolume } from "./storage/claims.ts";
 import { templateFrom } from "./template.ts";
-import { createOpenVolume } from "./volumes.ts";
 
 type ImagePin = Pick<Pinned, "imageId" | "imageDigest">;
 
@@ -69,21 +70,22 @@ export async function podImageTasks(
 export async function prepareManifests(
   host: Host,
   desired: DesiredState,
-  { goals: all, plan }: Assessment,
+  { goals: all, plan, bindings }: Assessment & { readonly bindings: Bindings },
   image: string,
 ): Promise<ResourceStep[]> {
   const { engine, project } = host;
   const goals = all.filter(({ workload }) => manifestOf(workload));
   if (goals.length === 0) return [];
   await checkPods(host, desired, startingGoals(goals, plan));
-  const { networks, volumes } = mergedResources(goals.map(({ workload }) => workload));
+  const { networks, volumes } = mergedResources(goals.flatMap(bySlot).map(({ workload }) => workload));
   const done: ResourceStep[] = [];
   for (const step of plan.resources.filter(({ action }) => action === "create")) {
     const [key] =
       Object.entries(step.kind === "network" ? networks : volumes).find(([, { name }]) => name === step.name) ?? [];
     if (!key || isAdmissionNetwork(project, step.name)) continue;
     const Labels = { [COMPOSE_LABEL.project]: project, [`com.docker.compose.${step.kind}`]: key };
-    if (step.kind === "volume") await createOpenVolume(host, { Name: step.name, Labels }, image);
+    if (step.kind === "volume")
+      await createClaimVolume(host, { Name: step.name, Labels }, bindings.get(step.name), image);
     else await createNetwork(engine, { Name: step.name, Labels });
     done.push(step);
   }
@@ -95,13 +97,13 @@ async function checkPods(host: Host, desired: DesiredState, goals: readonly Goal
   const objects = desired.objects ?? (await readObjects(networkRecords(engine, project)));
   emit({ type: "mask", values: secretTexts(objects) });
   for (const { workload, pinned } of goals) {
-    const { name } = workload;
     const pod = podOf(workload);
     if (!pod) continue;
-    const missing = firstMissing(pod, objects);
-    if (missing) throw refusal(`Deployment ${name} needs ${missing.text}. Nothing was changed.`);
+    const owner = `${workload.kind} ${manifestOf(workload)?.metadata.name}`;
+    const [missing] = missingObjects(pod, objects);
+    if (missing) throw refusal(`${owner} needs ${missing.text}. Nothing was changed.`);
     for (const container of pod.containers) {
-      const where = `Container ${container.name} of deployment ${name}`;
+      const where = `Container ${container.name} of ${owner}`;
       const hasSubPath = container.mounts.some(
         ({ subPath, volume }) => subPath && pod.volumes[volume]?.kind !== "host",
       );

@@ -6,11 +6,14 @@ import { failure, formatDuration, sleep } from "#util";
 import type { ServiceRun } from "../context.ts";
 import { type Expectations, lastLogLines, troubleWith } from "../replicas/readiness.ts";
 import { type PodContext, runHandler } from "./handlers.ts";
-import { inspectPod, roleOf, SANDBOX } from "./members.ts";
+import { hasSucceeded, inspectPod, isApp, roleOf, SANDBOX } from "./members.ts";
 
 const POLL_MS = 250;
 /** The engine doubles its wait each time, so this is about half a minute of crashing. */
 const MOST_RESTARTS = 9;
+
+const isDone = (pod: Pod, container: Container): boolean =>
+  roleOf(container) === "init" || Boolean(pod.finite && hasSucceeded(container));
 
 export interface PodStart extends PodContext {
   readonly deadline: number;
@@ -62,7 +65,7 @@ export async function awaitPod(
     if (absent) throw failure(`has lost its container ${absent.name}`);
     for (const [name, container] of containers) {
       const { State, RestartCount } = container;
-      if (roleOf(container) === "init") continue;
+      if (isDone(pod, container)) continue;
       const restarted = startedEarlier
         ? State.StartedAt !== (lastStarts.get(name)?.startedAt ?? State.StartedAt)
         : RestartCount > 0;
@@ -90,14 +93,13 @@ export async function awaitPod(
   const isPending = ([name, container]: [string, Container]): boolean => {
     const { Restarting, Health } = container.State;
     const upMs = Date.now() - (lastStarts.get(name)?.since ?? 0);
-    return (
-      roleOf(container) !== "init" && (Restarting || (Health?.Status ?? "healthy") !== "healthy" || upMs < upForMs)
-    );
+    return !isDone(pod, container) && (Restarting || (Health?.Status ?? "healthy") !== "healthy" || upMs < upForMs);
   };
   for (;;) {
     const now = await inspectOrFail();
     const [name, pending] = [...now].find(isPending) ?? [];
-    if (!pending) return now.get(mainOf(pod).name) as Container;
+    if (!pending || [...now.values()].every((one) => isDone(pod, one) || !isApp(one)))
+      return now.get(mainOf(pod).name) as Container;
     if (Date.now() > deadline + upForMs) {
       const text = pending.State.Health?.Log?.findLast(({ ExitCode }) => ExitCode !== 0)?.Output.trim();
       if (text && roleOf(pending) !== "main") host.emit({ type: "output", service: plan.service, text });
@@ -112,10 +114,11 @@ export async function awaitPod(
 export async function troubleInPod(
   host: Host,
   replica: ReplicaRef,
+  pod: Pod,
   since: number = Infinity,
 ): Promise<string | undefined> {
   for (const [name, container] of await inspectPod(host, replica)) {
-    if (roleOf(container) === "init") continue;
+    if (isDone(pod, container)) continue;
     const restarted = container.RestartCount > 0 && Date.parse(container.State.StartedAt) > since;
     const trouble = troubleWith(container, undefined) ?? (restarted && "exited, and was restarted");
     if (trouble) return name === SANDBOX ? trouble : `container ${name} ${trouble}`;

@@ -2,6 +2,7 @@
 import { type Handler, joinsSandbox, networkProbes, type Pod, type Probe, type ServiceDefinition } from "#model";
 import { READINESS_PORT } from "#traffic/gateway/layout";
 import { INSTALL_WRAPPER } from "./exec-probes.ts";
+import { grpcHealthScript } from "./grpc-probe.ts";
 
 export type NetworkHandler = Extract<Handler, { port: number }>;
 
@@ -15,6 +16,8 @@ export function networkCheck(handler: NetworkHandler, timeoutMs: number): string
   const host = handler.host ?? '"$POD_HOST"';
   if (kind === "tcp")
     return `{ nc -w ${seconds} ${host} ${port} -e true || { echo "port ${port} is closed"; false; }; }`;
+  if (kind === "grpc")
+    return `{ timeout ${seconds} nc ${host} ${port} -e sh -c ${quoted(grpcHealthScript(handler.service))} || { echo "gRPC on port ${port} is not serving"; false; }; }`;
   const headers = handler.headers.map((header) => ` --header ${quoted(header)}`).join("");
   const path = handler.path.replace(/[^!-~]/gu, encodeURIComponent);
   const flags = `-S -q -Y off -U kube-probe -O /dev/null${kind === "https" ? " --no-check-certificate" : ""}`;

@@ -25,6 +25,7 @@ export function templateFrom(project: string, definition: ServiceDefinition): Co
       WorkingDir: definition.working_dir,
       User: definition.user,
       Hostname: definition.hostname,
+      Domainname: definition.domainname,
       OpenStdin: definition.stdin_open,
       Tty: definition.tty === true,
       StopSignal: definition.stop_signal,

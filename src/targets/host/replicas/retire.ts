@@ -1,7 +1,7 @@
 // The end of a rollout: replicas that are no longer needed go, and the rest get their names.
 
-import { renameContainer } from "#docker";
-import { goalOf, isAnonymous, isCanary, isLive, ofService, type Replica } from "#model";
+import { listVolumes, renameContainer } from "#docker";
+import { goalOf, isAnonymous, isCanary, isLive, LABEL, ofService, projectLabel, type Replica } from "#model";
 import { type Namer, planRenames } from "#plan/names";
 import { say } from "#rollout/progress";
 import { allDone, mapValues } from "#util";
@@ -59,9 +59,12 @@ export async function removeReplicas(run: ServiceRun, leaving: readonly Replica[
   await rememberVolumes(run, leaving, all);
   await allDone(leaving.map((replica) => removeReplica(run.host, replica)));
   const staying = all.filter((replica) => !leaving.some(({ id }) => id === replica.id)).flatMap(({ mounts }) => mounts);
+  const emptyDirs = leaving.some(({ members, mounts }) => members && mounts.some(isAnonymous))
+    ? await listVolumes(run.host.engine, { label: [projectLabel(run.host.project), LABEL.emptyDir] })
+    : [];
   for (const { name, service, mounts } of leaving) {
     for (const { source, target } of mounts.filter(isAnonymous)) {
-      if (!staying.some((mount) => mount.source === source))
+      if (!staying.some((mount) => mount.source === source) && !emptyDirs.some(({ Name }) => Name === source))
         run.host.emit({ type: "note", service, text: `What ${name} had at ${target} stays in volume ${source}.` });
     }
     say(run, `removed ${name}`);

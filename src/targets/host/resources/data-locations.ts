@@ -4,12 +4,16 @@
 import { realpath } from "node:fs/promises";
 import { findImage, inspectContainer, listVolumes, subpathOf } from "#docker";
 import type { ForeignContainer, Goal, Image, ImageDefaults, Labels, Mount, Places, ServiceRecord } from "#model";
-import { containerTemplate, dataFolderIn, declaredMounts, isData, lastRun, locate, overlap } from "#model";
+import { bySlot, containerTemplate, dataFolderIn, declaredMounts, isData, lastRun, locate, overlap } from "#model";
+import type { Bindings } from "#plan/data/binding";
 import type { Host } from "#targets/shared/target";
 import { unique } from "#util";
 
 const dataMounts = (goals: readonly Goal[]): Mount[] =>
-  goals.flatMap(({ workload }) => declaredMounts(workload)).filter(isData);
+  goals
+    .flatMap(bySlot)
+    .flatMap(({ workload }) => declaredMounts(workload))
+    .filter(isData);
 
 /** The folder or the NFS export that the local driver's options make a volume stand for. */
 function deviceOf(options: Labels | null | undefined): string | undefined {
@@ -19,7 +23,12 @@ function deviceOf(options: Labels | null | undefined): string | undefined {
 }
 
 /** `others` are the mounts of the engine's containers. Links are followed only where the folders are on this machine. */
-export async function findPlaces({ engine }: Host, goals: readonly Goal[], others: readonly Mount[]): Promise<Places> {
+export async function findPlaces(
+  { engine }: Host,
+  goals: readonly Goal[],
+  others: readonly Mount[],
+  bindings: Bindings = new Map(),
+): Promise<Places> {
   const wanted = dataMounts(goals);
   if (wanted.length === 0) return {};
   const volumes = await listVolumes(engine);
@@ -27,6 +36,7 @@ export async function findPlaces({ engine }: Host, goals: readonly Goal[], other
     ...goals
       .flatMap(({ workload }) => Object.values(workload.resources.volumes ?? {}))
       .map(({ name, driver_opts }) => [name, deviceOf(driver_opts)] as const),
+    ...[...bindings].map(([name, { path }]) => [name, path] as const),
     ...volumes
       .filter(({ Driver }) => Driver === "local")
       .map(({ Name, Options, Mountpoint }) => [Name, deviceOf(Options) ?? Mountpoint] as const),

@@ -7,7 +7,7 @@ import type { DesiredState, Goal, History, ResourceStep, SentPath, Workload } fr
 import { currentWorkload, fileDigest, fileMode, LABEL, sentVolumeName } from "#model";
 import type { Host } from "#targets/shared/target";
 import { canonical, omit, refusal } from "#util";
-import { VOLUME_ROOT, withVolume } from "../pods/volume-files.ts";
+import { VOLUME_ROOT, withVolume } from "../pods/storage/volume-files.ts";
 import { type HostPath, hostPaths, isSendable, writtenPaths } from "./host-paths.ts";
 import { type LocalTree, readLocalTree } from "./local-files.ts";
 import { SINGLE_FILE, sentIn, withKeptFiles } from "./sent-volumes.ts";

@@ -5,7 +5,7 @@ import type { Goal, History, MountSpec, SentPath, ServiceDefinition, ServiceReco
 import { containerTemplate, currentRevision, filePath, hasWorked, isSent, LABEL, sentDigests } from "#model";
 import type { Host } from "#targets/shared/target";
 import { refusal } from "#util";
-import { volumeMount } from "../pods/volume-files.ts";
+import { volumeMount } from "../pods/storage/volume-files.ts";
 
 /** The name of a single file in its volume. */
 export const SINGLE_FILE = "file";

@@ -3,9 +3,10 @@
 import { posix } from "node:path";
 import type { FileReference, HealthcheckDefinition, Objects, Pod, Source, Workload } from "#model";
 import { hasPods, LABEL, mainOf } from "#model";
-import type { Place } from "#sources/kubernetes/place";
-import type { PodOwnerSpec } from "#sources/kubernetes/pod/template";
-import { firstMissing, projectedFiles, resolveVariables, withVariables } from "#sources/kubernetes/values";
+import { type Fault, refuseAll } from "#sources/kubernetes/faults";
+import type { Located, Place } from "#sources/kubernetes/place";
+import { type PodOwnerSpec, podSpecAt } from "#sources/kubernetes/pod/template";
+import { missingObjects, projectedFiles, resolveVariables, withVariables } from "#sources/kubernetes/values";
 import { omit, refusal } from "#util";
 
 export interface Converted {
@@ -23,14 +24,34 @@ interface Projected {
 const SHARES_PER_CPU = 1024;
 const START_INTERVAL_MS = 1000;
 
-function refuse(at: Place, used: unknown, hint?: string): void {
-  if (used) at.refuse("cannot be honoured on a Swarm. Nothing was changed.", hint);
+const NOT_HERE = "cannot be honoured on a Swarm.";
+
+const KINDS_OF_ONE_HOST = new Map([
+  [
+    "StatefulSet",
+    "Swarm gives its tasks no lasting names, and starts them in no order. Use a Deployment with a claim.",
+  ],
+  ["Job", "Swarm would run it again on its own, and counts tries otherwise. Use a one-shot service of a Compose file."],
+  ["Pod", "A task has no lasting name. Use a Deployment."],
+  ["PersistentVolume", "Use a hostPath volume."],
+]);
+
+/** Refuses an object for what it is, whatever pods it has. */
+export function refuseObject({ manifest: { kind }, at }: Located): void {
+  if (KINDS_OF_ONE_HOST.has(kind)) at.in("kind").refuse(`${kind} ${NOT_HERE}`, KINDS_OF_ONE_HOST.get(kind));
+  const binding = (kind === "PersistentVolumeClaim" ? ["volumeName", "selector"] : []).map((key) => at.in("spec", key));
+  refuseAll(binding.flatMap((place) => (place.value ? place.fault(NOT_HERE, "It has no PersistentVolumes.") : [])));
 }
 
-/** `at` is the Deployment, and `pod` its template. */
+/** `at` is the manifest that has `spec`, and `pod` its template. */
 export function refuseInexpressible(spec: PodOwnerSpec, pod: Pod, at: Place): void {
+  const faults: Fault[] = [];
+  const refuse = (place: Place, used: unknown, hint?: string): unknown =>
+    used && faults.push(place.fault(NOT_HERE, hint));
   const template = spec.template.spec;
-  const inPod = at.in("spec", "template", "spec");
+  const inPod = podSpecAt(at);
+  const onDelete = at.in("spec", "updateStrategy", "type");
+  refuse(onDelete, onDelete.value === "OnDelete");
   const inContainer = inPod.in("containers", 0);
   const [container, second] = template.containers;
   const single = "A Swarm task is one container.";
@@ -44,7 +65,7 @@ export function refuseInexpressible(spec: PodOwnerSpec, pod: Pod, at: Place): vo
     refuse(inContainer.in("lifecycle", key), main[key], "Swarm runs no hooks. Finish requests on SIGTERM.");
   refuse(inContainer.in("startupProbe"), main.startup, "A readinessProbe has progressDeadlineSeconds to first pass.");
   const probe = inContainer.in("readinessProbe");
-  for (const key of ["httpGet", "tcpSocket"] as const)
+  for (const key of ["httpGet", "tcpSocket", "grpc"] as const)
     refuse(probe.in(key), container?.readinessProbe?.[key], "Use exec, with a client that the image has.");
   refuse(probe.in("successThreshold"), (main.readiness?.successes ?? 1) > 1);
   for (const [index, { hostPort, hostIP }] of (container?.ports ?? []).entries()) {
@@ -86,6 +107,7 @@ export function refuseInexpressible(spec: PodOwnerSpec, pod: Pod, at: Place): vo
       refuse(mount, !volume.memory && context.runAsUser, "Only root could write to it. Use medium: Memory.");
     }
   }
+  refuseAll(faults);
 }
 
 function filesOf(pod: Pod, objects: Objects): Projected[] {
@@ -123,8 +145,8 @@ export function convertManifest(workload: Workload, objects: Objects): Converted
     return { workload: { ...workload, definition: global }, contents: new Map() };
   }
   const { pod } = workload;
-  const missing = firstMissing(pod, objects);
-  if (missing) throw refusal(`Deployment ${name} needs ${missing.text}. Nothing was changed.`);
+  const [missing] = missingObjects(pod, objects);
+  if (missing) throw refusal(`${workload.kind} ${name} needs ${missing.text}. Nothing was changed.`);
 
   const main = mainOf(pod);
   const variables = resolveVariables(main.variables, objects, {});
@@ -144,7 +166,11 @@ export function convertManifest(workload: Workload, objects: Objects): Converted
         healthcheck: healthcheckOf(pod),
         configs: references("ConfigMap"),
         secrets: references("Secret"),
-        deploy: { endpoint_mode, resources: { reservations: { cpus } } },
+        deploy: {
+          ...(workload.fixedCount && { mode: "global" }),
+          endpoint_mode,
+          resources: { reservations: { cpus } },
+        },
       },
     },
     contents: new Map(files.map(({ reference, content }) => [reference.target, content])),

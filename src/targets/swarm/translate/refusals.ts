@@ -55,7 +55,7 @@ const RESOURCES: Shape = {
 
 const WORKLOAD: Shape = {
   ...any(
-    "kind name image definition resources oneShot historyLimit hostHookKeys sensitive fromEnvFiles reconstructed clustered manifest pod fronts",
+    "kind name image definition resources oneShot historyLimit hostHookKeys sensitive fromEnvFiles reconstructed clustered manifest pod fronts fixedCount",
   ),
   strategy: any("update rollback onFailure maxFailureRatio upForMs limits"),
 };

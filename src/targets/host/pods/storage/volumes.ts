@@ -1,9 +1,9 @@
 // The engine's volumes and mounts for those of a pod.
 
 import { posix } from "node:path";
-import { createVolume } from "#docker";
+import { createVolume, listVolumes, removeVolume, tolerate } from "#docker";
 import type { HostConfig, MountSpec, Pod, PodContainer, PodVolume, VolumeRequest } from "#model";
-import { COMPOSE_LABEL, claimVolumeName, LABEL } from "#model";
+import { COMPOSE_LABEL, claimVolumeName, LABEL, projectLabel } from "#model";
 import type { Host } from "#targets/shared/target";
 import { projectionVolume } from "./projections.ts";
 import { volumeHas, volumeMount, withVolume, writeVolume } from "./volume-files.ts";
@@ -30,7 +30,7 @@ export async function createVolumes(
   image: string,
 ): Promise<Map<string, string>> {
   const mounts = pod.containers.flatMap((container) => container.mounts);
-  const Labels = { [COMPOSE_LABEL.project]: host.project, [LABEL.pod]: podName };
+  const Labels = { [COMPOSE_LABEL.project]: host.project, [LABEL.emptyDir]: podName };
   const names = new Map<string, string>();
   for (const [key, volume] of Object.entries(pod.volumes)) {
     const uses = mounts.filter((mount) => mount.volume === key);
@@ -52,6 +52,13 @@ export async function createVolumes(
     });
   }
   return names;
+}
+
+/** The emptyDirs and probes' volumes of pods that are gone. What an image declares as a volume may be data, and stays. */
+export async function removeUnusedPodVolumes({ engine, project }: Host): Promise<void> {
+  const unused = await listVolumes(engine, { label: [projectLabel(project)], dangling: ["true"] });
+  const ours = unused.filter(({ Labels }) => LABEL.emptyDir in Labels || LABEL.probes in Labels);
+  await Promise.all(ours.map(({ Name }) => removeVolume(engine, Name).catch(tolerate(404, 409))));
 }
 
 export function mountsFor(container: PodContainer, pod: Pod, names: ReadonlyMap<string, string>): Partial<HostConfig> {

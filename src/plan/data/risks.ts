@@ -8,6 +8,7 @@ import {
   currentWorkload,
   declaredMounts,
   gatewayFor,
+  hasClaimTemplates,
   holdsDatabase,
   isAnonymous,
   isData,
@@ -204,13 +205,15 @@ function downgrade(
 
 /** For a goal that starts containers: the risks that the user must accept. Refuses what is sure to corrupt data. */
 export function dataQuestions(facts: DataFacts, world: Writers): string[] {
-  const { name } = facts.goal.workload;
-  const replicas = ofService(world.replicas, name);
+  const { workload } = facts.goal;
+  const { name } = workload;
+  // The workload names the first pod's claims, and what holds for those holds for all.
+  const replicas = ofService(world.replicas, name).filter(({ number }) => number === 1 || !hasClaimTemplates(workload));
   const record = world.history.services[name];
   const removed = Object.keys(world.removals).map((service) => world.history.services[service]);
   return unique([
     ...checkWriters(facts.goal, world),
-    ...checkSplit(facts.goal, replicas),
+    ...(workload.strategy.ordinals ? [] : checkSplit(facts.goal, replicas)),
     ...leftBehind(facts, replicas, record, world.places),
     ...(replicas.length > 0 ? [record] : [record, ...removed]).flatMap((former) => filesMoved(facts, former)),
     ...unclaimed(facts, replicas, record),

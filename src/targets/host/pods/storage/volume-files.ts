@@ -4,6 +4,7 @@ import type { TarEntry } from "modern-tar";
 import {
   awaitExitStatus,
   findImage,
+  hostHasPath,
   pathExists,
   readTar,
   runDocker,
@@ -11,7 +12,7 @@ import {
   withContainer,
   writeTar,
 } from "#docker";
-import { LABEL, type MountSpec, volumePaths } from "#model";
+import { type HostConfig, LABEL, type MountSpec, volumePaths } from "#model";
 import type { Host } from "#targets/shared/target";
 import { failure } from "#util";
 
@@ -27,18 +28,32 @@ export interface VolumeEntry {
 }
 
 /** `use` gets the ID of a stopped container that mounts the volume. `image` is any that the engine has. */
-export async function withVolume<T>(
-  { engine, project }: Host,
+export const withVolume = <T>(
+  host: Host,
   volume: string,
+  image: string,
+  use: (helper: string) => Promise<T>,
+  command?: readonly string[],
+): Promise<T> => withMount(host, { Mounts: [volumeMount(volume, `/${VOLUME_ROOT}`)] }, image, use, command);
+
+/** The engine makes the missing folder of a bind mount as soon as anything is read through it. */
+export async function makeFolder(host: Host, path: string, image: string): Promise<void> {
+  if (await hostHasPath(host.engine, path)) return;
+  await withMount(host, { Binds: [`${path}:/${VOLUME_ROOT}`] }, image, (helper) => volumeHas(host, helper, ""));
+}
+
+async function withMount<T>(
+  { engine, project }: Host,
+  mount: Pick<HostConfig, "Mounts" | "Binds">,
   image: string,
   use: (helper: string) => Promise<T>,
   command: readonly string[] = ["true"],
 ): Promise<T> {
   // A tmpfs takes the place of each of the image's own volumes, which would be left behind.
   const declared = volumePaths((await findImage(engine, image))?.Config);
-  const Mounts = [volumeMount(volume, `/${VOLUME_ROOT}`), ...declared.map((Target) => ({ Type: "tmpfs", Target }))];
+  const Mounts = [...(mount.Mounts ?? []), ...declared.map((Target) => ({ Type: "tmpfs", Target }))];
   const config = { Image: image, Entrypoint: command, User: "0", Labels: { [LABEL.helper]: project } };
-  return withContainer(engine, { ...config, HostConfig: { NetworkMode: "none", Mounts } }, use);
+  return withContainer(engine, { ...config, HostConfig: { ...mount, NetworkMode: "none", Mounts } }, use);
 }
 
 export const volumeMount = (Source: string, Target: string, ReadOnly?: boolean, Subpath?: string): MountSpec => ({

@@ -12,6 +12,7 @@ import type {
   Workload,
 } from "#model";
 import {
+  bySlot,
   COMPOSE_LABEL,
   currentWorkload,
   declaredMounts,
@@ -78,6 +79,9 @@ export function writtenBy(workload: Workload, replicas: readonly Replica[]): Dec
   return isGlobal(workload) ? [] : [...declaredMounts(workload), ...borrowed].filter(isData);
 }
 
+const writtenByAll = (goal: Goal, { replicas }: Writers): DeclaredMount[] =>
+  bySlot(goal).flatMap(({ workload }) => writtenBy(workload, replicas));
+
 type Observed = Pick<Writers, "replicas" | "history" | "places">;
 
 const writersOf = (source: string, world: Observed): Replica[] =>
@@ -101,7 +105,7 @@ function neighboursOn(source: string, self: Goal, world: Writers): Neighbour[] {
   const replaced = world.goals.filter((goal) => !goal.scaleOnly || goal.count === 0 || isSelf(goal));
   const wanted = world.goals.flatMap((goal): Neighbour[] => {
     const { name, oneShot } = goal.workload;
-    const mount = on(writtenBy(goal.workload, world.replicas), source, world);
+    const mount = on(writtenByAll(goal, world), source, world);
     if (!mount || isSelf(goal) || goal.count === 0 || oneShot) return [];
     const slots = slotsHad(name, source, world);
     return [
@@ -237,10 +241,12 @@ function checkNeighbours(goal: Goal, mount: DeclaredMount, world: Writers): stri
 
 /** For a goal that starts containers. Refuses a second database, and returns the questions where it cannot tell. */
 export const checkWriters = (goal: Goal, world: Writers): string[] =>
-  writtenBy(goal.workload, world.replicas).flatMap((mount) => [
-    ...(goal.workload.oneShot ? [] : checkReplicas(goal, mount, world)),
-    ...checkNeighbours(goal, mount, world),
-  ]);
+  bySlot(goal).flatMap((slot) =>
+    writtenBy(slot.workload, world.replicas).flatMap((mount) => [
+      ...(goal.workload.oneShot || mount.perReplica ? [] : checkReplicas(slot, mount, world)),
+      ...checkNeighbours(slot, mount, world),
+    ]),
+  );
 
 /** A database on an anonymous volume would not be corrupted, but split in two. */
 export function checkSplit({ workload, count }: Goal, replicas: readonly Replica[]): string[] {
@@ -257,8 +263,8 @@ export function checkSplit({ workload, count }: Goal, replicas: readonly Replica
 export function sharesOf(goal: Goal, world: Writers): Findings["shares"] {
   const { name } = goal.workload;
   const before = world.history.services[name]?.shares ?? {};
-  const entries = writtenBy(goal.workload, world.replicas).flatMap(({ source }): [string, string[]][] => {
-    const own = Math.max(goal.count, slotsHad(name, source, world)) > 1 ? [name] : [];
+  const entries = writtenByAll(goal, world).flatMap(({ source, perReplica }): [string, string[]][] => {
+    const own = !perReplica && Math.max(goal.count, slotsHad(name, source, world)) > 1 ? [name] : [];
     const others =
       goal.count > 0 ? neighboursOn(source, goal, world).flatMap(({ key, oneOff }) => (oneOff ? [] : key)) : [];
     const all = unique([...(before[source] ?? []), ...own, ...others]).slice(-20);

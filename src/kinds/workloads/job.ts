@@ -1,0 +1,105 @@
+// A Job: pods that run to their end, once.
+
+import { type Job, MOST_REPLICAS, type PodWorkload } from "#model";
+import { hasFinished } from "#plan/service";
+import { checkAll } from "#sources/kubernetes/faults";
+import { manifestSchema } from "#sources/kubernetes/metadata";
+import type { Located } from "#sources/kubernetes/place";
+import { labelSelector, type PodTemplate, podTemplate } from "#sources/kubernetes/pod/template";
+import { COMPLETION_INDEX } from "#sources/kubernetes/pod/variables";
+import { clusterOnly, flag, ignored, object, oneOf, refused, whole } from "#sources/kubernetes/shape";
+import { JOBS } from "#views/objects/pod-owners";
+import { hookEvents } from "../helm.ts";
+import type { Kind } from "../kind.ts";
+import { type OwnerSettings, podOwnerKind, podWorkload, podWorkloadKind } from "./pod-owner.ts";
+
+export const DEFAULT_BACKOFF_LIMIT = 6;
+const YEAR_MS = 365 * 24 * 3_600_000;
+const INDEX = { name: "JOB_COMPLETION_INDEX", valueFrom: { fieldRef: { fieldPath: COMPLETION_INDEX } } };
+
+const spec = object(
+  {
+    completions: whole(0, MOST_REPLICAS),
+    parallelism: whole(0, MOST_REPLICAS),
+    completionMode: oneOf(["NonIndexed", "Indexed"]),
+    backoffLimit: whole(),
+    activeDeadlineSeconds: whole(1),
+    suspend: flag,
+    selector: labelSelector,
+    manualSelector: flag,
+    ttlSecondsAfterFinished: ignored(
+      "ttlSecondsAfterFinished: a finished Job stays, and is not run again, until it is deleted",
+    ),
+    podFailurePolicy: refused("every failure counts against backoffLimit"),
+    successPolicy: refused("every completion must succeed"),
+    backoffLimitPerIndex: refused("backoffLimit counts for all indexes together"),
+    maxFailedIndexes: refused("every completion must succeed"),
+    managedBy: refused("no other controller runs here", "kubernetes.io/job-controller"),
+    ...clusterOnly("podReplacementPolicy"),
+    template: podTemplate,
+  },
+  "template",
+);
+
+const schema = manifestSchema("Job", { spec }, "spec");
+
+type JobManifest = ReturnType<typeof schema>;
+
+/** The tries are ours to count and to space, so the engine restarts nothing. */
+export const runningToEnd = (template: PodTemplate, job: Omit<Job, "inPlace">): OwnerSettings => ({
+  template: { ...template, spec: { ...template.spec, restartPolicy: "Never" } },
+  job: { ...job, inPlace: template.spec.restartPolicy === "OnFailure" },
+  fixedCount: true,
+  deadlineMs: YEAR_MS,
+});
+
+const jobWorkloadName = (name: string): string => `${name}_job`;
+
+function jobWorkload(object: Located<JobManifest>, namespace: string, toolsImage: string): PodWorkload {
+  const { metadata, spec } = object.manifest;
+  const { parallelism = 1, backoffLimit = DEFAULT_BACKOFF_LIMIT, activeDeadlineSeconds, template } = spec;
+  const { containers, initContainers, restartPolicy = "Always" } = template.spec;
+  const indexed = <C extends (typeof containers)[number]>(container: C): C =>
+    spec.completionMode === "Indexed" ? { ...container, env: [...(container.env ?? []), INDEX] } : container;
+  const own = { ...template.spec, containers: containers.map(indexed), initContainers: initContainers?.map(indexed) };
+  const job = { parallelism, backoffLimit, deadlineMs: activeDeadlineSeconds && activeDeadlineSeconds * 1000 };
+  return checkAll(
+    () =>
+      restartPolicy !== "Always" ||
+      object.at.in("spec", "template", "spec", "restartPolicy").refuse("must be Never or OnFailure."),
+    () =>
+      podWorkload(object, namespace, toolsImage, {
+        ...runningToEnd({ ...template, spec: own }, job),
+        name: jobWorkloadName(metadata.name),
+        hashed: { naming: { owner: metadata.name, suffix: "random" }, finite: true },
+      }),
+  )[1];
+}
+
+const completionsOf = ({ spec }: JobManifest): number =>
+  spec.suspend || spec.parallelism === 0 ? 0 : (spec.completions ?? spec.parallelism ?? 1);
+
+export const JOB: Kind = {
+  name: "Job",
+  plural: "jobs",
+  group: "batch",
+  spellings: /^jobs?(\.batch|\.v1\.batch)?$/i,
+  viewer: JOBS,
+  manifest: podOwnerKind({
+    versions: ["batch/v1"],
+    schema,
+    workloadName: jobWorkloadName,
+    workload: jobWorkload,
+    count: (manifest, record) =>
+      hasFinished(record) && completionsOf(manifest) === 0 ? record.count : completionsOf(manifest),
+    // Kubernetes refuses such a change, so nobody expects a seed or a reset to be run again by it.
+    checkChange: ({ manifest, at }, workload, now, record) =>
+      hasFinished(record) &&
+      hookEvents(at).length === 0 &&
+      (workload.pod.hash !== now.pod.hash || ![0, record.count].includes(completionsOf(manifest)))
+        ? `Job ${manifest.metadata.name} has finished, and its manifest has changed since. It would run again.`
+        : undefined,
+  }),
+};
+
+export const JOB_WORKLOAD = podWorkloadKind({ schema });
