@@ -39,7 +39,7 @@ describe("a Job", { concurrency: 3 }, () => {
     assert.match(await k.apply(seed), /seeding/);
     assert.deepEqual(await k.jobs(), ["seed Complete 1/1"]);
     await k.p.docker("rm", ...(await k.p.ids()));
-    assert.match(await k.apply(seed), /it has finished[^]*job.batch\/seed unchanged/);
+    assert.match(await k.apply(seed), /it has finished[\s\S]*job.batch\/seed unchanged/);
     const changed = k.job("seed", "echo again >>ledger");
     assert.match((await k.applying(2, changed)).stderr, /Job seed has finished, and its manifest has changed/);
     assert.equal(k.ledger(), "seed");
@@ -71,7 +71,7 @@ describe("a Job", { concurrency: 3 }, () => {
       k.job("own", flaky("own"), { backoffLimit: 1, pod: { restartPolicy: "OnFailure" } }),
     ];
     const { output } = await k.applying(1, ...jobs);
-    assert.match(output, /It failed 2 times, and its backoffLimit is 1[^]*exited with status 3[^]*not yet/);
+    assert.match(output, /It failed 2 times, and its backoffLimit is 1[\s\S]*exited with status 3[\s\S]*not yet/);
     assert.deepEqual(await k.jobs(), ["new Failed 0/1", "own Complete 1/1"]);
     assert.equal(k.ledger().split(" ").sort().join(), "new,new,own,own");
     await k.apply(k.job("new", "true"), jobs[1]);

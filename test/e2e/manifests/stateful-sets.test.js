@@ -42,7 +42,7 @@ describe("a StatefulSet", { concurrency: 2 }, () => {
         (await k.table("pvc")).slice(1).map(([name]) => name),
         ["data-db-0", "data-db-1", "data-db-2"],
       );
-      assert.match(await k.apply(headless("db"), set(member("v1"), { replicas: 3 })), /Nothing to do/);
+      assert.match(await k.apply(headless("db"), set(member("v1"), { replicas: 3 })), /db: skip \(unchanged\)/);
     });
 
     await t.test("lets them find each other through the headless Service", async () => {
@@ -78,6 +78,7 @@ describe("a StatefulSet", { concurrency: 2 }, () => {
       const broken = set(member("bad", { readinessProbe: { exec: { command: ["false"] } } }), { replicas: 3 });
       const { output } = await k.applying(1, annotated(broken, { "docker-orchestrate/progress-deadline": "1s" }));
       assert.deepEqual([...new Set(steps(output))], ["stopping db-2", "starting db-2"]);
+      assert.deepEqual(steps(await k.apply(set(member("v2")))), []);
       assert.equal(await versions(), "v2,v2,v2");
     });
 
@@ -141,7 +142,9 @@ describe("a StatefulSet", { concurrency: 2 }, () => {
     await k.p.ok(apply);
     await k.sh("db-0", "echo row >/data/table");
     let count = 1;
-    for (; write(`v${count}`), await killAt(count, apply); count++) {
+    for (; ; count++) {
+      write(`v${count}`);
+      if (!(await killAt(count, apply))) break;
       for (const id of await k.p.ids()) await run("docker", ["start", id]);
       assert.ok((await k.p.running()).length <= 1, `two pods run after a kill at call ${count}`);
       await k.p.ok(apply);
