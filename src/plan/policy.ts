@@ -97,7 +97,8 @@ function hazardOf(workload: Workload, { data, count }: PolicyFacts): Hazard | un
   };
 }
 
-const hasFixedNames = (workload: Workload): boolean => (podOf(workload)?.naming?.suffix ?? "random") !== "random";
+const hasFixedNames = (workload: Workload): boolean =>
+  workload.strategy.ordinals !== undefined || podOf(workload)?.naming?.suffix === "none";
 
 /** Why no further replica can run beside the service's count. */
 export function whyCrowded(workload: Workload, facts: PolicyFacts): string | undefined {

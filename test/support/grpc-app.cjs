@@ -24,6 +24,16 @@ if (process.env.SERVE_GRPC) {
   server.addService(service, {
     version: ({ request }, answer) => setTimeout(answer, Number(request), null, process.env.VERSION),
   });
+  // The bytes of grpc.health.v1's messages. What it knows is SERVING unless it is BROKEN.
+  server.addService(
+    { check: { path: "/grpc.health.v1.Health/Check", ...codec } },
+    {
+      check: ({ request }, answer) =>
+        request === "" || request.endsWith("test.App")
+          ? answer(null, [8, process.env.BROKEN ? 2 : 1])
+          : answer({ code: grpc.status.NOT_FOUND }),
+    },
+  );
   server.bindAsync("0.0.0.0:8080", grpc.ServerCredentials.createInsecure(), () => {});
   process.on("SIGTERM", () => process.exit(0));
 }

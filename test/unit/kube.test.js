@@ -13,7 +13,7 @@ import { choosePolicy } from "../../src/plan/policy.ts";
 import { readText } from "../../src/sources/kubernetes/files.ts";
 import { amountOf } from "../../src/sources/kubernetes/shape.ts";
 import { expand } from "../../src/sources/kubernetes/values.ts";
-import { deployment, env, object, service, yaml } from "../support/manifests.js";
+import { deployment, env, job, object, service, statefulSet, yaml } from "../support/manifests.js";
 import { stored } from "../support/plans.js";
 
 const read = (text) => readBundle([{ file: "app.yaml", text }]);
@@ -172,7 +172,13 @@ for (const [manifest, line, complaint] of [
   ],
   [web({}, rolling(0, "0%")), "maxUnavailable", /cannot be 0 when maxSurge is 0/],
   [web({}, { minReadySeconds: 90 }), "progressDeadline", /greater than minReadySeconds/],
-  [web({ readinessProbe: { grpc: { port: 1 } } }), "grpc", /cannot be honoured/],
+  [web({ readinessProbe: { grpc: { port: "rpc" } } }), "port:", /grpc.port must be a whole number/],
+  [pod({ restartPolicy: "Never" }), "restartPolicy", /must be Always/],
+  [job("seed", { image: "seed" }, { pod: { restartPolicy: "Always" } }), "restartPolicy", /must be Never or OnFailure/],
+  [job("seed", { image: "seed" }, { podFailurePolicy: { rules: [{}] } }), "podFailurePolicy", /against backoffLimit/],
+  [statefulSet("db", { image: "db" }, { ordinals: { start: 1 } }), "start", /ordinals begin at 0/],
+  [object("PersistentVolume", "pv", { spec: { nfs: {} } }), "nfs", /is a hostPath or local/],
+  [object("Pod", "one", { spec: { containers: [] } }), "containers", /^\S+ spec.containers is empty/],
   [web({ readinessProbe: { httpGet: { port: "http" } } }), "port:", /names no port/],
   [web({ livenessProbe: { httpGt: {} } }), "httpGt", /not a known field/],
   [web({ volumeMounts: [{ name: "data", mountPath: "/d" }] }), "name: data", /names no volume/],
@@ -185,7 +191,7 @@ for (const [manifest, line, complaint] of [
   [pod({ volumes: [{ name: "data", nfs: {} }] }), "nfs", /volumes\[0\].nfs cannot be honoured/],
   [{ ...web(), apiVersion: "v1" }, "apiVersion", /must be apps\/v1/],
   [{ ...web(), kind: "Deploymnet" }, "kind", /Did you mean Deployment/],
-  [object("StatefulSet", "db"), "kind", /StatefulSet cannot be honoured/],
+  [object("ReplicationController", "db"), "kind", /ReplicationController cannot be honoured/],
   [object("NetworkPolicy", "deny"), "kind", /would protect nothing/],
   [webService({ loadBalancerSourceRanges: ["10.0.0.0/8"] }), "SourceRanges", /open to every client/],
   [webService({ ports: [{ port: 53, protocol: "UDP" }] }), "protocol", /only TCP/],
@@ -211,6 +217,34 @@ for (const [manifest, line, complaint] of [
     );
   });
 }
+
+test("everything that is refused is named at once, each with its line", () => {
+  const hostIp = { name: "IP", valueFrom: { fieldRef: { fieldPath: "status.hostIP" } } };
+  const fromFile = { name: "KEY", valueFrom: { fileKeyRef: { key: "a" } } };
+  const text = yaml(
+    web({ env: [hostIp], resources: { limits: { memory: "1m" } } }, { pod: { runtimeClassName: "gvisor" } }),
+    object("NetworkPolicy", "deny"),
+    deployment("api", { image: "api", imagePullPolcy: "Never", tty: "yes" }),
+    deployment("worker", { image: "worker", env: [fromFile] }),
+  );
+  const lineOf = (word) => text.split("\n").findIndex((line) => line.includes(word)) + 1;
+  const words = ["runtimeClassName", "hostIP", "memory", "NetworkPolicy", "imagePullPolcy", "tty", "fileKeyRef"];
+  assert.throws(
+    () =>
+      readBundle([
+        { file: "app.yaml", text },
+        { file: "other.yaml", text: "kind: [" },
+      ]),
+    ({ message }) => {
+      assert.match(message, /^8 things are refused/);
+      assert.deepEqual(message.match(/\w+\.yaml:\d+/g), [
+        ...words.map((word) => `app.yaml:${lineOf(word)}`),
+        "other.yaml:1",
+      ]);
+      return true;
+    },
+  );
+});
 
 test("aliases and nesting beyond the limits are refused without being expanded", () => {
   const bomb = (entry) =>

@@ -7,10 +7,10 @@ import { declare } from "../../src/sources/compose/workloads.ts";
 import { failure } from "../../src/util/errors.ts";
 import { deploy, FakeEngine } from "../support/fake-driver.js";
 
-function workloadWith({ limits, scheduler, ...update_config } = {}) {
+function workloadWith({ limits, ordinals, scheduler, ...update_config } = {}) {
   const definition = { image: "app", command: scheduler && ["cron"], deploy: { update_config } };
   const { workload } = declare({ name: "p", services: { web: definition } }, "web");
-  return { ...workload, strategy: { ...workload.strategy, limits } };
+  return { ...workload, strategy: { ...workload.strategy, limits, ordinals } };
 }
 
 /** An engine on which `count` replicas of version "old" serve. */
@@ -64,6 +64,24 @@ describe("a rollout", () => {
       const engine = await serving(1, workload);
       const { outcome } = await deploy(engine, { workload, version, count: 1 });
       assert.deepEqual([outcome.state, steps(engine)], [state, expected]);
+    });
+  }
+
+  for (const [title, from, to, { down, ...ordinals }, expected] of [
+    ["are replaced from the highest", 3, 3, {}, "3 2 1"],
+    ["stop at the partition", 3, 3, { partition: 2 }, "3"],
+    ["are added before any is replaced", 2, 4, {}, "3 4 2 1"],
+    ["lose their surplus before any is replaced", 4, 2, {}, "-4 -3 2 1"],
+    ["get a stopped one back before one that serves is stopped", 3, 3, { down: "old.1" }, "1 3 2"],
+  ]) {
+    it(`ordinals ${title}`, async () => {
+      const limits = { maxSurge: 0, maxUnavailable: 1 };
+      const workload = workloadWith({ limits, ordinals: { partition: 0, parallel: false, ...ordinals } });
+      const engine = await serving(from, workload);
+      engine.stop(down);
+      const { plan, outcome } = await deploy(engine, { workload, version: "new", count: to });
+      const turns = plan.batches.map((moves) => moves.map(({ number, incoming }) => (incoming ? number : -number)));
+      assert.deepEqual([outcome.state, turns.join(" "), engine.serving.length], ["complete", expected, to]);
     });
   }
 
@@ -156,6 +174,11 @@ const SETTINGS = {
     .constantFrom("start-first", "stop-first")
     .chain(paces)
     .map((pace) => ({ ...pace, "x-verify": "1s" })),
+  "a StatefulSet's ordinals": fc.record({
+    limits: fc.record({ maxSurge: fc.constant(0), maxUnavailable: fc.constantFrom(1, 1, 2) }),
+    ordinals: fc.record({ partition: fc.constant(0), parallel: fc.boolean() }),
+    "x-verify": fc.constantFrom(undefined, undefined, "1s"),
+  }),
   "a Deployment's limits": fc.record({ limits: fc.record({ maxSurge: fc.nat(2), maxUnavailable: fc.nat(2) }) }),
 };
 
@@ -231,6 +254,7 @@ async function survives({ settings, from, to, version, next }, fault, at) {
   assert.ok(!(exclusive && seen.twins), `a replica ran beside its successor; ${whole}`);
   assert.equal(versions([...engine.replicas.values()]), Array(to).fill(next).join(" "), whole);
   assert.equal(engine.serving.length, to, whole);
+  assert.ok(!settings.ordinals || engine.serving.every(({ number }) => number <= to), whole);
   assert.equal((await deploy(engine, { workload, version: next, count: to })).plan.action, "skip", whole);
   return calls;
 }

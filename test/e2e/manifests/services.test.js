@@ -245,29 +245,34 @@ describe("a Service", { concurrency: 3 }, () => {
     assert.deepEqual(await send(nodePort), { body: "v1" });
   });
 
-  it("drains gRPC call by call", async (t) => {
+  it("drains gRPC call by call, to pods that its health check has passed", async (t) => {
     const k = namespace(t);
     const nodePort = await freePort();
     k.p.write("server.js", grpcServer());
-    const server = (VERSION) =>
+    const server = (VERSION, { BROKEN = "", name, progressDeadlineSeconds = 90 } = {}) =>
       deployment(
         "api",
         web(
-          { VERSION, SERVE_GRPC: "1" },
+          { VERSION, BROKEN, SERVE_GRPC: "1" },
           {
             command: ["node", "/server.js"],
-            readinessProbe: { tcpSocket: { port: 8080 } },
+            readinessProbe: { grpc: { port: 8080, service: name }, timeoutSeconds: 10 },
             volumeMounts: [{ name: "code", mountPath: "/server.js", readOnly: true }],
           },
         ),
-        { pod: { volumes: [{ name: "code", hostPath: { path: `${k.p.dir}/server.js` } }] } },
+        { progressDeadlineSeconds, pod: { volumes: [{ name: "code", hostPath: { path: `${k.p.dir}/server.js` } }] } },
       );
     await k.apply(server("v1"), service("api", { app: "api" }, [{ port: 80, targetPort: 8080, nodePort }], "NodePort"));
     const calls = grpcLoad(t, nodePort);
     await until(() => calls.tally.answers.v1);
-    assert.doesNotMatch(await k.apply(server("v2")), /still had/);
+    for (const fault of [{ BROKEN: "1" }, { name: "it's $(unknown)" }]) {
+      const { output } = await k.applying(1, server("bad", { ...fault, progressDeadlineSeconds: 3 }));
+      assert.match(output, /readiness probe did not pass/);
+    }
+    assert.doesNotMatch(await k.apply(server("v2", { name: "test.App" })), /still had/);
     await until(() => calls.tally.answers.v2);
-    assert.deepEqual((await calls.stop()).errors, {});
+    const { errors, answers } = await calls.stop();
+    assert.deepEqual([errors, Object.keys(answers)], [{}, ["v1", "v2"]]);
   });
 
   it("has a gateway that `logs` and `exec` can reach", async (t) => {

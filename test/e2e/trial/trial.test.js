@@ -57,9 +57,9 @@ describe("the trial", () => {
     for (const variables of [ALL_500, { VERSION: "bad", DROPS: "1" }]) {
       const running = await fullLoad(t, p.port);
       assert.match((await p.exits(1, "deploy", variables)).stdout, COUNTS);
-      const { failed, failedGets } = await running.stop();
+      const { failed, failedGets, errors } = await running.stop();
       assert.ok(failed <= 20, `${failed} failed`);
-      assert.equal(failedGets, 0);
+      assert.equal(failedGets, 0, JSON.stringify({ variables, errors, failedGets }));
     }
   });
 
