@@ -15,6 +15,10 @@ const NAMESPACED_COMMANDS = [
   "ps",
   "history",
   "rollback",
+  "wait",
+  "patch",
+  "env",
+  "port-forward",
 ];
 
 export function addNamespaceOption(program: CommandUnknownOpts): void {
@@ -25,7 +29,8 @@ export function addNamespaceOption(program: CommandUnknownOpts): void {
       program.error("error: -n must name a namespace, and the same one as -p.");
     if (namespace) program.setOptionValue("projectName", namespace);
     const names = NAMESPACED_COMMANDS.includes(command.name()) || command.parent?.name() === "rollout";
-    if (names && command.args.length > 0) program.setOptionValue("fallbackProject", "default");
+    if (names && (command.args.length > 0 || "selector" in command.opts()))
+      program.setOptionValue("fallbackProject", "default");
   });
 }
 
@@ -37,10 +42,20 @@ export function respelled(args: readonly string[]): string[] {
   return args.flatMap((word, index) => {
     if (index >= end) return word;
     if (word === "-f" && args[command] === "logs" && index > command) return "--follow";
+    // A project's name has no colon or bracket, and every patch has.
+    if (
+      args[command] === "patch" &&
+      index > command &&
+      /^-p/.test(word) &&
+      /[:[{]/.test(word.slice(2) || (args[index + 1] ?? ""))
+    )
+      return word.replace(/^-p(=|(?=.))/, "--patch=").replace(/^-p$/, "--patch");
+    if (/^--(all-containers|all-namespaces|ignore-not-found|show-labels|all)=(true|false)$/.test(word))
+      return word.endsWith("=true") ? word.slice(0, -"=true".length) : [];
     if (word === "--dry-run=none") return [];
     return word
       .replace(/^--dry-run=(client|server|true)$/, "--dry-run")
       .replace(/^--filename(?==|$)/, "--file")
-      .replace(/^(-[fnolc])=(?=.)/, "$1");
+      .replace(/^(-[fnolck])=(?=.)/, "$1");
   });
 }

@@ -1,8 +1,7 @@
 // Flags and arguments that several commands share.
 
 import { type Command, type CommandUnknownOpts, InvalidArgumentError, Option } from "@commander-js/extra-typings";
-import { KINDS, kindOf, RUNNING_KINDS } from "#kinds/all";
-import type { Kind } from "#kinds/kind";
+import { kindOf } from "#kinds/all";
 import { DEPLOYMENT } from "#kinds/workloads/deployment";
 import { MOST_REPLICAS } from "#model";
 import { parseDuration, refusal } from "#util";
@@ -24,8 +23,8 @@ export function duration(text: string): number {
   return ms;
 }
 
-const collect = (value: string, earlier: readonly string[] = []): string[] => [...earlier, value];
-const collectList = (value: string, earlier: readonly string[] = []): string[] => [
+export const collect = (value: string, earlier: readonly string[] = []): string[] => [...earlier, value];
+export const collectList = (value: string, earlier: readonly string[] = []): string[] => [
   ...earlier,
   ...value.split(",").map((item) => item.trim()),
 ];
@@ -33,7 +32,7 @@ const collectList = (value: string, earlier: readonly string[] = []): string[] =
 /** These belong to the program, so that they can come before the command, as in Compose, or after it. */
 export function addProjectOptions(command: Command): void {
   command
-    .option("-f, --file <file>", "Compose file, or manifests for apply, create and delete; may be repeated", collect)
+    .option("-f, --file <file>", "Compose file, or manifests for the commands of kubectl; may be repeated", collect)
     .option("-p, --project-name <name>", "project name")
     .option("--project-directory <path>", "working directory of the project")
     .option("--env-file <file>", "file of variables to interpolate; may be repeated", collect)
@@ -72,39 +71,16 @@ export function serviceNames(words: readonly string[]): string[] {
   });
 }
 
-export function optionalService(words: readonly string[]): string | undefined {
-  const [name, ...more] = serviceNames(words);
+export function oneService(words: readonly string[]): string {
+  const [name = "", ...more] = serviceNames(words);
   if (more.length > 0) throw refusal(`Name one service, not ${[name, ...more].join(", ")}.`);
   return name;
-}
-
-export const oneService = (words: readonly string[]): string => optionalService(words) ?? "";
-
-/** Reads `pods`, `pod NAME`, `pod/NAME`, `deploy,rs` and `all`. */
-export function kindsAndNames([first = "", ...rest]: readonly string[]): [Kind[], string[]] {
-  const [kinds = "", name] = first.split(/\/(.*)/s);
-  const found = kinds.split(",").flatMap((word) => {
-    const kind = word === "all" ? RUNNING_KINDS : kindOf(word);
-    if (!kind)
-      throw refusal(
-        `"${word}" is not a kind of resource.`,
-        `There are: ${KINDS.map(({ plural }) => plural).join(", ")}.`,
-      );
-    return kind;
-  });
-  return [found, [name ?? [], rest.map((word) => word.replace(`${kinds}/`, ""))].flat()];
-}
-
-/** `edit` takes any kind that runs as a workload. */
-export function editedName(words: readonly string[]): string {
-  const [kind = "", name, ...more] = words.flatMap((word) => word.split("/"));
-  return (name && more.length === 0 && kindOf(kind)?.manifest?.workloadName?.(name)) || oneService(words);
 }
 
 export const exampleText = (example: string): string => `\nExample:\n  docker orchestrate ${example}`;
 
 /** A command that only has subcommands. */
-export const group = (program: Command, name: string, description: string, example: string): Command =>
+export const group = (program: Command<unknown[]>, name: string, description: string, example: string): Command =>
   program.command(name).description(description).addHelpText("after", exampleText(example));
 
 export const EXIT = { ok: 0, failed: 1, refused: 2, wouldChange: 3, locked: 4, interrupted: 130 } as const;
@@ -118,7 +94,7 @@ const CANARY = new Option(
 
 /** Each command that replaces replicas has a trial. Those that bring a new version can take a longer look too. */
 const ROLLS = ["undo", "rollback", "restart"];
-const BRINGS_VERSION = ["deploy", "apply", "edit", "image", "resume"];
+const BRINGS_VERSION = ["deploy", "apply", "edit", "image", "env", "patch", "resume"];
 
 export function addAnalysisOptions(command: CommandUnknownOpts): void {
   if ([...ROLLS, ...BRINGS_VERSION].includes(command.name()))

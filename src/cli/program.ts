@@ -1,12 +1,15 @@
 import { Command } from "@commander-js/extra-typings";
+import { addChangeCommands } from "./commands/changes.ts";
 import { addDeployCommands, addRemovalCommands } from "./commands/deploy.ts";
 import { addExposeCommand, addMaintenanceCommands } from "./commands/expose.ts";
 import { addInstallCommand } from "./commands/install.ts";
 import { addLogsCommand } from "./commands/logs.ts";
 import { addExecCommand, addManifestCommands } from "./commands/manifests.ts";
+import { addObjectCommands } from "./commands/objects.ts";
+import { addPortForwardCommand } from "./commands/port-forward.ts";
 import { addRolloutCommands } from "./commands/rollout.ts";
 import { addRunCommand } from "./commands/run.ts";
-import { addStatusCommands, addViewCommands } from "./commands/view.ts";
+import { addStatusCommands } from "./commands/view.ts";
 import { addNamespaceOption, respelled } from "./kubectl.ts";
 import { addProjectOptions, EXIT, exampleText, FORMAT } from "./options.ts";
 import { complete } from "./plugin/completion.ts";
@@ -27,16 +30,18 @@ export function buildProgram(invocation: Invocation): Command {
   addNamespaceOption(program);
   const define = definer(invocation);
   addDeployCommands(program, define);
+  addChangeCommands(program, define);
   addRemovalCommands(program, define);
   addRolloutCommands(program, define);
   addStatusCommands(program, define);
-  addViewCommands(program, define);
+  addObjectCommands(program, define);
   addExposeCommand(program, define);
   addMaintenanceCommands(program, define);
   addManifestCommands(program, define);
   addLogsCommand(program, define);
   addRunCommand(program, define);
   addExecCommand(program, define);
+  addPortForwardCommand(program, define);
   addInstallCommand(program, define, invocation);
   define(program.command("version").description("print the version").addOption(FORMAT), "version", ({ show }) =>
     show({ version: METADATA.Version }, () => METADATA.Version),

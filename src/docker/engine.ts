@@ -187,10 +187,10 @@ export class Engine {
   }
 
   /** Takes the connection over, for a process's input and output. */
-  async hijack(path: string, body: object): Promise<Duplex> {
+  async hijack(path: string, body: object | undefined, query?: Call["query"]): Promise<Duplex> {
     await this.beforeChange?.();
     const headers = { connection: "Upgrade", upgrade: "tcp" };
-    const { response, socket } = await this.open("POST", path, { body, headers, lane: "unqueued" });
+    const { response, socket } = await this.open("POST", path, { body, query, headers, lane: "unqueued" });
     return socket ?? response.socket;
   }
 

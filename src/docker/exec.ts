@@ -17,7 +17,7 @@ export interface ExecSession {
   readonly id: string;
   /** Write to it for the process's input; destroy it to hang up. */
   readonly connection: Duplex;
-  /** Standard output and error together. */
+  /** Standard output and, unless it is `quiet`, error together. */
   readonly output: Readable;
 }
 
@@ -25,7 +25,7 @@ export async function openExec(
   engine: Engine,
   container: string,
   command: readonly string[],
-  options: ExecOptions & { readonly interactive: boolean },
+  options: ExecOptions & { readonly interactive: boolean; readonly quiet?: boolean },
 ): Promise<ExecSession> {
   const { Id: id } = await engine.post<{ Id: string }>(`/containers/${container}/exec`, {
     body: {
@@ -36,11 +36,25 @@ export async function openExec(
       Env: options.env,
       AttachStdin: options.interactive,
       AttachStdout: true,
-      AttachStderr: true,
+      AttachStderr: !options.quiet,
     },
   });
   const connection = await engine.hijack(`/exec/${id}/start`, {});
   return { id, connection, output: unframe(connection) };
+}
+
+/** The input of a container's own process. */
+export const attachInput = (engine: Engine, container: string): Promise<Duplex> =>
+  engine.hijack(`/containers/${container}/attach`, undefined, { stream: true, stdin: true, stdout: true });
+
+/** The output can close a moment before the engine has recorded the status. */
+export async function execStatus(engine: Engine, id: string, signal?: AbortSignal): Promise<number> {
+  for (;;) {
+    const state = await engine.get<{ Running: boolean; ExitCode: number | null }>(`/exec/${id}/json`);
+    if (!state.Running) return state.ExitCode ?? 126;
+    signal?.throwIfAborted();
+    await sleep(10);
+  }
 }
 
 /** Runs a command in a container to its end. */
@@ -58,13 +72,7 @@ export async function exec(
   try {
     if (input !== undefined) session.connection.end(input);
     const output = await text(session.output);
-    // The output can close a moment before the engine has recorded the status.
-    for (;;) {
-      const state = await engine.get<{ Running: boolean; ExitCode: number | null }>(`/exec/${session.id}/json`);
-      if (!state.Running) return { status: state.ExitCode ?? 126, output };
-      signal?.throwIfAborted();
-      await sleep(10);
-    }
+    return { status: await execStatus(engine, session.id, signal), output };
   } finally {
     signal?.removeEventListener("abort", hangUp);
     session.connection.destroy();

@@ -3,6 +3,8 @@
 import { goalOf, type Workload } from "#model";
 import type { ChangeRequest, Session } from "#session";
 import type { Located } from "#sources/kubernetes/place";
+import { EVENTS } from "#views/objects/events";
+import { NAMESPACES } from "#views/objects/namespaces";
 import { PODS } from "#views/objects/pods";
 import { REPLICA_SETS } from "#views/objects/replica-sets";
 import { COMPOSE_WORKLOAD } from "./compose/service.ts";
@@ -23,11 +25,20 @@ const REPLICA_SET: Kind = {
   viewer: REPLICA_SETS,
 };
 
+const EVENT: Kind = { name: "Event", plural: "events", spellings: /^(events?|ev)$/i, viewer: EVENTS };
+
+export const NAMESPACE: Kind = {
+  name: "Namespace",
+  plural: "namespaces",
+  spellings: /^(namespaces?|ns)$/i,
+  viewer: NAMESPACES,
+};
+
 /** What `get all` lists. */
 export const RUNNING_KINDS: readonly Kind[] = [DEPLOYMENT, REPLICA_SET, POD, SERVICE];
 
 /** In the order in which `apply` handles them. */
-export const KINDS: readonly Kind[] = [...RUNNING_KINDS, CONFIG_MAP, SECRET, CLAIM];
+export const KINDS: readonly Kind[] = [...RUNNING_KINDS, CONFIG_MAP, SECRET, CLAIM, EVENT, NAMESPACE];
 
 export const kindOf = (word: string): Kind | undefined => KINDS.find(({ spellings }) => spellings.test(word));
 

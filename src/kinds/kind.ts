@@ -74,6 +74,10 @@ export interface ManifestKind<M extends Manifest = Manifest> {
   /** The goals for objects that a request affects without naming them. */
   following?(session: Session, request: ChangeRequest): Goal[];
   store?(object: Located<M>): Pick<StoredObject, "values" | "type">;
+  /** The fields of a manifest that `store` would turn into these values. */
+  restore?(values: StoredObject["values"]): object;
+  /** No output may show its values. */
+  readonly secret?: boolean;
   /** What a manifest means when it comes from `edit`, which showed more than was applied. */
   edited?(manifest: M, record: ServiceRecord): M;
   /** What the user is told once the object is deleted. */
@@ -134,6 +138,8 @@ export interface WorkloadKind<W extends Workload = Workload> {
   saveEdit(editor: Editor, file: string, text: string): Promise<Summary>;
   /** Each of `images` may begin with `CONTAINER=`. */
   setImages(editor: Editor, images: readonly string[]): Promise<Summary>;
+  /** Sets variables, and removes those with no value. Absent where a manifest has them. */
+  setVariables?(editor: Editor, values: Readonly<Record<string, string | undefined>>, cause: string): Promise<Summary>;
   expose(context: Context<ExposeFlags>, name: string, apply: Apply): Promise<Summary | ExposeResult>;
   /** One of the `changed` objects whose old values its running replicas keep. */
   staleSource?(workload: W, changed: readonly string[], target: Target): Source | undefined;

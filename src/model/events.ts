@@ -87,7 +87,16 @@ export const COMPLETE: Outcome = { state: "complete", failures: [] };
 export interface ObjectResult {
   /** As kubectl writes it: `deployment.apps/web`. */
   readonly object: string;
-  readonly result: "created" | "configured" | "unchanged" | "deleted" | "exposed" | "edited" | "image updated";
+  readonly result:
+    | "created"
+    | "configured"
+    | "unchanged"
+    | "deleted"
+    | "exposed"
+    | "edited"
+    | "image updated"
+    | "env updated"
+    | "patched";
 }
 
 export interface CanaryView {

@@ -25,6 +25,8 @@ export const LABEL = {
   template: "docker-orchestrate.mould",
   /** On a `pre_start` hook's container: the project that it runs for. */
   helper: "docker-orchestrate.helper",
+  /** On the container that carries the connections of `port-forward`: the project. */
+  tunnel: "docker-orchestrate.tunnel",
   /** On a container of `run`: who started it. */
   runBy: "docker-orchestrate.run-by",
   /** On an image that was made of a container's files, and so has no settings. */

@@ -1,4 +1,4 @@
-import type { DockerCli } from "#docker";
+import type { DockerCli, Engine } from "#docker";
 import type { Self } from "#history/lock";
 import type { HookSetting } from "#hooks/host-command";
 import type { Emit } from "#model";
@@ -9,6 +9,8 @@ import type { ProjectFlags } from "#sources/compose/project";
 export interface Context<Flags = unknown> {
   readonly flags: Flags & ChangeFlags;
   readonly cli: DockerCli;
+  /** A connection that outlasts one project, and that whoever set it closes. */
+  readonly engine?: Promise<Engine>;
   readonly hooks: HookSetting;
   readonly self: Self;
   readonly emit: Emit;

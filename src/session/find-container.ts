@@ -1,13 +1,27 @@
 // Finds a pod's container for `logs` and `exec`.
 
-import { isCanary, isLive, isReady, ofService, type Replica, revisionOf } from "#model";
+import {
+  backendsOf,
+  isCanary,
+  isLive,
+  isReady,
+  manifestOf,
+  ofService,
+  podOf,
+  type Replica,
+  revisionOf,
+  serviceWorkloadName,
+} from "#model";
 import { podTemplateOf } from "#sources/kubernetes/pod/template";
 import { type Problem, refusal } from "#util";
 import type { Session } from "./session.ts";
+import { liveWorkload, liveWorkloads } from "./workloads.ts";
 
 export interface ContainerSelector {
   /** A pod's name, or a deployment's, which stands for one of its pods. */
   readonly name: string;
+  /** It was written as `KIND/NAME`, so a Service stands for one of the pods behind it, and not for its gateway. */
+  readonly qualified?: boolean;
   readonly container?: string;
 }
 
@@ -15,6 +29,8 @@ export interface ContainerSelector {
 export interface ReplicaContainer {
   readonly replica: Replica;
   readonly id: string;
+  /** What its lines begin with, if not with the replica's name. */
+  readonly title?: string;
 }
 
 export const membersOf = ({ members, service, id }: Replica): { readonly name: string; readonly id: string }[] =>
@@ -36,18 +52,37 @@ export function containerOf({ store }: Session, replica: Replica, container: str
   return { replica, id: (member ?? replica).id };
 }
 
+/** The services whose pods a name leads to. */
+function servicesBehind({ store: { history } }: Session, name: string): readonly string[] {
+  const workload = liveWorkload(history, name);
+  // A Compose service is a service too.
+  if (!workload)
+    return [
+      name,
+      ...Object.keys(history.services).filter(
+        (one) => serviceWorkloadName(one) === name && !manifestOf(liveWorkload(history, one)),
+      ),
+    ];
+  const governed = liveWorkloads(history).filter((one) => serviceWorkloadName(podOf(one)?.subdomain ?? "") === name);
+  return backendsOf(workload)?.concat(governed.map((one) => one.name)) ?? [name];
+}
+
 /** The pod of that name, or the best of a deployment's, on this engine if it can be. */
 export async function findPod(
-  { target, project }: Session,
+  session: Session,
   replicas: readonly Replica[],
   name: string,
+  qualified: boolean = false,
 ): Promise<Replica> {
+  const { target, project } = session;
+  const services = qualified ? servicesBehind(session, name) : [name];
   const localId = await target.localContainers();
-  const own = ofService(replicas, name).sort(
-    (a, b) => Number(!localId(a.id)) - Number(!localId(b.id)) || a.number - b.number,
-  );
+  const own = services
+    .flatMap((service) => ofService(replicas, service))
+    .sort((a, b) => Number(!localId(a.id)) - Number(!localId(b.id)) || a.number - b.number);
   const pod =
     replicas.find((replica) => replica.name === name) ??
+    own.find((one) => isReady(one) && !isCanary(one) && !one.unadmitted) ??
     own.find((one) => isReady(one) && !isCanary(one)) ??
     own.find(isLive) ??
     own[0];
@@ -67,8 +102,11 @@ export async function notOnThisNode({ target }: Session, pod: Replica): Promise<
 }
 
 /** Resolves with the ID of a container on the engine that we talk to. */
-export async function findContainer(session: Session, { name, container }: ContainerSelector): Promise<string> {
-  const pod = await findPod(session, await session.target.replicas(), name);
+export async function findContainer(
+  session: Session,
+  { name, qualified, container }: ContainerSelector,
+): Promise<string> {
+  const pod = await findPod(session, await session.target.replicas(), name, qualified);
   const id = (await session.target.localContainers())(containerOf(session, pod, container).id);
   if (!id) throw await notOnThisNode(session, pod);
   return id;

@@ -40,7 +40,7 @@ export async function withSession<T extends FoundProject, R>(
   work: (session: Session, opened: T) => Promise<R>,
 ): Promise<R> {
   const { flags } = context;
-  const connecting = Engine.connect(context.cli);
+  const connecting = context.engine ?? Engine.connect(context.cli);
   const opening = access.open(connecting);
   const role = connecting.then(swarmRole);
   let lock: Lock | undefined;
@@ -75,7 +75,7 @@ export async function withSession<T extends FoundProject, R>(
     target?.close?.();
     // If the engine is gone, the lease runs out by itself.
     await lock?.release().catch(() => {});
-    (await connecting.catch(() => undefined))?.close();
+    if (!context.engine) (await connecting.catch(() => undefined))?.close();
   }
 }
 

@@ -10,12 +10,20 @@ export type Column<T> = readonly [string, (item: T) => Cell, ("wide" | "wide-if-
 export interface TableStyle {
   readonly wide?: boolean;
   readonly headers?: boolean;
+  /** Columns for any kind, such as the namespace and the labels. */
+  readonly before?: readonly Column<object>[];
+  readonly after?: readonly Column<object>[];
+  /** Goes before each name, where several kinds are listed. */
+  readonly prefix?: string;
 }
 
 export const tableOf =
-  <T>(columns: readonly Column<T>[]) =>
-  (items: readonly T[], { wide, headers = true }: TableStyle = {}): string => {
-    const shown = columns
+  <T extends object>(columns: readonly Column<T>[]) =>
+  (items: readonly T[], { wide, headers = true, before = [], after = [], prefix = "" }: TableStyle = {}): string => {
+    const own = columns.map(
+      (column): Column<T> => (column[0] === "NAME" ? ["NAME", (item) => prefix + column[1](item)] : column),
+    );
+    const shown = [...before, ...own, ...after]
       .filter(([, , only]) => wide || !only)
       .filter(([, value, only]) => only !== "wide-if-set" || items.some((item) => value(item) !== undefined));
     const rows = [shown.map(([title]) => title), ...items.map((item) => shown.map(([, value]) => value(item)))];

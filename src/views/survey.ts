@@ -4,8 +4,9 @@ import { type Holder, liveHolder } from "#history/lock";
 import type { History, Labels, Manifest, Replica, ServiceRecord } from "#model";
 import { backendsOf, currentWorkload, manifestOf, ofService, podOf } from "#model";
 import type { Session } from "#session";
-import { unique } from "#util";
+import { omit, unique } from "#util";
 import type { TableStyle } from "./layout.ts";
+import type { Resource } from "./objects/resources.ts";
 import { type ServiceStatus, statusOf } from "./status.ts";
 
 /** A service with all that is known of it. */
@@ -62,7 +63,16 @@ export interface Item {
   readonly deployment?: string;
   /** `-o json` shows this in place of the item. */
   readonly manifest?: object;
+  /** Kubernetes' shape of what a Compose file made, for selectors, JSONPath and `wait`. */
+  readonly resource?: object;
 }
+
+/** Without Kubernetes' shape. */
+export const ownData = <T extends Item>(item: T): T => omit(item, "manifest", "resource");
+
+export const resourceOf = ({ manifest, resource }: Item): Partial<Resource> => manifest ?? resource ?? {};
+
+export const labelsOf = (item: Item): Labels => resourceOf(item).metadata?.labels ?? item.labels ?? {};
 
 /** How `get` and `describe` show one kind. */
 export interface Viewer<View extends Item = Item> {

@@ -30,7 +30,7 @@ export function namespace(t) {
     apply: async (...objects) => (await k.applying(0, ...objects)).output,
     /** The cells of a listing, its titles first. */
     table: async (args) => (await text(`get ${args}`)).split("\n").map((line) => line.split(/ {2,}/)),
-    pods: async (name = "") => JSON.parse(await text(`get pods -o json ${name}`.trim())).items,
+    pods: async (name = "") => JSON.parse(await text(`get pods --format json ${name}`.trim())).items,
     sh: (pod, script, ...flags) => text(["exec", pod, ...flags, "--", "sh", "-c", script]),
   };
   return k;

@@ -2,16 +2,16 @@ import { type Command, Option } from "@commander-js/extra-typings";
 import { deploy } from "#commands/deploy";
 import { down } from "#commands/down";
 import { edit } from "#commands/manifests/edit";
-import { setImage } from "#commands/manifests/set-image";
 import { prune } from "#commands/prune";
 import { scale } from "#commands/scale";
 import { messageOf, refusal } from "#util";
-import { editedName, FORMAT, group, MESSAGE, oneService, serviceNames, TARGET, wholeNumber } from "../options.ts";
+import { FORMAT, group, MESSAGE, serviceNames, TARGET, wholeNumber } from "../options.ts";
 import { changeDefiner, type Define } from "../runner.ts";
+import { oneWorkload, workloadsOf } from "../workload-words.ts";
 
 function countsIn(words: readonly string[], replicas: number | undefined): Map<string, number> {
   return new Map(
-    serviceNames(words).map((word) => {
+    words.map((word) => {
       const [service = "", text = replicas?.toString()] = word.split(/=(.*)/s);
       if (text === undefined)
         throw refusal(`How many replicas should ${service} have?`, `Write ${service}=3, or add --replicas 3.`);
@@ -52,11 +52,15 @@ export function addDeployCommands(program: Command, define: Define): void {
   );
   defineChange(
     program
-      .command("scale <service...>")
+      .command("scale [service...]")
       .description("set how many replicas services have")
       .option("--replicas <count>", "the count for every service named without one", wholeNumber(0)),
     "scale web=3 worker=2",
-    (call) => scale(call, countsIn(call.words, call.flags.replicas)),
+    async (call) => {
+      const [context, names] = await workloadsOf(call);
+      if (names.length === 0) throw refusal("Name the services to scale.");
+      return scale(context, countsIn(names, call.flags.replicas));
+    },
   );
   defineChange(
     program
@@ -65,20 +69,7 @@ export function addDeployCommands(program: Command, define: Define): void {
       .description("edit a service's live configuration in $EDITOR, and roll it out")
       .addOption(MESSAGE),
     "edit web",
-    (call) => edit(call, editedName(call.words)),
-  );
-  defineChange(
-    group(program, "set", "change one thing of a live service", "set image web shop:1.4")
-      .command("image <service> <image...>")
-      .usage("[options] <service> <image>")
-      .description("roll a service to another image")
-      .addOption(MESSAGE),
-    "set image web shop:1.4",
-    (call) => {
-      const { words } = call;
-      const first = words.findIndex((word, index) => index > 0 && word.includes("="));
-      return setImage(call, oneService(words.slice(0, first)), words.slice(first));
-    },
+    async (call) => edit(...(await oneWorkload(call))),
   );
 }
 

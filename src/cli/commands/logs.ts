@@ -1,10 +1,12 @@
 import { type Command, Option } from "@commander-js/extra-typings";
 import { type LogOutput, logs } from "#commands/logs/logs";
+import { parseLabelSelector } from "#sources/kubernetes/kubectl/selectors";
 import type { Reporter } from "#views/reporter";
 import { inert } from "#views/text";
 import { duration, EXIT, wholeNumber } from "../options.ts";
 import type { Define } from "../runner.ts";
-import { CONTAINER, podName } from "./manifests.ts";
+import { podName, SELECTOR } from "../words.ts";
+import { CONTAINER } from "./manifests.ts";
 
 const PREVIOUS = new Option("--previous", "the last lines of the version that failed or was undone");
 
@@ -30,6 +32,10 @@ export function addLogsCommand(program: Command, define: Define): void {
       .command("logs [service...]")
       .description("print what the replicas of services, or one pod, have written")
       .addOption(CONTAINER)
+      .addOption(new Option("--all-containers", "every container of each pod").conflicts("container"))
+      .addOption(SELECTOR)
+      // kubectl's flag for what holds anyway.
+      .addOption(new Option("--prefix").hideHelp())
       .option("--follow", "keep printing, across rollouts; also -f")
       .option("--tail <lines>", "only the last lines of each replica", (text) =>
         ["-1", "all"].includes(text) ? 1e9 : wholeNumber(0, 1e9)(text),
@@ -37,14 +43,15 @@ export function addLogsCommand(program: Command, define: Define): void {
       .option("--since <duration>", "only what is newer than this", duration)
       .option("-t, --timestamps", "begin each line with its time")
       .option("--no-log-prefix", "leave the replicas' names out")
-      .addOption(PREVIOUS.conflicts(["follow", "since", "timestamps", "container"])),
+      .addOption(PREVIOUS.conflicts(["follow", "since", "timestamps", "container", "allContainers", "selector"])),
     "logs -f --tail 20 web worker",
     async (call) => {
       const { words, flags, reporter } = call;
       // With `| head`, following would go on for nobody.
       process.stdout.on("error", () => process.exit(EXIT.ok));
       const names = words.map((word) => podName(word));
-      const whole = await logs(call, { names, qualified: names[0] !== words[0] }, outputTo(reporter, flags));
+      const labels = flags.selector === undefined ? undefined : parseLabelSelector(flags.selector);
+      const whole = await logs(call, { names, labels, qualified: names[0] !== words[0] }, outputTo(reporter, flags));
       return whole ? EXIT.ok : EXIT.failed;
     },
   );

@@ -4,79 +4,69 @@ import { execIn } from "#commands/exec";
 import { applyObjects } from "#commands/manifests/apply";
 import { deleteObjects } from "#commands/manifests/delete";
 import { inNamespaces } from "#commands/manifests/namespaces";
-import { POD, withKinds } from "#kinds/all";
-import { type ObjectRef, objectRef } from "#kinds/kind";
-import { DEPLOYMENT } from "#kinds/workloads/deployment";
-import type { Summary } from "#model";
-import { type Session, withProject } from "#session";
-import type { Inputs } from "#sources/kubernetes/files";
-import { refusal } from "#util";
-import { kindsAndNames, MESSAGE, TARGET } from "../options.ts";
-import { type CommandCall, changeDefiner, type Define } from "../runner.ts";
+import { deleteSelected } from "#commands/objects/delete";
+import { diff } from "#commands/objects/diff";
+import { withKinds } from "#kinds/all";
+import { isProblem, messageOf, refusal } from "#util";
+import { colouredDiff } from "#views/text";
+import { EXIT, MESSAGE, TARGET } from "../options.ts";
+import { changeDefiner, type Define } from "../runner.ts";
+import { explicitSelectionOf, FIELD_SELECTOR, inputsOf, KUSTOMIZE, podName, RECURSIVE, SELECTOR } from "../words.ts";
+import { addCreateCommands } from "./create.ts";
 
-const RECURSIVE = new Option("-R, --recursive", "also read the folders inside a folder");
 export const CONTAINER = new Option("-c, --container <name>", "which container of the pod (default: the first)");
 
-const inputsOf = ({ flags, cli }: CommandCall<{ recursive?: true }>): Inputs => ({
-  paths: flags.file ?? [],
-  recursive: Boolean(flags.recursive),
-  cwd: cli.cwd,
-  stdin: () => process.stdin,
-});
-
-function objectsIn(words: readonly string[]): ObjectRef[] {
-  const groups = words[0]?.includes("/") ? words.map((word) => [word]) : [words];
-  return groups.map(kindsAndNames).flatMap(([kinds, names]) =>
-    kinds.flatMap((kind) => {
-      if (!kind.manifest)
-        throw refusal(
-          `The ${kind.plural} belong to a deployment, and cannot be deleted.`,
-          "`docker orchestrate rollout restart` replaces them.",
-        );
-      if (names.length === 0) throw refusal(`Name the ${kind.plural} to delete.`);
-      return names.map((name) => objectRef(kind, name));
-    }),
-  );
-}
-
-/** `POD`, `pod/POD` or `deployment/NAME`. */
-export function podName(word: string = ""): string {
-  const [kind = "", name] = word.split(/\/(.*)/s);
-  return name !== undefined && [POD, DEPLOYMENT].some(({ spellings }) => spellings.test(kind)) ? name : word;
-}
+const reading = (command: Command<unknown[]>) => command.addOption(RECURSIVE).addOption(KUSTOMIZE);
 
 export function addManifestCommands(program: Command, define: Define): void {
   const defineChange = changeDefiner(define);
   const descriptions = {
     apply: "create or update what Kubernetes manifests describe, and wait for the rollout",
-    create: "like apply, but it is an error if an object exists",
+    create: "like apply, but it is an error if an object exists; or make one object from flags",
   };
   for (const [name, description] of Object.entries(descriptions)) {
-    defineChange(
-      program.command(name).description(description).addOption(RECURSIVE).addOption(MESSAGE).addOption(TARGET),
-      `${name} -f deployment.yaml`,
-      (call) =>
-        inNamespaces(call, inputsOf(call), (session, objects) =>
-          applyObjects(session, objects, { creates: name === "create" }),
-        ),
+    const creates = name === "create";
+    const command = reading(program.command(name)).description(description).addOption(MESSAGE).addOption(TARGET);
+    defineChange(command, `${name} -f deployment.yaml`, (call) =>
+      inNamespaces(call, inputsOf(call), (session, objects) => applyObjects(session, objects, { creates })),
     );
+    if (creates) addCreateCommands(command, define);
   }
+  define(
+    reading(program.command("diff"))
+      .description("show what apply would change; exit with 1 if anything")
+      .addOption(TARGET),
+    "diff -f deployment.yaml",
+    async (call) => {
+      // As with kubectl, 1 means only that something differs.
+      const diffs = await diff(call, inputsOf(call)).catch((error) => {
+        throw isProblem(error, "refused") ? error : refusal(messageOf(error), error.hint);
+      });
+      for (const text of diffs) call.reporter.data(colouredDiff(text, call.reporter.paint));
+      return diffs.length > 0 ? EXIT.failed : EXIT.ok;
+    },
+  );
   defineChange(
-    program
-      .command("delete [kind] [name...]")
-      .description("remove objects of manifests, but no volume")
-      .addOption(RECURSIVE)
+    reading(program.command("delete [kind] [name...]"))
+      .description("remove objects of manifests, but no volume; a deployment's pod is replaced")
+      .addOption(SELECTOR)
+      .addOption(FIELD_SELECTOR)
+      .option("--all", "all objects of the kind")
       .option("--ignore-not-found", "pass over objects that do not exist"),
     "delete deployment web",
     async (call) => {
       const { words, flags } = call;
-      const remove = (session: Session, objects: readonly ObjectRef[]): Promise<Summary> =>
-        deleteObjects(session, objects, Boolean(flags.ignoreNotFound));
-      if (words.length === 0)
-        return inNamespaces(call, inputsOf(call), (session, found) => remove(session, withKinds(found)), false);
-      if (flags.file) throw refusal("Name either objects or files, not both.");
-      const objects = objectsIn(words);
-      return withProject(call, "writes", (session) => remove(session, objects));
+      if (words.length > 0 && flags.file) throw refusal("Name either objects or files, not both.");
+      if (words.length > 0) return deleteSelected(call, await explicitSelectionOf(call, "delete"));
+      if (flags.all || (flags.selector ?? flags.fieldSelector) !== undefined)
+        throw refusal("A selector or --all goes with a kind, as in `delete deployments -l app=web`.");
+      const ignoreNotFound = Boolean(flags.ignoreNotFound);
+      return inNamespaces(
+        call,
+        inputsOf(call),
+        (session, found) => deleteObjects(session, withKinds(found), ignoreNotFound),
+        false,
+      );
     },
   );
 }
@@ -94,7 +84,11 @@ export function addExecCommand(program: Command, define: Define): void {
     (call) => {
       const [pod, ...command] = call.words;
       const flags = { ...call.flags, tty: call.flags.tty && process.stdin.isTTY };
-      return execIn({ ...call, flags }, { name: podName(pod), container: flags.container }, command);
+      return execIn(
+        { ...call, flags },
+        { name: podName(pod), qualified: podName(pod) !== pod, container: flags.container },
+        command,
+      );
     },
   );
 }

@@ -5,30 +5,22 @@ import { restart } from "#commands/rollout/restart";
 import { resume } from "#commands/rollout/resume";
 import { status } from "#commands/rollout/status";
 import { undo } from "#commands/rollout/undo";
+import { refusal } from "#util";
 import { historyText, projectHistoryText } from "#views/history";
 import { statusText } from "#views/status";
-import {
-  duration,
-  EXIT,
-  FORMAT,
-  group,
-  MESSAGE,
-  oneService,
-  optionalService,
-  revisionNumber,
-  serviceNames,
-} from "../options.ts";
+import { duration, EXIT, FORMAT, group, MESSAGE, revisionNumber } from "../options.ts";
 import { changeDefiner, type Define } from "../runner.ts";
+import { KUSTOMIZE, RECURSIVE, SELECTOR } from "../words.ts";
+import { oneWorkload, optionalWorkload, workloadsOf } from "../workload-words.ts";
 
 const UNDO = "go back to the last revision that worked; with no service, undo the last deploy";
 
 const commandsOf =
   (parent: Command) =>
   (name: string, argument: "<service>" | "[service]", description: string): Command<unknown[]> =>
-    parent
-      .command(`${name} ${argument.replace("service", "service...")}`)
-      .usage(`[options] ${argument}`)
-      .description(description);
+    parent.command(`${name} [service...]`).usage(`[options] ${argument}`).description(description);
+
+const picking = (command: Command<unknown[]>) => command.addOption(SELECTOR).addOption(KUSTOMIZE).addOption(RECURSIVE);
 
 function addHistory(command: Command<unknown[]>, example: string, define: Define): void {
   define(
@@ -38,12 +30,12 @@ function addHistory(command: Command<unknown[]>, example: string, define: Define
       .addOption(FORMAT),
     example,
     async (call) => {
-      const service = optionalService(call.words);
+      const [context, service] = await optionalWorkload(call);
       if (service === undefined) {
         const services = await projectHistory(call);
         return call.show({ services }, () => projectHistoryText(services));
       }
-      const view = await history(call, service);
+      const view = await history(context, service);
       await call.show(view, () => historyText(view, call.reporter.paint));
     },
   );
@@ -53,7 +45,7 @@ function addUndo(command: Command<unknown[]>, example: string, define: Define): 
   changeDefiner(define)(
     command.option("--to-revision <number>", "the revision to go back to", revisionNumber).addOption(MESSAGE),
     example,
-    (call) => undo(call, optionalService(call.words)),
+    async (call) => undo(...(await optionalWorkload(call))),
   );
 }
 
@@ -68,13 +60,13 @@ export function addRolloutCommands(program: Command, define: Define): void {
   addHistory(command("history", "<service>", "list a service's revisions"), "rollout history web --revision 2", define);
   addUndo(command("undo", "[service]", UNDO), "rollout undo web --to-revision 3", define);
   define(
-    command("status", "[service]", "follow a rollout; exit with 0 only when it is complete")
+    picking(command("status", "[service]", "follow a rollout; exit with 0 only when it is complete"))
       .option("--timeout <duration>", "give up after this long", duration)
       .addOption(new Option("-w, --watch [boolean]", "--watch=false reports once").choices(["true", "false"]))
       .addOption(FORMAT),
     "rollout status web --timeout 5m",
     async (call) => {
-      const view = await status(call, optionalService(call.words), call.flags.watch !== "false");
+      const view = await status(...(await workloadsOf(call, true)), call.flags.watch !== "false");
       await call.show(view, () => statusText(view));
       return view.complete ? EXIT.ok : EXIT.failed;
     },
@@ -82,18 +74,22 @@ export function addRolloutCommands(program: Command, define: Define): void {
   define(
     command("pause", "<service>", "record a service's changes without rolling them out"),
     "rollout pause web",
-    (call) => pause(call, oneService(call.words)),
+    async (call) => pause(...(await oneWorkload(call))),
   );
   defineChange(
     command("resume", "[service]", "end a pause, and roll the latest change out"),
     "rollout resume web",
-    (call) => resume(call, optionalService(call.words)),
+    async (call) => resume(...(await optionalWorkload(call))),
   );
   defineChange(
-    command("restart", "<service>", "replace a service's containers with new ones of the same revision").addOption(
-      MESSAGE,
-    ),
+    picking(
+      command("restart", "<service>", "replace a service's containers with new ones of the same revision"),
+    ).addOption(MESSAGE),
     "rollout restart web",
-    (call) => restart(call, serviceNames(call.words)),
+    async (call) => {
+      const [context, names] = await workloadsOf(call, true);
+      if (names.length === 0) throw refusal("Name the services to restart.", "`rollout restart deployment` takes all.");
+      return restart(context, names);
+    },
   );
 }

@@ -20,6 +20,7 @@ export interface LogSink {
 /** One container's output. */
 interface Feed {
   replica: Replica;
+  readonly title?: string;
   /** Absent for one that cannot be read, which is not tried again. */
   log?: Log;
   /** The latest stamp that was read. */
@@ -83,12 +84,12 @@ export class Feeds {
   private async open(replicas: readonly Replica[]): Promise<Feed[]> {
     const { session } = this;
     const picked = this.pick(replicas);
-    this.sink.expect(picked.map(({ replica }) => replica.name));
+    this.sink.expect(picked.map(({ replica, title }) => title ?? replica.name));
     const fresh = picked.filter(({ id }) => !this.feeds.has(id));
     // A new revision may have new secrets.
     if (fresh.length > 0) learnHistory(session.context.concealer, session.project, await session.store.read());
     const opening = fresh.map(async (container): Promise<Feed[]> => {
-      const feed: Feed = { replica: container.replica };
+      const feed: Feed = { replica: container.replica, title: container.title };
       try {
         feed.log = await openLog(session, container, replicas);
         if (!feed.log) return [];
@@ -141,7 +142,7 @@ export class Feeds {
 
   private take(feed: Feed, { stamp, text }: StampedLine, shown: boolean): void {
     if (stamp > (feed.stamp ?? "")) feed.stamp = stamp;
-    if (shown) this.sink.line(feed.replica.name, text, stamp);
+    if (shown) this.sink.line(feed.title ?? feed.replica.name, text, stamp);
   }
 
   private giveUp(feed: Feed, reason: string): void {

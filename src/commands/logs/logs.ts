@@ -1,7 +1,9 @@
-import { ofService, type Replica } from "#model";
-import type { ContainerSelector, Context, Session } from "#session";
+import { backendsOf, currentWorkload, type Labels, ofService, type Replica, revisionOf, setNameOf } from "#model";
+import type { ContainerSelector, Context, ReplicaContainer, Session } from "#session";
 import { containerOf, findPod, membersOf, openLog, recordOf, warnOfOverwritten, withProject } from "#session";
+import { hasLabels, type Requirement } from "#sources/kubernetes/kubectl/selectors";
 import { refusal, unique } from "#util";
+import { replicaLabels } from "#views/objects/resources";
 import { Feeds, type LogSink } from "./feeds.ts";
 
 export interface LogFlags {
@@ -11,6 +13,7 @@ export interface LogFlags {
   readonly since?: number;
   readonly timestamps?: boolean;
   readonly container?: string;
+  readonly allContainers?: boolean;
   readonly previous?: boolean;
 }
 
@@ -19,6 +22,7 @@ export interface LogRequest {
   readonly names: readonly string[];
   /** The first was written as kubectl has it, such as `deployment/web`, and so stands for one pod. */
   readonly qualified: boolean;
+  readonly labels?: readonly Requirement[];
 }
 
 export interface LogOutput extends LogSink {
@@ -35,8 +39,8 @@ export function logs(context: Context<LogFlags>, request: LogRequest, output: Lo
     const replicas = await session.target.replicas();
     const since = flags.since && Math.floor((session.engine.now() - flags.since) / 1000);
     const single = selectorIn(request, flags.container, replicas);
-    if (single) {
-      const pod = await findPod(session, replicas, single.name);
+    const pod = single && !request.labels && (await findPod(session, replicas, single.name, request.qualified));
+    if (pod && !flags.allContainers) {
       const log = await openLog(session, containerOf(session, pod, single.container), replicas);
       if (!log) throw refusal(`Pod ${pod.name} has no container yet.`);
       warnOfOverwritten(session, pod.name, log);
@@ -44,16 +48,31 @@ export function logs(context: Context<LogFlags>, request: LogRequest, output: Lo
       for await (const line of log({ follow, tail, timestamps, since }, session.signal)) output.plain(line);
       return true;
     }
-    refuseUnknown(session, request.names, replicas);
-    const asked = ({ name, service }: Replica): boolean =>
-      request.names.length === 0 || request.names.includes(service) || request.names.includes(name);
-    const pick = (all: readonly Replica[]) =>
-      all.filter(asked).map((one) => containerOf(session, one, flags.container));
+    const names = pod ? [pod.name] : request.names;
+    refuseUnknown(session, names, replicas);
+    const asked = (replica: Replica): boolean =>
+      (names.length === 0 || names.includes(replica.service) || names.includes(replica.name)) &&
+      (!request.labels || hasLabels(request.labels, labelsOf(session, replica)));
+    if (request.labels && !replicas.some(asked)) output.note(`No replica in ${session.project} has those labels.`);
+    const pick = (all: readonly Replica[]): ReplicaContainer[] =>
+      all
+        .filter(asked)
+        .flatMap((one) => (flags.allContainers ? allContainersOf(one) : containerOf(session, one, flags.container)));
     const feeds = new Feeds(session, pick, output, since);
     const whole = await feeds.printPast(replicas, flags.tail);
     return flags.follow ? feeds.follow() : whole;
   });
 }
+
+/** A Service's gateway is no pod, and has none. */
+function labelsOf({ store }: Session, replica: Replica): Labels {
+  const record = store.history.services[replica.service];
+  const workload = revisionOf(replica, record)?.workload ?? currentWorkload(record);
+  return backendsOf(workload) ? {} : replicaLabels(replica.service, workload, setNameOf(replica, record));
+}
+
+const allContainersOf = (replica: Replica): ReplicaContainer[] =>
+  membersOf(replica).map(({ name, id }) => ({ replica, id, title: replica.members && `${replica.name}/${name}` }));
 
 /** kubectl's forms, which name one container: `POD`, `deployment/NAME`, and either with a container's name after it. */
 function selectorIn(

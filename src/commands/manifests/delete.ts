@@ -2,7 +2,7 @@ import { converge } from "#converge/converge";
 import { readObjects, writeObjects } from "#history/objects";
 import { workloadKind } from "#kinds/all";
 import { type ObjectRef, qualifiedName } from "#kinds/kind";
-import type { ObjectResult, Objects, Summary } from "#model";
+import { currentWorkload, manifestOf, type ObjectResult, type Objects, type Summary } from "#model";
 import { hasAppliedReplicas, hasOnlyDeleted, liveWorkload, liveWorkloads, type Session } from "#session";
 import { messageOf, omit, refusal } from "#util";
 import { idleSummary } from "./namespaces.ts";
@@ -17,7 +17,9 @@ export async function deleteObjects(
   const existing = asked.filter(({ kind, name, key, service }) => {
     const workload = liveWorkload(store.history, service);
     if (workload) workloadKind(workload).checkDelete?.(project, name);
-    const exists = workload || stored[key] || hasAppliedReplicas(store.history, replicas, service);
+    // Several kinds name their workloads alike.
+    const isOther = (manifestOf(currentWorkload(store.history.services[service]))?.kind ?? kind.name) !== kind.name;
+    const exists = !isOther && (workload || stored[key] || hasAppliedReplicas(store.history, replicas, service));
     if (!exists && !ignoreNotFound)
       throw refusal(
         `Namespace ${project} has no ${kind.name} named ${name}. Nothing was changed.`,

@@ -7,20 +7,17 @@ import { trafficByVersion } from "#views/traffic";
 
 const POLL_MS = 250;
 
-async function poll(
-  session: Session,
-  service: string | undefined,
-): Promise<{ services: ServiceStatus[]; busy?: Holder }> {
+async function poll(session: Session, names: readonly string[]): Promise<{ services: ServiceStatus[]; busy?: Holder }> {
   // A run writes its result before it lets the lock go, and takes the lock before it writes: look on both sides.
   const earlier = await liveHolder(session.locking);
   const [history, replicas] = await Promise.all([session.store.read(), session.target.replicas()]);
   const holder = (await liveHolder(session.locking)) ?? earlier;
   const records = Object.entries(history.services).filter(([name, record]) =>
-    service ? name === service : record.removed === undefined,
+    names.length > 0 ? names.includes(name) : record.removed === undefined,
   );
   const services = records.map(([name, record]) => statusOf(name, record, replicas, holder));
-  // The lock's holder may still come to this service.
-  const passed = service && holder && history.services[service]?.run === holder.run;
+  // The lock's holder may still come to these services.
+  const passed = names.length > 0 && holder && names.every((name) => history.services[name]?.run === holder.run);
   return { services, busy: passed ? undefined : holder };
 }
 
@@ -33,10 +30,10 @@ async function withTraffic({ target, store }: Session, status: ServiceStatus): P
   return record && traffic ? { ...status, traffic: trafficByVersion(record, own, traffic) } : status;
 }
 
-/** With no `timeout`, or one of 0, it waits for ever. */
+/** With no names, the whole project. With no `timeout`, or one of 0, it waits for ever. */
 export function status(
   context: Context<{ timeout?: number }>,
-  service: string | undefined,
+  names: readonly string[],
   watch: boolean,
 ): Promise<StatusView> {
   return withProject(context, "reads", async (session) => {
@@ -48,10 +45,10 @@ export function status(
       reported.set(name, text);
     };
     for (;;) {
-      const { services, busy } = await poll(session, service);
+      const { services, busy } = await poll(session, names);
       const rolling = services.filter(({ state }) => state === "rolling");
       const pending = Boolean(busy) || rolling.length > 0;
-      if (!pending && service) recordOf(session, service);
+      if (!pending) for (const name of names) recordOf(session, name);
       if (!pending && services.length === 0)
         throw refusal(`Project ${session.project} has no history.`, "Run `docker orchestrate deploy` first.");
       if (busy && rolling.length === 0) report(undefined, `waiting for ${describeHolder(busy)}`);

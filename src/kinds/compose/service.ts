@@ -31,6 +31,13 @@ export const COMPOSE_WORKLOAD: WorkloadKind = {
     const unbuilt = omit(workload.definition, ...buildKeys);
     return rollOut({ ...workload, image, definition: { ...unbuilt, image } }, `set image to ${image}`);
   },
+  setVariables({ record, rollOut }, values, cause) {
+    const { workload } = record.revision;
+    const all = Object.entries({ ...workload.definition.environment, ...values });
+    const kept = all.flatMap(([name, value]) => (value === undefined ? [] : [[name, value]]));
+    const environment = kept.length > 0 ? Object.fromEntries(kept) : undefined;
+    return rollOut({ ...workload, definition: { ...workload.definition, environment } }, cause);
+  },
   expose: exposeInFiles,
   checkDelete(project, name) {
     throw refusal(`${name} is a Compose service of project ${project}.`, "Take it out of its file, and deploy.");

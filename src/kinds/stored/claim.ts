@@ -39,7 +39,10 @@ const viewer: Viewer<ClaimView> = {
     const { engine, project } = survey.session;
     const claims = await listStored(survey, "PersistentVolumeClaim");
     const volumes = await Promise.all(claims.map(({ name }) => inspectVolume(engine, claimVolumeName(project, name))));
-    return claims.map((claim, index) => ({ ...claim, volume: volumes[index]?.Name }));
+    return claims.map((claim, index) => {
+      const volume = volumes[index]?.Name;
+      return { ...claim, volume, manifest: { ...claim.manifest, status: { phase: volume ? "Bound" : "Pending" } } };
+    });
   },
   table: tableOf<ClaimView>([
     NAME,

@@ -32,5 +32,5 @@ export const CONFIG_MAP: Kind = {
     table: tableOf<ObjectView>([NAME, DATA, AGE]),
     describe: describeSizes,
   },
-  manifest: { versions: ["v1"], schema, store },
+  manifest: { versions: ["v1"], schema, store, restore: shownValues },
 };

@@ -25,5 +25,5 @@ export const SECRET: Kind = {
     table: tableOf<ObjectView>([NAME, ["TYPE", ({ type }) => type], DATA, AGE]),
     describe: describeSizes,
   },
-  manifest: { versions: ["v1"], schema, store },
+  manifest: { versions: ["v1"], schema, store, restore: (data) => ({ data }), secret: true },
 };

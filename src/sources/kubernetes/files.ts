@@ -15,17 +15,33 @@ export interface Inputs {
   readonly recursive: boolean;
   readonly cwd: string;
   readonly stdin: () => AsyncIterable<Uint8Array>;
+  /** Makes the text that a path stands for, which is then not read. */
+  readonly render?: (path: string) => Promise<ManifestText>;
 }
 
 export async function readInputs(inputs: Inputs): Promise<ManifestText[]> {
   const texts: ManifestText[] = [];
   for (const path of new Set(inputs.paths)) {
-    if (path === "-") texts.push(await readText("standard input", inputs.stdin()));
+    if (inputs.render) texts.push(await inputs.render(path));
+    else if (path === "-") texts.push(await readText("standard input", inputs.stdin()));
     else
       for (const file of await filesAt(path, inputs))
         texts.push(await readText(file, createReadStream(resolve(inputs.cwd, file))));
   }
   return texts;
+}
+
+/** Whether `-f` names manifests, where it could also name a Compose file. That has no `kind` at its top. */
+export async function namesManifests(path: string, cwd: string, stdin: () => Promise<string>): Promise<boolean> {
+  try {
+    if (path !== "-" && (await stat(resolve(cwd, path))).isDirectory()) return true;
+    // A pipe can be read only once.
+    if (path !== "-" && !(await stat(resolve(cwd, path))).isFile()) return false;
+    const text = path === "-" ? await stdin() : (await readText(path, createReadStream(resolve(cwd, path)))).text;
+    return /^kind:/m.test(text) || "kind" in JSON.parse(text);
+  } catch {
+    return false;
+  }
 }
 
 async function filesAt(path: string, { cwd, recursive }: Inputs): Promise<string[]> {

@@ -15,6 +15,7 @@ import { hasPods } from "#model";
 import { hider, mapStrings, podSecrets } from "#secrets/sensitive";
 import { ownerSpecOf, selectorOf } from "#sources/kubernetes/pod/template";
 import { type Column, fields, labelsText, section, several } from "../layout.ts";
+import type { Item } from "../survey.ts";
 
 export interface ContainerView extends Pick<PodContainer, "name" | "role" | "mounts"> {
   readonly image: string;
@@ -110,8 +111,22 @@ export interface TemplateView {
   readonly containers?: readonly ContainerView[];
 }
 
+export interface PodView
+  extends ReplicaDetails,
+    Pick<Item, "manifest" | "resource">,
+    Omit<TemplateView, "selector">,
+    Pick<Replica, "id" | "name" | "image" | "imageId" | "mounts" | "ports" | "health"> {
+  readonly deployment: string;
+  readonly replicaSet: string;
+  readonly revision?: number;
+  readonly ready: boolean;
+  readonly status: string;
+  readonly addresses: readonly string[];
+  readonly created: string;
+}
+
 /** The fields that a deployment's and a replica set's views share. */
-export interface ReplicaGroupView extends TemplateView {
+export interface ReplicaGroupView extends TemplateView, Pick<Item, "manifest" | "resource"> {
   readonly name: string;
   readonly desired: number;
   readonly ready: number;

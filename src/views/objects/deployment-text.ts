@@ -8,6 +8,7 @@ import { type Field, fields, labelsText, section, several, tableOf } from "../la
 import type { ServiceStatus } from "../status.ts";
 import { age } from "../text.ts";
 import { containersText, type ReplicaGroupView } from "./containers.ts";
+import { eventWords } from "./events.ts";
 import { REPLICA_SETS, type ReplicaSetView } from "./replica-sets.ts";
 
 const stateText = ({ state, paused }: DeploymentView): string =>
@@ -78,14 +79,10 @@ export interface DeploymentDescription extends DeploymentView {
 }
 
 const kubectlEventTable = tableOf<ServiceEvent>([
-  ["Type", ({ failed }) => (failed ? "Warning" : "Normal")],
-  ["Reason", ({ scaled }) => (scaled ? "ScalingReplicaSet" : "Rollout")],
+  ["Type", (event) => eventWords(event).type],
+  ["Reason", (event) => eventWords(event).reason],
   ["Age", ({ time }) => age(time)],
-  [
-    "Message",
-    ({ scaled, text }) =>
-      scaled ? `Scaled ${scaled.to > scaled.from ? "up" : "down"} replica set ${scaled.set} to ${scaled.to}` : text,
-  ],
+  ["Message", (event) => eventWords(event).message],
 ]);
 
 export function kubectlText(deployment: DeploymentDescription, spec: PodOwnerSpec): string {

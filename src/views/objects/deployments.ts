@@ -7,19 +7,20 @@ import { hider, mapStrings, sensitiveValues } from "#secrets/sensitive";
 import { ownerSpecOf } from "#sources/kubernetes/pod/template";
 import { revisionViews } from "../history.ts";
 import { AGE, NAME, tableOf } from "../layout.ts";
-import { iso, ofKind, type Survey, type SurveyedService, shownManifest, type Viewer } from "../survey.ts";
+import { iso, ofKind, type Survey, type SurveyedService, type Viewer } from "../survey.ts";
 import { IMAGE_COLUMNS, templateView } from "./containers.ts";
+import { deploymentResource } from "./deployment-resource.ts";
 import type { DeploymentDescription, DeploymentView, StrategyView } from "./deployment-text.ts";
 import { kubectlText, serviceText } from "./deployment-text.ts";
 import { replicaSetViews } from "./replica-sets.ts";
 
-function deploymentView(project: string, { name, record, replicas, status }: SurveyedService): DeploymentView {
+function deploymentView(project: string, service: SurveyedService): DeploymentView {
+  const { name, record, replicas, status } = service;
   const live = replicas.filter(isLive).length;
   const workload = currentWorkload(record);
-  return {
+  const view: DeploymentView = {
     ...templateView(workload),
     labels: manifestOf(workload)?.metadata.labels,
-    manifest: record && shownManifest(project, record),
     name,
     desired: status?.desired ?? live,
     ready: replicas.filter(isReady).length,
@@ -30,6 +31,7 @@ function deploymentView(project: string, { name, record, replicas, status }: Sur
     image: workload?.image ?? replicas[0]?.image ?? "",
     created: record?.revisions[0]?.time ?? iso(replicas[0]?.createdAt ?? 0),
   };
+  return { ...view, [manifestOf(workload) ? "manifest" : "resource"]: deploymentResource(project, view, service) };
 }
 
 function strategyView(
@@ -105,7 +107,7 @@ export const DEPLOYMENTS: Viewer<DeploymentView> = {
     const found = description(view, survey);
     const { manifest, events } = found;
     return {
-      data: { ...found, events: events.map(({ time, text }) => ({ time, text })) },
+      data: { ...found, resource: undefined, events: events.map(({ time, text }) => ({ time, text })) },
       text: manifest ? kubectlText(found, ownerSpecOf({ manifest })) : serviceText(found),
     };
   },

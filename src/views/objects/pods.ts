@@ -1,25 +1,17 @@
 // A pod is one replica: a container, a group of containers, or a Swarm's task.
-import { isReady, podOf, type Replica, type ReplicaDetails, revisionOf, setNameOf } from "#model";
+import { currentWorkload, isReady, podOf, type Replica, revisionOf, setNameOf } from "#model";
 import type { Session } from "#session";
 import { AGE, fields, labelsText, NAME, section, several, tableOf } from "../layout.ts";
-import { iso, type SurveyedService, type Viewer } from "../survey.ts";
+import { iso, ownData, type SurveyedService, type Viewer } from "../survey.ts";
 import { table } from "../text.ts";
-import { containersText, memberViews, podStatus, type TemplateView } from "./containers.ts";
+import { containersText, memberViews, type PodView, podStatus } from "./containers.ts";
+import { podResource } from "./pod-resource.ts";
 
-export interface PodView
-  extends ReplicaDetails,
-    Omit<TemplateView, "selector">,
-    Pick<Replica, "id" | "name" | "image" | "imageId" | "mounts" | "ports" | "health"> {
-  readonly deployment: string;
-  readonly replicaSet: string;
-  readonly revision?: number;
-  readonly ready: boolean;
-  readonly status: string;
-  readonly addresses: readonly string[];
-  readonly created: string;
-}
-
-async function podView({ target }: Session, { name, record }: SurveyedService, replica: Replica): Promise<PodView> {
+async function podView(
+  { target, project }: Session,
+  { name, record }: SurveyedService,
+  replica: Replica,
+): Promise<PodView> {
   const details = await target.details(replica);
   const revision = revisionOf(replica, record);
   const ended = details.exitCode === 0 ? "Completed" : "Error";
@@ -30,7 +22,7 @@ async function podView({ target }: Session, { name, record }: SurveyedService, r
     pod &&
     replica.members &&
     (await memberViews(pod, replica, (member) => target.details({ ...replica, id: member.id })));
-  return {
+  const view: PodView = {
     name: replica.name,
     id,
     deployment: name,
@@ -52,6 +44,9 @@ async function podView({ target }: Session, { name, record }: SurveyedService, r
       restarts: containers.reduce((sum, { restarts = 0 }) => sum + restarts, 0),
     }),
   };
+  // History may have forgotten the replica's revision.
+  const workload = revision?.workload ?? currentWorkload(record);
+  return { ...view, [podOf(workload) ? "manifest" : "resource"]: podResource(project, view, replica, workload) };
 }
 
 function podText(pod: PodView, project: string): string {
@@ -118,7 +113,7 @@ export const PODS: Viewer<PodView> = {
     ["REVISION", ({ revision }) => revision, "wide"],
   ]),
   describe: (pod, { session: { project } }) => ({
-    data: { kind: "pod", project, ...pod },
+    data: { kind: "pod", project, ...ownData(pod) },
     text: podText(pod, project),
   }),
 };

@@ -1,10 +1,12 @@
 // A replica set is the replicas of one configuration of a deployment.
 
-import { isLive, isReady, setName, setNameOf } from "#model";
+import { currentWorkload, isLive, isReady, podOf, setName, setNameOf } from "#model";
+import { podTemplateOf } from "#sources/kubernetes/pod/template";
 import { unique } from "#util";
 import { AGE, fields, NAME, nameAndLabels, tableOf } from "../layout.ts";
 import { iso, ofKind, type SurveyedService, type Viewer } from "../survey.ts";
 import { containersText, IMAGE_COLUMNS, type ReplicaGroupView, templateView } from "./containers.ts";
+import { ownedBy, type Resource, replicaLabels, timestamp, withoutSecrets } from "./resources.ts";
 
 export interface ReplicaSetView extends ReplicaGroupView {
   readonly deployment: string;
@@ -40,8 +42,38 @@ export function replicaSetViews({ name: deployment, record, replicas, status }: 
   });
 }
 
+function withResource(namespace: string, set: ReplicaSetView, { record }: SurveyedService): ReplicaSetView {
+  const { name, deployment, desired, current, ready, revisions } = set;
+  const workload = record?.revisions.find(({ number }) => number === revisions[0])?.workload;
+  const labels = replicaLabels(deployment, workload, name);
+  const stated = podTemplateOf(workload);
+  const template = workload && stated && withoutSecrets(workload, stated);
+  const resource: Resource = {
+    apiVersion: "apps/v1",
+    kind: "ReplicaSet",
+    metadata: {
+      name,
+      namespace,
+      creationTimestamp: timestamp(set.created),
+      labels,
+      annotations: { "deployment.kubernetes.io/revision": String(revisions.at(-1) ?? 0) },
+      ownerReferences: ownedBy("apps/v1", "Deployment", deployment),
+    },
+    spec: {
+      replicas: desired,
+      selector: { matchLabels: labels },
+      template: template && { ...template, metadata: { ...template.metadata, labels } },
+    },
+    status: { replicas: current, readyReplicas: ready, availableReplicas: ready },
+  };
+  return { ...set, [podOf(currentWorkload(record)) ? "manifest" : "resource"]: resource };
+}
+
 export const REPLICA_SETS: Viewer<ReplicaSetView> = {
-  list: (survey) => ofKind(survey, "Deployment").flatMap(replicaSetViews),
+  list: (survey) =>
+    ofKind(survey, "Deployment").flatMap((service) =>
+      replicaSetViews(service).map((set) => withResource(survey.session.project, set, service)),
+    ),
   table: tableOf<ReplicaSetView>([
     NAME,
     ["DESIRED", ({ desired }) => desired],

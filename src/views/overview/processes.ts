@@ -1,7 +1,7 @@
 import type { HostPort } from "#model";
 import { unique } from "#util";
 import { AGE, NAME, tableOf } from "../layout.ts";
-import type { PodView } from "../objects/pods.ts";
+import type { PodView } from "../objects/containers.ts";
 
 export type ProcessView = PodView & { readonly oneOff: boolean };
 

@@ -1,0 +1,115 @@
+// Carries TCP connections into a container's network, over nothing but the engine's API. So it works wherever the
+// engine is, publishes no port there, and needs no program in the container's own image.
+
+import type { Duplex } from "node:stream";
+import { finished } from "node:stream/promises";
+import {
+  attachInput,
+  containerIn,
+  createContainer,
+  execStatus,
+  findImage,
+  inspectContainer,
+  openExec,
+  removeContainer,
+  runDocker,
+  startContainer,
+} from "#docker";
+import { type Container, LABEL } from "#model";
+import { refusal } from "#util";
+import type { Host } from "./target.ts";
+
+/** BusyBox's nc closes its output when the server has finished, and may then linger, which the engine would not tell. */
+const RELAY = 'exec 3<&0; nc 127.0.0.1 "$0" <&3';
+
+async function ensureImage({ engine, cli, emit, signal }: Host, image: string): Promise<void> {
+  if (await findImage(engine, image)) return;
+  emit({ type: "note", text: `Pulling ${image}, which carries the connections.` });
+  const { ok, stderr } = await runDocker(cli, ["pull", "--quiet", "--", image], { signal });
+  if (!ok)
+    throw refusal(
+      `Image ${image} could not be pulled:\n${stderr}`,
+      "ORCHESTRATE_GATEWAY_IMAGE picks another with BusyBox.",
+    );
+}
+
+export class Tunnel {
+  private constructor(
+    private readonly host: Host,
+    /** The containers that must not have restarted, as they were. */
+    private readonly watched: readonly Container[],
+    private readonly helper: string,
+    /** The helper reads this, and so ends and is removed when it closes, even if we are killed. */
+    private readonly input: Duplex,
+  ) {}
+
+  static async open(host: Host, id: string, image: string): Promise<Tunnel> {
+    const { engine, project } = host;
+    await ensureImage(host, image);
+    const container = await inspectContainer(engine, id);
+    const [holder = id] = containerIn(container?.HostConfig.NetworkMode);
+    const watched = [container ?? [], (holder !== id && (await inspectContainer(engine, holder))) || []].flat();
+    const helper = await createContainer(engine, {
+      Image: image,
+      Entrypoint: ["cat"],
+      User: "99:99",
+      OpenStdin: true,
+      StdinOnce: true,
+      StopSignal: "SIGKILL",
+      Labels: { [LABEL.tunnel]: project },
+      HostConfig: {
+        NetworkMode: `container:${holder}`,
+        AutoRemove: true,
+        ReadonlyRootfs: true,
+        CapDrop: ["ALL"],
+        SecurityOpt: ["no-new-privileges=true"],
+      },
+    });
+    try {
+      const input = (await attachInput(engine, helper)).on("error", () => {}).resume();
+      await startContainer(engine, helper);
+      return new Tunnel(host, watched, helper, input);
+    } catch (error) {
+      await removeContainer(engine, helper);
+      throw error;
+    }
+  }
+
+  /** A container that restarts gets a new network, and leaves the helper behind in the old one. */
+  async isOpen(): Promise<boolean> {
+    const now = await Promise.all(this.watched.map(({ Id }) => inspectContainer(this.host.engine, Id)));
+    const same = this.watched.every(
+      ({ State }, n) => now[n]?.State.Running && now[n].State.StartedAt === State.StartedAt,
+    );
+    return same && this.input.readable;
+  }
+
+  /** Resolves when the connection has ended, with false if there was none to be had. */
+  async carry(client: Duplex, port: number): Promise<boolean> {
+    const { engine } = this.host;
+    const command = ["sh", "-c", RELAY, String(port)];
+    const { id, connection, output } = await openExec(engine, this.helper, command, { interactive: true, quiet: true });
+    let answered = false;
+    client.pipe(connection);
+    output.pipe(client);
+    output.once("data", () => {
+      answered = true;
+    });
+    const hangUp = (): void => void connection.destroy();
+    if (client.destroyed) hangUp();
+    client.on("close", hangUp);
+    const whole = await finished(output).then(
+      () => true,
+      () => false,
+    );
+    hangUp();
+    // What the client still sends has nowhere to go.
+    if (whole) client.unpipe().resume();
+    else client.destroy();
+    return !whole || answered || (await execStatus(engine, id)) === 0;
+  }
+
+  close(): void {
+    this.input.destroy();
+  }
+}
