@@ -82,6 +82,11 @@ export interface Viewer<View extends Item = Item> {
   describe(item: View, survey: Survey): { readonly text: string; readonly data?: object };
 }
 
+/** A LoadBalancer is open on every address of the host. */
+const serviceStatus = (spec: { readonly type?: string } | undefined): object => ({
+  loadBalancer: spec?.type === "LoadBalancer" ? { ingress: [{ ip: "0.0.0.0" }] } : {},
+});
+
 /** A record's manifest, with what commands have changed since it was applied. */
 export function shownManifest(namespace: string, record: ServiceRecord): Manifest | undefined {
   const manifest = manifestOf(currentWorkload(record));
@@ -89,7 +94,7 @@ export function shownManifest(namespace: string, record: ServiceRecord): Manifes
   if (!manifest) return undefined;
   const { apiVersion, kind, metadata, spec } = manifest;
   const head = { apiVersion, kind, metadata: { ...metadata, namespace } };
-  if (!pod) return { ...head, spec };
+  if (!pod) return { ...head, spec, ...(kind === "Service" && { status: serviceStatus(spec) }) };
   const annotations = { ...metadata.annotations, "deployment.kubernetes.io/revision": String(record.current) };
   return {
     ...head,

@@ -19,8 +19,11 @@ import { type Container, LABEL } from "#model";
 import { refusal } from "#util";
 import type { Host } from "./target.ts";
 
-/** BusyBox's nc closes its output when the server has finished, and may then linger, which the engine would not tell. */
-const RELAY = 'exec 3<&0; nc 127.0.0.1 "$0" <&3';
+/** It ends when either side does. BusyBox's nc alone would not tell that the server has closed the connection. */
+const RELAY = `exec 5<&0 6>&1; exec nc 127.0.0.1 "$0" -e sh -c '{ cat <&5; kill $$; } 6>&- & exec cat >&6'`;
+const CANNOT_CONNECT = 1;
+/** A shell cannot pass a half-close on. So a client that has finished sending is answered until the server falls silent. */
+const SILENCE_MS = 2000;
 
 async function ensureImage({ engine, cli, emit, signal }: Host, image: string): Promise<void> {
   if (await findImage(engine, image)) return;
@@ -51,7 +54,8 @@ export class Tunnel {
     const watched = [container ?? [], (holder !== id && (await inspectContainer(engine, holder))) || []].flat();
     const helper = await createContainer(engine, {
       Image: image,
-      Entrypoint: ["cat"],
+      // The shell stays, to reap what relays leave behind.
+      Entrypoint: ["sh", "-c", "cat; exit"],
       User: "99:99",
       OpenStdin: true,
       StdinOnce: true,
@@ -89,12 +93,12 @@ export class Tunnel {
     const { engine } = this.host;
     const command = ["sh", "-c", RELAY, String(port)];
     const { id, connection, output } = await openExec(engine, this.helper, command, { interactive: true, quiet: true });
-    let answered = false;
-    client.pipe(connection);
-    output.pipe(client);
-    output.once("data", () => {
-      answered = true;
+    let silence: NodeJS.Timeout | undefined;
+    client.on("end", () => {
+      silence = setTimeout(() => (client.writableNeedDrain ? silence?.refresh() : connection.end()), SILENCE_MS);
     });
+    client.pipe(connection, { end: false });
+    output.on("data", () => silence?.refresh()).pipe(client);
     const hangUp = (): void => void connection.destroy();
     if (client.destroyed) hangUp();
     client.on("close", hangUp);
@@ -102,11 +106,12 @@ export class Tunnel {
       () => true,
       () => false,
     );
+    clearTimeout(silence);
     hangUp();
     // What the client still sends has nowhere to go.
     if (whole) client.unpipe().resume();
     else client.destroy();
-    return !whole || answered || (await execStatus(engine, id)) === 0;
+    return !whole || (await execStatus(engine, id)) !== CANNOT_CONNECT;
   }
 
   close(): void {
