@@ -25,8 +25,8 @@ async function inManifests<C extends Call>(call: C): Promise<[C, string[]] | und
     yield Buffer.from(await readStdin());
   }
   const all = await wantedInManifests(call, { ...inputsOf(call), stdin: readAgain });
-  // A Service has a rollout too, but none that anyone means.
-  const wanted = all.filter((one) => serviceOf(one) && one.kind.group);
+  // As in kubectl, only the kinds of this group have rollouts.
+  const wanted = all.filter((one) => serviceOf(one) && one.kind.group === "apps");
   const [namespace, ...more] = unique(wanted.map((one) => one.namespace));
   if (!namespace) throw refusal("The manifests have nothing that rolls out.");
   if (more.length > 0) throw refusal(`The manifests are for several namespaces: ${[namespace, ...more].join(", ")}.`);

@@ -2,11 +2,11 @@
 
 import { type Holder, liveHolder } from "#history/lock";
 import type { History, Labels, Manifest, Replica, ServiceRecord } from "#model";
-import { backendsOf, currentWorkload, manifestOf, ofService, podOf } from "#model";
+import { backendsOf, currentWorkload, hasPods, manifestOf, ofService } from "#model";
 import type { Session } from "#session";
 import { omit, unique } from "#util";
 import type { TableStyle } from "./layout.ts";
-import type { Resource } from "./objects/resources.ts";
+import { type Resource, timestamp } from "./objects/resources.ts";
 import { type ServiceStatus, statusOf } from "./status.ts";
 
 /** A service with all that is known of it. */
@@ -84,17 +84,20 @@ export interface Viewer<View extends Item = Item> {
 
 /** A LoadBalancer is open on every address of the host. */
 const serviceStatus = (spec: { readonly type?: string } | undefined): object => ({
-  loadBalancer: spec?.type === "LoadBalancer" ? { ingress: [{ ip: "0.0.0.0" }] } : {},
+  status: { loadBalancer: spec?.type === "LoadBalancer" ? { ingress: [{ ip: "0.0.0.0" }] } : {} },
 });
 
 /** A record's manifest, with what commands have changed since it was applied. */
 export function shownManifest(namespace: string, record: ServiceRecord): Manifest | undefined {
   const manifest = manifestOf(currentWorkload(record));
-  const pod = podOf(currentWorkload(record));
+  const workload = currentWorkload(record);
   if (!manifest) return undefined;
   const { apiVersion, kind, metadata, spec } = manifest;
-  const head = { apiVersion, kind, metadata: { ...metadata, namespace } };
-  if (!pod) return { ...head, spec, ...(kind === "Service" && { status: serviceStatus(spec) }) };
+  const creationTimestamp = timestamp(record.revisions[0]?.time ?? "");
+  const head = { apiVersion, kind, metadata: { ...metadata, namespace, creationTimestamp } };
+  if (kind === "Service") return { ...head, spec, ...serviceStatus(spec) };
+  if (!hasPods(workload) || workload.fixedCount) return { ...head, spec };
+  if (kind !== "Deployment") return { ...head, spec: { ...spec, replicas: record.count } };
   const annotations = { ...metadata.annotations, "deployment.kubernetes.io/revision": String(record.current) };
   return {
     ...head,

@@ -5,7 +5,7 @@ import { withRecord } from "#history/revisions";
 import { POD } from "#kinds/all";
 import { qualifiedName } from "#kinds/kind";
 import type { Goal, ProjectPlan, Replica, Summary } from "#model";
-import { isLive, manifestOf, ofService, revisionOf } from "#model";
+import { isHeld, isLive, manifestOf, ofService, revisionOf } from "#model";
 import type { LocalInputs, Session } from "#session";
 import { loadLocalInputs, recordOf, runningRecordOf, servingRevision, storedGoal, withFollowers } from "#session";
 import { refusal, unique } from "#util";
@@ -15,9 +15,12 @@ const CAUSE = "a pod was deleted";
 function goalFor(session: Session, local: LocalInputs, pods: readonly Replica[], own: readonly Replica[]): Goal {
   const { service = "", name } = pods[0] ?? {};
   const { workload } = recordOf(session, service).revision;
-  const { kind = "one-shot", metadata = { name: service } } = manifestOf(workload) ?? {};
-  if (workload.oneShot)
-    throw refusal(`Pod ${name} belongs to ${kind} ${metadata.name}, which runs to its end and replaces no pod.`);
+  const owner = manifestOf(workload);
+  if (owner && workload.oneShot)
+    throw refusal(
+      `Pod ${name} belongs to ${owner.kind} ${owner.metadata.name}, which replaces no pod.`,
+      `\`docker orchestrate delete ${owner.kind.toLowerCase()} ${owner.metadata.name}\` removes both.`,
+    );
   const record = runningRecordOf(session, service);
   if (record.paused)
     throw refusal(`Service ${service} is paused.`, `Run \`docker orchestrate rollout resume ${service}\` first.`);
@@ -32,7 +35,9 @@ function goalFor(session: Session, local: LocalInputs, pods: readonly Replica[],
     return withRecord(history, service, { ...stored, forced: { ...stored.forced, ...forced } });
   });
   // As in Kubernetes, deleting the pod that failed a rollout gives that rollout another try.
-  const retries = pods.every((pod) => revisionOf(pod, record)?.number === record.current);
+  const retries = pods.every(
+    (pod) => revisionOf(pod, record)?.number === record.current || isHeld(workload, pod.number),
+  );
   return storedGoal(record, (!retries && servingRevision(record, own)) || record.revision, local);
 }
 

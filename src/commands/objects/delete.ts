@@ -35,7 +35,7 @@ async function objectsOf(session: Session, selection: Selection): Promise<Object
   if (named.length > 0) return named;
   const { found } = await matchesIn(await survey(session), selection);
   // With `all`, replica sets go with their deployments.
-  return found.flatMap(({ kind, item }) => (kind.manifest || kind === POD ? objectRef(kind, item.name) : []));
+  return found.flatMap(({ kind, item }) => (kind.manifest ? objectRef(kind, item.name) : []));
 }
 
 async function deleteIn(session: Session, selection: Selection, ignoreNotFound: boolean): Promise<Summary | undefined> {
@@ -69,7 +69,7 @@ export function deleteSelected(context: DeleteContext, selection: Selection): Pr
       ),
     );
   }
-  const isDeletable = ({ kind }: (typeof wanted)[number]): boolean => Boolean(kind.manifest) || kind === POD;
+  const isDeletable = ({ kind }: (typeof wanted)[number]): boolean => Boolean(kind.manifest);
   const other = wanted.find((one) => !isDeletable(one) && (one.name !== undefined || !wanted.some(isDeletable)));
   if (other)
     throw refusal(

@@ -25,8 +25,7 @@ interface Side {
   running(service: string): { readonly workload?: Workload; readonly count?: number } | undefined;
 }
 
-async function sideAfter(session: Session, located: readonly Located[], before: Side): Promise<Side> {
-  const all = withKinds(located);
+async function sideAfter(session: Session, all: readonly (Located & ObjectRef)[], before: Side): Promise<Side> {
   const objects = { ...before.objects };
   for (const object of all) {
     const content = object.kind.manifest?.store?.(object);
@@ -100,8 +99,12 @@ export async function diff(context: Context, inputs: Inputs): Promise<string[]> 
       running: (service) => ({ workload: liveWorkload(history, service), count: history.services[service]?.count }),
     };
     const summary = await applyObjects(session, located);
-    const after = await sideAfter(session, located, before);
-    diffs.push(...withKinds(located).flatMap((object) => objectDiff(session.project, object, before, after)));
+    // A hook of Helm's that is not due is not applied.
+    const applied = withKinds(located).filter(({ kind, name }) =>
+      summary.objects?.some(({ object }) => object === qualifiedName(kind, name)),
+    );
+    const after = await sideAfter(session, applied, before);
+    diffs.push(...applied.flatMap((object) => objectDiff(session.project, object, before, after)));
     return summary;
   });
   return diffs;

@@ -1,3 +1,4 @@
+import { POD } from "#kinds/all";
 import type { Context } from "#session";
 import { canonical, sleep } from "#util";
 import { ownData, resourceOf } from "#views/survey";
@@ -20,7 +21,7 @@ function asGone(found: Found): Found {
   const resource = resourceOf(found.item);
   const metadata = { ...resource.metadata, deletionTimestamp: new Date().toISOString() };
   const marked = { [found.item.manifest ? "manifest" : "resource"]: { ...resource, metadata } };
-  const stopped = "status" in found.item && { status: "Terminating", ready: false, containers: undefined };
+  const stopped = found.kind === POD && { status: "Terminating", ready: false, containers: undefined };
   return { ...found, item: { ...found.item, ...marked, ...stopped } };
 }
 
@@ -30,7 +31,7 @@ export function watch(
   selection: Selection,
   report: (changed: readonly Found[], first: boolean) => void,
 ): Promise<never> {
-  const stateOf = (found: Found | undefined): string => canonical(found?.item ?? null);
+  const stateOf = (found: Found | undefined): string => canonical(found ? resourceOf(found.item) : null);
   return withSelection(context, selection, async (look) => {
     let before = checked(context, await look());
     report(before, true);

@@ -48,6 +48,7 @@ export async function applyChanged(
   const { project, store } = session;
   if (manifest?.metadata.name !== name || (manifest.metadata.namespace ?? project) !== project)
     throw refusal(`It must stay the ${kind.name} ${name} of namespace ${project}.`);
+  kind.manifest?.check?.({ manifest, at });
   const record = store.history.services[service];
   const meant = (record && kind.manifest?.edited?.(manifest, record)) ?? manifest;
   const summary = await applyObjects(session, [{ manifest: meant, at }], options);

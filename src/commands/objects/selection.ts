@@ -1,7 +1,7 @@
 // Finds the objects that a command names: by kind and name, by labels, in one namespace or in all.
 
 import { Engine } from "#docker";
-import { NAMESPACE } from "#kinds/all";
+import { NAMESPACE, POD } from "#kinds/all";
 import type { Kind } from "#kinds/kind";
 import { Concealer } from "#secrets/concealer";
 import { type Context, withProject } from "#session";
@@ -64,7 +64,7 @@ export async function matchesIn(surveyed: Survey, { wanted, labels = [], fields 
     const exact = all.filter((item) => item.name === name);
     const items = exact.length > 0 ? exact : all.filter((item) => name === undefined || picks(item, name));
     // A deployment may have none of what it makes.
-    const isOwner = !kind.manifest?.store && !kind.manifest?.goals && kind !== NAMESPACE;
+    const isOwner = kind === POD || (!kind.manifest && kind !== NAMESPACE);
     if (name !== undefined && items.length === 0 && !(isOwner && surveyed.deployments.some((one) => one.name === name)))
       missing.push(notFound(namespace, kind, name));
     for (const item of items) picked.set(item, kind);

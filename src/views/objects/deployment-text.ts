@@ -78,7 +78,7 @@ export interface DeploymentDescription extends DeploymentView {
   readonly events: ServiceRecord["events"];
 }
 
-const kubectlEventTable = tableOf<ServiceEvent>([
+export const kubectlEventTable = tableOf<ServiceEvent>([
   ["Type", (event) => eventWords(event).type],
   ["Reason", (event) => eventWords(event).reason],
   ["Age", ({ time }) => age(time)],

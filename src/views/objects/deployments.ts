@@ -1,8 +1,8 @@
 // A deployment is a Compose service or a Kubernetes Deployment.
 
 import { currentWorkload, DEFAULT_MONITOR_MS, isAnonymous, isLive, isReady, manifestOf, privateData } from "#model";
+import { sharedSources } from "#plan/data/writers";
 import { capacityOf, choosePolicy } from "#plan/policy";
-import { sharedSources } from "#plan/writers";
 import { hider, mapStrings, sensitiveValues } from "#secrets/sensitive";
 import { ownerSpecOf } from "#sources/kubernetes/pod/template";
 import { revisionViews } from "../history.ts";
@@ -63,7 +63,7 @@ function strategyView(
 }
 
 /** A description is for reading, so its manifest need not be fit to apply. */
-function withoutSecrets(view: DeploymentView, { record }: SurveyedService): DeploymentView {
+function described(view: DeploymentView, { record }: SurveyedService): DeploymentView {
   const workload = currentWorkload(record);
   if (!workload || !view.manifest) return view;
   const hide = hider(sensitiveValues({ workload }));
@@ -82,7 +82,7 @@ function description(view: DeploymentView, survey: Survey): DeploymentDescriptio
   return {
     kind: "deployment",
     project: session.project,
-    ...withoutSecrets(view, service),
+    ...described(view, service),
     limits: currentWorkload(record)?.strategy.limits,
     strategy: strategyView(service, survey),
     replicaSets: replicaSetViews(service),

@@ -54,7 +54,7 @@ export function podResource(
   const template = workload && stated && withoutSecrets(workload, stated);
   const containers = containersOf(pod, replica, workload);
   const inits = containers.filter(({ role }) => role !== "app");
-  const phase = phaseOf(containers, Boolean(workload?.oneShot || replica.finished));
+  const phase = phaseOf(containers, Boolean(workload?.oneShot || podOf(workload)?.finite || replica.finished));
   const whyUnready = pod.ready ? undefined : phase === "Succeeded" ? "PodCompleted" : "ContainersNotReady";
   // Its other address is on a network that only its gateway is on.
   const podIP = replica.networks[`${namespace}_default`]?.address || pod.addresses[0];

@@ -2,7 +2,8 @@
 
 import type { Manifest } from "#model";
 import { refusal } from "#util";
-import type { ContainerSpec, PodSpec } from "../pod/schema.ts";
+import type { ContainerSpec } from "../pod/schema.ts";
+import { ownerSpecOf } from "../pod/template.ts";
 
 /** With neither `value` nor `valueFrom`, the variable is removed. */
 export type VariableChange = NonNullable<ContainerSpec["env"]>[number];
@@ -28,16 +29,11 @@ function withChange(env: readonly VariableChange[], change: VariableChange): Var
   return changed.includes(change) ? changed : [...changed, change];
 }
 
-/** A bare Pod's spec is its own. */
-function podSpecOf({ kind, metadata, spec }: Manifest): PodSpec {
-  const found = (spec as { template?: { spec: object } } | undefined)?.template?.spec ?? spec;
-  if (!found || !("containers" in found)) throw refusal(`${kind} ${metadata.name} has no containers.`);
-  return found as PodSpec;
-}
-
 /** `pattern` is a container's name, in which `*` stands for any text. */
 export function containersNamed(manifest: Manifest, pattern: string): ContainerSpec[] {
-  const { initContainers = [], containers } = podSpecOf(manifest);
+  const { template } = ownerSpecOf({ manifest });
+  if (!template) throw refusal(`${manifest.kind} ${manifest.metadata.name} has no containers.`);
+  const { initContainers = [], containers } = template.spec;
   const all = [...initContainers, ...containers];
   const matcher = new RegExp(`^${pattern.replace(/[^\w*]/g, "\\$&").replace(/\*+/g, ".*")}$`);
   const picked = all.filter(({ name }) => matcher.test(name));
