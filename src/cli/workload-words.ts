@@ -4,11 +4,12 @@ import { get } from "#commands/objects/get";
 import { inNamespace, notFound, type Wanted } from "#commands/objects/selection";
 import { kindOf } from "#kinds/all";
 import { DEPLOYMENT } from "#kinds/workloads/deployment";
-import { currentWorkload, type History, manifestOf } from "#model";
+import { currentWorkload, gatewayFor, type History, manifestOf } from "#model";
 import { withProject } from "#session";
 import { namesManifests } from "#sources/kubernetes/files";
 import { parseLabelSelector } from "#sources/kubernetes/kubectl/selectors";
 import { refusal, unique } from "#util";
+import { survey } from "#views/survey";
 import { serviceNames } from "./options.ts";
 import { type Call, inputsOf, wantedIn, wantedInManifests } from "./words.ts";
 
@@ -37,10 +38,10 @@ async function allOfKind(call: Call, word: string): Promise<string[]> {
   const { selector } = call.flags;
   const labels = selector === undefined ? undefined : parseLabelSelector(selector);
   const found = await get(call, { wanted: wantedIn([word]), labels });
-  // A Compose project's one-shots, and what only Compose has started, are listed as deployments and have no rollout.
-  const rolling = found.filter(({ kind, item, survey }) => {
-    const workload = currentWorkload(survey.session.store.history.services[serviceOf({ kind, name: item.name })]);
-    return workload && (manifestOf(workload) || !workload.oneShot);
+  // A Compose project's one-shots and gateways are listed as deployments, but stand for Jobs and Services.
+  const rolling = found.filter(({ kind, item, survey: { session } }) => {
+    const workload = currentWorkload(session.store.history.services[serviceOf({ kind, name: item.name })]);
+    return workload && (manifestOf(workload) || !(workload.oneShot || gatewayFor(workload)));
   });
   if (rolling.length === 0) throw refusal(`There are no ${kindOf(word)?.plural}${labels ? " with those labels" : ""}.`);
   return rolling.map(({ kind, item }) => serviceOf({ kind, name: item.name }));
@@ -70,9 +71,10 @@ export async function workloadsOf<C extends Call>(call: C, wholeKinds: boolean =
   // Most commands name a Compose service or a Deployment, and need no look at the engine for that.
   if (!names.some((name) => name.includes("/")) && !(names.length === words.length && runningKind(first)))
     return [call, names];
-  const { project, store } = await withProject(call, "reads", async (session) => session);
+  const { session, services } = await withProject(call, "reads", survey);
+  const { project, store } = session;
   // A Compose service may be called job or service.
-  const hasKind = runningKind(first) && !Object.hasOwn(store.history.services, first);
+  const hasKind = runningKind(first) && !services.some(({ name }) => name === first);
   if (hasKind && words.length === 1 && !wholeKinds) throw refusal(`Which ${first}? Its name is missing.`);
   if (hasKind && words.length === 1) return [call, await allOfKind(call, first)];
   const qualified = hasKind ? words.slice(1).map((name) => `${first}/${name}`) : words;

@@ -43,7 +43,7 @@ function addSetEnv(set: Command, define: Define): void {
     "set env web LOG_LEVEL=debug OLD_FLAG-",
     async (call) => {
       const { words, flags } = call;
-      const first = words.findIndex((word, index) => index > 0 && /=|-$/.test(word));
+      const first = words.findIndex((word, index) => word.includes("=") || (index > 0 && word.endsWith("-")));
       const end = first < 0 ? words.length : first;
       const changes = [...words.slice(end), ...(flags.env ?? [])].map(parseVariableChange);
       const from = flags.from === undefined ? undefined : (await oneObject({ ...call, words: [flags.from] }))[1];

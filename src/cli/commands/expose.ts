@@ -11,6 +11,7 @@ import { refusal } from "#util";
 import { colouredDiff, inert } from "#views/text";
 import { EXIT, FORMAT, group, oneService, TARGET } from "../options.ts";
 import { type CommandCall, type Define, showSummary } from "../runner.ts";
+import { oneWorkload } from "../workload-words.ts";
 
 type Port = NonNullable<ExposeFlags["port"]>[number];
 
@@ -111,7 +112,7 @@ export function addExposeCommand(program: Command, define: Define): void {
       .addOption(FORMAT),
     "expose web --http",
     async (call): Promise<number> => {
-      const result = await expose(call, oneService(call.words));
+      const result = await expose(...(await oneWorkload(call)));
       if ("plan" in result) return showSummary(call, result);
       await showEdit(call, result);
       return EXIT.ok;
