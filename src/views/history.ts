@@ -1,6 +1,6 @@
 // A service's revisions.
 import type { Commit, FailureRecord, Replica, Revision, ServiceRecord, Workload } from "#model";
-import { currentRevision, isReady, podOf, revisionOf, setName } from "#model";
+import { currentRevision, hasPods, isReady, revisionOf, setName } from "#model";
 import type { Session } from "#session";
 import { type Column, tableOf } from "./layout.ts";
 import { colouredDiff, indent, inert, type Paint } from "./text.ts";
@@ -22,6 +22,8 @@ export interface HistoryView {
   readonly revisions: readonly RevisionView[];
   /** It is a Kubernetes Deployment. */
   readonly deployment?: true;
+  /** What kubectl calls the object whose pods these are. */
+  readonly object?: string;
   /** With `--revision`: its unified diff from the revision before. */
   readonly diff?: string;
 }
@@ -101,10 +103,8 @@ const kubectlRevisionTable = tableOf<RevisionView>([
   ["CHANGE-CAUSE", causeText],
 ]);
 
-export function historyText({ service, deployment, revisions, diff }: HistoryView, paint: Paint): string {
-  const table = deployment
-    ? `deployment.apps/${service}\n${kubectlRevisionTable(revisions)}`
-    : revisionTable(revisions);
+export function historyText({ object, revisions, diff }: HistoryView, paint: Paint): string {
+  const table = object ? `${object}\n${kubectlRevisionTable(revisions)}` : revisionTable(revisions);
   if (diff === undefined) return table;
   const failures = revisions.flatMap(({ failure }) => {
     if (!failure) return [];
@@ -120,5 +120,13 @@ export function historyText({ service, deployment, revisions, diff }: HistoryVie
 }
 
 export function historyView(workload: Workload, revisions: readonly RevisionView[]): HistoryView {
-  return { service: workload.name, deployment: podOf(workload) && true, revisions };
+  if (!hasPods(workload)) return { service: workload.name, revisions };
+  const { kind, metadata } = workload.manifest;
+  const group = kind === "Pod" ? "" : kind === "Job" ? ".batch" : ".apps";
+  return {
+    service: workload.name,
+    deployment: true,
+    object: `${kind.toLowerCase()}${group}/${metadata.name}`,
+    revisions,
+  };
 }

@@ -110,4 +110,6 @@ export function addCreateCommands(create: Command<unknown[]>, define: Define): v
     }),
     createNamespace,
   );
+  // Last, so that the commands above do not inherit it.
+  create.allowExcessArguments();
 }

@@ -27,9 +27,15 @@ export function addManifestCommands(program: Command, define: Define): void {
   for (const [name, description] of Object.entries(descriptions)) {
     const creates = name === "create";
     const command = reading(program.command(name)).description(description).addOption(MESSAGE).addOption(TARGET);
-    defineChange(command, `${name} -f deployment.yaml`, (call) =>
-      inNamespaces(call, inputsOf(call), (session, objects) => applyObjects(session, objects, { creates })),
-    );
+    defineChange(command, `${name} -f deployment.yaml`, (call) => {
+      const [word] = call.words;
+      if (word !== undefined)
+        throw refusal(
+          `"${word}" cannot be created from flags.`,
+          "A deployment, configmap, secret or namespace can. -f takes any manifest.",
+        );
+      return inNamespaces(call, inputsOf(call), (session, objects) => applyObjects(session, objects, { creates }));
+    });
     if (creates) addCreateCommands(command, define);
   }
   define(

@@ -21,7 +21,7 @@ function asGone(found: Found): Found {
   const resource = resourceOf(found.item);
   const metadata = { ...resource.metadata, deletionTimestamp: new Date().toISOString() };
   const marked = { [found.item.manifest ? "manifest" : "resource"]: { ...resource, metadata } };
-  const stopped = found.kind === POD && { status: "Terminating", ready: false, containers: undefined };
+  const stopped = found.kind === POD && { status: "Terminating", ready: false };
   return { ...found, item: { ...found.item, ...marked, ...stopped } };
 }
 

@@ -1,9 +1,11 @@
 // An object as it was last applied, and the way to apply a changed copy of it.
 
 import { readObjects } from "#history/objects";
+import { POD } from "#kinds/all";
 import { ignoredText } from "#kinds/bundle";
 import { type ApplyOptions, type ObjectRef, qualifiedName } from "#kinds/kind";
 import { type Manifest, manifestOf, type Objects, type Summary } from "#model";
+import { HIDDEN } from "#secrets/context";
 import { hider } from "#secrets/sensitive";
 import { type Context, liveWorkload, recordOf, type Session } from "#session";
 import { Place } from "#sources/kubernetes/place";
@@ -28,8 +30,11 @@ export async function liveManifest(session: Session, object: ObjectRef): Promise
   const manifest = workload
     ? shownManifest(project, recordOf(session, service))
     : storedManifest(object, await readObjects(locking.records));
-  if (manifest?.kind !== kind.name) throw notFound(project, kind, name);
-  return manifest;
+  if (manifest?.kind === kind.name) return manifest;
+  const owner = kind === POD && (await session.target.replicas()).find((replica) => replica.name === name)?.service;
+  throw owner
+    ? refusal(`Pod ${name} is a replica of ${owner}, and changes only with that.`)
+    : notFound(project, kind, name);
 }
 
 /** `changed` is checked as a file's object would be. */
@@ -60,6 +65,8 @@ export async function applyChanged(
 
 /** For a command with secrets among its words, which a failure would otherwise suggest to type again. */
 export function withTypedSecrets<C extends Context>(context: C, values: readonly string[]): C {
+  if (context.typed.some((word) => word.includes(HIDDEN)))
+    throw refusal(`${HIDDEN} stands for a secret that was not shown.`, "Put the real value in its place.");
   const hide = hider(values, { short: true });
   context.emit({ type: "mask", values });
   return { ...context, typed: context.typed.map((word) => hide(word)) };
