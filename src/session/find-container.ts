@@ -5,7 +5,6 @@ import {
   isCanary,
   isLive,
   isReady,
-  manifestOf,
   ofService,
   podOf,
   type Replica,
@@ -53,16 +52,15 @@ export function containerOf({ store }: Session, replica: Replica, container: str
 }
 
 /** The services whose pods a name leads to. */
-function servicesBehind({ store: { history } }: Session, name: string): readonly string[] {
+function servicesBehind(
+  { store: { history } }: Session,
+  replicas: readonly Replica[],
+  name: string,
+): readonly string[] {
   const workload = liveWorkload(history, name);
-  // A Compose service is a service too.
-  if (!workload)
-    return [
-      name,
-      ...Object.keys(history.services).filter(
-        (one) => serviceWorkloadName(one) === name && !manifestOf(liveWorkload(history, one)),
-      ),
-    ];
+  // `svc/web` may mean a Compose service.
+  const composed = replicas.find(({ service, members }) => !members && serviceWorkloadName(service) === name);
+  if (!workload) return [composed?.service ?? name];
   const governed = liveWorkloads(history).filter((one) => serviceWorkloadName(podOf(one)?.subdomain ?? "") === name);
   return backendsOf(workload)?.concat(governed.map((one) => one.name)) ?? [name];
 }
@@ -75,7 +73,7 @@ export async function findPod(
   qualified: boolean = false,
 ): Promise<Replica> {
   const { target, project } = session;
-  const services = qualified ? servicesBehind(session, name) : [name];
+  const services = qualified ? servicesBehind(session, replicas, name) : [name];
   const localId = await target.localContainers();
   const own = services
     .flatMap((service) => ofService(replicas, service))

@@ -19,8 +19,10 @@ import { type Container, LABEL } from "#model";
 import { refusal } from "#util";
 import type { Host } from "./target.ts";
 
+/** BusyBox's cat uses sendfile, which keeps what it has written to a pipe from being read while it waits for more. */
+const COPY = "dd bs=65536 2>/dev/null";
 /** It ends when either side does. BusyBox's nc alone would not tell that the server has closed the connection. */
-const RELAY = `exec 5<&0 6>&1; exec nc 127.0.0.1 "$0" -e sh -c '{ cat <&5; kill $$; } 6>&- & exec cat >&6'`;
+const RELAY = `exec 5<&0 6>&1; exec nc 127.0.0.1 "$0" -e sh -c '{ ${COPY} <&5; kill $$; } 6>&- & exec ${COPY} >&6'`;
 const CANNOT_CONNECT = 1;
 /** A shell cannot pass a half-close on. So a client that has finished sending is answered until the server falls silent. */
 const SILENCE_MS = 2000;

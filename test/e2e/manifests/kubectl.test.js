@@ -101,8 +101,10 @@ describe("kubectl's words", { concurrency: true }, () => {
     const watch = p.start(`-n ${p.name} get pods -w`);
     await watch.printed(new RegExp(doomed));
     const { command, port } = await forward(p, `-n ${p.name} port-forward pod/${doomed} :http`);
-    // This answer has no length, and ends when the server closes the connection.
+    // The first answer comes while the connection stays open. The second has no length, and ends with it.
     const plain = connect(port, "127.0.0.1");
+    plain.write("HEAD / HTTP/1.1\r\nHost: web\r\n\r\n");
+    await once(plain, "readable", { signal: AbortSignal.timeout(30_000) });
     plain.write("GET / HTTP/1.0\r\n\r\n");
     assert.match(await text(plain), /\r\n\r\nv1$/);
     const traffic = await load(t, nodePort);
