@@ -1,26 +1,29 @@
 import { converge } from "#converge/converge";
 import { readObjects, writeObjects } from "#history/objects";
 import { workloadKind } from "#kinds/all";
+import { hookEvents } from "#kinds/helm";
 import { type ObjectRef, qualifiedName } from "#kinds/kind";
 import { currentWorkload, manifestOf, type ObjectResult, type Objects, type Summary } from "#model";
 import { hasAppliedReplicas, hasOnlyDeleted, liveWorkload, liveWorkloads, type Session } from "#session";
+import type { Located } from "#sources/kubernetes/place";
 import { messageOf, omit, refusal } from "#util";
 import { idleSummary } from "./namespaces.ts";
 
 export async function deleteObjects(
   session: Session,
-  asked: readonly ObjectRef[],
+  asked: readonly (ObjectRef & Partial<Located>)[],
   ignoreNotFound: boolean,
 ): Promise<Summary> {
   const { store, locking, project, target, emit } = session;
   const [stored, replicas] = await Promise.all([readObjects(locking.records), target.replicas()]);
-  const existing = asked.filter(({ kind, name, key, service }) => {
+  const existing = asked.filter(({ kind, name, key, service, at }) => {
     const workload = liveWorkload(store.history, service);
     if (workload) workloadKind(workload).checkDelete?.(project, name);
     // Several kinds name their workloads alike.
     const isOther = (manifestOf(currentWorkload(store.history.services[service]))?.kind ?? kind.name) !== kind.name;
     const exists = !isOther && (workload || stored[key] || hasAppliedReplicas(store.history, replicas, service));
-    if (!exists && !ignoreNotFound)
+    // A hook of Helm's exists only if its event has come.
+    if (!exists && !ignoreNotFound && !(at && hookEvents(at).length > 0))
       throw refusal(
         `Namespace ${project} has no ${kind.name} named ${name}. Nothing was changed.`,
         "--ignore-not-found deletes the rest.",
