@@ -3,6 +3,8 @@
 import { goalOf, type Workload } from "#model";
 import type { ChangeRequest, Session } from "#session";
 import type { Located } from "#sources/kubernetes/place";
+import { EVENTS } from "#views/objects/events";
+import { NAMESPACES } from "#views/objects/namespaces";
 import { REPLICA_SETS } from "#views/objects/replica-sets";
 import { COMPOSE_WORKLOAD } from "./compose/service.ts";
 import { type Kind, type ManifestKind, type ObjectRef, objectRef, type WorkloadKind } from "./kind.ts";
@@ -27,11 +29,28 @@ const REPLICA_SET: Kind = {
   viewer: REPLICA_SETS,
 };
 
+const EVENT: Kind = { name: "Event", plural: "events", spellings: /^(events?|ev)$/i, viewer: EVENTS };
+
+export const NAMESPACE: Kind = {
+  name: "Namespace",
+  plural: "namespaces",
+  spellings: /^(namespaces?|ns)$/i,
+  viewer: NAMESPACES,
+};
+
 /** What `get all` lists. */
 export const RUNNING_KINDS: readonly Kind[] = [DEPLOYMENT, REPLICA_SET, STATEFUL_SET, DAEMON_SET, JOB, POD, SERVICE];
 
 /** In the order in which `apply` handles them. */
-export const KINDS: readonly Kind[] = [...RUNNING_KINDS, CONFIG_MAP, SECRET, CLAIM, PERSISTENT_VOLUME];
+export const KINDS: readonly Kind[] = [
+  ...RUNNING_KINDS,
+  CONFIG_MAP,
+  SECRET,
+  CLAIM,
+  PERSISTENT_VOLUME,
+  EVENT,
+  NAMESPACE,
+];
 
 export const kindOf = (word: string): Kind | undefined => KINDS.find(({ spellings }) => spellings.test(word));
 

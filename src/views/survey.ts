@@ -4,8 +4,9 @@ import { type Holder, liveHolder } from "#history/lock";
 import type { History, Labels, Manifest, Replica, ServiceRecord } from "#model";
 import { backendsOf, currentWorkload, hasPods, manifestOf, ofService } from "#model";
 import type { Session } from "#session";
-import { unique } from "#util";
+import { omit, unique } from "#util";
 import type { TableStyle } from "./layout.ts";
+import { type Resource, timestamp } from "./objects/resources.ts";
 import { type ServiceStatus, statusOf } from "./status.ts";
 
 /** A service with all that is known of it. */
@@ -62,7 +63,16 @@ export interface Item {
   readonly deployment?: string;
   /** `-o json` shows this in place of the item. */
   readonly manifest?: object;
+  /** Kubernetes' shape of what a Compose file made, for selectors, JSONPath and `wait`. */
+  readonly resource?: object;
 }
+
+/** Without Kubernetes' shape. */
+export const ownData = <T extends Item>(item: T): T => omit(item, "manifest", "resource");
+
+export const resourceOf = ({ manifest, resource }: Item): Partial<Resource> => manifest ?? resource ?? {};
+
+export const labelsOf = (item: Item): Labels => resourceOf(item).metadata?.labels ?? item.labels ?? {};
 
 /** How `get` and `describe` show one kind. */
 export interface Viewer<View extends Item = Item> {
@@ -72,13 +82,20 @@ export interface Viewer<View extends Item = Item> {
   describe(item: View, survey: Survey): { readonly text: string; readonly data?: object };
 }
 
+/** A LoadBalancer is open on every address of the host. */
+const serviceStatus = (spec: { readonly type?: string } | undefined): object => ({
+  status: { loadBalancer: spec?.type === "LoadBalancer" ? { ingress: [{ ip: "0.0.0.0" }] } : {} },
+});
+
 /** A record's manifest, with what commands have changed since it was applied. */
 export function shownManifest(namespace: string, record: ServiceRecord): Manifest | undefined {
   const manifest = manifestOf(currentWorkload(record));
   const workload = currentWorkload(record);
   if (!manifest) return undefined;
   const { apiVersion, kind, metadata, spec } = manifest;
-  const head = { apiVersion, kind, metadata: { ...metadata, namespace } };
+  const creationTimestamp = timestamp(record.revisions[0]?.time ?? "");
+  const head = { apiVersion, kind, metadata: { ...metadata, namespace, creationTimestamp } };
+  if (kind === "Service") return { ...head, spec, ...serviceStatus(spec) };
   if (!hasPods(workload) || workload.fixedCount) return { ...head, spec };
   if (kind !== "Deployment") return { ...head, spec: { ...spec, replicas: record.count } };
   const annotations = { ...metadata.annotations, "deployment.kubernetes.io/revision": String(record.current) };
