@@ -18,6 +18,7 @@ export function down(context: Context): Promise<Summary> {
           ? [`Project ${session.project} also holds what manifests made, which would go too: ${applied.join(", ")}.`]
           : [],
       goals: [],
+      objects: {},
       removals: Object.fromEntries(services.map((service) => [service, "down"])),
       ownGrace: true,
     });

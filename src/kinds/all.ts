@@ -7,6 +7,7 @@ import { PODS } from "#views/objects/pods";
 import { REPLICA_SETS } from "#views/objects/replica-sets";
 import { COMPOSE_WORKLOAD } from "./compose/service.ts";
 import { type Kind, type ManifestKind, type ObjectRef, objectRef, type WorkloadKind } from "./kind.ts";
+import { INGRESS } from "./network/ingress.ts";
 import { SERVICE, SERVICE_WORKLOAD } from "./network/service.ts";
 import { CLAIM } from "./stored/claim.ts";
 import { CONFIG_MAP } from "./stored/config-map.ts";
@@ -27,7 +28,7 @@ const REPLICA_SET: Kind = {
 export const RUNNING_KINDS: readonly Kind[] = [DEPLOYMENT, REPLICA_SET, POD, SERVICE];
 
 /** In the order in which `apply` handles them. */
-export const KINDS: readonly Kind[] = [...RUNNING_KINDS, CONFIG_MAP, SECRET, CLAIM];
+export const KINDS: readonly Kind[] = [...RUNNING_KINDS, CONFIG_MAP, SECRET, CLAIM, INGRESS];
 
 export const kindOf = (word: string): Kind | undefined => KINDS.find(({ spellings }) => spellings.test(word));
 

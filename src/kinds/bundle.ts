@@ -17,7 +17,7 @@ export interface Bundle {
   readonly ignored: ReadonlyMap<string, readonly string[]>;
 }
 
-const CLUSTER_KINDS = `Namespace Ingress IngressClass Gateway GatewayClass HTTPRoute GRPCRoute HorizontalPodAutoscaler
+const CLUSTER_KINDS = `Namespace IngressClass Gateway GatewayClass HTTPRoute GRPCRoute HorizontalPodAutoscaler
   VerticalPodAutoscaler PodDisruptionBudget PriorityClass ResourceQuota ServiceAccount Role RoleBinding ClusterRole
   ClusterRoleBinding StorageClass ServiceMonitor PodMonitor PrometheusRule`.split(/\s+/);
 

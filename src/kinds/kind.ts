@@ -73,7 +73,7 @@ export interface ManifestKind<M extends Manifest = Manifest> {
   goals?(objects: readonly Located<M>[], context: ApplyContext): AppliedGoal[] | Promise<AppliedGoal[]>;
   /** The goals for objects that a request affects without naming them. */
   following?(session: Session, request: ChangeRequest): Goal[];
-  store?(object: Located<M>): Pick<StoredObject, "values" | "type">;
+  store?(object: Located<M>): Pick<StoredObject, "values" | "type" | "routes">;
   /** What a manifest means when it comes from `edit`, which showed more than was applied. */
   edited?(manifest: M, record: ServiceRecord): M;
   /** What the user is told once the object is deleted. */

@@ -1,6 +1,6 @@
 import type { Findings, FormerVolume } from "./history.ts";
 import type { ProjectPlan } from "./plan.ts";
-import type { Objects } from "./pod.ts";
+import type { Objects, Spot } from "./pod.ts";
 import type { Replica } from "./replica.ts";
 import type { Usage } from "./storage.ts";
 import type { Analysis, Identity, Origin, Pinned } from "./workload.ts";
@@ -58,6 +58,8 @@ export interface DesiredState {
   readonly build?: (services: readonly string[]) => Promise<void>;
   /** The namespace's ConfigMaps, Secrets and claims, if they are about to change. */
   readonly objects?: Objects;
+  /** The objects that the command applies, by key. */
+  readonly applied?: Readonly<Record<string, Spot>>;
 }
 
 export interface HostCommand {

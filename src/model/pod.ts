@@ -108,17 +108,53 @@ export interface Pod {
   readonly toolsImage: string;
 }
 
-/** A ConfigMap, Secret or claim. */
+/** The keys that lead to a field of a manifest. */
+export type FieldPath = readonly (string | number)[];
+
+/** Where an object, or a field of it, stands in the user's files. */
+export interface Spot {
+  readonly where: string;
+  in(...keys: FieldPath): Spot;
+  refuse(complaint: string, hint?: string): never;
+}
+
+/** One host and path of an Ingress, with all that its annotations say of it. */
+export interface IngressRule {
+  /** A name, `*.` and a name, or `*` for every host that has no rule. */
+  readonly host: string;
+  /** A prefix has no last slash, so that of a whole host is empty. */
+  readonly path: string;
+  readonly exact?: boolean;
+  readonly service: string;
+  readonly port: number | string;
+  /** The app gets the path without the prefix, or `/` in its place. */
+  readonly rewrite?: "strip" | "root";
+  /** It is a default backend, and gives way to any rule. */
+  readonly fallback?: boolean;
+  /** Set if the host is to have a certificate. */
+  readonly tls?: { readonly secret?: string; readonly field: FieldPath };
+  /** Plain HTTP is answered even where there is a certificate. */
+  readonly plain?: boolean;
+  /** `root` names a Secret. */
+  readonly acme?: { readonly server?: string; readonly email?: string; readonly root?: string };
+  readonly field: FieldPath;
+  readonly backendField: FieldPath;
+}
+
+/** A ConfigMap, Secret, claim or Ingress. */
 export interface StoredObject extends Manifest {
   readonly created: string;
   /** In base64, by key. */
   readonly values: Readonly<Record<string, string>>;
   readonly type?: string;
   readonly immutable?: boolean;
+  readonly routes?: readonly IngressRule[];
 }
 
 /** By `KIND/NAME`. */
 export type Objects = Readonly<Record<string, StoredObject>>;
+
+export const hasIngress = (objects: Objects = {}): boolean => Object.values(objects).some(({ routes }) => routes);
 
 export const POD_HASH_PREFIX = "pod-";
 
@@ -129,6 +165,9 @@ export const podsDnsName = (deployment: string): string => `${deployment.replace
 
 /** The workload that carries a Service. No Deployment can have its name. */
 export const serviceWorkloadName = (service: string): string => `${service}_service`;
+
+/** The Service that a workload of that name carries. */
+export const serviceNameOf = (workload: string): string | undefined => /^(.+)_service$/.exec(workload)?.[1];
 
 export const claimVolumeName = (namespace: string, claim: string): string => `${namespace}_${claim}`;
 

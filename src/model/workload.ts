@@ -133,6 +133,8 @@ export interface ServiceWorkload extends WorkloadBase {
   readonly manifest: Manifest;
   /** Its backends: the deployments that its selector picks. Format 1 stores them under this name. */
   readonly fronts: readonly string[];
+  /** The ports of a LoadBalancer that it does not publish, since another has them. */
+  readonly pending?: readonly number[];
 }
 
 export const hasPods = (workload: Workload | undefined): workload is PodWorkload =>

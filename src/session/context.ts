@@ -4,6 +4,7 @@ import type { HookSetting } from "#hooks/host-command";
 import type { Emit } from "#model";
 import type { Concealer } from "#secrets/concealer";
 import type { ProjectFlags } from "#sources/compose/project";
+import type { Located } from "#sources/kubernetes/place";
 
 /** All that a command may use of the process that it runs in. */
 export interface Context<Flags = unknown> {
@@ -19,6 +20,8 @@ export interface Context<Flags = unknown> {
   readonly signal: AbortSignal;
   /** Absent when there is no terminal to ask on. */
   readonly confirm?: (question: string) => Promise<boolean>;
+  /** What the command's manifests hold, by namespace, in the order in which it handles them. */
+  readonly manifests?: ReadonlyMap<string, readonly Located[]>;
   readStdin(): Promise<string>;
   /** Opens a file in the user's editor, and waits. */
   edit(path: string): Promise<void>;

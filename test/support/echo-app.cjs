@@ -1,7 +1,7 @@
 // An app for the gateway's tests, on port 8080. It logs each request's path, and answers with its VERSION, but for:
 //   /headers  its request's headers      /upload  the size of the body      /drop  hangs up with no answer
 //   /hold     "begun", then "ended" once /finish is called      /wait  nothing until then      an upgrade: echoes
-//   /name     its host name              /cookies  sets four of 4 kB
+//   /name     its host name              /cookies  sets four of 4 kB     …?url  the path that it was asked for
 // While /tmp/sick exists, it answers 503. HOST is where it listens. It closes a connection that has been idle for
 // IDLE_MS, and with no warning one that has had PER_CONNECTION requests. Each EVERYth response announces a close.
 const { VERSION, HOST, IDLE_MS, PER_CONNECTION, EVERY } = process.env;
@@ -38,7 +38,7 @@ require("node:http")
         "/upload": String(size),
         "/name": process.env.HOSTNAME,
       };
-      response.end(answers[url] ?? VERSION);
+      response.end(url.endsWith("?url") ? url : (answers[url] ?? VERSION));
     });
   })
   .on("upgrade", (request, socket) => {

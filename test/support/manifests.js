@@ -20,6 +20,26 @@ export function deployment(name, containers, { pod, labels = { app: name }, ...s
 
 export const service = (name, selector, ports, type) => object("Service", name, { spec: { type, selector, ports } });
 
+/** Each rule is `[host, path, service, pathType]`, and a service is `NAME:PORT`, by number or name. */
+export function ingress(name, rules, { annotations, defaultBackend, ...spec } = {}) {
+  const backend = (text) => {
+    const [name, port] = text.split(":");
+    return { service: { name, port: Number(port) ? { number: Number(port) } : { name: port } } };
+  };
+  const ruleOf = ([host, path, to, pathType = "Prefix"]) => ({
+    host,
+    http: { paths: [{ path, pathType, backend: backend(to) }] },
+  });
+  return object("Ingress", name, {
+    apiVersion: "networking.k8s.io/v1",
+    metadata: { name, annotations },
+    spec: { rules: rules.map(ruleOf), defaultBackend: defaultBackend && backend(defaultBackend), ...spec },
+  });
+}
+
+export const tlsSecret = (name, { cert, key }) =>
+  object("Secret", name, { type: "kubernetes.io/tls", stringData: { "tls.crt": cert, "tls.key": key } });
+
 export const env = (variables) => Object.entries(variables).map(([name, value]) => ({ name, value }));
 
 export const yaml = (...objects) =>

@@ -12,8 +12,8 @@ export const sleeper = (rest) => ({
 });
 
 /** A project with no Compose file, whose commands all name it with -n. */
-export function namespace(t) {
-  const p = project(t, undefined, { env: { ORCHESTRATE_GATEWAY_IMAGE: GATEWAY_IMAGE } });
+export function namespace(t, env) {
+  const p = project(t, undefined, { env: { ORCHESTRATE_GATEWAY_IMAGE: GATEWAY_IMAGE, ...env } });
   // The volume of an emptyDir has no name of ours.
   t.after(async () => {
     const volumes = await docker("volume", "ls", "-q", `--filter=label=com.docker.compose.project=${p.name}`);

@@ -257,8 +257,8 @@ test("other YAML and JSON spellings of a manifest give the same workload", async
 
 test("what needs a cluster is named once", () => {
   const picky = { pod: { tolerations: [{ operator: "Exists" }], affinity: {}, schedulerName: "default-scheduler" } };
-  const bundle = read(yaml(web({}, picky), object("Ingress", "web"), deployment("api", { image: "api:1" }, picky)));
-  assert.match(ignoredText(bundle), /:\n {2}tolerations \(app.yaml:\d+, app.yaml:\d+\)\n {2}Ingress \(app.yaml:\d+\)$/);
+  const bundle = read(yaml(web({}, picky), object("Role", "web"), deployment("api", { image: "api:1" }, picky)));
+  assert.match(ignoredText(bundle), /:\n {2}tolerations \(app.yaml:\d+, app.yaml:\d+\)\n {2}Role \(app.yaml:\d+\)$/);
 });
 
 test("the namespace is the one asked for, else the manifest's, else default", () => {

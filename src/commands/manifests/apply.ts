@@ -5,7 +5,7 @@ import { readObjects, writeObjects } from "#history/objects";
 import { KINDS, withKinds, workloadKind } from "#kinds/all";
 import { type AppliedGoal, type ApplyOptions, appliedState, qualifiedName } from "#kinds/kind";
 import { toStored } from "#kinds/stored/stored-object";
-import { deploysVersion, goalOf, type ObjectResult, type Summary, stepOf, type Workload } from "#model";
+import { deploysVersion, goalOf, hasIngress, type ObjectResult, type Summary, stepOf, type Workload } from "#model";
 import { type ChangeRequest, liveWorkload, liveWorkloads, type Session } from "#session";
 import type { Located } from "#sources/kubernetes/place";
 import { secretTexts } from "#sources/kubernetes/values";
@@ -52,14 +52,16 @@ export async function applyObjects(
     goals: goals.map((goal) => (goal.startsPaused ? { ...goal, count: 0 } : goal)),
     removals: {},
     objects,
+    applied: Object.fromEntries(all.map(({ key, at }) => [key, at])),
     async commit() {
       await writeObjects(locking.records, objects);
       if (changed.length > 0) await target.updateFiles?.(objects, changed);
     },
     stamp: (name) => ({ cause: options.cause ?? goals.find(({ workload }) => workload.name === name)?.cause }),
   };
-  if (goals.length === 0 && !flags.dryRun) await request.commit?.();
-  const summary = goals.length > 0 ? await converge(session, request) : idleSummary(session);
+  const converges = goals.length > 0 || hasIngress(objects);
+  if (!converges && !flags.dryRun) await request.commit?.();
+  const summary = converges ? await converge(session, request) : idleSummary(session);
   for (const { workload, count } of goals.filter(({ startsPaused }) => startsPaused && !flags.dryRun))
     await store.amend(workload.name, (record) => ({ ...record, count, paused: true, state: "paused" }));
   for (const workload of liveWorkloads(before))

@@ -2,7 +2,7 @@ import { converge } from "#converge/converge";
 import { readObjects, writeObjects } from "#history/objects";
 import { workloadKind } from "#kinds/all";
 import { type ObjectRef, qualifiedName } from "#kinds/kind";
-import type { ObjectResult, Objects, Summary } from "#model";
+import { hasIngress, type ObjectResult, type Objects, type Summary } from "#model";
 import { hasAppliedReplicas, hasOnlyDeleted, liveWorkload, liveWorkloads, type Session } from "#session";
 import { messageOf, omit, refusal } from "#util";
 import { idleSummary } from "./namespaces.ts";
@@ -35,7 +35,9 @@ export async function deleteObjects(
 
   const removals = Object.fromEntries(names.map((name) => [name, "deleted"]));
   const summary =
-    names.length > 0 ? await converge(session, { goals: [], removals, ownGrace: true }) : idleSummary(session);
+    names.length > 0 || hasIngress(stored)
+      ? await converge(session, { goals: [], removals, objects, ownGrace: true })
+      : idleSummary(session);
   const results = existing.map(
     ({ kind, name }): ObjectResult => ({ object: qualifiedName(kind, name), result: "deleted" }),
   );

@@ -1,6 +1,7 @@
 // Runs a command on the objects of manifest files, namespace by namespace.
 
 import { byNamespace, ignoredText, readBundle } from "#kinds/bundle";
+import { withoutIgnoredIngresses } from "#kinds/network/ingress";
 import type { Summary } from "#model";
 import { type Context, type Session, withProject } from "#session";
 import { type Inputs, readInputs } from "#sources/kubernetes/files";
@@ -27,11 +28,13 @@ export async function inNamespaces(
     throw refusal("Name the manifests with -f.", "It takes a file, a folder, or - for standard input.");
   const { flags } = context;
   const bundle = readBundle(await readInputs(inputs));
-  const groups = byNamespace(bundle.objects, flags.projectName);
+  const groups = byNamespace(withoutIgnoredIngresses(bundle.objects, context.cli.env), flags.projectName);
   const shared = { ...flags, file: undefined, parallel: flags.parallel ?? PARALLEL };
   const run = (context: Context, namespace: string, dryRun?: boolean): Promise<Summary> =>
-    withProject({ ...context, flags: { ...shared, namespace, projectName: namespace, dryRun } }, "writes", (session) =>
-      work(session, groups.get(namespace) ?? []),
+    withProject(
+      { ...context, manifests: groups, flags: { ...shared, namespace, projectName: namespace, dryRun } },
+      "writes",
+      (session) => work(session, groups.get(namespace) ?? []),
     );
   // No namespace changes unless all can.
   if (groups.size > 1 && !flags.dryRun)

@@ -1,13 +1,24 @@
 // The edge's part in one command: in its plan, before anything changes, and between the services' steps.
 
 import { findImage, listContainers, toForeign } from "#docker";
-import type { DesiredState, ForeignContainer, Goal, ResourceStep, ServicePlan } from "#model";
-import { COMPOSE_LABEL, fixedPorts } from "#model";
+import type { DesiredState, ForeignContainer, Goal, History, ResourceStep, ServicePlan, Workload } from "#model";
+import {
+  backendsOf,
+  COMPOSE_LABEL,
+  DEFAULT_STRATEGY,
+  fixedPorts,
+  goalOf,
+  hasIngress,
+  LABEL,
+  serviceNameOf,
+} from "#model";
 import { imageTask, taskSteps } from "#sources/compose/images";
-import type { Host } from "#targets/shared/target";
+import type { Host, Target } from "#targets/shared/target";
 import { isCurrent, readTable } from "#traffic/edge/container";
 import { checkCredentials } from "#traffic/edge/credentials";
-import { DEFAULT_EDGE_IMAGE } from "#traffic/edge/layout";
+import { appliedSites, checkIngresses, IGNORE_HINT, refuseIngressOnHeldPorts } from "#traffic/edge/ingress-checks";
+import { DEFAULT_EDGE_IMAGE, EDGE_PROJECT } from "#traffic/edge/layout";
+import { readIngressSites, recordedWorkload } from "#traffic/edge/namespaces";
 import {
   concernsEdge,
   type EdgeFacts,
@@ -22,7 +33,7 @@ import {
   siteSteps,
   traefikQuestions,
 } from "#traffic/edge/plan";
-import { sitesIn } from "#traffic/edge/sites";
+import { addressOf, type Owner, sameOwner, sitesIn } from "#traffic/edge/sites";
 import { releasePorts, type SyncRequest, type SyncResult, syncEdge } from "#traffic/edge/sync";
 import { findTraefik, throughTraefik } from "#traffic/edge/traefik";
 import { allDone, failure, unique } from "#util";
@@ -43,31 +54,82 @@ export async function adaptSites<T extends DesiredState>({ project, engine }: Ho
   return { ...desired, goals };
 }
 
+/** The ports of the edge and of other namespaces' Services. */
+export async function sharedPorts({ engine, project: own }: Host): ReturnType<Required<Target>["sharedPorts"]> {
+  const containers = (await listContainers(engine)).map(toForeign);
+  return containers.flatMap((container) => {
+    const { project = "", labels, ports } = container;
+    const service = serviceNameOf(labels[LABEL.gatewayFor] ?? "");
+    const shares = container === edgeIn(containers) || (service && project !== own);
+    return shares ? ports.map(({ port }) => ({ port, project, service })) : [];
+  });
+}
+
+/** The facts, if the command has to do with the edge. */
+async function factsFor(
+  { project, engine }: Host,
+  found: HostAssessment,
+  { removals, objects, applied }: DesiredState,
+  history: History,
+): Promise<EdgeFacts | undefined> {
+  const known = edgeFacts({ ...found, project, removals, applied });
+  const forServices = objects || found.goals.some(({ workload }) => backendsOf(workload));
+  if (!concernsEdge(known) && !hasIngress(objects) && !(forServices && edgeIn(known.containers))) return undefined;
+  const workloadOf = (name: string): Workload | undefined =>
+    Object.hasOwn(removals, name) ? undefined : (goalOf(found, name)?.workload ?? recordedWorkload(history, name));
+  const facts = { ...known, ingresses: await readIngressSites(engine, { project, objects, workloadOf }) };
+  checkIngresses(facts, workloadOf);
+  const edge = edgeIn(facts.containers);
+  const isOwn = (owner: Owner): boolean => owner.project === project;
+  const concerned =
+    concernsEdge(facts) || facts.ingresses.some(isOwn) || (edge && (await readTable(engine, edge))?.routes.some(isOwn));
+  return concerned ? facts : undefined;
+}
+
+/** Only to get the image. */
+const imageGoal = (image: string): Goal => ({
+  workload: {
+    ...{ kind: "Compose", name: EDGE_PROJECT, image, definition: { image }, resources: {} },
+    ...{ strategy: DEFAULT_STRATEGY, historyLimit: 0, hostHookKeys: [] },
+  },
+  ...{ count: 1, origin: { directory: "", files: [], envFiles: [] }, secrets: {}, hooks: {}, keepsImage: true },
+});
+
 /** Undefined for a command that has nothing to do with the edge. */
-export async function planEdge(host: Host, found: HostAssessment, desired: DesiredState): Promise<EdgeRun | undefined> {
+export async function planEdge(
+  host: Host,
+  found: HostAssessment,
+  desired: DesiredState,
+  history: History,
+): Promise<EdgeRun | undefined> {
   const { project, engine, cli } = host;
-  const facts = edgeFacts({ ...found, project, removals: desired.removals });
-  if (!concernsEdge(facts)) return undefined;
+  const facts = await factsFor(host, found, desired, history);
+  if (!facts) return undefined;
   const edge = edgeIn(facts.containers);
   const chosen = cli.env.ORCHESTRATE_EDGE_IMAGE || undefined;
-  const gateway = facts.goals.find((goal) => siteOfGoal(project, goal));
+  const deploys = facts.goals.some((goal) => siteOfGoal(project, goal)) || appliedSites(facts).length > 0;
   const reference = chosen ?? DEFAULT_EDGE_IMAGE;
-  const [table, image] = await Promise.all([edge && readTable(engine, edge), gateway && findImage(engine, reference)]);
+  const [table, image] = await Promise.all([
+    edge && readTable(engine, edge),
+    deploys ? findImage(engine, reference) : undefined,
+  ]);
   const routes = plannedRoutes(facts, table);
   const steps = siteSteps(project, routes, table);
+  refuseIngressOnHeldPorts(facts);
+  if (deploys || (edge?.live && routes.length > 0)) refuseHeldPorts(facts);
   // A command that deploys no site leaves the edge stopped, or as it is.
-  if (!gateway)
-    return new EdgeRun(host, facts, [...steps, ...(routes.length > 0 ? [] : edgeSteps(facts, routes, undefined))]);
+  if (!deploys) {
+    const removal = routes.length > 0 ? [] : edgeSteps(facts, routes, undefined);
+    return new EdgeRun(host, facts, [...steps, ...removal], { isOutdated: () => false, objects: desired.objects });
+  }
 
-  refuseHeldPorts(facts);
   const whyOutdated = (one: ForeignContainer): string | undefined => {
     if (chosen && one.imageId !== image?.Id) return `ORCHESTRATE_EDGE_IMAGE is ${chosen}`;
     return isCurrent(one) ? undefined : "another release made it";
   };
   const creation = edgeSteps(facts, routes, edge && whyOutdated(edge));
-  const workload = { ...gateway.workload, image: reference, definition: { image: reference } };
   const pulling = { goals: [], removals: {}, pull: desired.pull, send: desired.send };
-  const goal = { ...gateway, workload, pinned: undefined, keepsImage: true };
+  const goal = imageGoal(reference);
   const task = creation.length > 0 ? imageTask(goal, image, pulling, engine.now()) : undefined;
   const tasks = task ? await withSends(host, pulling, [goal], [task]) : [];
   return new EdgeRun(host, facts, [...taskSteps(tasks), ...creation, ...steps], {
@@ -75,6 +137,7 @@ export async function planEdge(host: Host, found: HostAssessment, desired: Desir
     creates: creation.length > 0,
     image: creation.length > 0 ? reference : edge?.imageId,
     isOutdated: ({ id }) => creation.length > 0 && id === edge?.id,
+    objects: desired.objects,
   });
 }
 
@@ -94,10 +157,11 @@ export class EdgeRun {
     private readonly host: Host,
     private readonly facts: EdgeFacts,
     readonly steps: readonly ResourceStep[],
-    private readonly provision: Provision = { isOutdated: () => false },
+    private readonly provision: Provision,
   ) {
     const deployed = facts.goals.filter(({ goesBack, scaleOnly }) => !goesBack && !scaleOnly);
-    this.awaited = deployed.flatMap((goal) => siteOfGoal(host.project, goal)?.domains ?? []).map(({ host }) => host);
+    const sites = [...deployed.flatMap((goal) => siteOfGoal(host.project, goal) ?? []), ...appliedSites(facts)];
+    this.awaited = sites.flatMap(({ domains }) => domains).flatMap(({ host, httpOnly }) => (httpOnly ? [] : host));
   }
 
   get questions(): string[] {
@@ -108,7 +172,8 @@ export class EdgeRun {
     const { creates, fetch, image = "" } = this.provision;
     if (!creates) return;
     await fetch?.();
-    await checkEdge(this.host, image, edgeIn(this.facts.containers));
+    const hint = appliedSites(this.facts).length > 0 ? `Free the port. ${IGNORE_HINT}` : undefined;
+    await checkEdge(this.host, image, edgeIn(this.facts.containers), hint);
   }
 
   /** Runs a service's step, and has the edge follow at once if that moved a site or one of its ports. */
@@ -121,30 +186,38 @@ export class EdgeRun {
     const own = facts.containers.filter(
       ({ project, labels }) => project === host.project && labels[COMPOSE_LABEL.service] === step.service,
     );
+    // The port that a rule names may have got another number.
+    const isBackend = own.length > 0 && facts.ingresses?.some((site) => sameOwner(site, { ...host, ...step }));
     const moves =
-      takesPorts || (goal && siteOfGoal(host.project, goal)) || [...sitesIn(own), ...portHolders(own)].length > 0;
+      takesPorts ||
+      isBackend ||
+      (goal && siteOfGoal(host.project, goal)) ||
+      [...sitesIn(own), ...portHolders(own)].length > 0;
     // What fails here is tried again, and reported, at the end.
     return run().finally(() => moves && this.sync().catch(() => {}));
   }
 
   /** Resolves with the planned changes of sites that have come about. Throws if a site of the project is not served. */
   async conclude(): Promise<ResourceStep[]> {
-    const { faults, addresses } = await this.sync();
+    const { faults, addresses, waiting } = await this.sync();
+    for (const route of waiting) {
+      const text = `Service ${route.site.ingress?.service} has no pod, so ${addressOf(route)} leads where it did. Apply again once it has one.`;
+      this.host.emit({ type: "warning", text });
+    }
+    const held = waiting.map(addressOf);
     if (faults.length + this.uncertified.length > 0)
       throw failure(unique([...faults, ...this.uncertified]).join("\n  "));
     return this.steps.filter(
-      ({ kind, name, action }) => kind === "site" && addresses.includes(name) === (action === "create"),
+      ({ kind, name, action }) =>
+        kind === "site" && !held.includes(name) && addresses.includes(name) === (action === "create"),
     );
   }
 
   /** Before the first removal, the domains of the gateways that go pass to their successors, or end. */
   private async withdraw(): Promise<void> {
-    const { project, containers, removals } = this.facts;
-    const going = sitesIn(containers).filter(
-      (site) => site.project === project && Object.hasOwn(removals, site.gateway),
-    );
+    const going = Object.keys(this.facts.removals);
     if (going.length > this.leaving.length) {
-      this.leaving = going.map(({ gateway }) => gateway);
+      this.leaving = going;
       this.sync().catch(() => {});
     }
     await this.queue;

@@ -2,9 +2,11 @@ import { boundPorts, inspectContainer, listContainers, removeUnusedNetworks } fr
 import { holdImages, holdOnly, imagesIn, pinsOf } from "#history/images";
 import {
   currentWorkload,
+  type Goal,
   type History,
   hasPods,
   isLive,
+  manifestOf,
   parseEnvironment,
   projectLabel,
   type RolloutResult,
@@ -12,6 +14,7 @@ import {
 import { mergedResources } from "#sources/compose/hash";
 import type { Host, Proposal, Target } from "#targets/shared/target";
 import { maintain } from "#traffic/gateway/maintenance";
+import { linkNamespace, unlinkNamespace } from "#traffic/gateway/namespaces";
 import { readTraffic } from "#traffic/gateway/versions/report";
 import { allDone } from "#util";
 import { assessHost, type HostAssessment, leftovers } from "./assess.ts";
@@ -19,7 +22,7 @@ import { adopt } from "./containers/adopt.ts";
 import { readSecret } from "./containers/copied-files.ts";
 import { removeTemporary } from "./containers/template-container.ts";
 import type { HostRun } from "./context.ts";
-import { adaptSites, type EdgeRun, planEdge } from "./edge.ts";
+import { adaptSites, type EdgeRun, planEdge, sharedPorts } from "./edge.ts";
 import { endOneOff, listOneOffs, planOneOff } from "./one-off/run.ts";
 import { startingGoals } from "./plan.ts";
 import { removeUnusedProbeVolumes } from "./pods/exec-probes.ts";
@@ -35,6 +38,8 @@ import { pruneBuiltImages } from "./resources/prune.ts";
 import { holdRunning } from "./resources/running-images.ts";
 import { runStep } from "./run-step.ts";
 import { removeUnusedSentVolumes } from "./sending/sent-volumes.ts";
+
+const hasManifests = (goals: readonly Goal[]): boolean => goals.some(({ workload }) => manifestOf(workload));
 
 /** Runs a project as plain containers on one engine. */
 export function hostTarget(host: Host): Target {
@@ -52,7 +57,11 @@ export function hostTarget(host: Host): Target {
       await edge?.prepare();
       return propose(await prepareHost(host, desired, history, found), edge);
     },
-    conclude: async () => edge?.conclude(),
+    async conclude() {
+      // A namespace that came at the same time did not see this one yet.
+      if (hasManifests(found.goals)) await linkNamespace(engine, project);
+      return edge?.conclude();
+    },
     async begin(plan, desired, history) {
       await runProjectSteps(host, { ...found, plan }, history);
       const serving = new Set(found.replicas.filter(isLive).map(({ id }) => id));
@@ -81,13 +90,14 @@ export function hostTarget(host: Host): Target {
     onStart: (listener, signal) => onContainerEvents(host, ["start"], listener, signal),
     readSecret: (container, path) => readSecret(host, container, path),
     publishedPorts: () => boundPorts(engine),
+    sharedPorts: () => sharedPorts(host),
     traffic: (replicas, all) => readTraffic(host, replicas, all),
     adopt: (hints, history) => adopt(host, hints, history),
     holdImages: (hints, history) => holdRunning(host, hints, history),
     adapt: (desired) => adaptSites(host, desired),
     async assess(desired, history) {
       const found = await assessHost(host, desired, history);
-      return propose(found, await planEdge(host, found, desired));
+      return propose(found, await planEdge(host, found, desired, history));
     },
     async end(history) {
       if (run && history) await reviveEvicted(run, history);
@@ -100,6 +110,7 @@ export function hostTarget(host: Host): Target {
       await allDone((await listOneOffs(host)).map(({ id }) => endOneOff(host, id)));
       await removeTemporary(host, leftovers(project, await listContainers(engine)));
       await removeUnusedProbeVolumes(host);
+      await unlinkNamespace(engine, project);
       await removeUnusedNetworks(engine, projectLabel(project), emit);
     },
     pruneImages: (history, references, dryRun) => pruneBuiltImages(host, history, references, dryRun),
@@ -118,6 +129,8 @@ async function runProjectSteps(host: Host, { plan, goals, facts }: HostAssessmen
   const images = starting.flatMap(({ pinned }) => (pinned ? imagesIn(pinned) : []));
   await holdImages(host, images, []);
   await writeProjections(host, starting);
+  // A new pod may wait for a Service of another namespace.
+  if (hasManifests(goals)) await linkNamespace(host.engine, host.project);
   const resources = mergedResources(goals.filter((goal) => !goal.follower).map((goal) => goal.workload));
   const image = goals.find((goal) => goal.pinned)?.pinned?.imageId ?? "";
   for (const step of plan.resources)

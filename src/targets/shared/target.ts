@@ -80,6 +80,8 @@ export interface Target {
   readSecret(container: string, path: string): Promise<string>;
   /** The host ports that anything publishes, this project or another. */
   publishedPorts(): Promise<number[]>;
+  /** Those of them that other namespaces' Services have, and with no `service`, the edge. */
+  sharedPorts?(): Promise<{ readonly port: number; readonly project: string; readonly service?: string }[]>;
 
   /** Finds the given services where they run unknown to history. */
   adopt(hints: Hints, history: History): Promise<Adoption[]>;

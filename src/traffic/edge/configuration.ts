@@ -2,15 +2,19 @@
 // configuration for life, and finds routes and certificates in files. A second process gets and renews the certificates.
 
 import {
+  ANY_HOST,
   DATA_PATH,
   EDGE_PORTS,
+  folderOf,
   INNER_PORT,
   ISSUER_LOG,
   ISSUERS_PATH,
   MOST_HOST_LABELS,
   MOST_PATH_SEGMENTS,
+  type RouteFlag,
   SITES_PATH,
   TABLE_FILE,
+  TABLES_PATH,
 } from "./layout.ts";
 
 const times = (count: number): number[] => Array.from({ length: count }, (_, index) => index);
@@ -44,24 +48,59 @@ const NAME_THE_SITE = extract(
 const FOUND = "{http.matchers.file.relative}";
 const fileAt = (root: string, ...try_files: string[]): object => ({ file: { root, try_files } });
 
+const NAME_THE_PARENT = extract("{site}", String.raw`^[^.]+\.(.+)$`, "{parent}", "_");
+const WIDER_HOSTS = ["*.{parent}", ANY_HOST];
+
+const subroute = (...routes: object[]): object => ({ handler: "subroute", routes });
+const found = (pattern: string): object[] => [{ vars_regexp: { [FOUND]: { pattern } } }];
+const flagged = (flag: RouteFlag): object[] => found(`,${flag}(,[a-z]+)*$`);
+
 /** The longest prefix first. The path has been cleaned by then, so no segment leads upwards. */
 const PREFIXES = times(MOST_PATH_SEGMENTS + 1)
   .reverse()
   .map((depth) => times(depth).map((index) => `/{http.regexp.path.${index + 1}}`))
-  .map((segments) => `/{site}/paths${segments.join("")}/@*`);
+  .map((segments) => `/paths${segments.join("")}/@*`);
 
-const SEGMENTS = { name: "path", pattern: `^${"/?([^/]*)".repeat(MOST_PATH_SEGMENTS)}` };
+const SEGMENTS = { name: "path", pattern: `(?s)^${"/?([^/]*)".repeat(MOST_PATH_SEGMENTS)}.*` };
 
-const proxy = (transport: object): object => ({
+/** It takes several looks, which must all be at one table. A host that has a folder gets nothing of a wider one. */
+const SEARCH_TABLE = subroute(
+  { handle: [{ handler: "vars", table: `${TABLES_PATH}/{file.${SITES_PATH}/${TABLE_FILE.id}}` }, NAME_THE_PARENT] },
+  {
+    match: [fileAt("{http.vars.table}", ...["{site}", ...WIDER_HOSTS].map((host) => `/${folderOf(host)}/`))],
+    handle: [
+      { handler: "vars", folder: "{http.matchers.file.absolute}" },
+      subroute({
+        match: [fileAt("{http.vars.folder}", "/exact{http.regexp.path.0}=/@*", ...PREFIXES)],
+        handle: [subroute()],
+      }),
+    ],
+  },
+);
+
+/** After these, the file that was last found is the request's route. */
+const FIND_ROUTE = [
+  { match: [{ path_regexp: SEGMENTS }], handle: [NAME_THE_SITE] },
+  // Most hosts have no prefix, and one look finds their gateway.
+  { match: [{ not: [fileAt(SITES_PATH, "/{site}/whole/@*")] }], handle: [SEARCH_TABLE] },
+];
+
+const ROUTE_FILE = "/@([^/,]+)[^/]*$";
+
+/** A gateway closes a connection that has been idle for two minutes. */
+const IDLE = "1m";
+/** A Service's gateway carries a connection as TCP if its first request is a second late, and could then not drain it. */
+const SERVICE_IDLE = "400ms";
+
+const proxy = (idle_timeout: string, transport: object = {}): object => ({
   handler: "reverse_proxy",
   upstreams: [{ dial: "{gateway}" }],
   // Only a connection that could not be made is tried again, since no request matches.
   load_balancing: { try_duration: "10s", try_interval: "100ms", retry_match: [{ method: ["NONE"] }] },
-  // A gateway closes a connection that has been idle for two minutes.
   transport: {
     protocol: "http",
     compression: false,
-    keep_alive: { idle_timeout: "1m", max_idle_conns_per_host: 1024 },
+    keep_alive: { idle_timeout, max_idle_conns_per_host: 1024 },
     ...transport,
   },
 });
@@ -69,24 +108,37 @@ const proxy = (transport: object): object => ({
 /** The gateway believes what we pass on, so a client must not be able to set it. */
 const FORWARDING_HEADERS = ["Forwarded", "X-Real-Ip", "X-Forwarded-*"];
 
-const SITE_ROUTES = [
-  { match: [{ path_regexp: SEGMENTS }], handle: [NAME_THE_SITE] },
+const TO_GATEWAY = [
+  extract(FOUND, ROUTE_FILE, "{gateway}", ""),
+  { handler: "headers", request: { delete: FORWARDING_HEADERS } },
+];
+
+const GRPC_ROUTE = {
+  match: [{ protocol: "http/2", header: { "Content-Type": ["application/grpc", "application/grpc+*"] } }],
+  handle: [proxy(IDLE, { versions: ["h2c"] })],
+};
+
+const TO_SERVICE = subroute(
+  { match: flagged("absent"), handle: [respond(503)] },
+  { match: flagged("root"), handle: [{ handler: "rewrite", uri: "/" }] },
   {
-    // Most hosts have no prefix, and one look finds their gateway.
-    match: [fileAt(SITES_PATH, "/{site}/whole/@*", ...PREFIXES)],
+    match: flagged("strip"),
     handle: [
-      extract(FOUND, "/@([^/]+)$", "{gateway}", ""),
-      { handler: "headers", request: { delete: FORWARDING_HEADERS } },
-      {
-        handler: "subroute",
-        routes: [
-          {
-            match: [{ protocol: "http/2", header: { "Content-Type": ["application/grpc", "application/grpc+*"] } }],
-            handle: [proxy({ versions: ["h2c"] })],
-          },
-          { handle: [proxy({})] },
-        ],
-      },
+      extract(FOUND, "^/?paths(/.+)/@[^/]+$", "{prefix}", ""),
+      { handler: "rewrite", strip_path_prefix: "{prefix}" },
+    ],
+  },
+  GRPC_ROUTE,
+  { handle: [proxy(SERVICE_IDLE)] },
+);
+
+const SITE_ROUTES = [
+  ...FIND_ROUTE,
+  {
+    match: found(ROUTE_FILE),
+    handle: [
+      ...TO_GATEWAY,
+      subroute({ match: flagged("service"), handle: [TO_SERVICE] }, GRPC_ROUTE, { handle: [proxy(IDLE)] }),
     ],
   },
   { handle: [respond(404)] },
@@ -97,10 +149,11 @@ const PLAIN_ROUTES = [
     match: [{ path: ["/.well-known/acme-challenge/*"] }],
     handle: [{ handler: "reverse_proxy", upstreams: [{ dial: loopback(INNER_PORT.challenges) }] }],
   },
-  { handle: [NAME_THE_SITE] },
+  ...FIND_ROUTE,
+  { match: flagged("plain"), handle: [...TO_GATEWAY, TO_SERVICE] },
   {
-    match: [fileAt(SITES_PATH, "/{site}/")],
-    handle: [respond(308, { headers: { Location: ["https://{site}{http.request.uri}"] } })],
+    match: found(ROUTE_FILE),
+    handle: [respond(308, { headers: { Location: ["https://{http.request.host}{http.request.uri}"] } })],
   },
   { handle: [respond(404)] },
 ];
@@ -109,7 +162,7 @@ const PLAIN_ROUTES = [
 export const certificatePattern = (host: string): string => `${host}/issuer/certificates/*/${host}/${host}.crt`;
 
 /** The same for a certificate of the user's, without its ending. */
-export const ownCertificatePath = (host: string): string => `${host}/own`;
+export const ownCertificatePath = (host: string): string => `${folderOf(host)}/own`;
 
 /** Left to itself, Caddy would order a certificate for any name that a client asks for and that has none. */
 const PERMISSION_PATH = "/permission";
@@ -125,6 +178,7 @@ const CERTIFICATE_ROUTES = [
     handle: [
       { handler: "headers", request: { set: { Host: ["{http.request.uri.query.server_name}"] } } },
       NAME_THE_SITE,
+      NAME_THE_PARENT,
     ],
   },
   {
@@ -134,6 +188,7 @@ const CERTIFICATE_ROUTES = [
         `${inData(SITES_PATH)}/${certificatePattern("{site}")}`,
         `${inData(SITES_PATH)}/${ownCertificatePath("{site}")}.crt`,
         `${inData(ISSUERS_PATH)}/*/certificates/*/{site}/{site}.crt`,
+        ...WIDER_HOSTS.map((host) => `${inData(SITES_PATH)}/${ownCertificatePath(host)}.crt`),
       ),
     ],
     handle: [

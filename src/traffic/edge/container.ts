@@ -73,6 +73,20 @@ export async function joinNetworks(engine: Engine, networks: readonly string[]):
     if (await inspectNetwork(engine, network)) await connectNetwork(engine, network, EDGE_CONTAINER);
 }
 
+const DRAIN_TENTHS = 300;
+
+/** Waits for the requests and WebSockets that the edge has open from the given addresses of its own, but not for ever. */
+export async function drain(engine: Engine, addresses: readonly string[]): Promise<void> {
+  if (addresses.length === 0) return;
+  const open = `netstat -tn | grep ESTABLISHED | grep -qF ${addresses.map((address) => `-e ' ${address}:'`).join(" ")}`;
+  await inEdge(engine, `for try in $(seq ${DRAIN_TENTHS}); do ${open} || exit 0; sleep 0.1; done`);
+}
+
+/** Tables hold the keys of users' certificates. */
+export async function eraseTables(engine: Engine): Promise<void> {
+  await inEdge(engine, `rm -rf ${SITES_PATH} ${TABLES_PATH}`);
+}
+
 export async function leaveNetworks(engine: Engine, networks: readonly string[]): Promise<void> {
   for (const network of networks) await disconnectNetwork(engine, network, EDGE_CONTAINER);
 }

@@ -1,16 +1,19 @@
-// A site's own certificate, and the root of its ACME server. They are secrets of its gateway, and are read from there.
+// A site's own certificate, and the root of its ACME server. They are read from its gateway, or its namespace.
 
 import { type Engine, readContainerFile } from "#docker";
 import { filePath, type Goal } from "#model";
 import { plainText } from "#sources/compose/environment";
 import { isProblem, refusal } from "#util";
 import { ownCertificatePath } from "./configuration.ts";
-import { EDGE_CONTAINER, SITES_PATH } from "./layout.ts";
+import { ANY_HOST, EDGE_CONTAINER, SITES_PATH } from "./layout.ts";
 import { certificatesIn, keyPairIn } from "./pem.ts";
 import type { Route, Site } from "./sites.ts";
 import { type Credentials, certifyingRoutes, rootPath } from "./table.ts";
 
 const LARGEST_PEM_BYTES = 1024 * 1024;
+
+/** One name stands for all of a wildcard's. A certificate for any host can cover none. */
+export const namesToCover = (host: string): string[] => (host === ANY_HOST ? [] : [host.replace("*", "any-name")]);
 
 /** A secret that `read` cannot get is left out. Throws for one that is of no use. */
 async function credentialsOf(
@@ -19,7 +22,7 @@ async function credentialsOf(
 ): Promise<Credentials> {
   const [own, root] = await Promise.all([site.certificate, site.acmeRoot].map((secret) => secret && read(secret)));
   return {
-    pair: own === undefined ? undefined : keyPairIn(`The secret ${site.certificate}`, own, [host]),
+    pair: own === undefined ? undefined : keyPairIn(`The secret ${site.certificate}`, own, namesToCover(host)),
     root: root === undefined ? undefined : certificatesIn(`The secret ${site.acmeRoot}`, root).join(""),
   };
 }
@@ -55,7 +58,7 @@ export async function readCredentials(
   const found = certifyingRoutes(routes).map(async (route): Promise<[string, Credentials]> => {
     const { site, host } = route;
     const read = async (source: string): Promise<string> => {
-      const text = await textAt(site.container ?? "", filePath("secret", { source }));
+      const text = site.secrets?.[source] ?? (await textAt(site.container ?? "", filePath("secret", { source })));
       if (text === undefined) throw refusal(`The secret ${source} cannot be read in ${site.gateway}.`);
       return text;
     };

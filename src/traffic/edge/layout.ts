@@ -23,7 +23,19 @@ export const ISSUERS_PATH = `${DATA_PATH}/issuers`;
 export const ISSUER_LOG = "/tmp/issuer.log";
 
 /** The files of a table, beside a folder for each host. No host has a name with an underscore. */
-export const TABLE_FILE = { summary: "_table.json", issuer: "_issuer.json" } as const;
+export const TABLE_FILE = { summary: "_table.json", issuer: "_issuer.json", id: "_id" } as const;
+
+/** The host of the rules that name none. */
+export const ANY_HOST = "*";
+
+/** A star in a file's name would be taken for a pattern. */
+export const folderOf = (host: string): string => host.replace("*", "_");
+
+/**
+ * A route is an empty file, `@GATEWAY`. That of an Ingress goes on with some of these words, each after a comma.
+ * `service` is on all of them, and `absent` says that there is no gateway.
+ */
+export type RouteFlag = "service" | "absent" | "plain" | "strip" | "root";
 
 export const MOST_HOST_LABELS = 9;
 export const MOST_PATH_SEGMENTS = 4;

@@ -1,10 +1,10 @@
 // What a command does to the edge, and what it refuses. Pure.
 
-import type { DesiredState, ForeignContainer, Goal, HostPort, ResourceStep } from "#model";
-import { COMPOSE_LABEL, fixedPorts, goalOf, isLive } from "#model";
+import type { DesiredState, ForeignContainer, Goal, HostPort, ResourceStep, Spot } from "#model";
+import { COMPOSE_LABEL, fixedPorts, goalOf, isLive, objectKey } from "#model";
 import { isAdmissionNetwork } from "#plan/admission";
 import type { Writers } from "#plan/writers";
-import { refusal, unique } from "#util";
+import { refusal, same, unique } from "#util";
 import { EDGE_CONTAINER, EDGE_PORTS, EDGE_PROJECT } from "./layout.ts";
 import {
   addressOf,
@@ -19,12 +19,14 @@ import {
   sitesIn,
   widerRoute,
 } from "./sites.ts";
-import { networkOf, type TableSummary } from "./table.ts";
+import { heldRoute, networkOf, type TableSummary } from "./table.ts";
 
 /** A project's desired state, among all of the engine's containers. */
-export interface EdgeFacts extends Pick<DesiredState, "goals" | "removals"> {
+export interface EdgeFacts extends Pick<DesiredState, "goals" | "removals" | "applied"> {
   readonly project: string;
   readonly containers: readonly ForeignContainer[];
+  /** The rules of all namespaces' Ingresses, once the plan is carried out. */
+  readonly ingresses?: readonly Site[];
 }
 
 export const edgeIn = (containers: readonly ForeignContainer[]): ForeignContainer | undefined =>
@@ -43,10 +45,16 @@ export const siteOfGoal = (project: string, { workload, count }: Goal): Site | u
 const covers = (facts: EdgeFacts, service: string = ""): boolean =>
   Boolean(goalOf(facts, service)) || Object.hasOwn(facts.removals, service);
 
+/** Where the site's Ingress stands, if the command applies that. */
+export const spotOf = ({ project, applied }: EdgeFacts, site: Site): Spot | undefined =>
+  site.ingress && site.project === project ? applied?.[objectKey("Ingress", site.ingress.name)] : undefined;
+
 /** The sites of all projects, once the plan is carried out. */
 export const sitesAfter = (facts: EdgeFacts): Site[] => [
   ...sitesIn(facts.containers).filter(({ project, gateway }) => project !== facts.project || !covers(facts, gateway)),
+  ...(facts.ingresses ?? []).filter((site) => !spotOf(facts, site)),
   ...facts.goals.flatMap((goal) => siteOfGoal(facts.project, goal) ?? []),
+  ...(facts.ingresses ?? []).filter((site) => spotOf(facts, site)),
 ];
 
 /** The containers that hold port 80 or 443, and will go on to. */
@@ -86,16 +94,32 @@ export const edgeFacts = (
   ],
 });
 
-export const ownerText = ({ service, project }: Pick<Site, "service" | "project">): string =>
-  `service ${service} of project ${project}`;
+export const ownerText = ({ service, project, ingress }: Site): string =>
+  ingress ? `Ingress ${ingress.name} of namespace ${project}` : `service ${service} of project ${project}`;
 
 export const takenText = (route: Route, holder: Site): string =>
-  `Service ${route.site.service} cannot have ${addressOf(route)}, which ${ownerText(holder)} has.`;
+  `${route.site.ingress ? `Ingress ${route.site.ingress.name}` : `Service ${route.site.service}`} cannot have ${addressOf(route)}, which ${ownerText(holder)} has.`;
+
+/** Within a namespace, either of the two may be the one that is applied. Two rules that say the same do not clash. */
+function refuseTakenRule(facts: EdgeFacts, route: Route, holder: Site): void {
+  if (sameOwner(route.site, holder) && route.site.port === holder.port) return;
+  const [own, other] = spotOf(facts, route.site) ? [route.site, holder] : [holder, route.site];
+  if (own === holder && other.project !== holder.project) return;
+  const fieldOf = (site: Site): Spot | undefined => spotOf(facts, site)?.in(...(site.ingress?.field ?? []));
+  const where = fieldOf(other)?.where;
+  fieldOf(own)?.refuse(
+    `cannot have ${addressOf(route)}, which ${ownerText(other)}${where ? ` (${where})` : ""} has. Nothing was changed.`,
+    "Give one of them another host or path.",
+  );
+}
 
 /** The project's routes, once the plan is carried out. Refuses one that it deploys and that another site has. */
 export function plannedRoutes(facts: EdgeFacts, table: TableSummary | undefined): readonly Route[] {
   const { routes, lost } = routingOf(sitesAfter(facts), table?.routes);
-  const [taken] = lost.filter(({ route: { site } }) => site.project === facts.project && covers(facts, site.gateway));
+  for (const { route, holder } of lost) refuseTakenRule(facts, route, holder);
+  const [taken] = lost.filter(
+    ({ route: { site } }) => !site.ingress && site.project === facts.project && covers(facts, site.gateway),
+  );
   if (!taken) return routes;
   throw refusal(
     `${takenText(taken.route, taken.holder)} Nothing was changed.`,
@@ -118,11 +142,17 @@ export function refuseHeldPorts(facts: EdgeFacts): void {
     );
 }
 
-export const portsRefusal = (port: number | undefined, holder: string): Error =>
+export const portsRefusal = (port: number | undefined, holder: string, hint?: string): Error =>
   refusal(
     `A domain needs ports 80 and 443, and ${holder} holds port ${port}. Nothing was changed.`,
-    "Free the port. Or leave the domain to that program, and have it pass requests on to a port of the gateway.",
+    hint ??
+      "Free the port. Or leave the domain to that program, and have it pass requests on to a port of the gateway.",
   );
+
+const backendText = ({ service, port, ingress }: Site): string =>
+  ingress
+    ? `port ${ingress.port} of Service ${ingress.service}${port ? "" : ", and answers 503 until that exists"}`
+    : service;
 
 /** The project's domains that come, move or go. */
 export function siteSteps(project: string, routes: readonly Route[], table: TableSummary | undefined): ResourceStep[] {
@@ -130,12 +160,12 @@ export function siteSteps(project: string, routes: readonly Route[], table: Tabl
   const causeOf = (route: Route): string => {
     const wider = widerRoute(routes, route);
     const taken = wider && wider.site.project !== project ? `, and no longer to ${ownerText(wider.site)}` : "";
-    return `it leads to ${route.site.service}${taken}`;
+    return `it leads to ${backendText(route.site)}${taken}`;
   };
   const own = routes.filter(({ site }) => site.project === project);
   return [
     ...own
-      .filter((route) => !had.some((one) => sameDomain(one, route) && sameOwner(one, route.site)))
+      .filter((route) => !had.some((one) => same(one, heldRoute(route))))
       .map(
         (route): ResourceStep => ({ kind: "site", name: addressOf(route), action: "create", cause: causeOf(route) }),
       ),

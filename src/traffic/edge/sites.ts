@@ -2,7 +2,7 @@
 
 import { isIP } from "node:net";
 import { domainToASCII } from "node:url";
-import { COMPOSE_LABEL, type ForeignContainer, LABEL, type Labels } from "#model";
+import { COMPOSE_LABEL, type ForeignContainer, type IngressRule, LABEL, type Labels } from "#model";
 import { MOST_HOST_LABELS, MOST_PATH_SEGMENTS } from "./layout.ts";
 
 /** By the key of `x-gateway` that each comes from. */
@@ -22,6 +22,10 @@ export interface Domain {
   readonly host: string;
   /** Empty, or a prefix such as `/api`. */
   readonly path: string;
+  /** The path is no prefix. Only an Ingress has such a one, or a host with a star. */
+  readonly exact?: boolean;
+  /** It asks for no certificate. */
+  readonly httpOnly?: boolean;
 }
 
 export interface Site {
@@ -38,6 +42,10 @@ export interface Site {
   readonly acmeEmail?: string;
   /** The ID of the gateway's container, once there is one. */
   readonly container?: string;
+  /** Set for a rule of an Ingress, which is a site of its own. Its port is 0 while its Service, or that port, is missing. */
+  readonly ingress?: IngressRule & { readonly name: string };
+  /** The text of its secrets, where no gateway has them. */
+  readonly secrets?: Readonly<Record<string, string>>;
 }
 
 export interface Route extends Domain {
@@ -46,16 +54,22 @@ export interface Route extends Domain {
 
 export const DOMAIN_FORM = `a host name such as shop.example.com, with no port or wildcard, and at most ${MOST_PATH_SEGMENTS} segments of a path`;
 
+export function isHostName(host: string): boolean {
+  const labels = host.split(".");
+  return (
+    labels.every((label) => /^(?!-)[a-z0-9-]{1,63}(?<!-)$/.test(label)) &&
+    labels.length <= MOST_HOST_LABELS &&
+    host.length <= 240 &&
+    !isIP(host)
+  );
+}
+
 export function parseDomain(text: unknown): Domain | undefined {
   const [, name = "", rest = ""] = /^(?:https:\/\/)?([^/\s:%?#@\\]+?)\.?(\/.*)?$/i.exec(String(text)) ?? [];
   const [host, path] = [domainToASCII(name), rest.replace(/\/$/, "")];
-  const labels = host.split(".");
   const valid =
-    labels.every((label) => /^(?!-)[a-z0-9-]{1,63}(?<!-)$/.test(label)) &&
-    (labels.length > 1 || host === "localhost") &&
-    labels.length <= MOST_HOST_LABELS &&
-    host.length <= 240 &&
-    !isIP(host) &&
+    isHostName(host) &&
+    (host.includes(".") || host === "localhost") &&
     new RegExp(String.raw`^(/(?!\.\.?(/|$))[\w.~-]{1,100}){0,${MOST_PATH_SEGMENTS}}$`).test(path);
   return valid ? { host, path } : undefined;
 }
@@ -66,7 +80,8 @@ export const acmeServer = (text: unknown): string | undefined =>
 export const emailAddress = (text: unknown): string | undefined => /^\w[\w.+-]*@[\w.-]+$/.exec(String(text))?.[0];
 export const secretName = (text: unknown): string | undefined => /^[\w.-]+$/.exec(String(text))?.[0];
 
-export const addressOf = ({ host, path }: Domain): string => `https://${host}${path}`;
+export const addressOf = ({ host, path, exact, httpOnly }: Domain): string =>
+  `${httpOnly ? "http" : "https"}://${host}${path}${exact ? " (exact)" : ""}`;
 
 export const domainsIn = (labels: Labels | undefined): Domain[] =>
   (labels?.[SITE_LABEL.domains]?.split(",") ?? []).flatMap((text) => parseDomain(text) ?? []);
@@ -93,7 +108,8 @@ export function siteOf(project: string, gateway: string, labels: Labels = {}): S
 export type Owner = Pick<Site, "project" | "service">;
 
 export const sameOwner = (a: Owner, b: Owner): boolean => a.project === b.project && a.service === b.service;
-export const sameDomain = (a: Domain, b: Domain): boolean => a.host === b.host && a.path === b.path;
+export const sameDomain = (a: Domain, b: Domain): boolean =>
+  a.host === b.host && a.path === b.path && !a.exact === !b.exact;
 
 /** `containers` are the newest first, as the engine lists them. A gateway that is stopped keeps its domains. */
 export function sitesIn(containers: readonly ForeignContainer[]): Site[] {
@@ -117,29 +133,57 @@ export interface Routing {
   readonly lost: readonly { readonly route: Route; readonly holder: Site }[];
 }
 
-/** Of two sites with one domain, the one that has it now keeps it. Otherwise the first does. */
+/** Of two sites with one domain, the one that has it now keeps it. Otherwise the first does. A default backend gives way. */
 export function routingOf(sites: readonly Site[], held: readonly (Domain & Owner)[] = []): Routing {
   const holds = (route: Route): boolean => held.some((one) => sameDomain(one, route) && sameOwner(one, route.site));
+  const givesWay = ({ site }: Route): boolean => Boolean(site.ingress?.fallback);
+  const order = ({ host, path, exact }: Route): string => `${host}${path}${exact ? " " : ""}`;
   const claims = sites
     .flatMap((site) => site.domains.map((domain): Route => ({ ...domain, site })))
-    .sort((a, b) => Number(holds(b)) - Number(holds(a)));
+    .sort((a, b) => Number(givesWay(a)) - Number(givesWay(b)) || Number(holds(b)) - Number(holds(a)));
   const winner = (claim: Route): Route => claims.find((other) => sameDomain(other, claim)) ?? claim;
   return {
-    routes: claims.filter((claim) => winner(claim) === claim).sort((a, b) => (addressOf(a) < addressOf(b) ? -1 : 1)),
-    lost: claims.flatMap((route) => (winner(route).site === route.site ? [] : { route, holder: winner(route).site })),
+    routes: claims.filter((claim) => winner(claim) === claim).sort((a, b) => (order(a) < order(b) ? -1 : 1)),
+    lost: claims.flatMap((route) =>
+      winner(route).site === route.site || givesWay(route) ? [] : { route, holder: winner(route).site },
+    ),
   };
 }
 
-/** The route that gets a prefix's requests while that has none. */
-export const widerRoute = (routes: readonly Route[], { host, path }: Domain): Route | undefined =>
-  routes.findLast((other) => other.host === host && path.startsWith(`${other.path}/`));
+/** The route that gets a path's requests while that has none. */
+export const widerRoute = (routes: readonly Route[], { host, path, exact }: Domain): Route | undefined =>
+  routes.findLast(
+    (other) => other.host === host && !other.exact && `${path}${exact ? "/" : ""}`.startsWith(`${other.path}/`),
+  );
 
-/** A new prefix takes requests from a site that works, so it waits until its own service has a replica that has passed. */
+/** A route of the table that is in use. */
+export interface HeldRoute extends Domain, Owner {
+  /** Of an Ingress: the Service's port, and a digest of all else that its rule says. */
+  readonly port?: number;
+  readonly settings?: string;
+}
+
+/**
+ * A new prefix takes requests from a site that works, so it waits until its own service has a replica that has passed.
+ * For the same reason, a rule that names another Service stays with the one before.
+ */
 export function withoutPremature(
   routes: readonly Route[],
-  held: readonly Domain[],
-  serves: (site: Site) => boolean,
+  held: readonly HeldRoute[],
+  serves: (site: Owner) => boolean,
 ): Route[] {
-  const takes = (route: Route): boolean => (widerRoute(routes, route) ?? route).site !== route.site;
-  return routes.filter((route) => held.some((one) => sameDomain(one, route)) || !takes(route) || serves(route.site));
+  const heldAs = (route: Route): HeldRoute | undefined => held.find((one) => sameDomain(one, route));
+  const takes = (route: Route): boolean => {
+    const wider = widerRoute(routes, route);
+    return wider !== undefined && wider.site !== route.site && (!route.site.ingress || Boolean(heldAs(wider)));
+  };
+  return routes.flatMap((route) => {
+    const { site } = route;
+    const before = heldAs(route);
+    if (serves(site)) return route;
+    if (!before) return takes(route) ? [] : route;
+    const { project, service, port } = before;
+    const stays = site.ingress && port && project === site.project && service !== site.service && serves(before);
+    return stays ? { ...route, site: { ...site, service, gateway: service, port } } : route;
+  });
 }

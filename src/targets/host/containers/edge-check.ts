@@ -13,8 +13,13 @@ import { runHelper } from "./helper.ts";
 const LIST_SOCKETS = "netstat -ltnp || netstat -ltn";
 const LISTENER = /^tcp6?\s+\d+\s+\d+\s+\S*:(\d+)\s.*LISTEN\s+(?:\d+\/(.*\S))?/;
 
-/** `planned` is the edge that the plan found. */
-export async function checkEdge(host: Host, image: string, planned: ForeignContainer | undefined): Promise<void> {
+/** `planned` is the edge that the plan found. `hint` is for a port that is taken. */
+export async function checkEdge(
+  host: Host,
+  image: string,
+  planned: ForeignContainer | undefined,
+  hint?: string,
+): Promise<void> {
   const lines: string[] = [];
   const helper = {
     Config: { ...EDGE_PROCESS, Image: image, Cmd: [`${LIST_SOCKETS}; ${CHECK_CONFIGURATION}`] },
@@ -33,6 +38,6 @@ export async function checkEdge(host: Host, image: string, planned: ForeignConta
   for (const line of lines) {
     const [, port, program] = LISTENER.exec(line) ?? [];
     if (EDGE_PORTS.includes(Number(port)) && !published.includes(Number(port)))
-      throw portsRefusal(Number(port), program ? `the program ${program} on the host` : "a program on the host");
+      throw portsRefusal(Number(port), program ? `the program ${program} on the host` : "a program on the host", hint);
   }
 }

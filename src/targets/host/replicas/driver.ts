@@ -2,9 +2,10 @@
 
 import { inspectContainer } from "#docker";
 import type { Container, Goal, PinnedGoal, Replica, ReplicaRef } from "#model";
-import { goalOf, isLive, parentsOf, revisionOf, secretPaths } from "#model";
+import { backendsOf, goalOf, isLive, parentsOf, revisionOf, secretPaths } from "#model";
 import { say } from "#rollout/progress";
 import type { ReplicaDriver } from "#rollout/seams";
+import { linkNamespace } from "#traffic/gateway/namespaces";
 import type { GatewayRouter } from "#traffic/gateway/router";
 import { readSecret } from "../containers/copied-files.ts";
 import type { ServiceRun } from "../context.ts";
@@ -45,6 +46,7 @@ export function hostDriver(
     async create(request) {
       const replica = await steps.create(request);
       await joinNetworks(host, replica, networksFor(request.predecessor, request.others));
+      if (backendsOf(workload)) await linkNamespace(host.engine, host.project, replica.id);
       return replica;
     },
     async awaitReady(replica, startedEarlier, signal) {

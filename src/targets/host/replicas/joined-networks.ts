@@ -4,6 +4,7 @@ import { connectNetwork, inspectNetwork } from "#docker";
 import { COMPOSE_LABEL, type Container, isLive, type JoinedNetwork, type Replica, type ReplicaRef } from "#model";
 import { isAdmissionNetwork } from "#plan/admission";
 import type { Host } from "#targets/shared/target";
+import { isGuestOn } from "#traffic/gateway/namespaces";
 import { networkHolder } from "../pods/members.ts";
 import { FENCE } from "./fence.ts";
 
@@ -15,7 +16,7 @@ export function joinedByHand(container: Container, declared: readonly string[] |
     const fromFile = declared?.includes(name) ?? composeAliases.every((alias) => Aliases?.includes(alias));
     const primary = [name, NetworkID, name === "bridge" && "default"].includes(HostConfig.NetworkMode);
     const ours = name === FENCE || isAdmissionNetwork(Config.Labels[COMPOSE_LABEL.project], name);
-    if (fromFile || primary || ours) return [];
+    if (fromFile || primary || ours || isGuestOn(name, Config.Labels)) return [];
     const aliases = (Aliases ?? []).filter((alias) => alias !== Id.slice(0, 12));
     return { name, aliases, ipv4: IPAMConfig?.IPv4Address || undefined, ipv6: IPAMConfig?.IPv6Address || undefined };
   });
