@@ -31,7 +31,7 @@ const statedSpec = object(
     externalName: refused("Docker's DNS has no such aliases"),
     loadBalancerIP: refused("the port would be open on every address of the host", ""),
     loadBalancerSourceRanges: refused("the port would be open to every client"),
-    sessionAffinity: refused("requests go to each pod in turn", "None"),
+    sessionAffinity: oneOf(["None", "ClientIP"]),
     publishNotReadyAddresses: flag,
     externalTrafficPolicy: ignored("externalTrafficPolicy", "Cluster"),
     internalTrafficPolicy: ignored("internalTrafficPolicy", "Cluster"),

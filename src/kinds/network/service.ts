@@ -25,6 +25,7 @@ import { refuseTwice } from "#sources/kubernetes/shape";
 import { chosenGatewayImage } from "#targets/shared/target";
 import { DEFAULT_TUNING, type Route } from "#traffic/gateway/configuration";
 import { CANARY_ALIAS, OWN_PORT, reportersName } from "#traffic/gateway/layout";
+import { onOwnNetwork, qualifiedNames } from "#traffic/gateway/namespaces";
 import { defineGateway, followingDefault } from "#traffic/gateway/service";
 import { serviceScript } from "#traffic/gateway/service-script";
 import { digest, mapValues, omit, refusal, same, unique } from "#util";
@@ -33,6 +34,7 @@ import { type Item, type SurveyedService, shownManifest, type Viewer } from "#vi
 import type { ApplyContext, ExposeFlags, Kind, WorkloadKind } from "../kind.ts";
 import { MANIFEST_WORKLOAD } from "../kind.ts";
 import { headlessWorkload, resolvesToPods, serviceGoal } from "./headless.ts";
+import { lostPorts, pendingText, portClaims } from "./load-balancer.ts";
 import { type ServiceManifest, serviceSchema } from "./service-schema.ts";
 
 type ServicePort = ServiceManifest["spec"]["ports"][number];
@@ -41,14 +43,14 @@ const NODE_PORTS = { first: 30_000, count: 2768 };
 /** FTP, SSH, SMTP, POP, IMAP, MySQL, NATS and VNC: the server speaks first, so there is no request to wait for. */
 const SERVER_FIRST = [21, 22, 25, 110, 143, 587, 1025, 3306, 4222, 5900];
 
-/** Gives each port of a NodePort Service a host port: the one that it had, or else a free one. */
+/** Gives each port of a NodePort Service, and each `pending` one, a host port: the one that it had, or else a free one. */
 export function withNodePorts(
   service: ServiceManifest,
   before: ServiceManifest | undefined,
   namespace: string,
   taken: Set<number>,
+  pending: readonly number[] = [],
 ): ServiceManifest {
-  if (service.spec.type !== "NodePort") return service;
   const stated = service.spec.ports.map(({ nodePort }) => nodePort);
   const free = (port: number): number => {
     const start = Number.parseInt(digest([namespace, service.metadata.name, port]).slice(0, 8), 16);
@@ -58,6 +60,7 @@ export function withNodePorts(
     return found;
   };
   const ports = service.spec.ports.map((entry) => {
+    if (service.spec.type !== "NodePort" && !pending.includes(entry.port)) return entry;
     const had = before?.spec.ports.find(
       ({ port, name }) => port === entry.port || (name && name === entry.name),
     )?.nodePort;
@@ -66,11 +69,15 @@ export function withNodePorts(
   return { ...service, spec: { ...service.spec, ports } };
 }
 
-const hostPortsOf = ({ spec }: ServiceManifest, { port, nodePort }: ServicePort): number[] =>
-  unique([spec.type === "LoadBalancer" ? port : 0, nodePort ?? 0]).filter(Boolean);
+const hostPortsOf = (
+  { spec }: ServiceManifest,
+  { port, nodePort }: ServicePort,
+  pending?: readonly number[],
+): number[] =>
+  unique([spec.type === "LoadBalancer" && !pending?.includes(port) ? port : 0, nodePort ?? 0]).filter(Boolean);
 
 export function serviceWorkload(
-  { manifest, at }: Located<ServiceManifest>,
+  { manifest, at, pending }: Located<ServiceManifest> & Pick<ServiceWorkload, "pending">,
   namespace: string,
   deployments: readonly PodWorkload[],
   image: string,
@@ -100,7 +107,7 @@ export function serviceWorkload(
     };
   });
   const ports = manifest.spec.ports.flatMap((entry) =>
-    hostPortsOf(manifest, entry).map((port) => ({ target: entry.port, published: String(port) })),
+    hostPortsOf(manifest, entry, pending).map((port) => ({ target: entry.port, published: String(port) })),
   );
   const service = serviceWorkloadName(name);
   // Swarm lists a task only while it is healthy, and the namespace's network is the namespace's alone.
@@ -112,11 +119,12 @@ export function serviceWorkload(
     judges: false,
     dnsNames: picked.map(({ name }) => [podsDnsName(name), network ?? []].flat().join(".")),
     canaryName: network && `${CANARY_ALIAS}.${network}`,
-    reporters: probed.map(({ name }) => `${reportersName(podsDnsName(name))}`),
+    reporters: probed.map(({ name }) => onOwnNetwork(reportersName(podsDnsName(name)), namespace)),
+    byAddress: manifest.spec.sessionAffinity === "ClientIP",
   };
   const gateway = defineGateway(service, image, { ...routing, script: network && serviceScript(network) });
   const own = network ? { [admissionKey(service)]: { name: network, internal: true } } : {};
-  const aliases = [name, `${name}.${namespace}`, `${name}.${namespace}.svc`, `${name}.${namespace}.svc.cluster.local`];
+  const aliases = [name, ...qualifiedNames(name, namespace)];
   return {
     kind: "Service",
     name: serviceWorkloadName(name),
@@ -132,6 +140,7 @@ export function serviceWorkload(
     hostHookKeys: [],
     manifest: { ...manifest, metadata: omit(manifest.metadata, "namespace") },
     fronts: picked.map((deployment) => deployment.name),
+    ...(pending?.length && { pending }),
   };
 }
 
@@ -184,16 +193,21 @@ function deploymentsAfter(
 const asService = (manifest: Manifest | undefined): ServiceManifest | undefined =>
   manifest as ServiceManifest | undefined;
 
-async function goals(services: readonly Located<ServiceManifest>[], { session, goals }: ApplyContext): Promise<Goal[]> {
+async function goals(services: readonly Located<ServiceManifest>[], context: ApplyContext): Promise<Goal[]> {
+  const { session, goals } = context;
   const { store, project, target } = session;
   const deployments = deploymentsAfter(store.history, { goals, removals: {} });
   const stated = services.flatMap(({ manifest }) => manifest.spec.ports.flatMap((port) => hostPortsOf(manifest, port)));
   const taken = new Set([...(await target.publishedPorts()), ...stated]);
+  const claims = await portClaims(services, context);
   return services.map(({ manifest: applied, at }) => {
     const had = liveWorkload(store.history, serviceWorkloadName(applied.metadata.name));
-    const manifest = withNodePorts(applied, asService(manifestOf(had)), project, taken);
+    const lost = lostPorts(project, applied, claims);
+    const pending = lost.map(({ port }) => port);
+    const manifest = withNodePorts(applied, asService(manifestOf(had)), project, taken, pending);
+    for (const claim of lost) session.emit({ type: "warning", text: pendingText({ manifest, at }, claim, context) });
     const image = chosenGatewayImage(session) ?? followingDefault(had?.image);
-    const workload = serviceWorkload({ manifest, at }, project, deployments, image, target.swarm);
+    const workload = serviceWorkload({ manifest, at, pending }, project, deployments, image, target.swarm);
     const notes = workload.fronts.length > 0 || !gatewayFor(workload) ? [] : ["Its selector picks no deployment yet."];
     return { ...serviceGoal(workload), notes };
   });
@@ -212,7 +226,8 @@ function following({ store: { history }, project, target }: Session, request: Ch
       return [];
     const at = Place.of(manifest, `service/${manifest.metadata.name}`);
     const deployments = deploymentsAfter(history, request);
-    const wanted = serviceWorkload({ manifest, at }, project, deployments, stored.image, target.swarm);
+    const { pending } = stored;
+    const wanted = serviceWorkload({ manifest, at, pending }, project, deployments, stored.image, target.swarm);
     const changed = !same(wanted.resources, stored.resources) || !isSettled(history.services[stored.name]);
     const either = unique([...stored.fronts, ...wanted.fronts]);
     const touched = either.filter((name) => goalOf(request, name) || Object.hasOwn(request.removals, name));
@@ -225,6 +240,8 @@ function following({ store: { history }, project, target }: Session, request: Ch
 interface ServiceView extends Item, Pick<ServiceManifest["spec"], "type" | "ports" | "selector"> {
   readonly created: string;
   readonly address?: string;
+  /** Another has one of its host ports. */
+  readonly pending: boolean;
   /** The addresses of the ready pods that it picks. */
   readonly endpoints: readonly string[];
 }
@@ -249,6 +266,7 @@ const viewer: Viewer<ServiceView> = {
         ...manifest.spec,
         ...manifest.metadata,
         manifest,
+        pending: "pending" in workload,
         address: gatewayFor(workload) ? addressesOf(service, session.project)[0] : "None",
         endpoints: services
           .filter(
@@ -263,7 +281,7 @@ const viewer: Viewer<ServiceView> = {
     NAME,
     ["TYPE", ({ type }) => type],
     ["CLUSTER-IP", ({ address }) => address],
-    ["EXTERNAL-IP", ({ type }) => (type === "LoadBalancer" ? "0.0.0.0" : undefined)],
+    ["EXTERNAL-IP", ({ type, pending }) => (pending ? "<pending>" : type === "LoadBalancer" ? "0.0.0.0" : undefined)],
     [
       "PORT(S)",
       ({ ports }) => ports.map(({ port, nodePort }) => `${port}${nodePort ? `:${nodePort}` : ""}/TCP`).join(","),

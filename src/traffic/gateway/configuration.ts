@@ -57,6 +57,8 @@ export interface Routing extends Tuning {
   readonly script?: string;
   /** The name under which Docker's DNS lists a canary. With it come the rules for two versions at once, and for maintenance. */
   readonly canaryName?: string;
+  /** A client's address picks its replica. */
+  readonly byAddress?: boolean;
   /** Listen on IPv6 too. */
   readonly ipv6?: boolean;
 }
@@ -179,6 +181,8 @@ function backend(name: string, protocol: Protocol, { target, mode }: Route, rout
   return [
     `backend ${name} from base`,
     protocol === "tcp" && "mode tcp",
+    // A hash, since a stick table would go on sending clients to a replica that drains.
+    ...(routing.byAddress ? ["balance source", "hash-type consistent"] : []),
     pooled && mode === "either" && COUNT_REQUESTS,
     // Only with a lifetime does HAProxy set the cookie for a server that a rule has picked.
     sticky && `cookie ${sticky} insert nocache httponly dynamic${canaryName ? " maxlife 3650d" : ""}`,

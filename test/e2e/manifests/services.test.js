@@ -270,6 +270,63 @@ describe("a Service", { concurrency: 3 }, () => {
     assert.deepEqual((await calls.stop()).errors, {});
   });
 
+  it("answers in other namespaces by its full name alone, and leaves a host port to the first that asks", async (t) => {
+    const [a, b] = [namespace(t), namespace(t)];
+    const port = await freePort();
+    const within = ({ p }, { metadata, ...rest }) => ({ ...rest, metadata: { ...metadata, namespace: p.name } });
+    const balancer = (name, more) =>
+      service(name, { app: "web" }, [{ port, targetPort: 8080, ...more }], "LoadBalancer");
+    const pods = (VERSION, options) => deployment("web", web({ VERSION }), options);
+    const calls = (k, ...hosts) =>
+      k.sh("deploy/web", hosts.map((host) => `wget -qO- ${host}:${port} 2>&- || printf -- -; echo`).join("; "));
+    const input = yaml(
+      ...[pods("a"), balancer("web"), balancer("admin")].map((one) => within(a, one)),
+      ...[pods("b"), balancer("web")].map((one) => within(b, one)),
+    );
+    const planned = await a.p.ok("apply --dry-run -f -", {}, { input });
+    assert.match(planned.stderr, /:\d+: Service admin cannot have host port \d+, which Service web \(.*:\d+\) has/);
+    const [, spare] = /which Service web of namespace \w+ \(.*\) has. It is on host port (\d+)/.exec(planned.stderr);
+
+    await a.apply(pods("a"), balancer("web"), balancer("admin"));
+    const load = startLoad(port, { clients: 2, pauseMs: 20 });
+    t.after(load.stop);
+    await b.apply(pods("b"), balancer("web"));
+    assert.deepEqual(await send(Number(spare)), { body: "b" });
+    assert.deepEqual((await b.table("services"))[1].slice(3, 5), ["<pending>", `${port}:${spare}/TCP`]);
+    assert.equal(await calls(a, "web", `web.${b.p.name}`, `web.${b.p.name}.svc.cluster.local`), "a\nb\nb");
+    assert.equal(await calls(b, "web", `admin.${a.p.name}.svc`, "admin"), "b\na\n-");
+
+    const moved = balancer("admin", { nodePort: await freePort() });
+    assert.match(await a.apply(moved), /admin_service: updated/);
+    assert.equal(await calls(b, `admin.${a.p.name}`), "a");
+
+    const [stopped] = await a.p.ids("admin_service");
+    await a.p.docker("stop", stopped);
+    await b.text("down");
+    assert.equal(await a.p.docker("network", "ls", "-q", `--filter=name=${b.p.name}`), "");
+    await a.p.docker("start", stopped);
+    assert.deepEqual([(await load.stop()).errors, Object.keys(load.tally.answers)], [{}, ["a"]]);
+  });
+
+  it("keeps a client on one pod with sessionAffinity, and loses no request when that pod goes", async (t) => {
+    const k = namespace(t);
+    const nodePort = await freePort();
+    const command = [
+      "node",
+      "-e",
+      "http.createServer((_, r) => r.end(os.hostname())).listen(8080); process.on('SIGTERM', process.exit)",
+    ];
+    const sticky = service("web", { app: "web" }, [{ port: 80, targetPort: 8080, nodePort }], "NodePort");
+    sticky.spec.sessionAffinity = "ClientIP";
+    await k.apply(deployment("web", web({}, { command }), { replicas: 2 }), sticky);
+    await until(async () => (await answersAt(nodePort)).length === 1);
+    const load = startLoad(nodePort, { clients: 4 });
+    t.after(load.stop);
+    await k.text("rollout restart deployment/web");
+    assert.deepEqual((await load.stop()).errors, {});
+    assert.equal((await answersAt(nodePort)).length, 1);
+  });
+
   it("has a gateway that `logs` and `exec` can reach", async (t) => {
     const k = namespace(t);
     await k.apply(service("web", { app: "web" }, [{ port: 80 }]));
