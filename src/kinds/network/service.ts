@@ -14,6 +14,7 @@ import {
   podOf,
   podsDnsName,
   selects,
+  serviceDnsNames,
   serviceWorkloadName,
 } from "#model";
 import { admissionKey, admissionNetwork, ownAdmissionNetworks } from "#plan/admission";
@@ -25,7 +26,7 @@ import { refuseTwice } from "#sources/kubernetes/shape";
 import { chosenGatewayImage } from "#targets/shared/target";
 import { DEFAULT_TUNING, type Route } from "#traffic/gateway/configuration";
 import { CANARY_ALIAS, OWN_PORT, reportersName } from "#traffic/gateway/layout";
-import { onOwnNetwork, qualifiedNames } from "#traffic/gateway/namespaces";
+import { onOwnNetwork } from "#traffic/gateway/namespaces";
 import { defineGateway, followingDefault } from "#traffic/gateway/service";
 import { serviceScript } from "#traffic/gateway/service-script";
 import { digest, mapValues, omit, refusal, same, unique } from "#util";
@@ -124,7 +125,7 @@ export function serviceWorkload(
   };
   const gateway = defineGateway(service, image, { ...routing, script: network && serviceScript(network) });
   const own = network ? { [admissionKey(service)]: { name: network, internal: true } } : {};
-  const aliases = [name, ...qualifiedNames(name, namespace)];
+  const aliases = serviceDnsNames(name, namespace);
   return {
     kind: "Service",
     name: serviceWorkloadName(name),

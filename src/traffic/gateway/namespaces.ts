@@ -10,14 +10,11 @@ import {
   listNetworks,
   toForeign,
 } from "#docker";
-import { COMPOSE_LABEL, type ForeignContainer, LABEL, type Labels, serviceNameOf } from "#model";
+import { COMPOSE_LABEL, type ForeignContainer, LABEL, type Labels, serviceDnsNames, serviceNameOf } from "#model";
 import { messageOf, unique } from "#util";
 
 /** The first API version in which a network can be kept from becoming the default route, which would move published ports. */
 const GATEWAY_PRIORITY_API = 48;
-
-export const qualifiedNames = (service: string, namespace: string): string[] =>
-  ["", ".svc", ".svc.cluster.local"].map((suffix) => `${service}.${namespace}${suffix}`);
 
 const networkOf = (namespace: string): string => `${namespace}_default`;
 
@@ -41,7 +38,7 @@ const isOfCompose = (container: ForeignContainer): boolean =>
   !isOfManifest(container) && container.labels[COMPOSE_LABEL.oneOff] === "False";
 
 async function invite(engine: Engine, { id, project = "", labels }: ForeignContainer, network: string): Promise<void> {
-  const Aliases = qualifiedNames(serviceOf(labels) ?? "", project);
+  const Aliases = serviceDnsNames(serviceOf(labels) ?? "", project).filter((name) => name.includes("."));
   const GwPriority = engine.api >= GATEWAY_PRIORITY_API ? -1 : undefined;
   await connectNetwork(engine, network, id, { Aliases, GwPriority }).catch(async (error) => {
     // The other namespace's own command may be doing the same, or removing the gateway or the network.
