@@ -3,12 +3,9 @@ import { describe, it } from "node:test";
 import { ignoredText, readBundle } from "../../src/kinds/bundle.ts";
 import { withoutIgnoredIngresses } from "../../src/kinds/network/ingress.ts";
 import { ingressRules } from "../../src/kinds/network/ingress-rules.ts";
+import { refuseObject } from "../../src/targets/swarm/translate/manifests.ts";
 import { ingressSites } from "../../src/traffic/edge/ingress.ts";
-import {
-  checkIngresses,
-  refuseIngressOnHeldPorts,
-  refuseIngressOnSwarm,
-} from "../../src/traffic/edge/ingress-checks.ts";
+import { checkIngresses, refuseIngressOnHeldPorts } from "../../src/traffic/edge/ingress-checks.ts";
 import { plannedRoutes } from "../../src/traffic/edge/plan.ts";
 import { addressOf, routingOf, withoutPremature } from "../../src/traffic/edge/sites.ts";
 import { heldRoute, tableOf } from "../../src/traffic/edge/table.ts";
@@ -31,7 +28,7 @@ function applying(manifests, workloadOf = gateway, project = "shop") {
   const objects = Object.fromEntries(all.map(([key, one]) => [key, { ...one.manifest, routes: ingressRules(one) }]));
   const applied = Object.fromEntries(all.map(([key, { at }]) => [key, at]));
   const ingresses = ingressSites(project, objects, workloadOf);
-  return { project, objects, applied, ingresses, goals: [], removals: {}, containers: [] };
+  return { project, applied, ingresses, goals: [], removals: {}, containers: [] };
 }
 const routesOf = (...manifests) => plannedRoutes(applying(manifests));
 const described = (routes) => routes.map((route) => `${addressOf(route)} ${route.site.service}`);
@@ -124,6 +121,19 @@ describe("the table", () => {
       "https://a.com web_service",
     ]));
 
+  it("serves plain HTTP where a cloud's certificate is for no host that the rules name", () => {
+    const annotations = { "networking.gke.io/managed-certificates": "a" };
+    assert.deepEqual(described(routesOf(ingress("web", [], { annotations, defaultBackend: "web:80" }))), [
+      "http://* web_service",
+    ]);
+  });
+
+  it("is the same for an Ingress of the beta", () => {
+    const spec = { backend: { serviceName: "web", servicePort: "http" } };
+    const beta = { ...simple(), apiVersion: "extensions/v1beta1", spec };
+    assert.deepEqual(routesOf(beta), routesOf(ingress("web", [], { defaultBackend: "web:http" })));
+  });
+
   it("has a default backend only where no rule is", () => {
     const api = ingress("api", [["a.com", "/api", "api:80"]], { defaultBackend: "other:80" });
     assert.deepEqual(described(routesOf(api, simple())), [
@@ -160,6 +170,17 @@ describe("an apply refuses", () => {
     ["a host with a port", () => rulesOf(ingress("web", [["a.com:80", "/", "web:80"]])), /rules\[0].host must be/],
     ["a star inside a host", () => rulesOf(ingress("web", [["a.*.com", "/", "web:80"]])), /host must be/],
     ["no rule", () => rulesOf(ingress("web", [])), /spec needs a rule/],
+    [
+      "two paths at once",
+      () =>
+        rulesOf(
+          ingress(
+            "web",
+            ["a", "b"].map((path) => ["a.com", path, "web:80"]),
+          ),
+        ),
+      /2 things/,
+    ],
     ["a private class", () => rulesOf(simple({ ingressClassName: "nginx-internal" })), /open to every client/],
     ["a port that the Service lacks", () => check(ingress("web", [["a.com", "/", "web:81"]])), /service names port 81/],
     ["a headless Service", () => check(simple(), (name) => gateway(name, {})), /service is web, which is headless/],
@@ -178,7 +199,11 @@ describe("an apply refuses", () => {
       () => refuseIngressOnHeldPorts({ ...applying([simple()]), containers: [proxy] }),
       /app.yaml:2: kind is Ingress, .* container proxy has port 443/,
     ],
-    ["a Swarm", () => refuseIngressOnSwarm(applying([simple()])), /app.yaml:2: kind cannot be Ingress on a Swarm/],
+    [
+      "a Swarm",
+      () => refuseObject(read(simple()).objects[0]),
+      /app.yaml:2: kind Ingress cannot be honoured on a Swarm/,
+    ],
     ["a misspelt setting", () => withoutIgnoredIngresses([], { ORCHESTRATE_INGRESS: "no" }), /can only be ignore/],
   ])
     it(what, () => assert.throws(attempt, message));

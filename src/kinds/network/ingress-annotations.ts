@@ -1,6 +1,7 @@
 // What the annotations of the common ingress controllers ask for. Each is honoured, refused, or listed as ignored.
 
 import type { FieldPath, IngressRule } from "#model";
+import { checkAll, checkEach } from "#sources/kubernetes/faults";
 import type { Located, Place } from "#sources/kubernetes/place";
 import { acmeServer, emailAddress } from "#traffic/edge/sites";
 import type { IngressManifest } from "./ingress-schema.ts";
@@ -8,6 +9,8 @@ import type { IngressManifest } from "./ingress-schema.ts";
 export interface IngressSettings extends Pick<IngressRule, "plain" | "acme"> {
   /** The annotation that asks for HTTPS on every host, with or without `tls`. */
   readonly https?: FieldPath;
+  /** The annotation that names a certificate which a cloud keeps. A host that has a name gets an automatic one. */
+  readonly certified?: FieldPath;
   /** ingress-nginx's `rewrite-target`. */
   readonly target?: Place;
   readonly strips?: boolean;
@@ -43,8 +46,11 @@ const REFUSED: readonly (readonly [RegExp, string])[] = [
   ],
 ];
 
-const HTTPS =
-  /\/(force-ssl-redirect=true|redirect-to-https=true|ingress\.allow-http=false|router\.tls=true|router\.entrypoints=websecure|protocols=https|ssl-redirect=443|(certificate-arn|managed-certificates|pre-shared-cert|appgw-ssl-certificate|router\.tls\.certresolver)=.+)$/i;
+const ONLY_HTTPS =
+  /\/(force-ssl-redirect=true|redirect-to-https=true|ingress\.allow-http=false|router\.tls=true|router\.entrypoints=websecure|protocols=https|ssl-redirect=443)$/i;
+
+const CLOUD_CERTIFICATE =
+  /\/(certificate-arn|managed-certificates|pre-shared-cert|appgw-ssl-certificate|router\.tls\.certresolver)=./;
 
 const STRIPS = /\/(strip-path=true|rule-type=PathPrefixStrip|(backend-path-prefix|rewrite-target)=\/)$/;
 
@@ -67,7 +73,8 @@ function settingOf(key: string, value: string, at: Place, before: IngressSetting
   if (key.startsWith(OWN)) return { acme: { ...before.acme, ...ownSetting(key.slice(OWN.length), at) } };
   if (key === "nginx.ingress.kubernetes.io/rewrite-target" && value) return { target: at };
   if (STRIPS.test(pair)) return { strips: true };
-  if (HTTPS.test(pair)) return { https: ["metadata", "annotations", key] };
+  if (ONLY_HTTPS.test(pair)) return { https: ["metadata", "annotations", key] };
+  if (CLOUD_CERTIFICATE.test(pair)) return { certified: ["metadata", "annotations", key] };
   if (/\/ssl-redirect=false$/i.test(pair)) return { plain: true };
   if (NEEDLESS.some((pattern) => pattern.test(pair))) return {};
   const [, reason] = REFUSED.find(([pattern]) => pattern.test(pattern.source.includes("=") ? pair : key)) ?? [];
@@ -84,10 +91,13 @@ function checkClass(at: Place): void {
 
 export function readAnnotations({ manifest, at }: Located<IngressManifest>): IngressSettings {
   const all = at.in("metadata", "annotations");
-  checkClass(at.in("spec", "ingressClassName"));
-  checkClass(all.in("kubernetes.io/ingress.class"));
   const settings: IngressSettings = {};
-  for (const [key, value] of Object.entries(manifest.metadata.annotations ?? {}))
-    Object.assign(settings, settingOf(key, value, all.in(key), settings));
+  checkAll(
+    () => checkEach([at.in("spec", "ingressClassName"), all.in("kubernetes.io/ingress.class")], checkClass),
+    () =>
+      checkEach(Object.entries(manifest.metadata.annotations ?? {}), ([key, value]) =>
+        Object.assign(settings, settingOf(key, value, all.in(key), settings)),
+      ),
+  );
   return settings.https ? { ...settings, plain: undefined } : settings;
 }

@@ -1,9 +1,11 @@
 // Reads an Ingress into the rules that the edge follows.
 
 import type { FieldPath, IngressRule } from "#model";
+import { checkEach } from "#sources/kubernetes/faults";
 import type { Located, Place } from "#sources/kubernetes/place";
 import { choice } from "#sources/kubernetes/shape";
 import { ANY_HOST, MOST_PATH_SEGMENTS } from "#traffic/edge/layout";
+import { isWildcard } from "#traffic/edge/table";
 import { unique } from "#util";
 import { type IngressSettings, readAnnotations } from "./ingress-annotations.ts";
 import type { IngressBackend, IngressManifest, IngressPath } from "./ingress-schema.ts";
@@ -67,14 +69,19 @@ function backendOf(
 }
 
 /** The entry that names the host, else its wildcard, else one that names no host. */
-function tlsOf({ tls = [] }: IngressManifest["spec"], host: string, { https }: IngressSettings): IngressRule["tls"] {
+function tlsOf(
+  { tls = [] }: IngressManifest["spec"],
+  host: string,
+  { https, certified }: IngressSettings,
+): IngressRule["tls"] {
   const index = [
     tls.findIndex(({ hosts }) => hosts?.includes(host)),
     tls.findIndex(({ hosts }) => hosts?.includes(host.replace(/^[^.]+/, "*"))),
     tls.findIndex(({ hosts = [] }) => !hosts.some(Boolean)),
   ].find((found) => found >= 0);
   if (index !== undefined) return { secret: tls[index]?.secretName, field: ["spec", "tls", index] };
-  return https && { field: https };
+  const field = https ?? (isWildcard(host) ? undefined : certified);
+  return field && { field };
 }
 
 export function ingressRules(ingress: Located<IngressManifest>): IngressRule[] {
@@ -86,8 +93,8 @@ export function ingressRules(ingress: Located<IngressManifest>): IngressRule[] {
     .flatMap(({ hosts = [] }) => hosts)
     .filter((one) => one && !rules.some(({ host }) => host === one));
   const anyHost = settings.https && unruled.length > 0 ? unruled : [ANY_HOST, ...unruled];
-  const stated = rules.flatMap(({ host, http }, index) =>
-    (http?.paths ?? []).flatMap((entry, number) => {
+  const stated = checkEach(rules, ({ host, http }, index) =>
+    checkEach(http?.paths ?? [], (entry, number) => {
       const field = ["spec", "rules", index, "http", "paths", number];
       const rule = {
         ...pathOf(entry, at.in(...field, "path"), settings),
@@ -96,7 +103,7 @@ export function ingressRules(ingress: Located<IngressManifest>): IngressRule[] {
       };
       return unique(host ? [host] : anyHost).map((host) => ({ ...rule, host }));
     }),
-  );
+  ).flat(2);
   const field = ["spec", "defaultBackend"];
   const hosts = unique([...rules.flatMap(({ host }) => host || []), ...anyHost]);
   const fallback = rules.length > 0 || undefined;
@@ -109,6 +116,8 @@ export function ingressRules(ingress: Located<IngressManifest>): IngressRule[] {
     const forAny = rule.host === ANY_HOST;
     // Beside named hosts, whose certificates can be ordered, a default backend does not answer for all others.
     if (forAny && tls && "fallback" in rule && hosts.length > 1) return [];
+    if (settings.certified && !tls)
+      at.in(...settings.certified).ignore("a cloud's certificate for a rule that names no host");
     return { ...rule, tls, plain: settings.plain, acme: settings.acme };
   });
 }

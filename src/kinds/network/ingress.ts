@@ -11,7 +11,7 @@ import { table } from "#views/text";
 import type { Kind } from "../kind.ts";
 import { listStored } from "../stored/stored-object.ts";
 import { ingressRules } from "./ingress-rules.ts";
-import { type IngressManifest, ingressSchema } from "./ingress-schema.ts";
+import { INGRESS_VERSIONS, type IngressManifest, ingressSchema } from "./ingress-schema.ts";
 
 interface IngressView extends Item {
   readonly created: string;
@@ -82,7 +82,7 @@ export const INGRESS: Kind = {
   spellings: /^(ingress(es)?|ing)(\.networking(\.k8s\.io)?)?$/i,
   viewer,
   manifest: {
-    versions: ["networking.k8s.io/v1"],
+    versions: INGRESS_VERSIONS,
     schema: ingressSchema,
     store: (ingress: Located<IngressManifest>) => ({ values: {}, routes: ingressRules(ingress) }),
   },

@@ -207,10 +207,10 @@ export class EdgeRun {
     const held = waiting.map(addressOf);
     if (faults.length + this.uncertified.length > 0)
       throw failure(unique([...faults, ...this.uncertified]).join("\n  "));
-    return this.steps.filter(
-      ({ kind, name, action }) =>
-        kind === "site" && !held.includes(name) && addresses.includes(name) === (action === "create"),
-    );
+    return this.steps
+      .filter(({ kind, name }) => kind === "site" && !held.includes(name))
+      .map((step): ResourceStep => (step.action === "replace" ? { ...step, action: "create" } : step))
+      .filter(({ name, action }) => addresses.includes(name) === (action === "create"));
   }
 
   /** Before the first removal, the domains of the gateways that go pass to their successors, or end. */

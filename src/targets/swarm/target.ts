@@ -2,7 +2,6 @@ import { boundPorts, exec, inspectContainer, listContainers, listServices, remov
 import { heldImages, holdImages, holdOnly, pinsOf } from "#history/images";
 import { currentRevision, type Goal, STACK_LABEL, stackLabel, stepOf, swarmTemplate } from "#model";
 import type { Host, Proposal, Target } from "#targets/shared/target";
-import { refuseIngressOnSwarm } from "#traffic/edge/ingress-checks";
 import { siteOfGoal, swarmRefusal } from "#traffic/edge/plan";
 import { allDone, refusal } from "#util";
 import { adoptionOf } from "./adopt.ts";
@@ -71,7 +70,6 @@ export function swarmTarget(cluster: Host): Target {
       return {};
     },
     async adapt(desired) {
-      refuseIngressOnSwarm(desired);
       for (const goal of desired.goals) {
         const site = siteOfGoal(project, goal);
         if (site) throw swarmRefusal(site.service);

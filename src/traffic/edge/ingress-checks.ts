@@ -1,9 +1,11 @@
-// What is refused of an Ingress for its surroundings: its Services and Secrets, the host's ports, a Swarm. Pure.
+// What is refused of an Ingress for its surroundings: its Services and Secrets, the host's ports. Pure.
 
-import { COMPOSE_LABEL, type DesiredState, fixedPorts, gatewayFor, objectKey, type Spot, serviceNameOf } from "#model";
+import { COMPOSE_LABEL, fixedPorts, gatewayFor, objectKey, type Spot, serviceNameOf } from "#model";
+import { checkAll, checkEach } from "#sources/kubernetes/faults";
 import { isProblem } from "#util";
 import { namesToCover } from "./credentials.ts";
 import type { WorkloadLookup } from "./ingress.ts";
+import { ANY_HOST } from "./layout.ts";
 import { certificatesIn, keyPairIn } from "./pem.ts";
 import { type EdgeFacts, edgePortIn, lastingHolders, spotOf } from "./plan.ts";
 import type { Site } from "./sites.ts";
@@ -39,7 +41,7 @@ function checkSecrets({ certificate, acmeRoot, secrets = {}, ingress }: Site, at
   if (!tls) return;
   if (!certificate && isWildcard(host))
     at.refuse(
-      `needs a Secret with a certificate for ${host}: one is only ordered for a host that is named in full.`,
+      `needs a Secret with a certificate for ${host === ANY_HOST ? "any host" : host}: one is only ordered for a host that is named in full.`,
       "Name the hosts, or apply a Secret of type kubernetes.io/tls and give it as secretName.",
     );
   if (acme?.root && !acmeRoot) at.refuse(`needs Secret ${acme.root}, with the ACME server's root as ca.crt.`);
@@ -53,12 +55,14 @@ function checkSecrets({ certificate, acmeRoot, secrets = {}, ingress }: Site, at
 }
 
 export function checkIngresses(facts: EdgeFacts, workloadOf: WorkloadLookup): void {
-  for (const site of appliedSites(facts)) {
+  checkEach(appliedSites(facts), (site) => {
     const at = spotOf(facts, site);
-    if (at) checkBackend(site, at, workloadOf);
     const secrets = at?.in(...(site.ingress?.tls?.field ?? [])) ?? secretSpot(facts, site);
-    if (secrets) checkSecrets(site, secrets);
-  }
+    checkAll(
+      () => at && checkBackend(site, at, workloadOf),
+      () => secrets && checkSecrets(site, secrets),
+    );
+  });
 }
 
 /** What has the ports serves a live site, so an Ingress never takes them from it. */
@@ -84,13 +88,4 @@ export function refuseIngressOnHeldPorts(facts: EdgeFacts): void {
       IGNORE_HINT,
     ].join("\n"),
   );
-}
-
-export function refuseIngressOnSwarm({ applied = {}, objects = {} }: DesiredState): void {
-  for (const [key, at] of Object.entries(applied))
-    if (objects[key]?.routes)
-      at.in("kind").refuse(
-        "cannot be Ingress on a Swarm: the edge serves one engine.",
-        `Give the Service the type LoadBalancer or NodePort. ${IGNORE_HINT}`,
-      );
 }

@@ -162,12 +162,19 @@ export function siteSteps(project: string, routes: readonly Route[], table: Tabl
     const taken = wider && wider.site.project !== project ? `, and no longer to ${ownerText(wider.site)}` : "";
     return `it leads to ${backendText(route.site)}${taken}`;
   };
+  const actionOf = (route: Route): ResourceStep["action"] =>
+    route.site.ingress && had.some((one) => sameDomain(one, route)) ? "replace" : "create";
   const own = routes.filter(({ site }) => site.project === project);
   return [
     ...own
       .filter((route) => !had.some((one) => same(one, heldRoute(route))))
       .map(
-        (route): ResourceStep => ({ kind: "site", name: addressOf(route), action: "create", cause: causeOf(route) }),
+        (route): ResourceStep => ({
+          kind: "site",
+          name: addressOf(route),
+          action: actionOf(route),
+          cause: causeOf(route),
+        }),
       ),
     ...had
       .filter((one) => one.project === project && !own.some((route) => sameDomain(one, route)))

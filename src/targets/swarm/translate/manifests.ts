@@ -24,6 +24,8 @@ interface Projected {
 const SHARES_PER_CPU = 1024;
 const START_INTERVAL_MS = 1000;
 
+import { IGNORE_HINT } from "#traffic/edge/ingress-checks";
+
 const NOT_HERE = "cannot be honoured on a Swarm.";
 
 const KINDS_OF_ONE_HOST = new Map([
@@ -34,6 +36,7 @@ const KINDS_OF_ONE_HOST = new Map([
   ["Job", "Swarm would run it again on its own, and counts tries otherwise. Use a one-shot service of a Compose file."],
   ["Pod", "A task has no lasting name. Use a Deployment."],
   ["PersistentVolume", "Use a hostPath volume."],
+  ["Ingress", `The edge serves one engine. Give the Service the type LoadBalancer. ${IGNORE_HINT}`],
 ]);
 
 /** Refuses an object for what it is, whatever pods it has. */
