@@ -4,11 +4,11 @@ import { describe, it } from "node:test";
 import { EDGE, EDGE_ENV, localRoot, NO_EDGE, removeEdge, siteProject, visit } from "../../support/edge.js";
 import { answered, assertNoneFailed, load } from "../../support/gateway.js";
 import { send } from "../../support/load.js";
-import { deployment, env, ingress, service, tlsSecret, yaml } from "../../support/manifests.js";
+import { deployment, env, ingress, object, service, tlsSecret, yaml } from "../../support/manifests.js";
 import { namespace } from "../../support/namespace.js";
 import { APP, ROOT } from "../../support/project.js";
 import { docker, until } from "../../support/run.js";
-import { selfSigned } from "../../support/servers.js";
+import { pebble, selfSigned } from "../../support/servers.js";
 
 const ECHO = readFileSync(`${ROOT}/test/support/echo-app.cjs`, "utf8");
 const echo = (name, VERSION) =>
@@ -132,6 +132,17 @@ describe("an Ingress", { skip: NO_EDGE }, () => {
       await k.apply(shop("next:80"), echo("next", "v3"), front("next"));
       await answered(running, "v3");
       assert.equal(await gateways(), before);
+    });
+
+    await t.test("orders a certificate in cert-manager's place", async (t) => {
+      const acme = await pebble(t);
+      const annotations = { "docker-orchestrate/acme-server": acme.url, "docker-orchestrate/acme-root": "root" };
+      const tls = [{ hosts: ["ordered.example"], secretName: "to-be-made" }];
+      await k.apply(
+        object("Secret", "root", { stringData: { "ca.crt": acme.root } }),
+        ingress("ordered", [["ordered.example", "/", "api:80"]], { annotations, tls }),
+      );
+      assert.equal(await visit("ordered.example", acme.ca), "api");
     });
 
     await t.test("lets a request end at a Service that no rule names any more", async () => {
