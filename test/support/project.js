@@ -190,8 +190,14 @@ async function removeNamed(name, env) {
   const docker = async (...args) => lines((await run("docker", args, { env })).stdout);
   const remove = (found, ...command) => found.length > 0 && docker(...command, ...found);
   await remove(await docker("ps", "-aq", `--filter=name=${name}`), "rm", "-fv");
+  const removeNetworks = async () => {
+    // The gateways of other tests' namespaces are on a namespace's network too.
+    for (const id of await docker("ps", "-aq", `--filter=network=${name}_default`))
+      await docker("network", "disconnect", "-f", `${name}_default`, id);
+    await remove(await docker("network", "ls", "-q", `--filter=name=${name}`), "network", "rm");
+  };
   await Promise.all([
-    docker("network", "ls", "-q", `--filter=name=${name}`).then((found) => remove(found, "network", "rm")),
+    removeNetworks(),
     docker("volume", "ls", "-q", `--filter=name=${name}`).then((found) => remove(found, "volume", "rm")),
     docker("images", "--format={{.Repository}}:{{.Tag}}").then((tags) =>
       remove(

@@ -60,7 +60,7 @@ export function hostTarget(host: Host): Target {
     },
     async conclude() {
       // A namespace that came at the same time did not see this one yet.
-      if (hasManifests(found.goals)) await linkNamespace(engine, project);
+      if (hasManifests(found.goals)) await linkNamespace(host);
       return edge?.conclude();
     },
     async begin(plan, desired, history) {
@@ -132,7 +132,7 @@ async function runProjectSteps(host: Host, { plan, goals, facts }: HostAssessmen
   await writeProjections(host, starting);
   await recordClaims(host, starting);
   // A new pod may wait for a Service of another namespace.
-  if (hasManifests(goals)) await linkNamespace(host.engine, host.project);
+  if (hasManifests(goals)) await linkNamespace(host);
   const resources = mergedResources(goals.filter((goal) => !goal.follower).map((goal) => goal.workload));
   const image = goals.find((goal) => goal.pinned)?.pinned?.imageId ?? "";
   for (const step of plan.resources)

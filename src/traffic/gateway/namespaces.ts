@@ -5,16 +5,31 @@ import {
   connectNetwork,
   disconnectNetwork,
   type Engine,
+  EngineError,
   inspectContainer,
+  inspectNetwork,
   listContainers,
-  listNetworks,
   toForeign,
 } from "#docker";
-import { COMPOSE_LABEL, type ForeignContainer, LABEL, type Labels, serviceDnsNames, serviceNameOf } from "#model";
-import { messageOf, unique } from "#util";
+import {
+  COMPOSE_LABEL,
+  type Emit,
+  type ForeignContainer,
+  LABEL,
+  type Labels,
+  serviceDnsNames,
+  serviceNameOf,
+} from "#model";
+import { allDone, messageOf, unique } from "#util";
 
 /** The first API version in which a network can be kept from becoming the default route, which would move published ports. */
 const GATEWAY_PRIORITY_API = 48;
+
+interface Linking {
+  readonly engine: Engine;
+  readonly project: string;
+  readonly emit: Emit;
+}
 
 const networkOf = (namespace: string): string => `${namespace}_default`;
 
@@ -37,35 +52,42 @@ const isOfManifest = ({ labels }: ForeignContainer): boolean => Boolean(labels[L
 const isOfCompose = (container: ForeignContainer): boolean =>
   !isOfManifest(container) && container.labels[COMPOSE_LABEL.oneOff] === "False";
 
-async function invite(engine: Engine, { id, project = "", labels }: ForeignContainer, network: string): Promise<void> {
-  const Aliases = serviceDnsNames(serviceOf(labels) ?? "", project).filter((name) => name.includes("."));
+async function invite({ engine, emit }: Linking, gateway: ForeignContainer, namespace: string): Promise<void> {
+  const { id, project = "", labels } = gateway;
+  const [service = "", network] = [serviceOf(labels), networkOf(namespace)];
+  const Aliases = serviceDnsNames(service, project).filter((name) => name !== service);
   const GwPriority = engine.api >= GATEWAY_PRIORITY_API ? -1 : undefined;
   await connectNetwork(engine, network, id, { Aliases, GwPriority }).catch(async (error) => {
+    if (!(error instanceof EngineError)) throw error;
     // The other namespace's own command may be doing the same, or removing the gateway or the network.
-    if (/not found|No such|marked for removal/i.test(messageOf(error))) return;
-    const now = await inspectContainer(engine, id);
-    if (now && !now.NetworkSettings.Networks?.[network]) throw error;
+    const [now, exists] = await Promise.all([inspectContainer(engine, id), inspectNetwork(engine, network)]);
+    if (exists && now?.State.Running && !now.NetworkSettings.Networks?.[network])
+      emit({
+        type: "warning",
+        text: `${service}.${project} does not resolve in namespace ${namespace}: ${error.message}`,
+      });
   });
 }
 
 /**
  * Makes the namespace's Services known in all others, and theirs in it. With `only`, just that one gateway joins.
- * A network that a Compose project of the same name shares is left alone.
+ * A network that a Compose project of the same name shares is left alone. So is a gateway that is stopped: the engine
+ * would let it join a network that has just gone, and could then not start it.
  */
-export async function linkNamespace(engine: Engine, namespace: string, only?: string): Promise<void> {
+export async function linkNamespace(context: Linking, only?: string): Promise<void> {
+  const { engine, project: own } = context;
   const containers = (await listContainers(engine)).map(toForeign);
-  const gateways = containers.filter(({ id, labels }) => serviceOf(labels) && (only ?? id) === id);
-  const all = unique([namespace, ...containers.filter(isOfManifest).flatMap(({ project }) => project ?? [])]);
-  if (all.length === 1) return;
-  // The engine lets a container that is stopped join a network that does not exist, and then cannot start it.
-  const networks = (await listNetworks(engine, { name: all.map(networkOf) })).map(({ Name }) => Name);
-  const isOpen = (name: string): boolean =>
-    networks.includes(networkOf(name)) && !containers.some((one) => one.project === name && isOfCompose(one));
-  for (const other of all.filter(isOpen))
-    for (const gateway of gateways) {
-      const concerns = gateway.project !== other && [gateway.project, other].includes(namespace);
-      if (concerns && !gateway.networks[networkOf(other)]) await invite(engine, gateway, networkOf(other));
-    }
+  const gateways = containers.filter(({ id, live, labels }) => live && serviceOf(labels) && (only ?? id) === id);
+  const namespaces = unique([own, ...containers.filter(isOfManifest).flatMap(({ project }) => project ?? [])]).filter(
+    (name) => !containers.some((one) => one.project === name && isOfCompose(one)),
+  );
+  await allDone(
+    gateways.map(async (gateway) => {
+      const { project, networks } = gateway;
+      for (const other of namespaces.filter((name) => name !== project && [name, project].includes(own)))
+        if (!networks[networkOf(other)]) await invite(context, gateway, other);
+    }),
+  );
 }
 
 /** Frees the namespace's network. A stopped gateway that still listed it could not start again. */

@@ -46,13 +46,13 @@ export function hostDriver(
     async create(request) {
       const replica = await steps.create(request);
       await joinNetworks(host, replica, networksFor(request.predecessor, request.others));
-      if (backendsOf(workload)) await linkNamespace(host.engine, host.project, replica.id);
       return replica;
     },
     async awaitReady(replica, startedEarlier, signal) {
       seen.set(replica.id, events.seen(replica.id));
       const container = await steps.awaitChecks(replica, startedEarlier, signal);
       startedAt.set(replica.id, container.State.StartedAt);
+      if (backendsOf(workload)) await linkNamespace(host, replica.id);
       return { finished: !container.State.Running, readyMs: startedEarlier ? undefined : timeToHealthy(container) };
     },
     async check(replica) {
