@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { ignoredText, readBundle } from "../../src/kinds/bundle.ts";
-import { withoutIgnoredIngresses } from "../../src/kinds/network/ingress.ts";
+import { INGRESS, withoutIgnoredIngresses } from "../../src/kinds/network/ingress.ts";
 import { ingressRules } from "../../src/kinds/network/ingress-rules.ts";
 import { refuseObject } from "../../src/targets/swarm/translate/manifests.ts";
 import { ingressSites } from "../../src/traffic/edge/ingress.ts";
@@ -203,6 +203,14 @@ describe("an apply refuses", () => {
       "a Swarm",
       () => refuseObject(read(simple()).objects[0]),
       /app.yaml:2: kind Ingress cannot be honoured on a Swarm/,
+    ],
+    [
+      "one path in two namespaces of the same files",
+      () => {
+        const manifests = new Map(read(simple(), simple()).objects.map((one, index) => [`n${index}`, [one]]));
+        INGRESS.manifest.goals(manifests.get("n1"), { session: { project: "n1", context: { manifests } } });
+      },
+      /repeats the host and path of app.yaml:\d+, in another namespace/,
     ],
     ["a misspelt setting", () => withoutIgnoredIngresses([], { ORCHESTRATE_INGRESS: "no" }), /can only be ignore/],
   ])

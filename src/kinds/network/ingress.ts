@@ -1,14 +1,16 @@
 // A Kubernetes Ingress. It runs nothing: it is stored with its rules, from which the edge's table is made.
 
 import type { IngressRule, StoredObject } from "#model";
-import type { Located } from "#sources/kubernetes/place";
+import { checkEach } from "#sources/kubernetes/faults";
+import type { Located, Place } from "#sources/kubernetes/place";
 import { IGNORE_VARIABLE } from "#traffic/edge/ingress-checks";
 import { ANY_HOST } from "#traffic/edge/layout";
+import { sameDomain } from "#traffic/edge/sites";
 import { omit, refusal, unique } from "#util";
 import { AGE, fields, labelsText, NAME, nameAndLabels, section, several, tableOf } from "#views/layout";
 import type { Item, Viewer } from "#views/survey";
 import { table } from "#views/text";
-import type { Kind } from "../kind.ts";
+import type { ApplyContext, Kind } from "../kind.ts";
 import { listStored } from "../stored/stored-object.ts";
 import { ingressRules } from "./ingress-rules.ts";
 import { INGRESS_VERSIONS, type IngressManifest, ingressSchema } from "./ingress-schema.ts";
@@ -75,6 +77,29 @@ const viewer: Viewer<IngressView> = {
   }),
 };
 
+/** The edge knows only the namespaces that have been applied, and none is to change unless all can. */
+function refuseSharedRoutes(ingresses: readonly Located<IngressManifest>[], { session }: ApplyContext): void {
+  const claimsOf = (ingress: Located): (IngressRule & { readonly at: Place })[] =>
+    ingressRules(ingress as Located<IngressManifest>).flatMap((rule) =>
+      rule.fallback ? [] : { ...rule, at: ingress.at.in(...rule.field) },
+    );
+  const groups = [...(session.context.manifests ?? [])];
+  const earlier = groups
+    .slice(
+      0,
+      groups.findIndex(([namespace]) => namespace === session.project),
+    )
+    .flatMap(([, objects]) => objects.filter(({ manifest }) => manifest.kind === INGRESS.name).flatMap(claimsOf));
+  checkEach(ingresses.flatMap(claimsOf), (rule) => {
+    const other = earlier.find((one) => sameDomain(one, rule));
+    if (other)
+      rule.at.refuse(
+        `repeats the host and path of ${other.at.where}, in another namespace.`,
+        "Give one of them another.",
+      );
+  });
+}
+
 export const INGRESS: Kind = {
   name: "Ingress",
   plural: "ingresses",
@@ -85,6 +110,10 @@ export const INGRESS: Kind = {
     versions: INGRESS_VERSIONS,
     schema: ingressSchema,
     store: (ingress: Located<IngressManifest>) => ({ values: {}, routes: ingressRules(ingress) }),
+    goals(ingresses: readonly Located<IngressManifest>[], context) {
+      refuseSharedRoutes(ingresses, context);
+      return [];
+    },
   },
 };
 
