@@ -19,6 +19,7 @@ export async function removeProject(session: Session): Promise<Summary> {
         ? [`Project ${session.project} also holds what manifests made, which would go too: ${applied.join(", ")}.`]
         : [],
     goals: [],
+    objects: {},
     removals: Object.fromEntries(services.map((service) => [service, "down"])),
     ownGrace: true,
   });

@@ -8,6 +8,7 @@ import { NAMESPACES } from "#views/objects/namespaces";
 import { REPLICA_SETS } from "#views/objects/replica-sets";
 import { COMPOSE_WORKLOAD } from "./compose/service.ts";
 import { type Kind, type ManifestKind, type ObjectRef, objectRef, type WorkloadKind } from "./kind.ts";
+import { INGRESS } from "./network/ingress.ts";
 import { SERVICE, SERVICE_WORKLOAD } from "./network/service.ts";
 import { CLAIM } from "./stored/claim.ts";
 import { CONFIG_MAP } from "./stored/config-map.ts";
@@ -48,6 +49,7 @@ export const KINDS: readonly Kind[] = [
   SECRET,
   CLAIM,
   PERSISTENT_VOLUME,
+  INGRESS,
   EVENT,
   NAMESPACE,
 ];

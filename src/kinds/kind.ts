@@ -79,7 +79,7 @@ export interface ManifestKind<M extends Manifest = Manifest> {
   goals?(objects: readonly Located<M>[], context: ApplyContext): AppliedGoal[] | Promise<AppliedGoal[]>;
   /** The goals for objects that a request affects without naming them. */
   following?(session: Session, request: ChangeRequest): Goal[];
-  store?(object: Located<M>): Pick<StoredObject, "values" | "type">;
+  store?(object: Located<M>): Pick<StoredObject, "values" | "type" | "routes">;
   /** The fields of a manifest that `store` would turn into these values. */
   restore?(values: StoredObject["values"]): object;
   /** No output may show its values. */

@@ -26,10 +26,10 @@ if (process.env.SERVE_GRPC) {
   });
   // The bytes of grpc.health.v1's messages. What it knows is SERVING unless it is BROKEN.
   server.addService(
-    { check: { path: "/grpc.health.v1.Health/Check", ...codec } },
+    { check: { path: "/grpc.health.v1.Health/Check", ...codec, requestDeserialize: (bytes) => bytes } },
     {
       check: ({ request }, answer) =>
-        request === "" || request.endsWith("test.App")
+        request.length === 0 || String(request).endsWith("test.App")
           ? answer(null, [8, process.env.BROKEN ? 2 : 1])
           : answer({ code: grpc.status.NOT_FOUND }),
     },

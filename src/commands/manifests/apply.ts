@@ -9,6 +9,7 @@ import { toStored } from "#kinds/stored/stored-object";
 import {
   deploysVersion,
   goalOf,
+  hasIngress,
   manifestOf,
   type ObjectResult,
   type Objects,
@@ -104,6 +105,7 @@ export async function applyObjects(
     goals: goals.map((goal) => (goal.startsPaused ? { ...goal, count: 0 } : goal)),
     removals: {},
     objects,
+    applied: Object.fromEntries(all.map(({ key, at }) => [key, at])),
     questions: goals.flatMap(({ question }) => question ?? []),
     async commit() {
       await store.update((history) => hooks.record(history, false));
@@ -112,8 +114,9 @@ export async function applyObjects(
     },
     stamp: (name) => ({ cause: options.cause ?? goals.find(({ workload }) => workload.name === name)?.cause }),
   };
-  if (goals.length === 0 && !flags.dryRun) await request.commit?.();
-  const summary = goals.length > 0 ? await converge(session, request) : idleSummary(session);
+  const converges = goals.length > 0 || hasIngress(objects);
+  if (!converges && !flags.dryRun) await request.commit?.();
+  const summary = converges ? await converge(session, request) : idleSummary(session);
   for (const { workload, count } of goals.filter(({ startsPaused }) => startsPaused && !flags.dryRun))
     await store.amend(workload.name, (record) => ({ ...record, count, paused: true, state: "paused" }));
   if (summary.result === "ok") await store.update((history) => hooks.record(history, true));

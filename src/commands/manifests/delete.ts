@@ -3,7 +3,7 @@ import { readObjects, writeObjects } from "#history/objects";
 import { workloadKind } from "#kinds/all";
 import { hookEvents } from "#kinds/helm";
 import { type ObjectRef, qualifiedName } from "#kinds/kind";
-import { currentWorkload, manifestOf, type ObjectResult, type Objects, type Summary } from "#model";
+import { currentWorkload, hasIngress, manifestOf, type ObjectResult, type Objects, type Summary } from "#model";
 import { hasAppliedReplicas, hasOnlyDeleted, liveWorkload, liveWorkloads, type Session } from "#session";
 import type { Located } from "#sources/kubernetes/place";
 import { messageOf, omit, refusal } from "#util";
@@ -40,7 +40,9 @@ export async function deleteObjects(
 
   const removals = Object.fromEntries(names.map((name) => [name, "deleted"]));
   const summary =
-    names.length > 0 ? await converge(session, { goals: [], removals, ownGrace: true }) : idleSummary(session);
+    names.length > 0 || hasIngress(stored)
+      ? await converge(session, { goals: [], removals, objects, ownGrace: true })
+      : idleSummary(session);
   const results = existing.map(
     ({ kind, name }): ObjectResult => ({ object: qualifiedName(kind, name), result: "deleted" }),
   );

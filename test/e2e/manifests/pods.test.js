@@ -135,8 +135,12 @@ describe("a pod", { concurrency: 3 }, () => {
       for (const text of output) assert.ok(!text.includes("horse") && !text.includes(btoa(PASSWORD)), text);
     });
 
-    await t.test("leaves its claim's data and no Secret file when it is deleted", async () => {
-      await k.text("delete -f all");
+    await t.test("leaves its claim's data, and no emptyDir or Secret file, when it is deleted", async () => {
+      const own = `--filter=label=com.docker.compose.project=${p.name}`;
+      const scratch = async () => (await p.docker("volume", "ls", "-q", own)).match(/^[\da-f]{64}$/gm) ?? [];
+      assert.equal((await scratch()).length, 2);
+      assert.doesNotMatch(await k.text("delete -f all"), /What \S+ had at/);
+      assert.deepEqual(await scratch(), []);
       const secrets = await p.docker("volume", "ls", "-q", `--filter=name=${p.name}_secret`);
       const left = await p.docker(
         "run",

@@ -2,9 +2,10 @@
 
 import { inspectContainer } from "#docker";
 import type { Container, Goal, PinnedGoal, Replica, ReplicaRef } from "#model";
-import { goalOf, isLive, parentsOf, revisionOf, secretPaths } from "#model";
+import { backendsOf, goalOf, isLive, parentsOf, revisionOf, secretPaths } from "#model";
 import { say } from "#rollout/progress";
 import type { ReplicaDriver } from "#rollout/seams";
+import { linkNamespace } from "#traffic/gateway/namespaces";
 import type { GatewayRouter } from "#traffic/gateway/router";
 import { readSecret } from "../containers/copied-files.ts";
 import type { ServiceRun } from "../context.ts";
@@ -51,6 +52,7 @@ export function hostDriver(
       seen.set(replica.id, events.seen(replica.id));
       const container = await steps.awaitChecks(replica, startedEarlier, signal);
       startedAt.set(replica.id, container.State.StartedAt);
+      if (backendsOf(workload)) await linkNamespace(host, replica.id);
       return { finished: !container.State.Running, readyMs: startedEarlier ? undefined : timeToHealthy(container) };
     },
     async check(replica) {
