@@ -21,12 +21,14 @@ export interface Bundle {
 
 const CLUSTER_KINDS = `Namespace IngressClass Gateway GatewayClass HTTPRoute GRPCRoute HorizontalPodAutoscaler
   VerticalPodAutoscaler PodDisruptionBudget PriorityClass ResourceQuota ServiceAccount Role RoleBinding ClusterRole
-  ClusterRoleBinding StorageClass ServiceMonitor PodMonitor PrometheusRule`.split(/\s+/);
+  ClusterRoleBinding StorageClass ServiceMonitor PodMonitor PrometheusRule Certificate Issuer ClusterIssuer
+  ManagedCertificate`.split(/\s+/);
 
 const REASONS = new Map([
   ["NetworkPolicy", "the pods of a namespace all reach each other, so it would protect nothing"],
   ["LimitRange", "set the resources of each container"],
-  ["Kustomization", "render it first, and pipe the result into -f -"],
+  ["Kustomization", "name its folder with -k"],
+  ["CronJob", "nothing of ours runs between commands, so have the host's cron delete and apply a Job"],
 ]);
 
 function checkObject(at: Place): Located[] {

@@ -45,9 +45,16 @@ function releaseOf(objects: readonly Member[], before: Release | undefined, hist
   return { event: absent ? "install" : "upgrade", digest, since: history.changes };
 }
 
+/** An edit of one object is no event of its release. */
+export const withoutHooks = <T>(due: readonly T[]): HookPlan<T> => ({
+  due,
+  idle: [],
+  arrange: (goals) => [...goals],
+  record: (stored) => stored,
+});
+
 export function planHooks<T extends Member>(objects: readonly T[], history: History): HookPlan<T> {
-  if (!objects.some(isHook))
-    return { due: objects, idle: [], arrange: (goals) => [...goals], record: (stored) => stored };
+  if (!objects.some(isHook)) return withoutHooks(objects);
   const labels = objects.map(({ manifest }) => manifest.metadata.labels ?? {});
   const name = labels.flatMap((one) => one["app.kubernetes.io/instance"] ?? one.release ?? [])[0] ?? "";
   const release = releaseOf(

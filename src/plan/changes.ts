@@ -92,7 +92,7 @@ function whyStale(replica: Replica, { goal, identity, record, forced, project }:
   const workload = inSlot(goal.workload, replica.number);
   if (!identity.hashes.includes(replica.hash)) {
     const before = revisionOf(replica, record)?.workload;
-    return before ? describeChange(before, workload) : "configuration changed";
+    return before ? describeChange(before, goal.workload) : "configuration changed";
   }
   if (identity.imageId && !sameImage(replica, identity)) return `another image is behind ${workload.image}`;
   // A gateway's files are reloaded in place.

@@ -97,7 +97,7 @@ export function planText(plan: ProjectPlan, paint: Paint): string {
       ];
     }),
     ...(shown.length < plan.services.length ? [paint("dim", `  ${quiet.length} services: skip (unchanged)`)] : []),
-    ...(plan.services.length === 0 ? ["  no service"] : []),
+    ...(plan.services.length + plan.resources.length === 0 ? ["  no service"] : []),
     ...plan.questions.map((question) => paint("yellow", inert(`  ${question}`))),
   ];
   return lines.join("\n");

@@ -4,14 +4,17 @@ import { it } from "node:test";
 import { brotliDecompressSync } from "node:zlib";
 import { decode, encode } from "../../src/history/store.ts";
 
-const SAMPLE = readFileSync("test/fixtures/history-format-1.txt", "utf8").trim();
 const storedJson = (data) => JSON.parse(brotliDecompressSync(Buffer.from(data.split(":")[1], "base64")));
 const workloadsOf = ({ services }) =>
   Object.values(services).flatMap(({ revisions }) => revisions.map((one) => one.workload));
 
-it("stores what it read of format 1 unchanged", () => {
-  assert.deepEqual(storedJson(encode(decode(SAMPLE, "p"))), storedJson(SAMPLE));
-});
+for (const format of ["1", "2"]) {
+  it(`stores what it read of format ${format} unchanged, and in that format`, () => {
+    const sample = readFileSync(`test/fixtures/history-format-${format}.txt`, "utf8").trim();
+    const stored = encode(decode(sample, "p"));
+    assert.deepEqual([stored.split(":")[0], storedJson(stored)], [format, storedJson(sample)]);
+  });
+}
 
 it("tells a stored workload's kind by its manifest", () => {
   const revisions = [{}, { manifest: { kind: "Deployment" } }, { manifest: { kind: "Service" } }].map((workload) => ({

@@ -3,7 +3,7 @@
 import { converge } from "#converge/converge";
 import { readObjects, writeObjects } from "#history/objects";
 import { KINDS, withKinds, workloadKind } from "#kinds/all";
-import { planHooks } from "#kinds/helm";
+import { planHooks, withoutHooks } from "#kinds/helm";
 import { type AppliedGoal, type ApplyOptions, appliedState, type ObjectRef, qualifiedName } from "#kinds/kind";
 import { toStored } from "#kinds/stored/stored-object";
 import {
@@ -29,7 +29,7 @@ import { same } from "#util";
 import { idleSummary } from "./namespaces.ts";
 
 /** The namespace's stored objects as they will be, and the goals. Throws with every object that cannot be applied here. */
-async function wantedState(
+export async function wantedState(
   session: Session,
   all: readonly (Located & ObjectRef)[],
   stored: Objects,
@@ -77,7 +77,7 @@ export async function applyObjects(
 ): Promise<Summary> {
   const { store, locking, target, flags } = session;
   const before = store.history;
-  const hooks = planHooks(withKinds(located), before);
+  const hooks = options.result ? withoutHooks(withKinds(located)) : planHooks(withKinds(located), before);
   const all = hooks.due;
   const [stored, replicas] = await Promise.all([readObjects(locking.records), target.replicas()]);
   const wanted = await wantedState(session, all, stored, replicas);

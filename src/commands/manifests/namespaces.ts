@@ -40,23 +40,48 @@ export async function inNamespaces(
   if (groups.size > 1 && !flags.dryRun)
     for (const namespace of groups.keys()) await run({ ...context, emit: () => {} }, namespace, true);
 
-  let total: Summary | undefined;
   try {
-    for (const namespace of groups.keys()) {
-      const summary = await run(context, namespace, flags.dryRun);
-      total = total ? joined(total, summary) : summary;
-      if (summary.result === "failed" || summary.result === "interrupted") break;
-    }
+    return await inTurn(calledFirst(groups).map((namespace) => () => run(context, namespace, flags.dryRun)));
   } finally {
     const text = mentionsIgnored && ignoredText(bundle);
     if (text) context.emit({ type: "warning", text });
+  }
+}
+
+/** A pod may wait for a Service of another namespace, so one whose Service is named goes before those that name it. */
+function calledFirst(groups: ReadonlyMap<string, readonly Located[]>): string[] {
+  const [seen, order] = [new Set<string>(), [] as string[]];
+  const visit = (namespace: string): void => {
+    if (seen.has(namespace)) return;
+    seen.add(namespace);
+    const text = groups.size > 1 ? JSON.stringify(groups.get(namespace)?.map(({ manifest }) => manifest)) : "";
+    for (const [other, objects] of groups)
+      if (
+        objects.some(
+          ({ manifest: { kind, metadata } }) => kind === "Service" && text.includes(`${metadata.name}.${other}`),
+        )
+      )
+        visit(other);
+    order.push(namespace);
+  };
+  for (const namespace of groups.keys()) visit(namespace);
+  return order;
+}
+
+/** Does one after the other, until one fails. */
+export async function inTurn(steps: readonly (() => Promise<Summary>)[]): Promise<Summary | undefined> {
+  let total: Summary | undefined;
+  for (const step of steps) {
+    const summary = await step();
+    total = total ? joined(total, summary) : summary;
+    if (summary.result === "failed" || summary.result === "interrupted") break;
   }
   return total;
 }
 
 const joined = (a: Summary, b: Summary): Summary => ({
   ...b,
-  project: `${a.project},${b.project}`,
+  project: a.project === b.project ? a.project : `${a.project},${b.project}`,
   plan: {
     ...b.plan,
     resources: [...a.plan.resources, ...b.plan.resources],

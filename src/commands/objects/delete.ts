@@ -7,27 +7,12 @@ import { type Context, type Session, withProject } from "#session";
 import { refusal, unique } from "#util";
 import { survey } from "#views/survey";
 import { deleteObjects } from "../manifests/delete.ts";
-import { idleSummary } from "../manifests/namespaces.ts";
+import { idleSummary, inTurn } from "../manifests/namespaces.ts";
 import { replacePods } from "./delete-pods.ts";
 import { deleteNamespace } from "./namespace.ts";
 import { matchesIn, type Selection } from "./selection.ts";
 
 type DeleteContext = Context<{ readonly ignoreNotFound?: boolean }>;
-
-/** Does one after the other, until one fails. */
-async function inTurn(steps: readonly (() => Promise<Summary>)[]): Promise<Summary | undefined> {
-  let total: Summary | undefined;
-  for (const step of steps) {
-    const summary = await step();
-    total = {
-      ...summary,
-      services: [...(total?.services ?? []), ...summary.services],
-      objects: [total?.objects ?? [], summary.objects ?? []].flat(),
-    };
-    if (summary.result === "failed" || summary.result === "interrupted") break;
-  }
-  return total;
-}
 
 /** A name is taken as it is: unlike in `get`, a deployment's does not stand for its pods. */
 async function objectsOf(session: Session, selection: Selection): Promise<ObjectRef[]> {

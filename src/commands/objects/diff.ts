@@ -2,9 +2,8 @@
 
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from "diff";
 import { readObjects } from "#history/objects";
-import { KINDS, withKinds } from "#kinds/all";
-import { type AppliedGoal, type ObjectRef, qualifiedName } from "#kinds/kind";
-import { toStored } from "#kinds/stored/stored-object";
+import { withKinds } from "#kinds/all";
+import { type ObjectRef, qualifiedName } from "#kinds/kind";
 import { goalOf, type History, manifestOf, type Objects, type Workload } from "#model";
 import { HIDDEN, hiddenAs } from "#secrets/context";
 import { hider, mapStrings, sensitiveValues, stringsIn } from "#secrets/sensitive";
@@ -14,7 +13,7 @@ import type { Located } from "#sources/kubernetes/place";
 import { secretTexts } from "#sources/kubernetes/values";
 import { canonical, mapValues, omit } from "#util";
 import { yamlText } from "#views/text";
-import { applyObjects } from "../manifests/apply.ts";
+import { applyObjects, wantedState } from "../manifests/apply.ts";
 import { inNamespaces } from "../manifests/namespaces.ts";
 import { storedManifest } from "./live.ts";
 
@@ -26,18 +25,7 @@ interface Side {
 }
 
 async function sideAfter(session: Session, all: readonly (Located & ObjectRef)[], before: Side): Promise<Side> {
-  const objects = { ...before.objects };
-  for (const object of all) {
-    const content = object.kind.manifest?.store?.(object);
-    if (content) objects[object.key] = toStored(object, content, objects[object.key]);
-  }
-  const replicas = await session.target.replicas();
-  const goals: AppliedGoal[] = [];
-  for (const kind of KINDS) {
-    const own = all.filter((object) => object.kind === kind);
-    if (own.length > 0)
-      goals.push(...((await kind.manifest?.goals?.(own, { session, replicas, objects, goals })) ?? []));
-  }
+  const { objects, goals } = await wantedState(session, all, before.objects, await session.target.replicas());
   return { history: session.store.history, objects, running: (service) => goalOf({ goals }, service) };
 }
 

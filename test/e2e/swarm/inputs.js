@@ -1,7 +1,8 @@
 // Part of swarm.test.js, which starts the Swarm.
 import assert from "node:assert/strict";
 import { it } from "node:test";
-import { deployment, env, object, service, yaml } from "../../support/manifests.js";
+import { daemonSet, deployment, env, job, object, service, statefulSet, yaml } from "../../support/manifests.js";
+import { sleeper } from "../../support/namespace.js";
 import { APP, HAPROXY } from "../../support/project.js";
 import { until } from "../../support/run.js";
 import { FIRST, REGISTRY, shell } from "../../support/swarm.js";
@@ -186,6 +187,23 @@ export function inputTests(lab) {
       assert.deepEqual(await p.objects(), []);
     });
 
+    await t.test("names at once all the kinds that it cannot express", async () => {
+      const kinds = [
+        statefulSet("db", { image: APP }),
+        job("seed", { image: APP }),
+        object("Pod", "one", { spec: { containers: [{ name: "app", image: APP }] } }),
+        object("PersistentVolume", "disk", { spec: { hostPath: { path: "/srv" } } }),
+        object("Ingress", "web", {
+          apiVersion: "networking.k8s.io/v1",
+          spec: { defaultBackend: { service: { name: "web", port: { number: 80 } } } },
+        }),
+      ];
+      const { stderr } = await k(2, "apply -f - --target swarm", yaml(...kinds));
+      for (const { kind } of kinds)
+        assert.match(stderr, new RegExp(`input:\\d+: kind ${kind} cannot be honoured on a Swarm`));
+      assert.deepEqual(await p.objects(), []);
+    });
+
     await t.test("reaches the pods through their Service", async () => {
       await k(0, "apply -f - --target swarm", manifests("v1"));
       await answers("v1");
@@ -208,6 +226,15 @@ export function inputTests(lab) {
       await answers("v1");
       assert.equal(await read(), "hush-v1v1data/kept");
       assert.match((await k(0, "get pods -l app=web")).stdout, /_web\.1\.\w+ +1\/1 +Running/);
+    });
+
+    await t.test("runs a DaemonSet on every node", async () => {
+      const agent = yaml(daemonSet("agent", sleeper()));
+      await k(0, "apply -f -", agent);
+      assert.deepEqual((await p.service("agent")).Spec.Mode, { Global: {} });
+      const nodes = (await p.docker("node", "ls", "-q")).split("\n").length;
+      assert.match((await k(0, "get ds")).stdout, new RegExp(`agent +${nodes} +${nodes} +${nodes}`));
+      await k(0, "delete -f -", agent);
     });
 
     await t.test("keeps the Secret out of history and the service's spec", async () => {
