@@ -1,6 +1,6 @@
 // The one planner: a pure function of what is wanted and what runs, on a host and on a Swarm.
 import type { DesiredState, Goal, ProjectPlan, Replica, ResourceStep, ServicePlan } from "#model";
-import { COMPOSE_LABEL, currentWorkload, emptyPlan, isLive, LABEL, ofService, parentsOf } from "#model";
+import { COMPOSE_LABEL, currentWorkload, emptyPlan, isLive, isReady, LABEL, ofService, parentsOf } from "#model";
 import { refusal, unique } from "#util";
 import { refuseFinishing } from "./canary.ts";
 import { type DataFacts, dataQuestions } from "./data/risks.ts";
@@ -74,7 +74,22 @@ export function planProject<Facts extends { readonly goal: Goal }>(
     const own = facts.get(service);
     return own ? dataQuestions(rules.dataFacts(own), world) : [];
   });
+  questions.push(...services.flatMap((plan) => quorumQuestions(plan, ofService(world.replicas, plan.service))));
   return { project: world.project, resources: world.resources, services, questions };
+}
+
+/** Kubernetes stops no further pod of a StatefulSet while one is down, since the rest may need a majority. */
+function quorumQuestions({ policy, batches }: ServicePlan, replicas: readonly Replica[]): string[] {
+  const moves = policy?.ordinals ? batches.flat() : [];
+  const down = replicas.find(
+    (one) => isLive(one) && !isReady(one) && !moves.some(({ number }) => number === one.number),
+  );
+  const next = replicas.find(
+    (one) => isReady(one) && moves.some(({ incoming, outgoing }) => incoming && outgoing?.id === one.id),
+  );
+  return down && next
+    ? [`Pod ${down.name} is not ready, and ${next.name} would be down too while it is replaced.`]
+    : [];
 }
 
 /** The dependencies whose replacement makes the goal's replicas go too. */

@@ -16,6 +16,8 @@ export interface ServiceStatus {
   readonly updated: number;
   readonly ready: number;
   readonly old: number;
+  /** Those that a partition or `OnDelete` keeps at another revision. They are not old, and may be among the ready. */
+  readonly held?: number;
   /** It is a Kubernetes Deployment. */
   readonly deployment?: true;
   /** With `down`, none of its replicas is ready. */
@@ -42,6 +44,7 @@ export function statusOf(
   const isWanted = (replica: Replica): boolean =>
     revision !== undefined && (runs(replica, revision.pinned) || isHeld(revision.workload, replica.number));
   const updated = live.filter((replica) => isWanted(replica) && !record.forced[replica.id]);
+  const held = updated.filter((replica) => revision && !runs(replica, revision.pinned)).length;
   const ended = own.length > 0 && own.every(({ finished, members }) => finished && members);
   const ready = updated.filter(isReady).length;
   const slots = new Set(own.map(({ number }) => number)).size;
@@ -57,7 +60,8 @@ export function statusOf(
     revision: record.current,
     state,
     desired: expected,
-    updated: updated.length,
+    updated: updated.length - held,
+    ...(held > 0 && { held }),
     ready,
     old: live.length - updated.length,
     ...(revision?.workload.kind === "Deployment" && { deployment: true }),
@@ -68,15 +72,15 @@ export function statusOf(
   };
 }
 
-export function describeStatus({ revision, state, desired, updated, ready, old, canary }: ServiceStatus): string {
-  const counts = `${updated} of ${desired} updated, ${ready} ready${old > 0 ? `, ${old} old` : ""}${canary ? `, a canary at ${canary.share}%${canary.down ? " that is down" : ""}` : ""}`;
+export function describeStatus({ revision, state, desired, updated, held, ready, old, canary }: ServiceStatus): string {
+  const counts = `${updated} of ${desired} updated${held ? `, ${held} held back` : ""}, ${ready} ready${old > 0 ? `, ${old} old` : ""}${canary ? `, a canary at ${canary.share}%${canary.down ? " that is down" : ""}` : ""}`;
   const words: Readonly<Record<typeof state, string>> = {
     rolling: "is rolling out",
     complete: "is rolled out",
     paused: "is paused",
     failed: "failed",
     "rolled-back": "failed, and was rolled back",
-    interrupted: "was interrupted; `docker orchestrate deploy` or `rollout undo` carries on",
+    interrupted: "was interrupted; the same command again, or `rollout undo`, carries on",
     degraded: "was rolled out, but is no longer ready",
   };
   return `revision ${revision} ${words[state]}${desired > 0 || old > 0 ? ` (${counts})` : ""}`;

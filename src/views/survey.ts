@@ -82,11 +82,6 @@ export interface Viewer<View extends Item = Item> {
   describe(item: View, survey: Survey): { readonly text: string; readonly data?: object };
 }
 
-/** A LoadBalancer is open on every address of the host. */
-const serviceStatus = (spec: { readonly type?: string } | undefined): object => ({
-  status: { loadBalancer: spec?.type === "LoadBalancer" ? { ingress: [{ ip: "0.0.0.0" }] } : {} },
-});
-
 /** A record's manifest, with what commands have changed since it was applied. */
 export function shownManifest(namespace: string, record: ServiceRecord): Manifest | undefined {
   const manifest = manifestOf(currentWorkload(record));
@@ -95,7 +90,6 @@ export function shownManifest(namespace: string, record: ServiceRecord): Manifes
   const { apiVersion, kind, metadata, spec } = manifest;
   const creationTimestamp = timestamp(record.revisions[0]?.time ?? "");
   const head = { apiVersion, kind, metadata: { ...metadata, namespace, creationTimestamp } };
-  if (kind === "Service") return { ...head, spec, ...serviceStatus(spec) };
   if (!hasPods(workload) || workload.fixedCount) return { ...head, spec };
   if (kind !== "Deployment") return { ...head, spec: { ...spec, replicas: record.count } };
   const annotations = { ...metadata.annotations, "deployment.kubernetes.io/revision": String(record.current) };

@@ -262,13 +262,17 @@ const viewer: Viewer<ServiceView> = {
       const workload = currentWorkload(record);
       if (!manifest || !workload) return [];
       const own = ownAdmissionNetworks(session.project, workload);
+      const pending = "pending" in workload;
+      const address = gatewayFor(workload) ? addressesOf(service, session.project)[0] : "None";
+      const spec = { type: "ClusterIP" as const, clusterIP: address, ...manifest.spec };
+      // A LoadBalancer is open on every address of the host.
+      const loadBalancer = spec.type === "LoadBalancer" && !pending ? { ingress: [{ ip: "0.0.0.0" }] } : {};
       return {
-        type: "ClusterIP" as const,
-        ...manifest.spec,
+        ...spec,
         ...manifest.metadata,
-        manifest,
-        pending: "pending" in workload,
-        address: gatewayFor(workload) ? addressesOf(service, session.project)[0] : "None",
+        manifest: { ...manifest, spec, status: { loadBalancer } },
+        pending,
+        address,
         endpoints: services
           .filter(
             (one) =>

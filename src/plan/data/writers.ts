@@ -105,8 +105,8 @@ function neighboursOn(source: string, self: Goal, world: Writers): Neighbour[] {
   const replaced = world.goals.filter((goal) => !goal.scaleOnly || goal.count === 0 || isSelf(goal));
   const wanted = world.goals.flatMap((goal): Neighbour[] => {
     const { name, oneShot } = goal.workload;
-    const mount = on(writtenByAll(goal, world), source, world);
-    if (!mount || isSelf(goal) || goal.count === 0 || oneShot) return [];
+    const mount = !isSelf(goal) && goal.count > 0 && !oneShot && on(writtenByAll(goal, world), source, world);
+    if (!mount) return [];
     const slots = slotsHad(name, source, world);
     return [
       {

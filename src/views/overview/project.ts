@@ -1,7 +1,7 @@
 // A project at a glance. Pure.
 
 import type { Commit, Replica, Revision, Workload } from "#model";
-import { gatewayFor, hashedPart, isCanary, isLive, isReady, LABEL, revisionOf } from "#model";
+import { currentWorkload, gatewayFor, hashedPart, isCanary, isHeld, isLive, isReady, LABEL, revisionOf } from "#model";
 import { servingRevision } from "#session";
 import { addressOf, domainsIn } from "#traffic/edge/sites";
 import { differingKeys, plural, same, unique } from "#util";
@@ -60,7 +60,10 @@ function engineDrift({ record, replicas, status }: SurveyedService): string[] {
   const settled = record.state === "complete";
   const foreign = live.filter((replica) => {
     const number = revisionOf(replica, record)?.number;
-    return number === undefined || (settled && number !== record.current);
+    const workload = currentWorkload(record);
+    return (
+      number === undefined || (settled && number !== record.current && !(workload && isHeld(workload, replica.number)))
+    );
   });
   const miscounted = settled && status.desired > 0 && live.length > 0 && replicas.length !== status.desired;
   return [

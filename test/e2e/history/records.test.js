@@ -59,13 +59,23 @@ describe("history", { concurrency: 3 }, () => {
 
   it("refuses a record from a newer version, and leaves it alone", async (t) => {
     const p = project(t, { services: { web: idle() } });
-    const id = await storeHistory(p, "2:anything");
+    const id = await storeHistory(p, "3:anything");
     for (const command of ["deploy", "down", "rollout history web"])
-      assert.match((await p.exits(2, command)).stderr, /format 2, from a newer/);
+      assert.match((await p.exits(2, command)).stderr, /format 3, from a newer/);
     assert.deepEqual(
       [await p.ids(), await p.docker("network", "ls", "-q", "--no-trunc", `--filter=name=${p.name}`)],
       [[], id],
     );
+  });
+
+  it("reads everything in a stored record of format 2", async (t) => {
+    const p = project(t);
+    await storeHistory(p, readFileSync(`${ROOT}/test/fixtures/history-format-2.txt`, "utf8").trim());
+    const text = async (command) => (await withoutFiles(p, command)).stdout;
+    assert.match(await text("rollout history sts/db --revision 2 --show-secrets"), /\+ +value: v2/);
+    assert.match(await text("describe sts db"), /Partition: +1/);
+    assert.match(await text("get ds,jobs"), /agent +1 +0[\s\S]*migrate +Complete +1\/1[\s\S]*seed +Complete +1\/1/);
+    assert.match(await text("history"), /debug_pod +1 .*complete/);
   });
 
   it("reads everything in a stored record of format 1", async (t) => {

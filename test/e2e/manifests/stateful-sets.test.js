@@ -63,7 +63,8 @@ describe("a StatefulSet", { concurrency: 2 }, () => {
         [2, 1].flatMap((n) => [`stopping db-${n}`, `starting db-${n}`, `db-${n} is ready`]),
       );
       assert.equal(await versions(), "v1,v2,v2");
-      await k.exits(0, "rollout status db");
+      assert.match(await k.text("rollout status sts/db"), /is rolled out \(2 of 3 updated, 1 held back, 3 ready\)/);
+      assert.doesNotMatch(await k.text("status"), /drift/);
     });
 
     await t.test("makes a pod below the partition anew at its old version", async () => {
@@ -96,6 +97,22 @@ describe("a StatefulSet", { concurrency: 2 }, () => {
         /volumeClaimTemplates cannot change its names, which are data/,
       );
     });
+  });
+
+  it("asks before it stops a pod while another is down", async (t) => {
+    const k = namespace(t);
+    const readinessProbe = {
+      exec: { command: ["test", "!", "-e", "/data/sick"] },
+      periodSeconds: 1,
+      failureThreshold: 1,
+      timeoutSeconds: 10,
+    };
+    const files = (version) =>
+      set(member(version, { readinessProbe }), { replicas: 2, updateStrategy: { rollingUpdate: { partition: 1 } } });
+    await k.apply(files("v1"));
+    await k.sh("db-0", "touch /data/sick");
+    await k.text("wait --for=condition=Ready=false pod/db-0");
+    assert.match((await k.applying(2, files("v2"))).stderr, /Pod db-0 is not ready, and db-1 would be down too/);
   });
 
   it("keeps the rows of PostgreSQL through an update, an undo, and a delete and re-apply", async (t) => {

@@ -67,7 +67,8 @@ export async function removeReplicas(run: ServiceRun, leaving: readonly Replica[
       if (!staying.some((mount) => mount.source === source) && !emptyDirs.some(({ Name }) => Name === source))
         run.host.emit({ type: "note", service, text: `What ${name} had at ${target} stays in volume ${source}.` });
     }
-    say(run, `removed ${name}`);
+    const succeeded = all.some((other) => other.name === name && !leaving.some(({ id }) => id === other.id));
+    say(run, `removed ${succeeded ? "the former " : ""}${name}`);
   }
 }
 
