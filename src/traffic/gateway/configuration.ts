@@ -208,7 +208,7 @@ function backendsOf({ listen, mode }: Route): [name: string, protocol: Protocol]
 }
 
 /** After a reload the old process no longer follows DNS, so it passes what still reaches it to the new one. A stop disables that. */
-const TO_SUCCESSOR = "use_backend successor if { stopping } { nbsrv(successor) gt 0 }";
+const TO_SUCCESSOR = "use_backend successor if { stopping } { srv_is_up(successor/next) }";
 
 /** The container's health check is answered here too. */
 const successor = (prefix: string, { routes, extraLines, canaryName }: Routing): ProxySection[] => [
