@@ -5,7 +5,18 @@ import { PLUGINS } from "../test/support/plugins.js";
 import { docker } from "../test/support/run.js";
 import { cleanUp } from "./site.js";
 
-const SECTIONS = ["requests", "update", "trial", "gateway", "handover", "edge", "unchanged", "replicas", "history"];
+const SECTIONS = [
+  "requests",
+  "update",
+  "trial",
+  "gateway",
+  "handover",
+  "edge",
+  "unchanged",
+  "replicas",
+  "history",
+  "manifests",
+];
 
 const { values, positionals } = parseArgs({
   options: { repeats: { type: "string", default: "3" } },
