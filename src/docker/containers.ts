@@ -53,8 +53,15 @@ export const startContainer = (engine: Engine, id: string): Promise<void> => eng
 export const restartContainer = (engine: Engine, id: string): Promise<void> => engine.post(`/containers/${id}/restart`);
 
 /** The engine sends its `stop_signal`. With no `graceMs`, the container's own applies. */
-export const stopContainer = (engine: Engine, id: string, graceMs: number | undefined): Promise<void> =>
-  engine.post(`/containers/${id}/stop`, { query: { t: graceMs && Math.ceil(graceMs / 1000) } }).catch(tolerate(404));
+export const stopContainer = (
+  engine: Engine,
+  id: string,
+  graceMs: number | undefined,
+  signal?: string,
+): Promise<void> =>
+  engine
+    .post(`/containers/${id}/stop`, { query: { t: graceMs && Math.ceil(graceMs / 1000), signal } })
+    .catch(tolerate(404));
 
 export const awaitExitStatus = async (engine: Engine, id: string): Promise<number> =>
   (await engine.post<{ StatusCode: number }>(`/containers/${id}/wait`)).StatusCode;

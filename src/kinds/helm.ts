@@ -1,9 +1,20 @@
 // Helm's hooks, which `helm template` prints along with the rest of a chart.
 
-import { currentRevision, fileDigest, type Goal, type History, type Release } from "#model";
+import {
+  currentRevision,
+  fileDigest,
+  type Goal,
+  goalOf,
+  type History,
+  lastRun,
+  type Objects,
+  podOf,
+  type Release,
+} from "#model";
+import { hasFinished } from "#plan/service";
 import { liveWorkload } from "#session";
 import type { Located, Place } from "#sources/kubernetes/place";
-import { canonical, same } from "#util";
+import { canonical, same, unique } from "#util";
 import type { ObjectRef } from "./kind.ts";
 
 const RUN_BY_APPLY = /^(pre|post)-(install|upgrade)$/;
@@ -30,19 +41,32 @@ export interface HookPlan<T> {
   readonly idle: readonly T[];
   /** Puts the goals in the hooks' order, and has those run again that last ran for an earlier event. */
   arrange<G extends Goal>(goals: readonly G[]): G[];
+  /** The goals of the hooks that run both before and after the rest, for their second run. */
+  repeated(goals: readonly Goal[]): Goal[];
   /** Records that the event has begun, or is done. */
   record(history: History, done: boolean): History;
 }
 
-/** An apply is an install if none of its workloads exists, an upgrade if anything in it has changed, and else neither. */
-function releaseOf(objects: readonly Member[], before: Release | undefined, history: History): Release {
+/** An apply is an install if nothing of its release is there, an upgrade if anything in it has changed, and else neither. */
+function releaseOf(
+  objects: readonly Member[],
+  before: Release | undefined,
+  history: History,
+  stored: Objects,
+): Release {
   const digest = fileDigest(history.key, canonical(objects.map(({ manifest }) => manifest)));
-  const services = objects.flatMap((object) => (isHook(object) ? [] : object.service || []));
-  const absent = services.length > 0 ? !services.some((name) => liveWorkload(history, name)) : !before;
-  // One that failed is carried on, so that no hook is lost and none is repeated.
-  if (before?.event === "install" && !before.done) return { ...before, digest };
-  if (before?.digest === digest && !absent) return before;
-  return { event: absent ? "install" : "upgrade", digest, since: history.changes };
+  const exists = ({ service, key }: Member): boolean => Boolean(liveWorkload(history, service) ?? stored[key]);
+  const ordinary = objects.filter((object) => object.service && !isHook(object));
+  // Before a first install, its Secrets may have been made by hand.
+  const present = before ? objects.some(exists) : ordinary.some(exists);
+  const since = history.changes;
+  if (!present && !(before?.event === "install" && !before.done)) return { event: "install", digest, since };
+  if (before?.digest === digest) return before;
+  const unfinished = before && !before.done && (before.event === "install" || before.owes);
+  const served = ordinary.some(({ service }) => podOf(lastRun(history.services[service])?.workload));
+  // An install that failed is carried on, so that no hook is lost and none is repeated.
+  if (unfinished && before.event === "install" && !served) return { ...before, digest };
+  return { event: "upgrade", digest, since, ...(unfinished && { owes: true }) };
 }
 
 /** An edit of one object is no event of its release. */
@@ -50,29 +74,36 @@ export const withoutHooks = <T>(due: readonly T[]): HookPlan<T> => ({
   due,
   idle: [],
   arrange: (goals) => [...goals],
+  repeated: () => [],
   record: (stored) => stored,
 });
 
-export function planHooks<T extends Member>(objects: readonly T[], history: History): HookPlan<T> {
+const weightOf = ({ at }: Located): number => Number.parseInt(annotation(at, "helm.sh/hook-weight")[0] ?? "", 10) || 0;
+
+const inOrder = <T extends Member>(hooks: readonly T[]): T[] =>
+  hooks.toSorted((a, b) => weightOf(a) - weightOf(b) || (a.name < b.name ? -1 : 1));
+
+export function planHooks<T extends Member>(objects: readonly T[], history: History, stored: Objects): HookPlan<T> {
   if (!objects.some(isHook)) return withoutHooks(objects);
   const labels = objects.map(({ manifest }) => manifest.metadata.labels ?? {});
   const name = labels.flatMap((one) => one["app.kubernetes.io/instance"] ?? one.release ?? [])[0] ?? "";
-  const release = releaseOf(
-    objects,
-    Object.hasOwn(history.releases ?? {}, name) ? history.releases?.[name] : undefined,
-    history,
+  const before = Object.hasOwn(history.releases ?? {}, name) ? history.releases?.[name] : undefined;
+  const release = releaseOf(objects, before, history, stored);
+  const hooksFor = (event: string): T[] =>
+    inOrder(objects.filter(({ at }) => !release.done && hookEvents(at).includes(event)));
+  const [pre, post] = [hooksFor(`pre-${release.event}`), hooksFor(`post-${release.event}`)];
+  const owed = hooksFor("post-install").filter(
+    ({ service, key }) => release.owes && !hasFinished(history.services[service]) && !stored[key],
   );
-  const weight = ({ at }: Located): number => Number.parseInt(annotation(at, "helm.sh/hook-weight")[0] ?? "", 10) || 0;
-  const hooksOf = (phase: string): T[] =>
-    objects
-      .filter(({ at }) => !release.done && hookEvents(at).includes(`${phase}-${release.event}`))
-      .sort((a, b) => weight(a) - weight(b) || (a.name < b.name ? -1 : 1));
-  const pre = hooksOf("pre");
-  const post = hooksOf("post").filter((hook) => !pre.includes(hook));
-  const due = objects.filter((object) => !isHook(object) || pre.includes(object) || post.includes(object));
-  const stages = [...pre.map((hook) => [hook]), due.filter((one) => !isHook(one)), ...post.map((hook) => [hook])]
+  const last = unique([...owed, ...post]).filter((hook) => !pre.includes(hook));
+  const due = objects.filter((object) => !isHook(object) || pre.includes(object) || last.includes(object));
+  const stages = [...pre.map((hook) => [hook]), due.filter((one) => !isHook(one)), ...last.map((hook) => [hook])]
     .map((stage) => stage.flatMap(({ service }) => service || []))
     .filter((stage) => stage.length > 0);
+  const runsAgain = (phase: string): Partial<Goal> => ({
+    force: `Helm's ${phase}-${release.event} hook`,
+    pinned: undefined,
+  });
   return {
     due,
     idle: objects.filter((object) => !due.includes(object)),
@@ -80,18 +111,24 @@ export function planHooks<T extends Member>(objects: readonly T[], history: Hist
       goals.map((goal) => {
         const { name: service, oneShot } = goal.workload;
         const after = stages[stages.findIndex((stage) => stage.includes(service)) - 1];
-        const phase = pre.some((hook) => hook.service === service)
-          ? "pre"
-          : post.some((hook) => hook.service === service) && "post";
-        const last = currentRevision(history.services[service]);
-        const again = phase && oneShot && last && last.change <= release.since;
-        return { ...goal, after, ...(again && { force: `Helm's ${phase}-${release.event} hook`, pinned: undefined }) };
+        const [phase] =
+          Object.entries({ pre, post }).find(([, all]) => all.some((one) => one.service === service)) ?? [];
+        const earlier = (currentRevision(history.services[service])?.change ?? Infinity) <= release.since;
+        return { ...goal, after, ...(phase && oneShot && earlier && runsAgain(phase)) };
       }),
-    record(stored, done) {
+    repeated(goals) {
+      const both = post.filter((hook) => pre.includes(hook)).flatMap(({ service }) => goalOf({ goals }, service) ?? []);
+      return both
+        .filter(({ workload }) => workload.oneShot)
+        .map((goal, index, all) => ({
+          ...goal,
+          ...runsAgain("post"),
+          after: all.slice(0, index).map(({ workload }) => workload.name),
+        }));
+    },
+    record(now, done) {
       const next = done ? { ...release, done } : release;
-      return same(stored.releases?.[name], next)
-        ? stored
-        : { ...stored, releases: { ...stored.releases, [name]: next } };
+      return same(now.releases?.[name], next) ? now : { ...now, releases: { ...now.releases, [name]: next } };
     },
   };
 }

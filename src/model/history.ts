@@ -23,6 +23,8 @@ export interface Release {
   readonly digest: string;
   /** The count of changes when it began. A hook's revision of a later change is a run for this event. */
   readonly since: number;
+  /** It is an upgrade of an install whose last hooks have yet to succeed. */
+  readonly owes?: true;
   readonly done?: true;
 }
 
@@ -101,6 +103,8 @@ export interface FileState {
 
 /** What looking at the engine has shown of a service, and a later look might not. */
 export interface Findings {
+  /** Its containers exited with status 0, which was taken for their work being done. */
+  readonly finished?: boolean;
   /** The number of the revision that the pods below a partition run, and get again if they are replaced. */
   readonly heldRevision?: number;
   /** The services that it has run beside on each volume or folder. Its own name stands for a second replica. */
@@ -136,8 +140,8 @@ export interface ServiceRecord extends Findings {
   readonly maintenance?: { readonly since: string; readonly page: string };
   readonly canary?: CanaryState;
   readonly previous?: LastOutput;
-  /** Its containers exited with status 0 on a first deploy, which was taken for their work being done. */
-  readonly finished?: boolean;
+  /** The revision of a Job of which a pod was last started. */
+  readonly started?: number;
   /** The change that removed the service. Negative when that was an undo, which no later undo takes back. */
   readonly removed?: number;
   readonly origin: Origin;

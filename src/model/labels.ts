@@ -41,6 +41,10 @@ export const LABEL = {
   pod: "docker-orchestrate.pod",
   /** On the main container of a pod whose name passes on to its successor: that name. */
   podName: "docker-orchestrate.pod-name",
+  /** On the main container of a pod: all that run beside it, as `NAME:ROLE`, so that a removed one is missed. */
+  members: "docker-orchestrate.members",
+  /** On a container of a Job: the signal with which we stop it. Anyone else kills it, so that it cannot pass for done. */
+  stopSignal: "docker-orchestrate.stop-signal",
   /** On the main container of a pod that is meant to end. */
   finite: "docker-orchestrate.finite",
   /** On the volume of an emptyDir, which goes with its pod. */

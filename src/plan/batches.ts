@@ -75,8 +75,8 @@ export const planRollout = (input: RolloutInput): RolloutPlan =>
   input.policy.ordinals ? planOrdinals(input, input.policy.ordinals) : planInterchangeable(input);
 
 /**
- * Each slot is planned as a service of one replica. Missing pods come first, from the lowest. Then the surplus goes, and
- * last the stale are replaced, both from the highest. One that is down goes before any that serves.
+ * Each slot is planned as a service of one replica. Pods that are missing or down come first, from the lowest. Then the
+ * surplus goes, and last the stale are replaced, both from the highest.
  */
 function planOrdinals(input: RolloutInput, { parallel, partition }: Ordinals): RolloutPlan {
   const { replicas, policy, reserved = [], limit = Infinity } = input;
@@ -100,19 +100,25 @@ function planOrdinals(input: RolloutInput, { parallel, partition }: Ordinals): R
     .filter((move) => !missing.includes(move))
     .sort((a, b) => Number(outgoing(a)?.ready) - Number(outgoing(b)?.ready) || b.number - a.number)
     .slice(0, Math.max(0, limit - updated.length - missing.length));
+  const down = parallel ? [] : stale.filter((move) => !outgoing(move)?.ready);
   const surplus = replicas.filter(({ number }) => number > count).sort((a, b) => b.number - a.number);
-  const leaving = surplus.map((one): Move => ({ number: one.number, outgoing: toRef(one), stopFirst: true }));
+  const leaving = surplus
+    .filter(({ live }) => live)
+    .map((one): Move => ({ number: one.number, outgoing: toRef(one), stopFirst: true }));
   const inTurn = (all: readonly Move[]): Move[][] => chunks(all, parallel ? Math.max(1, all.length) : 1);
   const checks = moves.filter((move) => !fresh.includes(move));
   return {
     sweep: slots.flatMap(({ sweep }) => sweep),
     batches: [
       ...(checks.length > 0 ? [checks] : []),
-      ...inTurn(missing),
+      ...inTurn([...missing, ...down].sort((a, b) => a.number - b.number)),
       ...inTurn(leaving),
-      ...chunks(stale, policy.unavailable),
+      ...chunks(
+        stale.filter((move) => !down.includes(move)),
+        policy.unavailable,
+      ),
     ],
-    retire: slots.flatMap(({ retire }) => retire),
+    retire: [...slots.flatMap(({ retire }) => retire), ...surplus.filter(({ live }) => !live).map(toRef)],
   };
 }
 

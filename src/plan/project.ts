@@ -3,7 +3,7 @@ import type { DesiredState, Goal, ProjectPlan, Replica, ResourceStep, ServicePla
 import { COMPOSE_LABEL, currentWorkload, emptyPlan, isLive, isReady, LABEL, ofService, parentsOf } from "#model";
 import { refusal, unique } from "#util";
 import { refuseFinishing } from "./canary.ts";
-import { type DataFacts, dataQuestions } from "./data/risks.ts";
+import { changeQuestions, type DataFacts, dataQuestions, isStaged } from "./data/risks.ts";
 import type { Writers } from "./data/writers.ts";
 import type { Handover } from "./handover.ts";
 import { type Pair, reversals, sequence } from "./sequence.ts";
@@ -70,9 +70,12 @@ export function planProject<Facts extends { readonly goal: Goal }>(
     [...facts.values()].map(({ goal }) => goal),
     services,
   );
-  const questions = services.filter(rules.startsReplicas).flatMap(({ service }) => {
-    const own = facts.get(service);
-    return own ? dataQuestions(rules.dataFacts(own), world) : [];
+  const questions = services.flatMap((plan) => {
+    const own = facts.get(plan.service);
+    if (!own) return [];
+    const data = rules.dataFacts(own);
+    if (rules.startsReplicas(plan)) return dataQuestions(data, world, plan);
+    return isStaged(data, world.history.services[plan.service]) ? changeQuestions(data, world) : [];
   });
   questions.push(...services.flatMap((plan) => quorumQuestions(plan, ofService(world.replicas, plan.service))));
   return { project: world.project, resources: world.resources, services, questions };

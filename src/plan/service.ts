@@ -75,7 +75,11 @@ export function planService(facts: ServiceFacts): ServicePlan {
   if (jobOf(workload)) return planJob(facts);
   if (hasPods(workload) && workload.fixedCount && goal.scaleOnly && count !== record?.count)
     throw refusal(`A ${workload.kind} cannot be scaled. Nothing was changed.`);
-  if ((facts.lent || podOf(workload)?.finite) && intact && finishes)
+  const pruned = replicas.length === 0 && !goal.force && lastRun(record)?.pinned.hashes[0] === facts.identity.hashes[0];
+  if (
+    finishes &&
+    (podOf(workload)?.finite ? intact || (pruned && record?.removed === undefined) : facts.lent && intact)
+  )
     return { ...emptyPlan(workload.name, "skip"), from, to: count, notes: goal.notes ?? [] };
   if (workload.oneShot) {
     const plan = planAction(goal, record, {
@@ -139,7 +143,7 @@ export function planService(facts: ServiceFacts): ServicePlan {
 }
 
 /** History says that a Job has finished, since its pods may have been pruned. */
-export const hasFinished = (record: ServiceRecord | undefined): record is ServiceRecord =>
+export const hasFinished = (record: ServiceRecord | undefined): boolean =>
   record?.state === "complete" && record.count > 0 && record.removed === undefined;
 
 function planJob({ goal, record, identity, replicas }: ServiceFacts): ServicePlan {

@@ -68,6 +68,7 @@ describe("an annotation", () => {
   for (const pair of each(`nginx/auth-type=basic nginx/auth-url=http://x nginx/auth-tls-secret=a nginx/canary=true
     nginx/whitelist-source-range=10.0.0.0/8 nginx/denylist-source-range=1.1.1.1 nginx/server-snippet=x nginx/limit-rps=5
     nginx/enable-modsecurity=true nginx/backend-protocol=HTTPS nginx/ssl-passthrough=true nginx/app-root=/x
+    traefik.ingress.kubernetes.io/router.entrypoints=vpn ingress.pomerium.io/policy=x
     nginx/upstream-vhost=b nginx.org/basic-auth-secret=a nginx.org/rewrites=x nginx.com/jwt-key=a
     traefik.ingress.kubernetes.io/router.middlewares=a traefik.ingress.kubernetes.io/router.tls.options=a
     haproxy.org/allow-list=a haproxy.org/path-rewrite=/x haproxy-ingress.github.io/config-backend=x

@@ -85,6 +85,18 @@ describe("a rollout", () => {
     });
   }
 
+  it("ordinals begin with the first again after that has failed", async () => {
+    const limits = { maxSurge: 0, maxUnavailable: 1 };
+    const workload = workloadWith({ limits, ordinals: { partition: 0, parallel: false } });
+    const engine = new FakeEngine();
+    await deploy(engine, { workload, version: "broken", count: 3 });
+    const { plan } = await deploy(engine, { workload, version: "new", count: 3 });
+    assert.deepEqual(
+      plan.batches.flat().map(({ number }) => number),
+      [1, 2, 3],
+    );
+  });
+
   it("waits out the delay between batches, and not after the last", async () => {
     const workload = workloadWith({ delay: "1m" });
     const engine = await serving(3, workload);

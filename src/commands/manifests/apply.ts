@@ -26,7 +26,7 @@ import type { Located } from "#sources/kubernetes/place";
 import { podSpecAt } from "#sources/kubernetes/pod/template";
 import { missingObjects, secretTexts } from "#sources/kubernetes/values";
 import { same } from "#util";
-import { idleSummary } from "./namespaces.ts";
+import { idleSummary, joined } from "./namespaces.ts";
 
 /** The namespace's stored objects as they will be, and the goals. Throws with every object that cannot be applied here. */
 export async function wantedState(
@@ -77,9 +77,9 @@ export async function applyObjects(
 ): Promise<Summary> {
   const { store, locking, target, flags } = session;
   const before = store.history;
-  const hooks = options.result ? withoutHooks(withKinds(located)) : planHooks(withKinds(located), before);
-  const all = hooks.due;
   const [stored, replicas] = await Promise.all([readObjects(locking.records), target.replicas()]);
+  const hooks = options.result ? withoutHooks(withKinds(located)) : planHooks(withKinds(located), before, stored);
+  const all = hooks.due;
   const wanted = await wantedState(session, all, stored, replicas);
   const [objects, goals] = [wanted.objects, hooks.arrange(wanted.goals)];
   if (hooks.idle.length > 0) {
@@ -116,7 +116,9 @@ export async function applyObjects(
   };
   const converges = goals.length > 0 || hasIngress(objects);
   if (!converges && !flags.dryRun) await request.commit?.();
-  const summary = converges ? await converge(session, request) : idleSummary(session);
+  const first = converges ? await converge(session, request) : idleSummary(session);
+  const again = first.result === "ok" ? hooks.repeated(goals) : [];
+  const summary = again.length > 0 ? joined(first, await converge(session, { goals: again, removals: {} })) : first;
   for (const { workload, count } of goals.filter(({ startsPaused }) => startsPaused && !flags.dryRun))
     await store.amend(workload.name, (record) => ({ ...record, count, paused: true, state: "paused" }));
   if (summary.result === "ok") await store.update((history) => hooks.record(history, true));

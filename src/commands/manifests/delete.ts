@@ -3,10 +3,18 @@ import { readObjects, writeObjects } from "#history/objects";
 import { workloadKind } from "#kinds/all";
 import { hookEvents } from "#kinds/helm";
 import { type ObjectRef, qualifiedName } from "#kinds/kind";
-import { currentWorkload, hasIngress, manifestOf, type ObjectResult, type Objects, type Summary } from "#model";
+import {
+  currentWorkload,
+  hasIngress,
+  manifestOf,
+  type ObjectResult,
+  type Objects,
+  objectKey,
+  type Summary,
+} from "#model";
 import { hasAppliedReplicas, hasOnlyDeleted, liveWorkload, liveWorkloads, type Session } from "#session";
 import type { Located } from "#sources/kubernetes/place";
-import { messageOf, omit, refusal } from "#util";
+import { messageOf, omit, refusal, unique } from "#util";
 import { idleSummary } from "./namespaces.ts";
 
 export async function deleteObjects(
@@ -41,7 +49,13 @@ export async function deleteObjects(
   const removals = Object.fromEntries(names.map((name) => [name, "deleted"]));
   const summary =
     names.length > 0 || hasIngress(stored)
-      ? await converge(session, { goals: [], removals, objects, ownGrace: true })
+      ? await converge(session, {
+          goals: [],
+          removals,
+          objects,
+          questions: certificateQuestions(stored, objects),
+          ownGrace: true,
+        })
       : idleSummary(session);
   const results = existing.map(
     ({ kind, name }): ObjectResult => ({ object: qualifiedName(kind, name), result: "deleted" }),
@@ -56,6 +70,19 @@ export async function deleteObjects(
     await dismantle(session);
   return { ...summary, objects: results };
 }
+
+/** A host whose Secret is missing gets its certificate from an authority, which tells the world its name. */
+const certificateQuestions = (before: Objects, after: Objects): string[] =>
+  unique(
+    Object.values(after).flatMap(({ routes = [], metadata }) =>
+      routes.flatMap(({ host, tls }) => {
+        const key = objectKey("Secret", tls?.secret ?? "");
+        return before[key] && !after[key]
+          ? `Ingress ${metadata.name} has the certificate of ${host} from Secret ${tls?.secret}. Without that, an automatic one would be ordered.`
+          : [];
+      }),
+    ),
+  );
 
 /** Forgets all other stored objects, and the copies of their files that no pod reads. */
 export async function keepOnly({ locking, target, emit }: Session, objects: Objects): Promise<void> {

@@ -79,7 +79,7 @@ export async function inTurn(steps: readonly (() => Promise<Summary>)[]): Promis
   return total;
 }
 
-const joined = (a: Summary, b: Summary): Summary => ({
+export const joined = (a: Summary, b: Summary): Summary => ({
   ...b,
   project: a.project === b.project ? a.project : `${a.project},${b.project}`,
   plan: {

@@ -17,7 +17,7 @@ import { notFound } from "./selection.ts";
 /** With its values, a Secret's too. */
 export function storedManifest({ kind, key }: ObjectRef, objects: Objects): Manifest | undefined {
   const stored = objects[key];
-  return stored && { ...omit(stored, "values", "created"), ...kind.manifest?.restore?.(stored.values) };
+  return stored && { ...omit(stored, "values", "created", "routes"), ...kind.manifest?.restore?.(stored.values) };
 }
 
 export async function liveManifest(session: Session, object: ObjectRef): Promise<Manifest> {

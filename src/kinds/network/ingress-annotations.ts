@@ -27,11 +27,12 @@ const OPEN = "every client would be let in";
 const REFUSED: readonly (readonly [RegExp, string])[] = [
   [words("auth authentication authorization oauth2? oidc jwt mtls client-ca client-crl ssl-profile tls.options"), OPEN],
   [words("(white|black|allow|deny)-?list source-ranges? cidrs security-groups? prefix-lists block"), OPEN],
+  [/\/(router\.entrypoints|frontend-entry-points)=(?!((web|websecure|https?) *,? *)+$)/i, OPEN],
   [/\/(scheme=internal|use-private-ip=true)$/i, OPEN],
   [words("waf wafv2 web-acl shield modsecurity owasp app-protect"), "no firewall would look at the requests"],
   [words("limit-(rps|rpm|connections) rate-?limit limit-req"), "no client would be held to a limit"],
   [
-    words("snippets? middlewares? plugins policies config-(backend|frontend) route-acl"),
+    words("snippets? middlewares? plugins polic(y|ies) allowed_\\w+ config-(backend|frontend) route-acl"),
     "it is a part of one controller's configuration, and may protect the app",
   ],
   [

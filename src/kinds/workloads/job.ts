@@ -1,6 +1,6 @@
 // A Job: pods that run to their end, once.
 
-import { type Job, MOST_REPLICAS, type PodWorkload } from "#model";
+import { isLive, type Job, MOST_REPLICAS, type PodWorkload } from "#model";
 import { hasFinished } from "#plan/service";
 import { checkAll } from "#sources/kubernetes/faults";
 import { manifestSchema } from "#sources/kubernetes/metadata";
@@ -11,7 +11,7 @@ import { clusterOnly, flag, ignored, object, oneOf, refused, whole } from "#sour
 import { JOBS } from "#views/objects/pod-owners";
 import { hookEvents } from "../helm.ts";
 import type { Kind } from "../kind.ts";
-import { type OwnerSettings, podOwnerKind, podWorkload, podWorkloadKind } from "./pod-owner.ts";
+import { type Existing, type OwnerSettings, podOwnerKind, podWorkload, podWorkloadKind } from "./pod-owner.ts";
 
 export const DEFAULT_BACKOFF_LIMIT = 6;
 const YEAR_MS = 365 * 24 * 3_600_000;
@@ -79,6 +79,27 @@ function jobWorkload(object: Located<JobManifest>, namespace: string, toolsImage
 const completionsOf = ({ spec }: JobManifest): number =>
   spec.suspend || spec.parallelism === 0 ? 0 : (spec.completions ?? spec.parallelism ?? 1);
 
+/** Nobody expects a seed or a reset to be run again by an apply: Kubernetes refuses a change to a Job. */
+function rerunQuestion(
+  { manifest, at }: Located<JobManifest>,
+  workload: PodWorkload,
+  { workload: now, record, replicas }: Existing,
+): string | undefined {
+  const title = `Job ${manifest.metadata.name}`;
+  if (hookEvents(at).length > 0 || record.state === "failed" || completionsOf(manifest) === 0) return undefined;
+  const changed = workload.pod.hash !== now.pod.hash;
+  if (hasFinished(record))
+    return changed || completionsOf(manifest) !== record.count
+      ? `${title} has finished, and its manifest has changed since. It would run again.`
+      : undefined;
+  if (record.started !== record.current) return undefined;
+  if (replicas.length === 0)
+    return `${title} was started and may have finished, but its pods are gone. It would run again.`;
+  return changed && replicas.some((one) => one.finished || isLive(one))
+    ? `${title} has been started, and its manifest has changed since. It would run again.`
+    : undefined;
+}
+
 export const JOB: Kind = {
   name: "Job",
   plural: "jobs",
@@ -91,14 +112,8 @@ export const JOB: Kind = {
     workloadName: jobWorkloadName,
     workload: jobWorkload,
     count: (manifest, record) =>
-      hasFinished(record) && completionsOf(manifest) === 0 ? record.count : completionsOf(manifest),
-    // Kubernetes refuses such a change, so nobody expects a seed or a reset to be run again by it.
-    checkChange: ({ manifest, at }, workload, now, record) =>
-      hasFinished(record) &&
-      hookEvents(at).length === 0 &&
-      (workload.pod.hash !== now.pod.hash || ![0, record.count].includes(completionsOf(manifest)))
-        ? `Job ${manifest.metadata.name} has finished, and its manifest has changed since. It would run again.`
-        : undefined,
+      record && hasFinished(record) && completionsOf(manifest) === 0 ? record.count : completionsOf(manifest),
+    checkChange: rerunQuestion,
   }),
 };
 

@@ -2,7 +2,7 @@
 
 import { parseDocument } from "yaml";
 import { amendRevisions, withRecord } from "#history/revisions";
-import type { Manifest, Pod, PodWorkload, ServiceRecord, Source, Strategy, Summary } from "#model";
+import type { Manifest, Pod, PodWorkload, Replica, ServiceRecord, Source, Strategy, Summary } from "#model";
 import {
   claimVolumeName,
   currentRevision,
@@ -165,6 +165,13 @@ function checkSelector(spec: PodOwnerSpec, at: Place, needed: boolean): void {
   if (!matches(selector, spec.template.metadata?.labels ?? {})) at.refuse("does not match the labels of the template.");
 }
 
+/** An object as it is before an apply. */
+export interface Existing {
+  readonly workload: PodWorkload;
+  readonly record: ServiceRecord;
+  readonly replicas: readonly Replica[];
+}
+
 /** A kind that runs pods. */
 export interface PodOwner<M extends Manifest>
   extends Pick<ManifestKind<M>, "versions" | "schema" | "workloadName" | "edited"> {
@@ -172,7 +179,7 @@ export interface PodOwner<M extends Manifest>
   /** `record` is absent if it is new. */
   count(manifest: M, record: ServiceRecord | undefined): number;
   /** Refuses a change to what it is `now`, or returns what the user must accept. */
-  checkChange?(object: Located<M>, workload: PodWorkload, now: PodWorkload, record: ServiceRecord): string | undefined;
+  checkChange?(object: Located<M>, workload: PodWorkload, now: Existing): string | undefined;
 }
 
 export const podOwnerKind = <M extends Manifest>(owner: PodOwner<M>): ManifestKind<M> => ({
@@ -216,7 +223,11 @@ function ownerGoal<M extends Manifest>(owner: PodOwner<M>, object: Located<M>, c
     return { ...goal, startsPaused: ownerSpecOf(workload).paused };
   }
 
-  const question = owner.checkChange?.(object, workload, had, record);
+  const question = owner.checkChange?.(object, workload, {
+    workload: had,
+    record,
+    replicas: ofService(replicas, name),
+  });
   // As with kubectl, a field that the manifest never had is left as a command has set it.
   const paused = ownerSpecOf(workload).paused ?? (ownerSpecOf(had).paused ? false : record.paused);
   const kept = had.pod.hash === workload.pod.hash;
@@ -232,7 +243,7 @@ function ownerGoal<M extends Manifest>(owner: PodOwner<M>, object: Located<M>, c
   const started = ofService(replicas, name).filter((one) => runs(one, current.pinned));
   const stands = workload.job
     ? record.state !== "failed" && (hasFinished(record) || started.length > 0)
-    : current.outcome === "complete" && started.some((one) => isLive(one) || one.finished);
+    : current.outcome === "complete" && (record.finished || started.some((one) => isLive(one) || one.finished));
   return { ...goal, question, ...(kept && stands && { pinned: current.pinned }) };
 }
 

@@ -127,7 +127,7 @@ export const STATEFUL_SET: Kind = {
     schema,
     workload: statefulSetWorkload,
     count: ({ spec }, record) => spec.replicas ?? record?.count ?? 1,
-    checkChange({ manifest, at }, _, now, record) {
+    checkChange({ manifest, at }, _, { workload: now, record }) {
       const before = claimNames(now.manifest as StatefulSetManifest);
       if (same(before, claimNames(manifest)) || !record.revisions.some(hasWorked)) return undefined;
       return at

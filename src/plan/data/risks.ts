@@ -1,5 +1,15 @@
 // The ways in which a change could leave a service without its data. The same on one host and on a Swarm.
-import type { DeclaredMount, Goal, Identity, Mount, Places, Replica, ServiceRecord, Workload } from "#model";
+import type {
+  DeclaredMount,
+  Goal,
+  Identity,
+  Mount,
+  Places,
+  Replica,
+  RolloutPlan,
+  ServiceRecord,
+  Workload,
+} from "#model";
 import {
   anonymousPaths,
   COMPOSE_LABEL,
@@ -12,7 +22,9 @@ import {
   holdsDatabase,
   isAnonymous,
   isData,
+  isHeld,
   isLive,
+  isPassive,
   lastRun,
   locate,
   mountsOf,
@@ -22,6 +34,7 @@ import {
   privateData,
   programOf,
   repositoryOf,
+  sameIdentity,
   sameImage,
   samePlace,
 } from "#model";
@@ -203,21 +216,41 @@ function downgrade(
   ];
 }
 
-/** For a goal that starts containers: the risks that the user must accept. Refuses what is sure to corrupt data. */
-export function dataQuestions(facts: DataFacts, world: Writers): string[] {
+/** The change is recorded as done, although no replica, or not every one, takes it up now. Later nothing could tell. */
+export function isStaged({ goal, identity }: DataFacts, record: ServiceRecord | undefined): boolean {
+  const { workload, count } = goal;
+  const last = lastRun(record)?.pinned;
+  if (!last || isPassive(goal) || workload.oneShot || sameIdentity(last, identity)) return false;
+  return count === 0 || isHeld(workload, 1);
+}
+
+/** The risks that the goal's configuration has for the service's data, whenever replicas take it up. */
+export function changeQuestions(facts: DataFacts, world: Writers): string[] {
   const { workload } = facts.goal;
-  const { name } = workload;
-  // The workload names the first pod's claims, and what holds for those holds for all.
-  const replicas = ofService(world.replicas, name).filter(({ number }) => number === 1 || !hasClaimTemplates(workload));
-  const record = world.history.services[name];
+  const replicas = ofService(world.replicas, workload.name);
+  const record = world.history.services[workload.name];
   const removed = Object.keys(world.removals).map((service) => world.history.services[service]);
+  // The workload names the first pod's claims, and what holds for those holds for all.
+  const first = replicas.filter(({ number }) => number === 1 || !hasClaimTemplates(workload));
+  return unique([
+    ...leftBehind(facts, first, record, world.places),
+    ...(replicas.length > 0 ? [record] : [record, ...removed]).flatMap((former) => filesMoved(facts, former)),
+    ...downgrade(facts, replicas, record),
+  ]);
+}
+
+/** For a goal that starts containers: the risks that the user must accept. Refuses what is sure to corrupt data. */
+export function dataQuestions(facts: DataFacts, world: Writers, { batches }: RolloutPlan): string[] {
+  const { workload } = facts.goal;
+  const replicas = ofService(world.replicas, workload.name);
+  const replaced = batches.flat().flatMap(({ incoming, outgoing }) => (incoming && outgoing?.id) || []);
+  // A Swarm's plan has no batches.
+  const leaving = replicas.filter(({ id }) => batches.length === 0 || replaced.includes(id));
   return unique([
     ...checkWriters(facts.goal, world),
     ...(workload.strategy.ordinals ? [] : checkSplit(facts.goal, replicas)),
-    ...leftBehind(facts, replicas, record, world.places),
-    ...(replicas.length > 0 ? [record] : [record, ...removed]).flatMap((former) => filesMoved(facts, former)),
-    ...unclaimed(facts, replicas, record),
+    ...changeQuestions(facts, world),
+    ...unclaimed(facts, workload.oneShot ? [] : leaving, world.history.services[workload.name]),
     ...renamedAway(facts, world),
-    ...downgrade(facts, replicas, record),
   ]);
 }

@@ -111,7 +111,9 @@ async function factsOf(
     imageDefaults: defaultsOf(image),
     ...(reuses && { pinned: { ...stored, ...identity, imageId: stored.imageId } }),
   };
-  const imageVolumes = volumePaths(goal.pinned ? containerTemplate(goal.pinned).Config : image?.Config);
+  const imageVolumes = volumePaths(
+    goal.pinned && !podOf(workload) ? containerTemplate(goal.pinned).Config : image?.Config,
+  );
   const passive = goal.follower || goal.scaleOnly;
   const files = passive ? undefined : await fileChange(host, goal, identity, replicas, history);
   const renews = goal.renewsVolumes && anonymousPaths(workload.definition, imageVolumes).length > 0;
@@ -192,6 +194,8 @@ export const leftovers = (project: string, containers: readonly ListedContainer[
 const findingsOf = (facts: HostFacts, world: Writers): Findings => ({
   shares: sharesOf(facts.goal, world),
   heldRevision: heldRevisionOf(facts),
+  ...(facts.replicas.some(({ members, finished }) => members && finished) &&
+    !facts.goal.workload.oneShot && { finished: true }),
   ...(facts.files && { mounted: facts.files.had }),
 });
 

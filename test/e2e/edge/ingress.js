@@ -127,6 +127,8 @@ describe("an Ingress", { skip: NO_EDGE }, () => {
       assert.equal(await visit("shop.example", second.cert), "v2");
       const wrong = await k.applying(2, tlsSecret("shop", { ...first, key: second.key }));
       assert.match(wrong.stderr, /Secret shop lacks the private key/);
+      assert.match((await k.exits(2, "delete secret shop")).stderr, /an automatic one would be ordered/);
+      assert.match(await k.text(["patch", "ing", "shop", "-p", '{"metadata": {"labels": {"a": "b"}}}']), /patched/);
       const shown = renewed + wrong.output + (await k.text("get ingress -o yaml"));
       assert.ok(!shown.includes(second.key.split("\n")[1]));
       await k.apply(shop("next:80"), echo("next", "v3"), front("next"));

@@ -87,6 +87,34 @@ describe("a Job", { concurrency: 3 }, () => {
     assert.deepEqual(await k.p.running(), []);
   });
 
+  it("never passes for done when it was stopped, or a container that failed was pruned", async (t) => {
+    const k = withLedger(t);
+    const waits = k.script("trap 'exit 0' TERM; touch up; until [ -e go ]; do sleep 0.1; done");
+    const killedAt = async (manifest) => {
+      const command = k.p.start(["-n", k.p.name, "apply", "-f", "-"], {}, { input: yaml(manifest) });
+      await command.printed(/waiting for/);
+      command.signal("SIGKILL");
+      await command.done;
+    };
+    const spec = { backoffLimit: 0, pod: { volumes: k.volumes } };
+    const stopped = job("stopped", waits, spec);
+    await killedAt(stopped);
+    await until(() => existsSync(`${k.p.dir}/up`));
+    await k.p.docker("stop", ...(await k.p.ids("stopped_job")));
+    assert.match((await k.applying(1, stopped)).output, /exited with status 137/);
+
+    const pruned = job("pruned", [waits, { ...k.script("false"), name: "fails" }], spec);
+    await killedAt(pruned);
+    await k.p.docker("rm", "-f", (await k.p.containers()).find(({ Name }) => Name.endsWith("-fails")).Id);
+    k.p.write("go", "");
+    assert.match((await k.applying(1, pruned)).output, /has lost its container/);
+
+    const unseen = k.job("unseen", "sleep 1000");
+    await killedAt(unseen);
+    await k.p.docker("rm", "-f", ...(await k.p.ids("unseen_job")));
+    assert.match((await k.applying(2, unseen)).stderr, /may have finished, but its pods are gone/);
+  });
+
   it("goes on when the command is killed, and the next apply takes it up", async (t) => {
     const k = withLedger(t);
     const input = yaml(k.job("migrate", "echo began >>ledger; until [ -e go ]; do sleep 0.1; done"));
@@ -120,7 +148,7 @@ describe("a chart", { concurrency: 2 }, () => {
     const chart = (version) => [
       hook("seed", "post-install", "0", "[ ! -e broken ]"),
       hook("a-migrate", "pre-install, pre-upgrade", "5", `[ ${version} != bad ]`),
-      hook("backup", "pre-upgrade", "-1"),
+      hook("backup", "pre-upgrade,post-upgrade", "-1"),
       hook("notify", "post-upgrade"),
       hook("goodbye", "pre-delete"),
       annotated(object("ConfigMap", "once", { data: { version } }), { "helm.sh/hook": "pre-install" }),
@@ -133,11 +161,13 @@ describe("a chart", { concurrency: 2 }, () => {
     };
     k.p.write("broken", "");
     assert.equal(await applying(1, "v1"), "a-migrate v1");
+    assert.equal(await applying(1, "v1"), "");
     await run("rm", [`${k.p.dir}/broken`]);
-    assert.equal(await applying(0, "v1"), "seed");
-    assert.equal(await applying(0, "v1"), "");
     assert.equal(await applying(1, "bad"), "backup");
-    assert.equal(await applying(0, "v2"), "backup a-migrate v2 notify");
+    assert.equal(await applying(0, "v2"), "backup a-migrate v2 seed notify backup");
+    assert.equal(await applying(0, "v2"), "");
+    await k.text("delete deployment web");
+    assert.equal(await applying(0, "v3"), "backup a-migrate v3 notify backup");
     assert.match(await k.text("get cm once -o yaml"), /version: v1/);
     await k.exits(0, "delete -f -", {}, { input: yaml(...chart("v2"), hook("never", "pre-upgrade")) });
     assert.deepEqual(await k.p.containers(), []);
@@ -180,6 +210,8 @@ it("a bare Pod has its own name, and one that has ended stays so; a DaemonSet is
   await k.apply(...files("v2"));
   const pods = (await k.table("pods")).slice(1).map(([name, , status]) => `${name.replace(/-\w{5}$/, "-*")} ${status}`);
   assert.deepEqual(pods.sort(), ["agent Running", "agent-* Running", "debug Running", "once Completed"]);
+  await k.p.docker("rm", ...(await k.p.ids("once_pod")));
+  await k.apply(...files("v2"));
   assert.equal(k.ledger(), "once");
   assert.equal(await k.sh("agent", "echo $(hostname) $VERSION"), "agent v2");
   assert.deepEqual((await k.table("ds"))[1].slice(0, 4), ["agent", "1", "1", "1"]);

@@ -115,6 +115,19 @@ describe("a StatefulSet", { concurrency: 2 }, () => {
     assert.match((await k.applying(2, files("v2"))).stderr, /Pod db-0 is not ready, and db-1 would be down too/);
   });
 
+  it("misses a container that was removed, and asks before it drops a database that has no claim", async (t) => {
+    const k = namespace(t);
+    await k.p.image("db", "VOLUME /data/db");
+    const files = statefulSet("db", [sleeper({ image: `${k.p.name}:db` }), sleeper({ name: "second" })]);
+    await k.apply(files);
+    assert.match((await k.exits(2, "delete pod db-0")).stderr, /keeps its database in volume/);
+    await k.p.docker("rm", "-f", (await k.p.running()).find(({ Name }) => Name.endsWith("-second")).Id);
+    assert.deepEqual((await k.table("sts"))[1].slice(0, 2), ["db", "0/1"]);
+    assert.match((await k.applying(2, files)).stderr, /keeps its database in volume/);
+    await k.exits(0, "apply -f - --yes", {}, { input: yaml(files) });
+    assert.deepEqual((await k.table("pods"))[1].slice(0, 2), ["db-0", "2/2"]);
+  });
+
   it("keeps the rows of PostgreSQL through an update, an undo, and a delete and re-apply", async (t) => {
     expectStatus(await run(`${ROOT}/lab/images`, ["postgres"]), 0);
     const k = namespace(t);
@@ -143,6 +156,10 @@ describe("a StatefulSet", { concurrency: 2 }, () => {
     assert.match(second.stderr, /would be a second database on volume \w+_data-db-0/);
     const moved = await k.applying(2, ...files({ PGDATA: "/var/lib/postgresql/data/elsewhere" }));
     assert.match(moved.stderr, /would now look for it under elsewhere/);
+
+    await k.text(["patch", "sts", "db", "-p", '{"spec": {"updateStrategy": {"rollingUpdate": {"partition": 1}}}}']);
+    const staged = await k.exits(2, "set env sts/db PGDATA=/var/lib/postgresql/data/later");
+    assert.match(staged.stderr, /would now look for it under later/);
 
     await k.exits(0, "delete -f -", {}, { input: yaml(...files()) });
     assert.deepEqual(await k.p.containers(), []);

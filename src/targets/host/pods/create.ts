@@ -47,7 +47,7 @@ import { FAST_PROBE_API } from "../containers/probe.ts";
 import type { ServiceRun } from "../context.ts";
 import { createProbeVolume, probeMounts, reportingCheck, reportsExecProbes } from "./exec-probes.ts";
 import { type PodIdentity, type PodVersion, podIdentity } from "./identity.ts";
-import { SANDBOX } from "./members.ts";
+import { membersLabel, SANDBOX } from "./members.ts";
 import { pinOf } from "./prepare.ts";
 import { sandboxDefinition } from "./sandbox.ts";
 import { createVolumes, heldMounts, mountsFor } from "./storage/volumes.ts";
@@ -171,14 +171,21 @@ export async function createPod(run: ServiceRun, version: PodVersion, request: R
     for (const container of [...pod.containers.filter((other) => other !== main), main]) {
       const { definition, preStop } = container;
       const variables = resolveVariables(container.variables, objects, fields);
+      const { stop_signal, ...image } = await fromImage(host, definition, pinOf(goal.pinned, pod, container)?.imageId);
+      const judged = goal.workload.job && container.role !== "sidecar";
       const own = {
         ...definition,
         ...(joins && sandbox ? inSandboxOf(sandbox, pod, definition) : networks[container === main ? "main" : "init"]),
-        ...(await imageAndUser(host, definition, pinOf(goal.pinned, pod, container)?.imageId)),
+        ...image,
+        ...(judged && { stop_signal: "SIGKILL" }),
         ...withVariables(container, variables),
         ...(probes && { healthcheck: reportingCheck(container, podAlias(name)) }),
         labels: {
-          ...(container === main && replicaLabels(goal, request, identity)),
+          ...(container === main && {
+            ...replicaLabels(goal, request, identity),
+            ...membersLabel(pod, Boolean(sandbox)),
+          }),
+          ...(judged && { [LABEL.stopSignal]: stop_signal }),
           ...(preStop && { [LABEL.preStop]: JSON.stringify(preStop) }),
         },
       };
@@ -213,15 +220,16 @@ const replicaLabels = (
   ...(predecessor && { [LABEL.replaces]: predecessor.id }),
 });
 
-async function imageAndUser(
+async function fromImage(
   { engine }: Host,
-  { image = "", user }: ServiceDefinition,
+  { image = "", user, stop_signal }: ServiceDefinition,
   imageId: string = image,
 ): Promise<ServiceDefinition> {
   const tagged = await findImage(engine, image);
   const own = tagged?.Id === imageId ? tagged : await findImage(engine, imageId);
   return {
     image: own === tagged ? image : imageId,
+    stop_signal: stop_signal ?? own?.Config?.StopSignal ?? "SIGTERM",
     user: String(user).startsWith(":") ? `${own?.Config?.User?.split(":")[0] || 0}${user}` : user,
   };
 }

@@ -19,6 +19,7 @@ import { inspectPod, isApp } from "./members.ts";
 /** Kubernetes' wait before a second try, which doubles from there. */
 const BACKOFF = { firstMs: 10_000, longestMs: 360_000 };
 
+const LOST = "has lost its container";
 const OVERDUE = "did not finish within its own activeDeadlineSeconds";
 
 const isAtWork = ({ members = [] }: Replica): boolean =>
@@ -102,6 +103,7 @@ class JobRun {
     for (let started = earlier !== undefined && earlier.state !== "created"; ; started = false) {
       this.signal.throwIfAborted();
       pod ??= await createPod(run, goal, { number, others: [], together: job.parallelism });
+      await this.recordStart();
       const reason = await this.attempt(pod, started);
       if (!reason) return say(run, `${pod.name} has succeeded`);
       this.failures.push(await diagnose(run.host, pod, reason));
@@ -112,8 +114,15 @@ class JobRun {
       const waitMs = started ? 0 : Math.min(BACKOFF.firstMs * 2 ** (failed - 1), BACKOFF.longestMs);
       say(run, `${pod.name} failed: ${reason}; trying again${waitMs ? ` in ${formatDuration(waitMs)}` : ""}`);
       await sleep(waitMs, this.signal);
-      if (!job.inPlace || reason === OVERDUE) pod = undefined;
+      if (!job.inPlace || reason === OVERDUE || reason.includes(LOST)) pod = undefined;
     }
+  }
+
+  /** If its pods are then pruned before anyone sees them end, history still shows that it may have done its work. */
+  private async recordStart(): Promise<void> {
+    const { history, plan } = this.run;
+    const { started, current } = history.current().services[plan.service] ?? {};
+    if (started !== current) await history.amend(plan.service, (record) => ({ ...record, started: current }));
   }
 
   /** Resolves with the reason if the pod fails. */
@@ -141,10 +150,10 @@ class JobRun {
   private async finish(pod: ReplicaRef, since: number | undefined, signal: AbortSignal): Promise<string | undefined> {
     say(this.run, `waiting for ${pod.name} to finish`);
     const apps = [...(await inspectPod(this.run.host, pod)).values()].filter(isApp);
-    if (apps.length === 0) return "was removed before it finished";
     const statuses = await allDone(apps.map(({ Id }) => followOutput(this.run, { ...pod, id: Id }, since, signal)));
     const failed = statuses.findIndex((status) => status !== 0);
-    if (failed < 0) return undefined;
+    const lost = apps.length < this.goal.workload.pod.containers.filter(({ role }) => role === "app").length;
+    if (failed < 0) return lost ? LOST : undefined;
     return `container ${apps[failed]?.Config.Labels[LABEL.container]} exited with status ${statuses[failed]}`;
   }
 

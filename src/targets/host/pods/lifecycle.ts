@@ -88,7 +88,12 @@ export async function stopPod(host: Host, replica: ReplicaRef, graceMs: number |
         host.emit({ type: "output", service, text: reason });
       }
     }
-    await stopContainer(host.engine, container.Id, Math.max(leftMs(), hook ? LAST_GRACE_MS : 0));
+    await stopContainer(
+      host.engine,
+      container.Id,
+      Math.max(leftMs(), hook ? LAST_GRACE_MS : 0),
+      Labels[LABEL.stopSignal],
+    );
   };
   for (const roles of [["main", "app", "init"], ["sidecar"], ["sandbox"]])
     await allDone(

@@ -1,12 +1,26 @@
 // A pod is one replica: its main container, and the other containers that have the same pod label.
 
 import { containerIn, inspectContainer, listContainers } from "#docker";
-import type { Container, ListedContainer, Member, Replica, ReplicaRef } from "#model";
-import { COMPOSE_LABEL, LABEL, projectLabel } from "#model";
+import type { Container, Labels, ListedContainer, Member, Pod, Replica, ReplicaRef } from "#model";
+import { COMPOSE_LABEL, LABEL, mainOf, projectLabel } from "#model";
 import type { Host } from "#targets/shared/target";
 
 /** No container of a manifest can have this name. */
 export const SANDBOX = "_sandbox";
+
+export function membersLabel(pod: Pod, sandbox: boolean): Labels {
+  const others = pod.containers.filter((one) => one !== mainOf(pod) && one.role !== "init");
+  const all = [...others, ...(sandbox ? [{ name: SANDBOX, role: "sandbox" }] : [])];
+  return { [LABEL.members]: all.map(({ name, role }) => `${name}:${role}`).join(",") };
+}
+
+/** Containers that were removed by hand count as stopped. Of a pod that does not list them, only its network tells. */
+function removedMembers({ labels, parents }: Replica, present: readonly Member[]): Member[] {
+  const listed = labels[LABEL.members] ?? (parents.length > 0 ? `${SANDBOX}:sandbox` : "");
+  return [...listed.matchAll(/([^,:]+):(\w+)/g)]
+    .filter(([, name]) => !present.some((member) => member.name === name))
+    .map(([, name = "", role]) => ({ id: "-", name, role: role as Member["role"], state: "stopped" }));
+}
 
 export function asPod(main: Replica, others: readonly Replica[]): Replica {
   const members = [main, ...others].map(
@@ -19,9 +33,8 @@ export function asPod(main: Replica, others: readonly Replica[]): Replica {
     }),
   );
   const sandbox = others.find(({ labels }) => labels[LABEL.role] === "sandbox");
-  // A sandbox that was removed by hand counts as stopped.
-  if (!sandbox && main.parents[0])
-    members.push({ id: main.parents[0], name: "sandbox", role: "sandbox", state: "stopped" });
+  const removed = removedMembers(main, members);
+  members.push(...removed);
   const healths = members
     .filter(({ role }) => role !== "init")
     .map(({ state, health }) => (state === "running" ? health : "unhealthy"));
@@ -31,6 +44,7 @@ export function asPod(main: Replica, others: readonly Replica[]): Replica {
     ...main,
     name: main.labels[LABEL.podName] ?? main.labels[LABEL.pod] ?? main.name,
     ...(LABEL.finite in main.labels &&
+      !removed.some(({ role }) => role === "app") &&
       apps.every(({ status }) => status.startsWith("Exited (0)")) && { finished: true }),
     health:
       main.state === "running"

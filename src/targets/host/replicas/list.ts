@@ -30,5 +30,7 @@ export const replicasIn = (
       const others = all.filter(
         ({ Id, Labels }) => Id !== listing.Id && Labels[LABEL.pod] === pod && Labels[COMPOSE_LABEL.project] === project,
       );
-      return asPod(toReplica(listing), others.map(toReplica));
+      const replica = asPod(toReplica(listing), others.map(toReplica));
+      // A pod's name passes to its successor as soon as that exists.
+      return all.some(({ Labels }) => Labels[LABEL.replaces] === listing.Id) ? { ...replica, name: pod } : replica;
     });
