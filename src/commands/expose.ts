@@ -1,7 +1,7 @@
 import { workloadKind } from "#kinds/all";
 import type { ExposeFlags, ExposeResult } from "#kinds/kind";
-import type { Summary } from "#model";
-import { type Context, liveWorkload, withProject } from "#session";
+import { liveWorkload, type Summary } from "#model";
+import { type Context, withProject } from "#session";
 import { locateFiles } from "#sources/compose/project";
 import { applyObjects } from "./manifests/apply.ts";
 

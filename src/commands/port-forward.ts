@@ -2,8 +2,8 @@
 
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
-import { isLive, type Manifest, manifestOf, podOf, type Replica, revisionOf } from "#model";
-import { type Context, findPod, liveWorkload, notOnThisNode, type Session, withProject } from "#session";
+import { isLive, liveWorkload, type Manifest, manifestOf, podOf, type Replica, revisionOf } from "#model";
+import { type Context, findPod, notOnThisNode, type Session, withProject } from "#session";
 import { chosenGatewayImage } from "#targets/shared/target";
 import { Tunnel } from "#targets/shared/tunnel";
 import { DEFAULT_IMAGE } from "#traffic/gateway/service";

@@ -7,12 +7,12 @@ import {
   goalOf,
   type History,
   lastRun,
+  liveWorkload,
   type Objects,
   podOf,
   type Release,
 } from "#model";
 import { hasFinished } from "#plan/service";
-import { liveWorkload } from "#session";
 import type { Located, Place } from "#sources/kubernetes/place";
 import { canonical, same, unique } from "#util";
 import type { ObjectRef } from "./kind.ts";

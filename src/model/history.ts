@@ -183,5 +183,14 @@ export const hasWorked = (revision: Revision | undefined): boolean =>
 export const currentWorkload = (record: ServiceRecord | undefined): Workload | undefined =>
   currentRevision(record)?.workload;
 
+/** The same, unless the service was removed. */
+export function liveWorkload({ services }: History, name: string): Workload | undefined {
+  const record = Object.hasOwn(services, name) ? services[name] : undefined;
+  return record?.removed === undefined ? currentWorkload(record) : undefined;
+}
+
+export const liveWorkloads = (history: History): Workload[] =>
+  Object.keys(history.services).flatMap((name) => liveWorkload(history, name) ?? []);
+
 /** For each image that runs and yet is gone, the ID of one that takes its place. */
 export type StandIns = Readonly<Record<string, string>>;

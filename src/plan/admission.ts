@@ -1,6 +1,6 @@
 // A gateway and the replicas that have passed share a network of their own, and it looks them up only there.
 
-import { backendsOf, currentWorkload, gatewayFor, type History, networkNames, type Workload } from "#model";
+import { backendsOf, gatewayFor, type History, liveWorkloads, networkNames, type Workload } from "#model";
 import { digest } from "#util";
 
 const LONGEST_DNS_LABEL = 63;
@@ -27,10 +27,8 @@ export const servicesBehind = (workload: Workload): readonly string[] =>
   backendsOf(workload) ?? [gatewayFor(workload) ?? []].flat();
 
 /** The gateways that history has in front of a service. */
-export const storedGateways = (service: string, { services }: History): Workload[] =>
-  Object.values(services)
-    .flatMap((record) => (record.removed === undefined && currentWorkload(record)) || [])
-    .filter((other) => servicesBehind(other).includes(service));
+export const storedGateways = (service: string, history: History): Workload[] =>
+  liveWorkloads(history).filter((other) => servicesBehind(other).includes(service));
 
 /** The networks that a replica of the workload joins once it has passed. */
 export function admissionNetworks(project: string, workload: Workload, history: History): string[] {

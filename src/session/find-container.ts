@@ -5,6 +5,8 @@ import {
   isCanary,
   isLive,
   isReady,
+  liveWorkload,
+  liveWorkloads,
   ofService,
   podOf,
   type Replica,
@@ -14,7 +16,6 @@ import {
 import { podTemplateOf } from "#sources/kubernetes/pod/template";
 import { type Problem, refusal } from "#util";
 import type { Session } from "./session.ts";
-import { liveWorkload, liveWorkloads } from "./workloads.ts";
 
 export interface ContainerSelector {
   /** A pod's name, or a deployment's, which stands for one of its pods. */
@@ -80,7 +81,6 @@ export async function findPod(
     .sort((a, b) => Number(!localId(a.id)) - Number(!localId(b.id)) || a.number - b.number);
   const pod =
     replicas.find((replica) => replica.name === name) ??
-    own.find((one) => isReady(one) && !isCanary(one) && !one.unadmitted) ??
     own.find((one) => isReady(one) && !isCanary(one)) ??
     own.find(isLive) ??
     own[0];

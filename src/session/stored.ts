@@ -119,6 +119,14 @@ export function runningRecordOf(session: Session, service: string): LiveRecord {
   return record;
 }
 
+/** For a command that replaces replicas, which a pause forbids. */
+export function unpausedRecordOf(session: Session, service: string): LiveRecord {
+  const record = runningRecordOf(session, service);
+  if (record.paused)
+    throw refusal(`Service ${service} is paused.`, `Run \`docker orchestrate rollout resume ${service}\` first.`);
+  return record;
+}
+
 /** The revision that serves: the wanted one, unless that has failed or waits behind a pause. */
 export function servingRevision(record: ServiceRecord, replicas: readonly Replica[]): Revision | undefined {
   const worked = record.revisions.filter(hasWorked);

@@ -1,17 +1,17 @@
 // Which workloads history has, and which of them came from manifests.
-import { currentWorkload, type History, manifestOf, ofService, type Replica, type Workload } from "#model";
-
-export function liveWorkload({ services }: History, name: string): Workload | undefined {
-  const record = Object.hasOwn(services, name) ? services[name] : undefined;
-  return record?.removed === undefined ? currentWorkload(record) : undefined;
-}
+import {
+  currentWorkload,
+  type History,
+  liveWorkloads,
+  manifestOf,
+  ofService,
+  type Replica,
+  type Workload,
+} from "#model";
 
 /** Those of removed services too. */
 export const currentWorkloads = ({ services }: History): Workload[] =>
   Object.values(services).flatMap((record) => currentWorkload(record) ?? []);
-
-export const liveWorkloads = (history: History): Workload[] =>
-  Object.keys(history.services).flatMap((name) => liveWorkload(history, name) ?? []);
 
 /** The services that `apply` made, which no Compose file has a say over. */
 export const appliedNames = (history: History): string[] =>

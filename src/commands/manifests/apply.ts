@@ -10,6 +10,8 @@ import {
   deploysVersion,
   goalOf,
   hasIngress,
+  liveWorkload,
+  liveWorkloads,
   manifestOf,
   type ObjectResult,
   type Objects,
@@ -20,7 +22,7 @@ import {
   templatedClaims,
   type Workload,
 } from "#model";
-import { type ChangeRequest, liveWorkload, liveWorkloads, type Session } from "#session";
+import type { ChangeRequest, Session } from "#session";
 import { type Fault, faultsIn, refuseAll } from "#sources/kubernetes/faults";
 import type { Located } from "#sources/kubernetes/place";
 import { podSpecAt } from "#sources/kubernetes/pod/template";

@@ -6,13 +6,15 @@ import { type ObjectRef, qualifiedName } from "#kinds/kind";
 import {
   currentWorkload,
   hasIngress,
+  liveWorkload,
+  liveWorkloads,
   manifestOf,
   type ObjectResult,
   type Objects,
   objectKey,
   type Summary,
 } from "#model";
-import { hasAppliedReplicas, hasOnlyDeleted, liveWorkload, liveWorkloads, type Session } from "#session";
+import { hasAppliedReplicas, hasOnlyDeleted, type Session } from "#session";
 import type { Located } from "#sources/kubernetes/place";
 import { messageOf, omit, refusal, unique } from "#util";
 import { idleSummary } from "./namespaces.ts";

@@ -7,7 +7,7 @@ import { qualifiedName } from "#kinds/kind";
 import type { Goal, ProjectPlan, Replica, Summary } from "#model";
 import { isHeld, isLive, manifestOf, ofService, revisionOf } from "#model";
 import type { LocalInputs, Session } from "#session";
-import { loadLocalInputs, recordOf, runningRecordOf, servingRevision, storedGoal, withFollowers } from "#session";
+import { loadLocalInputs, recordOf, servingRevision, storedGoal, unpausedRecordOf, withFollowers } from "#session";
 import { refusal, unique } from "#util";
 
 const CAUSE = "a pod was deleted";
@@ -21,9 +21,7 @@ function goalFor(session: Session, local: LocalInputs, pods: readonly Replica[],
       `Pod ${name} belongs to ${owner.kind} ${owner.metadata.name}, which replaces no pod.`,
       `\`docker orchestrate delete ${owner.kind.toLowerCase()} ${owner.metadata.name}\` removes both.`,
     );
-  const record = runningRecordOf(session, service);
-  if (record.paused)
-    throw refusal(`Service ${service} is paused.`, `Run \`docker orchestrate rollout resume ${service}\` first.`);
+  const record = unpausedRecordOf(session, service);
   if (session.target.swarm && own.some((replica) => isLive(replica) && !pods.includes(replica)))
     throw refusal(
       `On a Swarm the tasks of ${service} can only be replaced all together.`,

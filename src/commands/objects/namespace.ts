@@ -3,8 +3,8 @@
 import { readObjects, writeObjects } from "#history/objects";
 import { NAMESPACE } from "#kinds/all";
 import { qualifiedName } from "#kinds/kind";
-import { type Manifest, manifestOf, objectKey, type Summary } from "#model";
-import { type Context, hasAppliedReplicas, liveWorkloads, type Session, withProject } from "#session";
+import { liveWorkloads, type Manifest, manifestOf, objectKey, type Summary } from "#model";
+import { type Context, hasAppliedReplicas, type Session, withProject } from "#session";
 import { refusal } from "#util";
 import { survey } from "#views/survey";
 import { removeProject } from "../down.ts";

@@ -1,9 +1,9 @@
 import { readObjects } from "#history/objects";
 import { kindOf, workloadKind } from "#kinds/all";
 import { type ObjectRef, objectRef } from "#kinds/kind";
-import { manifestOf, type Summary } from "#model";
+import { liveWorkload, manifestOf, type Summary } from "#model";
 import { hider, sensitiveValues, variableSecrets } from "#secrets/sensitive";
-import { type Context, liveWorkload, recordOf, type Session, withProject } from "#session";
+import { type Context, recordOf, type Session, withProject } from "#session";
 import type { VariableChange } from "#sources/kubernetes/kubectl/variables";
 import { containersNamed, referencesTo, withVariableChanges } from "#sources/kubernetes/kubectl/variables";
 import { refusal } from "#util";

@@ -2,8 +2,7 @@ import { converge } from "#converge/converge";
 import { workloadKind } from "#kinds/all";
 import { ofService, type Revision, type Summary } from "#model";
 import type { Context } from "#session";
-import { loadLocalInputs, runningRecordOf, servingRevision, storedGoal, withFollowers, withProject } from "#session";
-import { refusal } from "#util";
+import { loadLocalInputs, servingRevision, storedGoal, unpausedRecordOf, withFollowers, withProject } from "#session";
 
 export function restart(context: Context, services: readonly string[]): Promise<Summary> {
   return withProject(context, "writes", async (session) => {
@@ -11,9 +10,7 @@ export function restart(context: Context, services: readonly string[]): Promise<
     const replicas = await session.target.replicas();
     const revisions = new Map<string, Revision>();
     const goals = services.map((service) => {
-      const record = runningRecordOf(session, service);
-      if (record.paused)
-        throw refusal(`Service ${service} is paused.`, `Run \`docker orchestrate rollout resume ${service}\` first.`);
+      const record = unpausedRecordOf(session, service);
       const revision = servingRevision(record, ofService(replicas, service)) ?? record.revision;
       const pinned = workloadKind(revision.workload).pullsOnRestart ? undefined : revision.pinned;
       revisions.set(service, revision);

@@ -1,8 +1,7 @@
 // A host has one address, so only one LoadBalancer can have a port. Another stays pending, as in a cluster that has no
 // address left: it works inside, and through a node port.
 
-import { fixedPorts, hasIngress, manifestOf, serviceWorkloadName } from "#model";
-import { liveWorkload, liveWorkloads } from "#session";
+import { fixedPorts, hasIngress, liveWorkload, liveWorkloads, manifestOf, serviceWorkloadName } from "#model";
 import type { Located } from "#sources/kubernetes/place";
 import { EDGE_PORTS } from "#traffic/edge/layout";
 import type { ApplyContext } from "../kind.ts";

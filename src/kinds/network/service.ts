@@ -9,6 +9,8 @@ import {
   goalOf,
   hasPods,
   isReady,
+  liveWorkload,
+  liveWorkloads,
   manifestOf,
   namespaceNetwork,
   podOf,
@@ -19,7 +21,7 @@ import {
 } from "#model";
 import { admissionKey, admissionNetwork, ownAdmissionNetworks } from "#plan/admission";
 import { isSettled } from "#plan/changes";
-import { type ChangeRequest, liveWorkload, liveWorkloads, type Session, servingRevision } from "#session";
+import { type ChangeRequest, type Session, servingRevision } from "#session";
 import { type Located, Place } from "#sources/kubernetes/place";
 import { type PodOwnerSpec, selectorOf } from "#sources/kubernetes/pod/template";
 import { refuseTwice } from "#sources/kubernetes/shape";

@@ -10,6 +10,7 @@ import {
   goalOf,
   hasPods,
   isLive,
+  liveWorkload,
   mainOf,
   manifestOf,
   namespaceNetwork,
@@ -22,7 +23,7 @@ import {
   usesOwnAddress,
 } from "#model";
 import { hasFinished } from "#plan/service";
-import { liveWorkload, runningRecordOf, withProject } from "#session";
+import { runningRecordOf, withProject } from "#session";
 import { ANALYSIS_KEYS, readAnalysis } from "#sources/compose/analysis";
 import { Section } from "#sources/compose/section";
 import { checkAll, checkEach } from "#sources/kubernetes/faults";

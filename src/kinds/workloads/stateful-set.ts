@@ -65,25 +65,21 @@ type StatefulSetManifest = ReturnType<typeof schema>;
 const claimNames = ({ spec }: StatefulSetManifest): string[] =>
   (spec.volumeClaimTemplates ?? []).map(({ metadata }) => metadata.name).sort();
 
-export function statefulSetWorkload(
-  object: Located<StatefulSetManifest>,
-  namespace: string,
-  toolsImage: string,
-): PodWorkload {
+function statefulSetWorkload(object: Located<StatefulSetManifest>, namespace: string, toolsImage: string): PodWorkload {
   const { manifest, at } = object;
   const { metadata, spec } = manifest;
   const { volumeClaimTemplates: claims = [], template, updateStrategy } = spec;
   const { partition = 0, maxUnavailable = 1 } = updateStrategy?.rollingUpdate ?? {};
   const onDelete = updateStrategy?.type === "OnDelete";
   // A claim takes the place of a volume of its name. That stays in the list, so that errors point at the right entry.
-  const claimed = (name: string): object => ({
+  const claimed = (name: string): { name: string; persistentVolumeClaim: object } => ({
     name,
     persistentVolumeClaim: { claimName: `${name}-${metadata.name}-0` },
   });
   const own = template.spec.volumes ?? [];
   const added = claimNames(manifest).filter((name) => !own.some((volume) => volume.name === name));
   const volumes = [...own, ...added.map((name) => ({ name }))].map((volume) =>
-    claimNames(manifest).includes(volume.name) ? { name: volume.name, ...claimed(volume.name) } : volume,
+    claimNames(manifest).includes(volume.name) ? claimed(volume.name) : volume,
   );
   const [, , workload] = checkAll(
     () => checkLasting(spec, at.in("spec")),

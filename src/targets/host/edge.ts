@@ -10,6 +10,7 @@ import {
   goalOf,
   hasIngress,
   LABEL,
+  liveWorkload,
   serviceNameOf,
 } from "#model";
 import { imageTask, taskSteps } from "#sources/compose/images";
@@ -18,7 +19,7 @@ import { isCurrent, readTable } from "#traffic/edge/container";
 import { checkCredentials } from "#traffic/edge/credentials";
 import { appliedSites, checkIngresses, IGNORE_HINT, refuseIngressOnHeldPorts } from "#traffic/edge/ingress-checks";
 import { DEFAULT_EDGE_IMAGE, EDGE_PROJECT } from "#traffic/edge/layout";
-import { readIngressSites, recordedWorkload } from "#traffic/edge/namespaces";
+import { readIngressSites } from "#traffic/edge/namespaces";
 import {
   concernsEdge,
   type EdgeFacts,
@@ -76,7 +77,7 @@ async function factsFor(
   const forServices = objects || found.goals.some(({ workload }) => backendsOf(workload));
   if (!concernsEdge(known) && !hasIngress(objects) && !(forServices && edgeIn(known.containers))) return undefined;
   const workloadOf = (name: string): Workload | undefined =>
-    Object.hasOwn(removals, name) ? undefined : (goalOf(found, name)?.workload ?? recordedWorkload(history, name));
+    Object.hasOwn(removals, name) ? undefined : (goalOf(found, name)?.workload ?? liveWorkload(history, name));
   const facts = { ...known, ingresses: await readIngressSites(engine, { project, objects, workloadOf }) };
   checkIngresses(facts, workloadOf);
   const edge = edgeIn(facts.containers);

@@ -4,7 +4,7 @@ import type { Engine } from "#docker";
 import { readObjects, writeObjects } from "#history/objects";
 import { listNetworkRecords, networkRecords } from "#history/record-store";
 import { HistoryStore } from "#history/store";
-import { currentWorkload, type History, hasIngress, type Objects, type Workload } from "#model";
+import { hasIngress, liveWorkload, type Objects } from "#model";
 import { filterEntries, isProblem, unique } from "#util";
 import { ingressSites, type WorkloadLookup } from "./ingress.ts";
 import type { Site } from "./sites.ts";
@@ -16,17 +16,12 @@ export interface OwnNamespace {
   readonly workloadOf?: WorkloadLookup;
 }
 
-export function recordedWorkload({ services }: History, name: string): Workload | undefined {
-  const record = services[name];
-  return record?.removed === undefined ? currentWorkload(record) : undefined;
-}
-
 /** One namespace's history, if it cannot be read, must not stop the deploys of all others. */
 async function readLookup(engine: Engine, project: string): Promise<WorkloadLookup | undefined> {
   const history = await new HistoryStore(networkRecords(engine, project), project).read().catch((error) => {
     if (!isProblem(error, "refused")) throw error;
   });
-  return history ? (name) => recordedWorkload(history, name) : undefined;
+  return history ? (name) => liveWorkload(history, name) : undefined;
 }
 
 export async function readIngressSites(engine: Engine, own?: OwnNamespace): Promise<Site[]> {

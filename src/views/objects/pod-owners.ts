@@ -3,7 +3,6 @@
 import type { PodWorkload, Replica, ServiceRecord } from "#model";
 import { currentRevision, hasPods, isLive, isReady, runs, setName, setNameOf } from "#model";
 import { hasFinished } from "#plan/service";
-import { hider, mapStrings, sensitiveValues } from "#secrets/sensitive";
 import { revisionTable, revisionViews } from "../history.ts";
 import {
   AGE,
@@ -20,6 +19,7 @@ import {
 import { type Item, ofKind, type SurveyedService, shownManifest, type Viewer } from "../survey.ts";
 import { containersText, IMAGE_COLUMNS, type ReplicaGroupView, templateView } from "./containers.ts";
 import { kubectlEventTable } from "./deployment-text.ts";
+import { withoutSecrets } from "./resources.ts";
 
 interface Owner extends SurveyedService {
   readonly record: ServiceRecord;
@@ -79,7 +79,7 @@ function ownerViewer<Status extends object>(
       const events = record.events.map((event) => ({ ...event, text: session.context.concealer.own(event.text) }));
       const podLabels = fields(several("Labels", labelsText(workload.pod.labels)));
       return {
-        data: mapStrings(view.manifest, hider(sensitiveValues({ workload }))),
+        data: withoutSecrets(workload, view.manifest),
         text: [
           fields([
             ...nameAndLabels(view),

@@ -2,7 +2,7 @@
 
 import { randomInt } from "node:crypto";
 import type { Pinned, PodWorkload } from "#model";
-import { currentWorkload, gatewayFor, goalOf, serviceDnsNames, serviceWorkloadName, setName } from "#model";
+import { gatewayFor, goalOf, liveWorkload, serviceDnsNames, serviceWorkloadName, setName } from "#model";
 import type { ServiceRun } from "../context.ts";
 
 /** No vowels, so that a suffix spells no word. */
@@ -30,8 +30,7 @@ export interface PodIdentity {
 /** A Service with a gateway keeps its name for that. */
 function hasGateway({ desired, history }: ServiceRun, service: string): boolean {
   const name = serviceWorkloadName(service);
-  const record = history.current().services[name];
-  const workload = goalOf(desired, name)?.workload ?? (record?.removed === undefined && currentWorkload(record));
+  const workload = goalOf(desired, name)?.workload ?? liveWorkload(history.current(), name);
   return Boolean(workload && gatewayFor(workload));
 }
 
