@@ -1,6 +1,6 @@
 // How a service's record changes. Pure: times and users come in as arguments.
 import type { FormerVolume, History, Origin, Revision, RolloutState, ServiceRecord, StandIns } from "#model";
-import { currentRevision, currentWorkload, imageDigests, sameConfiguration } from "#model";
+import { currentRevision, currentWorkload, imageDigests, jobOf, sameConfiguration } from "#model";
 import { mapValues } from "#util";
 
 const EVENTS_KEPT = 40;
@@ -48,10 +48,14 @@ export function withRevision(record: ServiceRecord, revision: Omit<Revision, "nu
   return withCurrent({ ...record, revisions: [...record.revisions, { ...revision, number }] }, number);
 }
 
+/** A Job's pod that was stopped may have exited with status 0, and only its mark keeps it from passing for done. */
+const keepsForced = (record: ServiceRecord, state: RolloutState): boolean =>
+  state === "paused" || state === "interrupted" || (state === "failed" && Boolean(jobOf(currentWorkload(record))));
+
 /** Ends a rollout. A revision that once worked keeps that outcome, whatever becomes of a later scaling or repair. */
 export const withOutcome = (record: ServiceRecord, state: RolloutState): ServiceRecord =>
   amendRevisions(
-    { ...record, state, forced: state === "paused" || state === "interrupted" ? record.forced : {} },
+    { ...record, state, forced: keepsForced(record, state) ? record.forced : {} },
     ({ number, outcome }) => number === record.current && outcome === "rolling" && { outcome: state },
   );
 

@@ -2,8 +2,9 @@ import { once } from "node:events";
 import { connect, createServer } from "node:net";
 
 const isChange = (call) => !/^(GET|HEAD)/.test(call);
+const REFUSAL = "HTTP/1.1 500 Internal Server Error\r\nContent-Length: 14\r\n\r\ndevice is busy";
 
-/** A proxy on the engine's socket, which kills, holds or disconnects a command at a chosen API call. */
+/** A proxy on the engine's socket, which kills, holds, refuses or disconnects a command at a chosen API call. */
 export async function faultProxy(t, p) {
   const host = await p.docker("context", "inspect", "--format={{.Endpoints.docker.Host}}");
   const path = `${p.dir}/proxy.sock`;
@@ -11,6 +12,7 @@ export async function faultProxy(t, p) {
   const unanswered = new Map();
   const eventStreams = new Set();
   let onCall = () => {};
+  let refused;
   const server = createServer((client) => {
     const engine = connect(host.replace("unix://", ""));
     for (const side of [client, engine]) open.add(side.on("error", () => {}).on("close", () => open.delete(side)));
@@ -22,6 +24,7 @@ export async function faultProxy(t, p) {
     });
     client.on("data", (chunk) => {
       const [call] = /^(GET|HEAD|POST|PUT|DELETE) \S+/.exec(chunk.toString("latin1")) ?? [];
+      if (call && refused?.test(call)) return client.write(REFUSAL);
       engine.write(chunk);
       if (!call) return;
       if (/^GET \S*\/events/.test(call)) eventStreams.add(client);
@@ -84,6 +87,14 @@ export async function faultProxy(t, p) {
       await Promise.all(unanswered.values());
       await meanwhile(command).finally(() => command.signal("SIGCONT"));
       return command.done;
+    },
+
+    /** Answers every call that matches with an error, and keeps it from the engine. */
+    async refuse(pattern, args) {
+      refused = pattern;
+      const result = await start(args).done;
+      refused = undefined;
+      return result;
     },
 
     /** Ends every event stream of the command from its `count`th change on. `watch` sees each call and the command. */

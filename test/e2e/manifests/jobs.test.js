@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { describe, it } from "node:test";
 import { LAB_HOME } from "../../support/engine.js";
+import { faultProxy } from "../../support/fault-proxy.js";
 import { assertNoneFailed, load } from "../../support/gateway.js";
 import { send } from "../../support/load.js";
 import { annotated, daemonSet, deployment, env, job, object, yaml } from "../../support/manifests.js";
@@ -85,6 +86,20 @@ describe("a Job", { concurrency: 3 }, () => {
     for (const _ of [1, 2])
       assert.match((await k.applying(1, slow)).output, /did not finish within activeDeadlineSeconds/);
     assert.deepEqual(await k.p.running(), []);
+  });
+
+  it("does not pass for done when Docker cannot remove the pod that its deadline stopped", async (t) => {
+    const k = withLedger(t);
+    const slow = k.job("slow", "trap 'echo stopped >>ledger; exit 0' TERM; sleep 1000 & wait", {
+      activeDeadlineSeconds: 5,
+    });
+    k.p.write("slow.yaml", yaml(slow));
+    const proxy = await faultProxy(t, k.p);
+    const { output } = await proxy.refuse(/^DELETE \S*\/containers\//, ["-n", k.p.name, "apply", "-f", "slow.yaml"]);
+    assert.match(output, /device is busy/);
+    assert.equal(k.ledger(), "stopped");
+    assert.deepEqual(await k.jobs(), ["slow Failed 0/1"]);
+    assert.match((await k.applying(1, slow)).output, /did not finish within activeDeadlineSeconds/);
   });
 
   it("never passes for done when it was stopped, or a container that failed was pruned", async (t) => {
