@@ -28,7 +28,7 @@ export async function inNamespaces(
     throw refusal("Name the manifests with -f.", "It takes a file, a folder, or - for standard input.");
   const { flags } = context;
   const bundle = readBundle(await readInputs(inputs));
-  const groups = byNamespace(withoutIgnoredIngresses(bundle.objects, context.cli.env), flags.projectName);
+  const groups = calledFirst(byNamespace(withoutIgnoredIngresses(bundle.objects, context.cli.env), flags.projectName));
   const shared = { ...flags, file: undefined, parallel: flags.parallel ?? PARALLEL };
   const run = (context: Context, namespace: string, dryRun?: boolean): Promise<Summary> =>
     withProject(
@@ -41,7 +41,7 @@ export async function inNamespaces(
     for (const namespace of groups.keys()) await run({ ...context, emit: () => {} }, namespace, true);
 
   try {
-    return await inTurn(calledFirst(groups).map((namespace) => () => run(context, namespace, flags.dryRun)));
+    return await inTurn([...groups.keys()].map((namespace) => () => run(context, namespace, flags.dryRun)));
   } finally {
     const text = mentionsIgnored && ignoredText(bundle);
     if (text) context.emit({ type: "warning", text });
@@ -49,12 +49,13 @@ export async function inNamespaces(
 }
 
 /** A pod may wait for a Service of another namespace, so one whose Service is named goes before those that name it. */
-function calledFirst(groups: ReadonlyMap<string, readonly Located[]>): string[] {
-  const [seen, order] = [new Set<string>(), [] as string[]];
+function calledFirst(groups: ReadonlyMap<string, readonly Located[]>): Map<string, readonly Located[]> {
+  const [seen, order] = [new Set<string>(), new Map<string, readonly Located[]>()];
   const visit = (namespace: string): void => {
     if (seen.has(namespace)) return;
     seen.add(namespace);
-    const text = groups.size > 1 ? JSON.stringify(groups.get(namespace)?.map(({ manifest }) => manifest)) : "";
+    const own = groups.get(namespace) ?? [];
+    const text = groups.size > 1 ? JSON.stringify(own.map(({ manifest }) => manifest)) : "";
     for (const [other, objects] of groups)
       if (
         objects.some(
@@ -62,7 +63,7 @@ function calledFirst(groups: ReadonlyMap<string, readonly Located[]>): string[] 
         )
       )
         visit(other);
-    order.push(namespace);
+    order.set(namespace, own);
   };
   for (const namespace of groups.keys()) visit(namespace);
   return order;

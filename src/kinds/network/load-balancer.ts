@@ -20,7 +20,7 @@ const claimsOf = (project: string, { metadata, spec }: ServiceManifest): PortCla
 const servicesIn = (objects: readonly Located[]): ServiceManifest[] =>
   objects.flatMap(({ manifest }) => (manifest.kind === "Service" ? (manifest as ServiceManifest) : []));
 
-/** The first claim to a port wins: whoever has it now, then the edge if an Ingress needs it, then the order of the files. */
+/** The first claim to a port wins: whoever has it now, then the edge if an Ingress needs it, then the order of applying. */
 export async function portClaims(
   services: readonly Located[],
   { session, objects }: ApplyContext,

@@ -11,6 +11,8 @@ import { until } from "../../support/run.js";
 const HEALTH = { httpGet: { path: "/health", port: 8080 }, periodSeconds: 60, timeoutSeconds: 10 };
 const web = (variables, rest) => ({ image: APP, env: env(variables), readinessProbe: HEALTH, ...rest });
 
+const within = ({ p }, { metadata, ...rest }) => ({ ...rest, metadata: { ...metadata, namespace: p.name } });
+
 describe("a Service", { concurrency: 3 }, () => {
   it("reaches the ready pods of every Deployment that it selects, and loses no request", async (t) => {
     const k = namespace(t);
@@ -278,7 +280,6 @@ describe("a Service", { concurrency: 3 }, () => {
   it("answers in other namespaces by its full name alone, and leaves a host port to the first that asks", async (t) => {
     const [a, b] = [namespace(t), namespace(t)];
     const port = await freePort();
-    const within = ({ p }, { metadata, ...rest }) => ({ ...rest, metadata: { ...metadata, namespace: p.name } });
     const balancer = (name, more) =>
       service(name, { app: "web" }, [{ port, targetPort: 8080, ...more }], "LoadBalancer");
     const pods = (VERSION, options) => deployment("web", web({ VERSION }), options);
@@ -311,6 +312,15 @@ describe("a Service", { concurrency: 3 }, () => {
     assert.equal(await a.p.docker("network", "ls", "-q", `--filter=name=${b.p.name}`), "");
     await a.p.docker("start", stopped);
     assert.deepEqual([(await load.stop()).errors, Object.keys(load.tally.answers)], [{}, ["a"]]);
+  });
+
+  it("gives a host port to the namespace that is applied first, in a dry run too", async (t) => {
+    const [a, b] = [namespace(t), namespace(t)];
+    const balancer = service("web", { app: "web" }, [{ port: await freePort(), targetPort: 8080 }], "LoadBalancer");
+    const caller = deployment("web", web({ VERSION: `web.${b.p.name}` }));
+    const input = yaml(within(a, caller), within(a, balancer), within(b, balancer));
+    for (const command of ["apply --dry-run -f -", "apply -f -"])
+      assert.match((await a.p.ok(command, {}, { input })).stderr, RegExp(`Service web of namespace ${b.p.name} `));
   });
 
   it("keeps a client on one pod with sessionAffinity, and loses no request when that pod goes", async (t) => {
